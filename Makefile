@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint bench
+
+# make run ARGS="/var/log/clusteruse --timezone Europe/Berlin"
+run: .venv/installed
+	$(BIN)/clusteruse serve --open $(ARGS)
+
+test: .venv/installed-dev lint
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed-dev
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "clusteruse needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	@echo "Installing into .venv; this takes a minute or two."
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	@echo "Installing into .venv; this takes a minute or two."
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@ .venv/installed

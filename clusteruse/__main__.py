@@ -1,0 +1,3 @@
+from clusteruse.cli import main
+
+main()

@@ -1,0 +1,72 @@
+"""The `clusteruse` command. Each subcommand is a module here with a `command` attribute."""
+
+import importlib
+import os
+import sys
+from typing import NoReturn
+
+import click
+
+from clusteruse import __version__
+from clusteruse.errors import InputError
+
+COMMANDS = ("serve", "demo", "summary", "export", "check", "collect", "cache")
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="clusteruse")
+def cli() -> None:
+    """See how full an HPC cluster is and has been, straight from its logs."""
+
+
+def run(arguments: list[str] | None = None) -> int:
+    """Run one command and return its exit code. Every fault ends as one line on stderr."""
+    try:
+        code = cli.main(arguments, prog_name="clusteruse", standalone_mode=False)
+        sys.stdout.flush()
+        return code if isinstance(code, int) else 0
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+        return 0
+    except click.ClickException as error:
+        return _fail(error.format_message(), error.exit_code)
+    except InputError as error:
+        return _fail(str(error), 2)
+    except click.Abort:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
+    except Exception as error:
+        if os.environ.get("CLUSTERUSE_DEBUG"):
+            raise
+        return _fail(f"internal error: {error!r}. CLUSTERUSE_DEBUG=1 shows where.", 70)
+
+
+def printable(text: str) -> str:
+    """Text from a log, with the characters that could steer a terminal spelled out."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def _fail(message: str, code: int) -> int:
+    click.echo(f"clusteruse: {printable(message)}", err=True)
+    return code
+
+
+def main() -> NoReturn:
+    sys.exit(run())

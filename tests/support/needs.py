@@ -1,0 +1,20 @@
+"""What some tests need from the machine. Without it they skip; in CI they fail."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def need(present, what):
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def real_data(relative):
+    """A file of the real, public test data. It belongs to others and is not in the repository."""
+    folder = Path(os.environ.get("CLUSTERUSE_TEST_DATA", ROOT.parent / "shared" / "data"))
+    need((folder / relative).exists(), f"the real data file {relative} (CLUSTERUSE_TEST_DATA)")
+    return folder / relative
