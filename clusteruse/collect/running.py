@@ -1,0 +1,53 @@
+"""Run one of the scheduler's commands, and never wait for it beyond a deadline."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+
+from clusteruse.collect.records import SchedulerError
+
+
+class NoAnswerInTime(SchedulerError):
+    """The deadline passed, so there is no time left for another command either."""
+
+
+def output_of(command: Sequence[str], env: Mapping[str, str], deadline: float) -> str:
+    """What the command prints. `deadline` is on the clock of `time.monotonic`."""
+    try:
+        process = subprocess.Popen(
+            command,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,  # its own process group: a wrapper script's children die too
+        )
+    except FileNotFoundError as error:
+        raise SchedulerError(f"{command[0]} is not on PATH") from error
+    except OSError as error:
+        raise SchedulerError(f"{command[0]} cannot be run: {error.strerror}") from error
+    try:
+        output, complaint = process.communicate(timeout=max(deadline - time.monotonic(), 0))
+    except subprocess.TimeoutExpired as error:
+        raise NoAnswerInTime(f"{command[0]} timed out and was killed (see --timeout)") from error
+    finally:
+        if process.returncode is None:
+            _kill_group(process)
+    if code := process.returncode:
+        ending = f"exited with {code}" if code > 0 else f"was ended by signal {-code}"
+        said = " ".join((complaint or output).decode(errors="replace").split())[:300]
+        raise SchedulerError(f"{command[0]} {ending}" + (f": {said}" if said else ""))
+    return output.decode(errors="replace")
+
+
+def _kill_group(process: subprocess.Popen[bytes]) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    for pipe in filter(None, (process.stdout, process.stderr)):
+        pipe.close()
+    # A process stuck on a dead file system outlives even SIGKILL.
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(2)

@@ -1,0 +1,41 @@
+"""Stop on a signal, but not in the middle of a write."""
+
+import contextlib
+import signal
+from collections.abc import Iterator
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class Stopped(BaseException):
+    def __init__(self, signal_number: int) -> None:
+        self.signal_number = signal_number
+
+
+@contextlib.contextmanager
+def stop_on_signals() -> Iterator[None]:
+    """Turn a signal into Stopped, so that a running scheduler command is cleaned up on the way."""
+
+    def stop(signal_number: int, _frame: object) -> None:
+        for number in earlier:
+            signal.signal(number, lambda *_: None)  # a second signal must not cut that short
+        raise Stopped(signal_number)
+
+    # Under nohup, SIGHUP is ignored and stays so.
+    earlier = {n: signal.getsignal(n) for n in _SIGNALS if signal.getsignal(n) != signal.SIG_IGN}
+    try:
+        for number in earlier:
+            signal.signal(number, stop)
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def signals_deferred() -> Iterator[None]:
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
