@@ -1,0 +1,32 @@
+"""Made-up scheduler output, in the shape of the real thing."""
+
+
+def scontrol_line(
+    name="n1", state="IDLE", used=0, cpus=8, gres="Gres=(null)", tres=("", ""), **text
+):
+    system, tail = text.get("system", "Linux 6.1 #1 SMP"), text.get("tail", "")
+    return (
+        f"NodeName={name} Arch=x86_64 CPUAlloc={used} CPUEfctv={cpus} CPUTot={cpus} {gres} "
+        f"OS={system}  RealMemory=1000 AllocMem=0 State={state} Partitions=a,b  "
+        f"CfgTRES=cpu={cpus}{tres[0]} AllocTRES={tres[1]} CurrentWatts=0{tail}\n"
+    )
+
+
+def pbsnodes_block(name, *attributes):
+    return "".join([f"{name}\n", *(f"     {attribute}\n" for attribute in attributes), "\n"])
+
+
+def qstat_table(*ids_and_states):
+    heading = (
+        "Job id            Name             User              Time Use S Queue\n"
+        "----------------  ---------------- ----------------  -------- - -----\n"
+    )
+    rows = (
+        f"{id:17} a R name         ann               0 {s} workq  \n" for id, s in ids_and_states
+    )
+    return heading + "".join(rows)
+
+
+def values(line):
+    """The keys and values of a log line, as text."""
+    return dict(pair.split("=") for pair in line.strip().split(", ")[1:])

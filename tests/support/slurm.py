@@ -1,0 +1,195 @@
+"""A real Slurm on loopback, kept in one folder. Needs Debian's packages and root.
+
+Node n1 (8 cores, 2 make-believe GPUs) runs jobs. Node n2 (8 cores) is down. Node n3 is FUTURE.
+Partition `batch` holds all three; the hidden partition `secret` holds n1 again.
+"""
+
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from tests.support.needs import need
+
+PROGRAMS = ("mungekey", "munged", "slurmctld", "slurmd", "sbatch", "scancel", "scontrol", "squeue")
+PATIENCE = 90  # seconds; only a broken Slurm takes this long
+
+# What `clusteruse collect` must write after `fill()`, worked out from the workload there.
+FILLED = {
+    "jobs_running": "3",
+    "jobs_queued": "5",
+    "jobs_held": "2",
+    "jobs_exiting": "0",
+    "nodes_running": "1",
+    "nodes_offline": "1",
+    "nodes_total": "2",
+    "nodes_running_percent": "50.00%",
+    "cpu_used": "6",
+    "cpu_total": "16",
+    "cpu_percent": "37.50%",
+    "cpu_offline": "8",
+    "cpu_reserved": "0",
+    "cpu_queued": "20",
+    "gpu_used": "1",
+    "gpu_total": "2",
+}
+
+CONFIGURATION = """\
+ClusterName=local
+SlurmctldHost={host}(127.0.0.1)
+SlurmctldPort={ports[0]}
+SlurmdPort={ports[1]}
+CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
+SlurmUser=root
+AuthInfo=socket={sockets}/munge
+StateSaveLocation={folder}/state
+SlurmdSpoolDir={sockets}/spool
+SlurmctldPidFile={folder}/slurmctld.pid
+SlurmdPidFile={folder}/slurmd.pid
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+MailProg=/bin/true
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SchedulerType=sched/builtin
+SchedulerParameters=sched_interval=1,batch_sched_delay=0
+SlurmdParameters=config_overrides
+GresTypes=gpu
+NodeName=DEFAULT CPUs=8 RealMemory=1000
+NodeName=n1 NodeAddr=127.0.0.1 NodeHostname={host} Port={ports[1]} Gres=gpu:model:2
+NodeName=n2 NodeAddr=127.0.0.1 Port={ports[2]} State=DOWN Reason=maintenance
+NodeName=n3 NodeAddr=127.0.0.1 Port={ports[3]} State=FUTURE
+PartitionName=batch Nodes=n1,n2,n3 Default=YES State=UP
+PartitionName=secret Nodes=n1 Hidden=YES State=UP
+"""
+
+# Slurm wants a device file for each GPU, and takes any.
+GPUS = "NodeName=n1 Name=gpu Type=model File=/dev/null,/dev/zero\n"
+
+
+class LocalSlurm:
+    def __init__(self, folder, env):
+        self.folder = folder
+        self.env = env
+        self.daemons = []
+
+    def run(self, *command):
+        """The output of a command that talks to this Slurm."""
+        done = subprocess.run(
+            command, env=self.env, cwd=self.folder, capture_output=True, text=True, timeout=PATIENCE
+        )
+        if done.returncode:
+            raise RuntimeError(f"{' '.join(command)}: {done.stderr}")
+        return done.stdout
+
+    def submit(self, *options):
+        """Submit a job that sleeps, and return its id."""
+        sleeper = ("--parsable", "--output=/dev/null", "--wrap=exec sleep 1800")
+        return self.run("sbatch", *sleeper, *options).strip()
+
+    def jobs(self, form="%T %r"):
+        return sorted(self.run("squeue", "--all", "--array", "-h", "-o", form).splitlines())
+
+    def fill(self):
+        """Submit this workload to the idle cluster and wait until it is steady. See FILLED.
+
+        running  one job of 4 cores and 1 GPU; an array of two 1-core tasks, in `secret`
+        queued   one job of 8 cores; an array of three 4-core tasks; one job set for tomorrow
+        held     an array of two 1-core tasks
+        """
+        self.submit("--ntasks=4", "--gres=gpu:1")
+        self.submit("--array=1-2", "--partition=secret")
+        self.wait_for(lambda: self.jobs("%T") == ["RUNNING"] * 3, "three running jobs")
+        self.submit("--ntasks=8", "--nodes=1")
+        self.submit("--array=1-3", "--ntasks=4")
+        self.submit("--begin=now+1day")
+        self.submit("--array=1-2", "--hold")
+        self.wait_for(lambda: "PENDING None" not in self.jobs(), "a reason for each pending job")
+
+    def empty(self):
+        """Cancel every job and wait until they are gone."""
+        if ids := set(self.jobs("%F")):
+            self.run("scancel", *ids)
+        self.wait_for(lambda: not self.jobs(), "an empty queue")
+
+    def wait_for(self, condition, what):
+        deadline = time.monotonic() + PATIENCE
+        while time.monotonic() < deadline and all(d.poll() is None for d in self.daemons):
+            with contextlib.suppress(RuntimeError):
+                if condition():
+                    return
+            time.sleep(0.1)
+        logs = (f"{log.name}:\n{log.read_text()[-2000:]}" for log in self.folder.glob("*.out"))
+        raise TimeoutError("\n".join([f"Slurm never showed {what}", *logs]))
+
+
+@contextlib.contextmanager
+def local_slurm(folder):
+    """Start Slurm in `folder` and yield a LocalSlurm. Its jobs and daemons end with the block."""
+    path = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin"])
+    missing = [name for name in PROGRAMS if not shutil.which(name, path=path)]
+    need(not missing, f"slurmctld, slurmd, slurm-client and munge (no {', '.join(missing)})")
+    need(os.geteuid() == 0, "root, to run Slurm's daemons")
+
+    folder = Path(folder).resolve()
+    (folder / "state").mkdir(parents=True)
+    theirs = ("SLURM_", "SBATCH_", "SQUEUE_", "SCONTROL_", "SCANCEL_")
+    env = {name: value for name, value in os.environ.items() if not name.startswith(theirs)}
+    slurm = LocalSlurm(folder, env | {"PATH": path, "SLURM_CONF": str(folder / "slurm.conf")})
+
+    with contextlib.ExitStack() as stack:
+        # A socket's path may not exceed 107 bytes, which one under `folder` could.
+        sockets = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm-")))
+        (sockets / "spool").mkdir()
+        # The ports of the two absent nodes stay bound, so Slurm never calls a stranger on them.
+        holders = [stack.enter_context(socket.socket()) for _ in range(4)]
+        for holder in holders:
+            holder.bind(("127.0.0.1", 0))
+        ports = [holder.getsockname()[1] for holder in holders]
+        host = socket.gethostname().partition(".")[0]
+        (folder / "slurm.conf").write_text(
+            CONFIGURATION.format(host=host, ports=ports, folder=folder, sockets=sockets)
+        )
+        (folder / "gres.conf").write_text(GPUS)
+
+        slurm.run("mungekey", "--create", f"--keyfile={folder}/munge.key")
+        munge_options = [f"--{name}-file={folder}/munge.{name}" for name in ("key", "pid", "seed")]
+        munged = ("munged", "--foreground", "--force", f"--socket={sockets}/munge", *munge_options)
+        stack.enter_context(_daemon(slurm, *munged))
+        slurm.wait_for((sockets / "munge").exists, "munge's socket")
+        holders[0].close()
+        stack.enter_context(_daemon(slurm, "slurmctld", "-D"))
+        holders[1].close()
+        stack.enter_context(_daemon(slurm, "slurmd", "-D", "-N", "n1"))
+        slurm.wait_for(lambda: "State=IDLE " in slurm.run("scontrol", "show", "node", "n1"), "n1")
+        stack.callback(slurm.empty)  # jobs outlive slurmd unless they are cancelled first
+        yield slurm
+
+
+@contextlib.contextmanager
+def _daemon(slurm, *command):
+    with open(slurm.folder / f"{command[0]}.out", "w") as log:
+        process = subprocess.Popen(
+            command,
+            env=slurm.env,
+            cwd=slurm.folder,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,  # Ctrl-C must leave it up to cancel the jobs
+        )
+    slurm.daemons.append(process)
+    try:
+        yield
+    finally:
+        process.terminate()
+        try:
+            process.wait(20)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()
