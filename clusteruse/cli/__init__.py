@@ -45,10 +45,10 @@ def run(arguments: list[str] | None = None) -> int:
         return _fail(str(error), 2)
     except click.Abort:
         return 130
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
     except OSError as error:
+        if "Broken pipe" in str(error):  # as under `| head`; Polars raises it without an errno
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
     except Exception as error:
         if os.environ.get("CLUSTERUSE_DEBUG"):

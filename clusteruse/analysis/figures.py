@@ -1,0 +1,90 @@
+"""The headline figures of a window, always from its samples and never from buckets."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import polars as pl
+
+from clusteruse.analysis.series import SECONDS, Series
+from clusteruse.analysis.windows import Window
+from clusteruse.store import Dataset
+from logparse.snapshots import columns
+
+
+@dataclass(frozen=True)
+class Figures:
+    first: datetime | None
+    last: datetime | None
+    samples: int
+    measured: int  # the samples that give both cores used and cores in total
+    above_100: int
+    utilization_percent: float | None
+    core_hours: float | None
+    coverage_percent: float
+    mean: dict[str, float | None]
+    max: dict[str, float | None]
+
+    @property
+    def expected(self) -> int | None:
+        """How many measured samples would fill the window."""
+        return round(100 * self.measured / self.coverage_percent) if self.measured else None
+
+
+def figures(series: Series, window: Window, keys: list[str] | None = None) -> Figures:
+    """`keys` are those to give a mean and maximum for; all by default."""
+    samples = window.samples(series)
+    keys = series.keys if keys is None else keys
+    used, total, seconds = pl.col("cpu_used"), pl.col("cpu_total"), pl.col(SECONDS)
+    both = used.is_not_null() & total.is_not_null()
+    percents = [key for key in columns.PERCENTS if key in series.keys]
+    sums = samples.select(
+        used=(used * seconds).sum(),
+        used_of_total=((used * seconds) * both).sum(),
+        total=((total * seconds) * both).sum(),
+        covered=(seconds * both).sum(),
+        measured=both.sum(),
+        above_100=pl.any_horizontal(pl.col(percents) > 100).sum(),
+    ).row(0, named=True)
+    values = samples.select(keys)
+    return Figures(
+        first=samples["time"][0] if samples.height else None,
+        last=samples["time"][-1] if samples.height else None,
+        samples=samples.height,
+        measured=sums["measured"],
+        above_100=sums["above_100"],
+        utilization_percent=100 * sums["used_of_total"] / sums["total"] if sums["total"] else None,
+        core_hours=sums["used"] / 3600 if samples["cpu_used"].count() else None,
+        # The last sample's time may reach past the window's end.
+        coverage_percent=min(100.0, 100 * sums["covered"] / window.length.total_seconds()),
+        mean=values.mean().row(0, named=True),
+        max=values.max().row(0, named=True),
+    )
+
+
+def summary(dataset: Dataset, series: Series, window: Window) -> dict[str, Any]:
+    """What `summary --json` prints. docs/reference.md describes each key."""
+    found = figures(series, window)
+
+    def wall(instant: datetime | None) -> str | None:
+        return series.clock.wall(instant).isoformat() if instant else None
+
+    return {
+        "cluster": series.name.cluster,
+        "queue": series.name.queue,
+        "timezone": series.clock.zone,
+        "period": window.period,
+        "from": wall(window.start),
+        "to": wall(window.end),
+        "first": wall(found.first),
+        "last": wall(found.last),
+        "samples": found.samples,
+        "samples_above_100_percent": found.above_100,
+        "utilization_percent": found.utilization_percent,
+        "core_hours": found.core_hours,
+        "coverage_percent": found.coverage_percent,
+        "mean": found.mean,
+        "max": found.max,
+        "rows": dataset.snapshots.counts,
+        "skipped_files": len(dataset.skipped),
+    }

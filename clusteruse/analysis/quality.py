@@ -1,0 +1,34 @@
+"""What reading the logs left out, in words."""
+
+from clusteruse.store import Dataset, count
+from logparse.snapshots.recognize import EMPTY
+
+
+def accounting(dataset: Dataset) -> str:
+    counts = dataset.snapshots.counts
+    return (
+        f"{count(counts['lines'], 'line')} = {counts['kept']:,} kept"
+        f" + {count(counts['duplicates'], 'duplicate')} + {count(counts['conflicts'], 'conflict')}"
+        f" + {counts['rejected']:,} rejected"
+    )
+
+
+def losses(dataset: Dataset) -> list[str]:
+    """What a reader of any figure should know, each with its first example."""
+    snapshots, found = dataset.snapshots, []
+    if first := snapshots.first_rejected():
+        rejected = count(snapshots.counts["rejected"], "line")
+        found.append(f"{rejected} rejected (see `clusteruse check`); first {first}")
+    if skipped := [item for item in dataset.skipped if item.reason != EMPTY]:
+        example = f"{skipped[0].file}: {skipped[0].reason}"
+        found.append(
+            f"{count(len(skipped), 'file')} skipped (see `clusteruse check`); first {example}"
+        )
+    if snapshots.means:
+        found.append(MEANS_NOTE)
+    return found
+
+
+MEANS_NOTE = (
+    "These rows are exported means, not samples. Maxima, core-hours and coverage are approximate."
+)

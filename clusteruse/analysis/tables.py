@@ -1,0 +1,53 @@
+"""A window's rows as they are handed out: on the page, in downloads and by `export`."""
+
+from typing import IO
+
+import polars as pl
+
+from clusteruse.analysis.resample import Resampled
+from clusteruse.analysis.series import Series
+from logparse.snapshots.columns import SERIES_KEYS
+
+
+def raw_table(series: Series, samples: pl.DataFrame) -> pl.DataFrame:
+    """Samples, each with the file and line that it came from."""
+    table = samples.select("time", *series.keys, series.files.gather(samples["file"]), "line")
+    return _labelled(table, series)
+
+
+def resampled_table(series: Series, resampled: Resampled) -> pl.DataFrame:
+    rows = resampled.rows
+    if resampled.step is None:
+        rows = rows.filter(pl.col("samples") > 0).drop("samples")
+    return _labelled(rows, series)
+
+
+def _labelled(table: pl.DataFrame, series: Series) -> pl.DataFrame:
+    """Times in the site's zone, and the series' name where the logs give one."""
+    names = [
+        pl.lit(series.samples[key][0], pl.String).alias(key)
+        for key in SERIES_KEYS
+        if key in series.samples.columns and series.samples[key][0] is not None
+    ]
+    return table.select(series.clock.zoned(pl.col("time")), *names, pl.exclude("time"))
+
+
+def with_text_times(table: pl.DataFrame, separator: str = "T") -> pl.DataFrame:
+    zoned = getattr(table.schema["time"], "time_zone", None)
+    layout = f"%Y-%m-%d{separator}%H:%M:%S%.f{'%:z' if zoned else ''}"
+    return table.with_columns(pl.col("time").dt.strftime(layout))
+
+
+def write_table(table: pl.DataFrame, kind: str, out: IO[bytes]) -> None:
+    if kind == "parquet":
+        table.write_parquet(out)
+        return
+    if kind == "json":
+        with_text_times(table).write_json(out)
+        out.write(b"\n")
+        return
+    # An apostrophe keeps a spreadsheet from running text as a formula. Where its locale splits
+    # at semicolons, or it splits at tabs, a cell may start after one of those too.
+    inert = pl.selectors.string().str.replace_all(r"(^|[;\t])([\s\"]*[-+=@])", "$1'$2")
+    table = table.with_columns(inert.str.replace_all(r"[\r\n]", " "))
+    (with_text_times(table) if "time" in table.columns else table).write_csv(out)

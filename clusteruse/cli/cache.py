@@ -1,0 +1,35 @@
+import click
+
+from clusteruse.cli import printable
+from clusteruse.settings import cache_folder
+
+
+@click.group("cache")
+def command() -> None:
+    """Show or clear the cache of parsed logs."""
+
+
+@command.command()
+def info() -> None:
+    """Say where the cache is and what it holds."""
+    from logparse.cache import describe
+
+    held = describe(cache_folder())
+    click.echo(f"{cache_folder()}: {_megabytes(sum(item.size for item in held))}")
+    for paths, files, size in held:
+        named = ", ".join(paths) or "(unreadable)"
+        click.echo(printable(f"  {named}: {files:,} files, {_megabytes(size)}"))
+
+
+@command.command()
+def clear() -> None:
+    """Delete the cache. The logs are not touched."""
+    from logparse import cache
+
+    size = sum(item.size for item in cache.describe(cache_folder()))
+    cache.clear(cache_folder())
+    click.echo(f"Removed {_megabytes(size)} from {cache_folder()}")
+
+
+def _megabytes(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB"

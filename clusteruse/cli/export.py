@@ -1,0 +1,83 @@
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from clusteruse.cli.options import View, load, select, warn_of_losses, window_flags, with_settings
+from clusteruse.errors import InputError
+from clusteruse.settings import Settings
+from clusteruse.spans import parse_span
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_FORMATS = ("csv", "json", "parquet")
+_MOST_BUCKETS = 5_000_000
+
+
+@click.command("export")
+@with_settings
+@window_flags
+@click.option(
+    "--every",
+    default="raw",
+    show_default=True,
+    metavar="raw|5m|1h|1d|...",
+    help="Samples, or mean, min and max over this step.",
+)
+@click.option(
+    "--format", "kind", type=click.Choice(_FORMATS), help="[default: by FILE's ending, else csv]"
+)
+@click.option("-o", "--output", metavar="FILE", help="[default: standard output]")
+def command(
+    settings: Settings, every: str, kind: str | None, output: str | None, **flags: Any
+) -> None:
+    """Write a window's samples, or means of them, as CSV, JSON or Parquet."""
+    from clusteruse.analysis.resample import resample
+    from clusteruse.analysis.tables import raw_table, resampled_table, write_table
+
+    target = Path(output) if output and output != "-" else None
+    ending = target.suffix[1:].lower() if target else ""
+    kind = kind or (ending if ending in _FORMATS else "csv")
+    if kind == "parquet" and target is None and sys.stdout.isatty():
+        raise InputError("Parquet is not text; name a file with -o")
+    step = None if every == "raw" else parse_span(every, "--every")
+    _, series, window = view = select(load(settings), **flags)
+    if step is None:
+        table = raw_table(series, window.samples(series))
+    elif window.length / step > _MOST_BUCKETS:
+        raise InputError(f"--every {every} would give over {_MOST_BUCKETS:,} rows")
+    else:
+        table = resampled_table(series, resample(series, window, step))
+    if target is None:
+        write_table(table, kind, sys.stdout.buffer)
+    else:
+        _refuse_to_overwrite_input(target, view)
+        _save(table, kind, target)
+    warn_of_losses(view.dataset)
+
+
+def _refuse_to_overwrite_input(target: Path, view: View) -> None:
+    read = {found.path for listing in view.dataset.listings for found in listing.files}
+    if target.is_file() and any(os.path.exists(p) and target.samefile(p) for p in read):
+        raise InputError(f"{target} is one of the files being read; write somewhere else")
+
+
+def _save(table: "pl.DataFrame", kind: str, target: Path) -> None:
+    """Whole or not at all, so that a full disk never leaves half an export."""
+    from clusteruse.analysis.tables import write_table
+
+    direct = target.exists() and not target.is_file()  # as /dev/stdout
+    final = target if direct else target.resolve()
+    part = final if direct else final.with_name(f".{final.name}.{os.getpid()}.part")
+    try:
+        with part.open("wb") as out:
+            write_table(table, kind, out)
+        if not direct:
+            part.replace(final)
+    except OSError as error:
+        if not direct and part.exists():
+            part.unlink()
+        raise InputError(f"cannot write {target}: {error.strerror or error}") from error

@@ -1,0 +1,133 @@
+"""The flags that commands share, and loading the logs that they name."""
+
+import functools
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+
+from clusteruse.cli import printable
+from clusteruse.errors import InputError
+from clusteruse.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    from clusteruse.analysis.series import Series
+    from clusteruse.analysis.windows import Window
+    from clusteruse.store import Dataset
+
+Command = Callable[..., Any]
+
+
+def combined(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    return lambda command: functools.reduce(lambda f, d: d(f), reversed(decorators), command)
+
+
+def with_settings(command: Command) -> Command:
+    """Add the flags that say what to read, and pass them on as one `settings` argument."""
+
+    @combined(
+        click.argument("paths", nargs=-1, metavar="[PATH]..."),
+        click.option("--config", metavar="FILE", help="Settings.  [default: ./clusteruse.toml]"),
+        click.option("--timezone", metavar="ZONE", help="The site's zone, as Europe/Berlin."),
+        click.option(
+            "--date-order",
+            type=click.Choice(["day-first", "month-first"]),
+            help="How to read a date such as 01/02/2024.",
+        ),
+        click.option("--no-cache", is_flag=True, help="Neither read nor write the cache."),
+    )
+    @functools.wraps(command)
+    def wrapper(paths: tuple[str, ...], no_cache: bool, **flags: Any) -> Any:
+        named = {name: flags.pop(name) for name in ("config", "timezone", "date_order")}
+        if "" in paths:
+            raise InputError("a PATH is empty")
+        return command(load_settings(paths, cache=not no_cache, **named), **flags)
+
+    return wrapper
+
+
+window_flags = combined(
+    click.option(
+        "--period",
+        type=click.Choice(["1d", "1w", "1m", "1y", "all"], case_sensitive=False),
+        default="all",
+        show_default=True,
+        help="Counted back from the newest sample.",
+    ),
+    click.option("--from", "start", metavar="TIME", help="Inclusive: 2025-03-01[ 14:30]."),
+    click.option("--to", "end", metavar="TIME", help="Exclusive; a bare date includes that day."),
+    click.option("--cluster", metavar="NAME", help="Which, if lines have a cluster= key."),
+    click.option("--queue", metavar="NAME", help="One queue, if lines have a queue= key."),
+)
+
+
+class View(NamedTuple):
+    dataset: "Dataset"
+    series: "Series"
+    window: "Window"
+
+
+def load(settings: Settings) -> "Dataset":
+    from clusteruse.store import Store
+
+    with _progress_bar() as progress:
+        dataset = Store(settings).refresh(progress)
+    # A figure that silently lacks one of the named folders would be a wrong one.
+    faults = [f"{item.root}: {item.fault}" for item in dataset.listings if item.fault]
+    if faults and not dataset.is_empty:
+        raise InputError("; ".join(faults))
+    return dataset
+
+
+def select(
+    dataset: "Dataset",
+    period: str,
+    start: str | None,
+    end: str | None,
+    cluster: str | None,
+    queue: str | None,
+) -> View:
+    from clusteruse.analysis.series import choose, series_of
+    from clusteruse.analysis.windows import find_window
+
+    if dataset.is_empty:
+        raise InputError(dataset.why_empty())
+    series = series_of(dataset, choose(dataset, cluster, queue))
+    return View(dataset, series, find_window(series, period, start, end))
+
+
+def warn(message: str) -> None:
+    click.echo(f"clusteruse: {printable(message)}", err=True)
+
+
+def warn_of_losses(dataset: "Dataset") -> None:
+    """On stderr, so that nobody takes a figure for complete when input was left out."""
+    from clusteruse.analysis.quality import losses
+
+    for loss in losses(dataset):
+        warn(loss)
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[float], None] | None]:
+    """Appears on a terminal, once a load has taken a second."""
+    with ExitStack() as stack:
+        started = time.monotonic()
+
+        @functools.cache
+        def bar() -> Callable[[float], None]:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            shown = stack.enter_context(Progress(console=Console(stderr=True), transient=True))
+            task = shown.add_task("Reading logs", total=1)
+            return lambda done: shown.update(task, completed=done)
+
+        def report(done: float) -> None:
+            if time.monotonic() - started > 1:
+                bar()(done)
+
+        yield report if sys.stderr.isatty() else None

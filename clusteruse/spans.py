@@ -1,0 +1,33 @@
+"""Lengths of time, as typed and as shown."""
+
+import re
+from datetime import timedelta
+
+from clusteruse.errors import InputError
+
+_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def parse_span(text: str, flag: str) -> timedelta:
+    found = re.fullmatch(r"([0-9]{1,5}) ?(s|m|min|h|d|w)", text.strip())
+    if not found or not int(found[1]):
+        raise InputError(f"{flag}: {text!r} is no length of time. Examples: 30s, 5m, 1h, 1d.")
+    return timedelta(seconds=int(found[1]) * _SECONDS[found[2]])
+
+
+def format_step(step: timedelta) -> str:
+    """An exact length: 10 min, 24 h, 2 d."""
+    seconds = step.total_seconds()
+    for unit, least in (("d", 2), ("h", 1), ("min", 1)):
+        if seconds % _SECONDS[unit] == 0 and seconds >= least * _SECONDS[unit]:
+            return f"{seconds / _SECONDS[unit]:.0f} {unit}"
+    return f"{seconds:g} s"
+
+
+def format_roughly(span: timedelta) -> str:
+    """A rounded length: 40 minutes, 24 hours, 3 days."""
+    seconds = abs(span.total_seconds())
+    for unit, length in (("years", 31_557_600), ("days", 86_400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{round(seconds / length, 1 if unit == 'years' else 0):g} {unit}"
+    return f"{seconds:.0f} seconds"

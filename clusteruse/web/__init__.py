@@ -1,0 +1,1 @@
+"""The Streamlit pages. They lay out; the figures come from `analysis`."""

@@ -1,0 +1,40 @@
+"""The whole page, for `clusteruse serve` and `streamlit run dash.py`."""
+
+import streamlit as st
+
+from clusteruse.demo import demo_settings
+from clusteruse.errors import InputError
+from clusteruse.settings import Settings, load_settings
+from clusteruse.web import live
+from clusteruse.web.text import plain
+from clusteruse.web.usage import show_usage
+
+_STYLE = """<style>
+[data-testid="stMainBlockContainer"] { padding: 1rem clamp(1rem, 3vw, 3rem) 3rem; }
+[data-testid="stHeader"] { background: transparent; pointer-events: none; }
+[data-testid="stHeader"] button { pointer-events: auto; }
+[data-testid="stHeader"] [data-testid="stToolbar"] { pointer-events: none; }
+[data-testid="stStatusWidget"] { pointer-events: auto; }
+h1 { font-size: 1.9rem !important; padding: 0 !important; }
+</style>"""
+
+
+def show_app(settings: Settings | None = None, *, demo: bool = False) -> None:
+    st.set_page_config("clusteruse", ":material/monitoring:", layout="wide")
+    st.html(_STYLE)
+    try:
+        settings = settings or load_settings()
+    except InputError as error:
+        st.error(plain(str(error)), icon=":material/error:")
+        return
+    store = live.shared_store(settings)
+    with st.container(gap=None):
+        # Logs that were found but cannot be read call for an explanation, not for a demo.
+        own = None if demo or settings.logs else live.wait_for(store)
+        no_logs = own is not None and not own.snapshots.counts["lines"]
+        if no_logs:
+            live.follow(store, own, None)
+        if demo or no_logs:
+            with st.spinner("Simulating a cluster"):
+                store = live.shared_store(demo_settings())
+    show_usage(store, demo=demo or no_logs)

@@ -1,0 +1,109 @@
+"""The widgets that choose the series, the window and what is charted."""
+
+from contextlib import suppress
+
+import streamlit as st
+
+from clusteruse.analysis.series import Series, choose, series_names, series_of
+from clusteruse.analysis.windows import EARLIEST, LATEST, PERIODS, Window, period_window, widened
+from clusteruse.errors import InputError
+from clusteruse.store import Dataset
+from clusteruse.web import state
+from logparse.snapshots.columns import label
+
+MOST_EXTRA_CHARTS = 6
+_ZOOM_OUT = 4
+
+
+def pick_series(dataset: Dataset) -> Series:
+    names, chosen = series_names(dataset), state.view()
+    name = names[0]
+    with suppress(InputError):
+        name = choose(dataset, chosen.cluster, chosen.queue)
+    if len(names) > 1:
+        titles = {name.title: name for name in names}
+
+        def picked() -> None:
+            chosen.cluster, chosen.queue = titles[st.session_state["graph_series"]]
+
+        st.session_state["graph_series"] = name.title
+        st.selectbox("Cluster or queue", titles, key="graph_series", on_change=picked, width=280)
+    return series_of(dataset, name)
+
+
+def window_controls(series: Series, window: Window) -> None:
+    labels = {key: period.label for key, period in PERIODS.items()} | {state.CUSTOM: "Custom"}
+    with st.container(horizontal=True, vertical_alignment="bottom", gap="small"):
+        st.segmented_control(
+            "Period", labels, format_func=labels.__getitem__, key=state.PERIOD, required=True
+        )
+        for name, instant in (("From", window.start), ("To", window.end)):
+            key = f"graph_{name.lower()}"
+            st.session_state[key] = min(max(series.clock.wall(instant), EARLIEST), LATEST)
+            st.datetime_input(
+                name,
+                key=key,
+                min_value=EARLIEST,
+                max_value=LATEST,
+                format="YYYY-MM-DD",
+                step=60,
+                on_change=_typed,
+                args=(series, window, key),
+                width=168,
+            )
+        st.button(
+            "Zoom out",
+            icon=":material/zoom_out:",
+            key="graph_out",
+            on_click=zoom_out,
+            args=(series, window),
+            disabled=window.start <= series.first and window.end >= series.newest,
+        )
+        if st.session_state[state.PERIOD] == state.CUSTOM:
+            st.button(
+                f"Back to {labels[state.view().home]}",
+                icon=":material/undo:",
+                key="graph_back",
+                type="primary",
+                on_click=state.go_home,
+            )
+
+
+def _typed(series: Series, window: Window, key: str) -> None:
+    """Where the typed end passes the other, the other moves along."""
+    if (typed := st.session_state[key]) is None:
+        return
+    instant = series.clock.instant(typed)
+    if key == "graph_from":
+        moved = Window(instant, window.end if instant < window.end else instant + window.length)
+    else:
+        moved = Window(window.start if instant > window.start else instant - window.length, instant)
+    state.set_range(series, Window(max(moved.start, EARLIEST), min(moved.end, LATEST)))
+
+
+def zoom_out(series: Series, window: Window) -> None:
+    wider = widened(window, series, _ZOOM_OUT)
+    if wider.length >= period_window(series, "all").length:
+        st.session_state[state.PERIOD] = "all"
+    else:
+        start, end = (time.replace(second=0, microsecond=0) for time in (wider.start, wider.end))
+        state.set_range(series, Window(start, end))
+
+
+def chart_options(others: list[str]) -> tuple[bool, list[str]]:
+    """Whether to show node counts, and which of the `others` keys to chart."""
+    nodes = st.toggle("Show node counts", key=state.NODES)
+    kept = [key for key in st.session_state.get(state.KEYS, []) if key in others]
+    st.session_state[state.KEYS] = kept[:MOST_EXTRA_CHARTS]
+    extra = st.multiselect(
+        "Chart other keys",
+        others,
+        format_func=label,
+        key=state.KEYS,
+        max_selections=MOST_EXTRA_CHARTS,
+        placeholder="Chart other keys",
+        label_visibility="collapsed",
+        select_all=False,
+        width=250,
+    )
+    return nodes, extra

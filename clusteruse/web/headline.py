@@ -1,0 +1,103 @@
+"""The headline figures, each against the window before."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import streamlit as st
+
+from clusteruse.analysis.figures import Figures, figures
+from clusteruse.analysis.series import Series
+from clusteruse.analysis.windows import Window
+
+_MEANS = ["jobs_running", "jobs_queued", "nodes_offline"]
+# Core-hours grow with the time that was logged, so they compare only at a like coverage.
+_COVERAGE_SLACK = 5.0
+
+
+class _Tile(NamedTuple):
+    label: str
+    value: Callable[[Figures], float | None]
+    change: Literal["points", "percent", "count"]
+    color: Literal["normal", "inverse", "off"]
+    help: str
+
+
+def _mean(label: str, key: str, color: Literal["inverse", "off"]) -> _Tile:
+    return _Tile(label, lambda f: f.mean[key], "count", color, "The mean of the window's samples.")
+
+
+_TILES = (
+    _Tile(
+        "Utilization",
+        lambda f: f.utilization_percent,
+        "points",
+        "normal",
+        "Core-hours used over core-hours installed, where both were logged.",
+    ),
+    _Tile(
+        "Core-hours",
+        lambda f: f.core_hours,
+        "percent",
+        "normal",
+        "Cores in use, times the time that each sample stands for. Gaps count as nothing.",
+    ),
+    _mean("Jobs running", "jobs_running", "off"),
+    _mean("Jobs queued", "jobs_queued", "off"),
+    _mean("Nodes offline", "nodes_offline", "inverse"),
+    _Tile(
+        "Coverage",
+        lambda f: f.coverage_percent,
+        "points",
+        "normal",
+        "How much of the window has samples of cores used and installed.",
+    ),
+)
+
+
+def show_headline(series: Series, window: Window) -> tuple[Figures, bool]:
+    """Returns the figures, and whether there was a window before to compare with."""
+    now, before = figures(series, window, _MEANS), figures(series, window.before(), _MEANS)
+    grid = st.grid(len(_TILES), min_column_width=150, gap="xsmall", key="graph_headline")
+    for tile in _TILES:
+        value = tile.value(now)
+        earlier = tile.value(before) if before.samples else None
+        unlike = abs(now.coverage_percent - before.coverage_percent) > _COVERAGE_SLACK
+        note = None
+        if tile.change == "percent" and unlike and earlier is not None:
+            earlier, note = None, "coverage differs"
+        grid.metric(
+            tile.label,
+            _value(value, tile),
+            _change(value, earlier, tile),
+            delta_color=tile.color,
+            delta_description=note,
+            help=tile.help,
+            border=True,
+            height="stretch",
+        )
+    return now, bool(before.samples)
+
+
+def _value(value: float | None, tile: _Tile) -> str:
+    if value is None:
+        return "no data"
+    if tile.change == "points":
+        # Only all of the window is 100 %.
+        return f"{99.9 if 99.9 < value < 100 - 1e-9 else value:,.1f}%"
+    if value >= 1e7:
+        return f"{value / 1e6:,.1f} M"
+    return _number(value)
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.1f}".removesuffix(".0")
+
+
+def _change(value: float | None, earlier: float | None, tile: _Tile) -> str | None:
+    if value is None or earlier is None or (tile.change == "percent" and not earlier):
+        return None
+    change = 100 * (value / earlier - 1) if tile.change == "percent" else value - earlier
+    if round(change, 1) == 0:
+        return "0"
+    unit = {"points": " pts", "percent": "%", "count": ""}[tile.change]
+    return f"{'+' if change > 0 else ''}{_number(change)}{unit}"

@@ -1,0 +1,91 @@
+"""The page's link to the store: the first load, new lines, and notices about both."""
+
+import threading
+
+import streamlit as st
+
+from clusteruse.analysis.quality import MEANS_NOTE
+from clusteruse.analysis.series import Series, SeriesName, series_of
+from clusteruse.settings import Settings
+from clusteruse.spans import format_roughly
+from clusteruse.store import REFRESH_SECONDS, Dataset, Store
+from clusteruse.web import tables
+from clusteruse.web.text import code, plain
+
+_stores: dict[Settings, Store] = {}
+_lock = threading.Lock()
+
+
+def shared_store(settings: Settings) -> Store:
+    """One for all viewers of these logs."""
+    with _lock:
+        if settings not in _stores:
+            _stores[settings] = Store(settings)
+        return _stores[settings]
+
+
+def wait_for(store: Store) -> Dataset | None:
+    """The data, with progress while it is first read. None if reading failed."""
+    bar = st.empty()
+    dataset = store.current(wait=0.5)
+    while dataset is None and store.fault is None:
+        bar.progress(store.progress, f"Reading logs: {store.progress:.0%}")
+        dataset = store.current(wait=0.2)
+    bar.empty()
+    return dataset
+
+
+def explain_nothing(store: Store, dataset: Dataset | None) -> None:
+    if dataset is None:
+        st.error(plain(f"The logs cannot be shown: {store.fault}"), icon=":material/error:")
+        return
+    places = "\n".join(f"- {code(place)}" for place in dataset.places())
+    st.warning(f"**No logs found.** Looked in:\n{places}", icon=":material/search_off:")
+    st.markdown(
+        "A log has lines such as `2025-03-01 00:05, cpu_used=15906, cpu_total=33160`, and "
+        "`clusteruse collect` writes them. This page opens as soon as there is one."
+    )
+    if dataset.snapshots.counts["lines"]:
+        tables.quality_details(dataset)
+    else:
+        tables.show_skipped(dataset)
+
+
+def notices(store: Store, dataset: Dataset | None, series: Series | None) -> list[str]:
+    found = []
+    if store.fault:
+        found.append(f"The logs could not be read again, so this is the last data: {store.fault}")
+    if store.is_stuck:
+        found.append("Reading the logs is taking long. This is the last data that was read.")
+    if dataset is None:
+        return found
+    for root in dataset.vanished:
+        found.append(f"{root} has gone, or is empty. This is the last data read from it.")
+    for listing in dataset.listings:
+        if listing.fault:
+            found.append(f"{listing.root} is left out: {listing.fault}.")
+    if dataset.snapshots.means:
+        found.append(MEANS_NOTE)
+    if series and (age := series.staleness(series.clock.now())):
+        newest = f"{series.clock.wall(series.newest):%Y-%m-%d %H:%M}"
+        how = f"{format_roughly(age)} {'old' if age.total_seconds() > 0 else 'in the future'}"
+        found.append(f"Stale data: the newest sample, from {newest}, is {how}.")
+        if series.clock.zone is None and abs(age).days < 1:
+            found[-1] += " If the logs keep another clock than this server, set timezone."
+    return found
+
+
+def follow(store: Store, dataset: Dataset | None, series: Series | None) -> None:
+    """Redraw the page when there is something new to show, and only then."""
+    # Not the data itself, or a session that has gone quiet would hold it in memory.
+    version = dataset.version if dataset else None
+    _watch(store, version, notices(store, dataset, series), series.name if series else None)
+
+
+@st.fragment(run_every=REFRESH_SECONDS + 1)
+def _watch(store: Store, version: int | None, shown: list[str], name: SeriesName | None) -> None:
+    dataset = store.current()
+    if (dataset.version if dataset else None) != version:
+        st.rerun()
+    if notices(store, dataset, series_of(dataset, name) if dataset and name else None) != shown:
+        st.rerun()

@@ -1,0 +1,74 @@
+"""Starting Streamlit, with settings fit for a site's own network."""
+
+import socket
+import threading
+import tomllib
+import webbrowser
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.resources import files
+from typing import Any
+
+import streamlit as st
+from streamlit import net_util
+
+from clusteruse.errors import InputError
+from clusteruse.settings import Settings
+from clusteruse.web import live
+from clusteruse.web.app import show_app
+
+DEFAULT_PORT = 8501
+
+
+def serve(settings: Settings, host: str, port: int | None, *, demo: bool, browse: bool) -> None:
+    port = _free_port(host, port)
+    shown = {"0.0.0.0": "localhost", "::": "localhost"}.get(host, host)
+    url = f"http://{f'[{shown}]' if ':' in shown else shown}:{port}"
+    # To judge a foreign Origin header, Streamlit would ask a public service for this host's address.
+    net_util.get_external_ip = net_util.get_internal_ip = lambda: None
+    if not demo:
+        live.shared_store(settings).current()
+
+    def page() -> None:
+        show_app(settings, demo=demo)
+
+    @asynccontextmanager
+    async def announce(_: Any) -> AsyncIterator[None]:
+        print(f"clusteruse is at {url}  (Ctrl-C stops it)", flush=True)
+        if browse:
+            threading.Timer(0.5, webbrowser.open, [url]).start()
+        yield
+
+    options = streamlit_options() | {"server.address": host, "server.port": port}
+    options |= {
+        "server.headless": True,
+        "logger.hideWelcomeMessage": True,
+        "logger.level": "warning",
+    }
+    st.App(page, lifespan=announce).run(config=options)
+
+
+def streamlit_options() -> dict[str, Any]:
+    """streamlit.toml, with dotted names. A checkout's .streamlit/config.toml links to it."""
+
+    def flatten(table: dict[str, Any], prefix: str) -> dict[str, Any]:
+        flat: dict[str, Any] = {}
+        for name, value in table.items():
+            nested = isinstance(value, dict)
+            flat |= flatten(value, f"{prefix}{name}.") if nested else {prefix + name: value}
+        return flat
+
+    text = files("clusteruse.web").joinpath("streamlit.toml").read_text(encoding="utf-8")
+    return flatten(tomllib.loads(text), "")
+
+
+def _free_port(host: str, wanted: int | None) -> int:
+    """The one that was asked for, or else the first free one from the default on."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    for port in [wanted] if wanted else range(DEFAULT_PORT, DEFAULT_PORT + 50):
+        try:
+            socket.create_server((host, port), family=family).close()
+            return port
+        except (OSError, UnicodeError, TypeError) as error:
+            cause = str(getattr(error, "strerror", None) or error).split(" (while")[0]
+    raise InputError(f"cannot listen on {host} port {wanted or DEFAULT_PORT}: {cause}")

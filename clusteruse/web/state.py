@@ -1,0 +1,107 @@
+"""What the viewer is looking at: kept in session state, and mirrored in the URL."""
+
+from dataclasses import dataclass
+
+import streamlit as st
+
+from clusteruse.analysis.series import Series
+from clusteruse.analysis.windows import PERIODS, Window, find_window, period_window
+from clusteruse.errors import InputError
+
+# Public, for host apps.
+PERIOD, NODES = "graph_period", "graph_nodes"
+CUSTOM, DEFAULT_PERIOD = "custom", "1d"
+
+KEYS = "graph_keys"
+_VIEW, _URL = "graph_view", "graph_url"
+_PARAMETERS = ("period", "from", "to", "nodes", "keys", "hide", "cluster", "queue")
+
+
+@dataclass
+class View:
+    """The choices that no widget holds. Times are text, as in the URL."""
+
+    home: str = DEFAULT_PERIOD  # the period to go back to from a custom range
+    start: str | None = None
+    end: str | None = None
+    hidden: tuple[str, ...] = ()
+    cluster: str | None = None
+    queue: str | None = None
+
+
+def view() -> View:
+    found: View = st.session_state.setdefault(_VIEW, View())
+    return found
+
+
+def prepare(use_url: bool) -> None:
+    """Call before any widget. Takes up the URL if it is new, as after a link or Back."""
+    state = st.session_state
+    if use_url and (url := _url()) != state.get(_URL):
+        state[_URL] = url
+        period = url.get("period", "")
+        state[_VIEW] = View(
+            home=period if period in PERIODS else DEFAULT_PERIOD,
+            start=url.get("from"),
+            end=url.get("to"),
+            hidden=_names(url.get("hide")),
+            cluster=url.get("cluster"),
+            queue=url.get("queue"),
+        )
+        state[PERIOD] = CUSTOM if "from" in url or "to" in url else view().home
+        state[NODES] = url.get("nodes") in ("1", "true")
+        state[KEYS] = list(_names(url.get("keys")))
+    if state.get(PERIOD) not in (*PERIODS, CUSTOM):
+        state[PERIOD] = view().home
+    if state[PERIOD] != CUSTOM:
+        view().home, view().start, view().end = state[PERIOD], None, None
+
+
+def current_window(series: Series) -> tuple[Window, str | None]:
+    """The window to show, and what is wrong with the range that was asked for, if anything."""
+    chosen = view()
+    if st.session_state[PERIOD] == CUSTOM:
+        if not chosen.start and not chosen.end:
+            set_range(series, period_window(series, chosen.home))
+        try:
+            return find_window(series, "all", chosen.start, chosen.end), None
+        except InputError as error:
+            fault = str(error).replace("--from", "From").replace("--to", "To")
+            return period_window(series, chosen.home), fault
+    return period_window(series, chosen.home), None
+
+
+def set_range(series: Series, window: Window) -> None:
+    view().start, view().end = series.clock.text(window.start), series.clock.text(window.end)
+    st.session_state[PERIOD] = CUSTOM
+
+
+def go_home() -> None:
+    st.session_state[PERIOD] = view().home
+
+
+def write_url() -> None:
+    chosen, state = view(), st.session_state
+    values = {
+        "period": chosen.home if chosen.home != DEFAULT_PERIOD else None,
+        "from": chosen.start,
+        "to": chosen.end,
+        "nodes": "1" if state.get(NODES) else None,
+        "keys": ",".join(state.get(KEYS, [])),
+        "hide": ",".join(chosen.hidden),
+        "cluster": chosen.cluster,
+        "queue": chosen.queue,
+    }
+    url = {name: value for name, value in values.items() if value}
+    if url != _url():
+        others = {k: v for k, v in st.query_params.to_dict().items() if k not in _PARAMETERS}
+        st.query_params.from_dict(others | url)
+    state[_URL] = url
+
+
+def _url() -> dict[str, str]:
+    return {name: st.query_params[name] for name in _PARAMETERS if st.query_params.get(name)}
+
+
+def _names(listed: str | None) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(listed.split(","))) if listed else ()

@@ -1,0 +1,84 @@
+"""Paths to the regular files under them."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import pathlib2
+
+# Size, mtime, ctime and inode. No program can set ctime back, so it shows every rewrite.
+Fingerprint = tuple[int, int, int, int]
+
+
+class Found(NamedTuple):
+    path: str
+    name: str
+    fingerprint: Fingerprint
+
+
+class Skipped(NamedTuple):
+    file: str
+    reason: str
+
+
+@dataclass
+class Listing:
+    """What one of the user's paths holds."""
+
+    root: str
+    files: list[Found] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    fault: str | None = None  # why the path itself cannot be read
+
+
+def find_files(
+    paths: Iterable[str | os.PathLike[str]], ignore: os.PathLike[str] | None = None
+) -> list[Listing]:
+    """List each path. Names are relative to it, or start with it where there are several."""
+    roots = sorted({pathlib2.Path(os.path.expanduser(path)) for path in paths})
+    seen: dict[tuple[int, int], str | None] = {}
+    if ignore is not None and os.path.isdir(ignore):
+        status = os.stat(ignore)
+        seen[status.st_dev, status.st_ino] = None
+    return [_list(root, len(roots) > 1, seen) for root in roots]
+
+
+def readable(name: str) -> str:
+    """A file name as valid Unicode, whatever bytes it holds."""
+    return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
+
+
+def _list(root: pathlib2.Path, prefixed: bool, seen: dict[tuple[int, int], str | None]) -> Listing:
+    top = str(root.absolute())
+    listing = Listing(readable(top))
+    name = str(root) if prefixed else "" if os.path.isdir(top) else root.name
+    pending = [(top, readable(name))]
+    while pending:
+        path, name = pending.pop()
+        try:
+            status = os.stat(path)
+            identity = (status.st_dev, status.st_ino)
+            if status.st_ino and identity in seen:
+                if (first := seen[identity]) is not None:
+                    listing.skipped.append(Skipped(name, f"already read as {first or '.'}"))
+            elif stat.S_ISREG(status.st_mode):
+                seen[identity] = name
+                mark = (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+                listing.files.append(Found(path, name, mark))
+            elif stat.S_ISDIR(status.st_mode):
+                seen[identity] = name
+                prefix = f"{name.rstrip('/')}/" if name else ""
+                children = sorted(os.listdir(path), reverse=True)
+                pending += [(f"{path}/{c}", prefix + readable(c)) for c in children]
+            else:
+                listing.skipped.append(Skipped(name, "a pipe, socket or device, not a file"))
+        except OSError as error:
+            reason = "a loop of links" if error.errno == errno.ELOOP else str(error.strerror)
+            if path == top:
+                listing.fault = reason
+            else:
+                listing.skipped.append(Skipped(name, f"cannot be read: {reason}"))
+    return listing

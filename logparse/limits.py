@@ -1,0 +1,30 @@
+"""Limits on input, far above real use. docs/logs.md states them."""
+
+MB = 1 << 20
+
+LINE_BYTES = 65_536
+KEYS = 200
+PROBLEMS = 1_000_000  # rejected lines and warnings in one file
+NESTING = 4  # layers of archives and compression; a tar.gz is two
+MEMBERS = 200_000  # in one file, at all depths
+UNPACKED_BYTES = 16_384 * MB
+# Logs pack about 10 to 1. A file may always unpack to the floor, and beyond it up to the ratio.
+UNPACKED_RATIO = 300
+UNPACKED_FLOOR = 64 * MB
+HELD_BYTES = 512 * MB  # a nested zip or a Parquet file, which cannot be read as a stream
+
+
+class Refused(Exception):
+    """One file is past a limit. It is listed with this reason, and the others are read."""
+
+
+class TooManyKeys(Exception):
+    """The lines at hand hold more than KEYS distinct keys."""
+
+
+class TooManyKeysInAll(Exception):
+    """No one file is at fault, so nothing can be shown."""
+
+    def __init__(self, file: str | None = None) -> None:
+        where = f", counting up to {file}" if file else ""
+        super().__init__(f"the logs hold more than {KEYS} distinct keys{where}")

@@ -1,0 +1,23 @@
+"""The table of lines that could not be used as they are."""
+
+import polars as pl
+
+SCHEMA = pl.Schema({"line": pl.UInt32, "kind": pl.String, "reason": pl.String, "text": pl.String})
+REJECTED, CONFLICT, WARNING = "rejected", "conflict", "warning"
+
+_SHOWN_CHARACTERS = 300
+
+
+def problems(lines: pl.DataFrame, kind: str, reason: str | pl.Expr) -> pl.DataFrame:
+    """One problem for each of `lines`, keeping its `line`, and `file` and `text` if it has them."""
+    text = pl.col("text") if "text" in lines.columns else pl.lit(None, pl.String)
+    return lines.with_columns(
+        kind=pl.lit(kind),
+        reason=pl.lit(reason) if isinstance(reason, str) else reason,
+        # Joining copies the text, which would otherwise keep its whole batch in memory.
+        text=text.str.head(_SHOWN_CHARACTERS) + "",
+    ).select(*(["file"] if "file" in lines.columns else []), *SCHEMA)
+
+
+def quoted(text: pl.Expr) -> pl.Expr:
+    return pl.format('"{}"', text.str.head(60))

@@ -1,0 +1,58 @@
+"""Parsed files, many to a frame, and where each one's rows are."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import msgspec
+import polars as pl
+
+from logparse.find import Fingerprint
+
+
+class Segment(NamedTuple):
+    rows: pl.DataFrame
+    problems: pl.DataFrame
+
+
+class Member(msgspec.Struct, array_like=True, gc=False):
+    """A file, or one inside an archive. Its rows and problems are ranges of its segment."""
+
+    suffix: str  # after the file's name: "" or "/inside/the/archive.log"
+    lines: int = 0  # blank and comment lines aside
+    rows: tuple[int, int] = (0, 0)
+    problems: tuple[int, int] = (0, 0)
+    skipped: str | None = None  # why it, or the rest of it, was not read
+    means: bool = False
+
+
+class Entry(msgspec.Struct, array_like=True, gc=False):
+    """What reading one file gave."""
+
+    fingerprint: Fingerprint | None  # None where it must be read again, changed or not
+    segment: str
+    members: list[Member]
+
+
+def gather(ranges: Iterable[tuple[pl.DataFrame, tuple[int, int]]]) -> list[pl.DataFrame]:
+    """These ranges of frames, as few slices as they make. No row is copied."""
+    runs: list[tuple[pl.DataFrame, int, int]] = []
+    for frame, (start, end) in ranges:
+        if start == end:
+            continue
+        if runs and runs[-1][0] is frame and runs[-1][2] == start:
+            start = runs.pop()[1]
+        runs.append((frame, start, end))
+    return [frame.slice(start, end - start) for frame, start, end in runs]
+
+
+def join(frames: list[pl.DataFrame], empty: pl.Schema) -> pl.DataFrame:
+    return pl.concat([empty.to_frame(), *frames], how="diagonal_relaxed", rechunk=False)
+
+
+def repeated(values: Iterable[int], times: Iterable[int]) -> pl.Series:
+    """Each value that many times over, as row indexes."""
+    table = pl.DataFrame(
+        {"value": list(values), "times": list(times)}, {"value": pl.UInt32, "times": pl.UInt32}
+    )
+    repeats = table.filter(pl.col("times") > 0).select(pl.col("value").repeat_by("times"))
+    return repeats.to_series().explode()

@@ -1,0 +1,1 @@
+"""Snapshot logs: `timestamp, key=value, ...`, one line a sample."""

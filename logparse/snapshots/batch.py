@@ -1,0 +1,61 @@
+"""Text from many files, parsed in one go. Nothing here depends on a line's neighbours."""
+
+import io
+from typing import NamedTuple
+
+import polars as pl
+
+from logparse import limits, problems
+from logparse.snapshots import columns, general, stamps, tables, tuned
+from logparse.snapshots.tables import Header
+
+
+class Piece(NamedTuple):
+    """Whole lines of one file."""
+
+    file: int
+    text: bytes
+
+
+class Batch(NamedTuple):
+    """Lines are numbered through the batch, from 0."""
+
+    rows: pl.DataFrame
+    problems: pl.DataFrame
+    blank: pl.Series
+    ends: list[int]  # for each piece, the number of the first line after it
+
+
+def parse_batch(pieces: list[Piece], header: Header | None, *, tune: bool = True) -> Batch:
+    # The opening newline keeps Polars from taking the first bytes for a compression mark.
+    content = b"".join([b"\n", *(piece.text for piece in pieces)])
+    lines = pl.read_lines(io.BytesIO(content), name="text").slice(1).with_row_index("line")
+    del content
+    line_ends = (lines["text"].str.len_bytes().cast(pl.Int64) + 1).cum_sum()
+    piece_ends = pl.Series([len(piece.text) for piece in pieces], dtype=pl.Int64).cum_sum()
+    ends = line_ends.search_sorted(piece_ends, side="right").to_list()
+
+    listed = [problems.SCHEMA.to_frame()]
+    if header:
+        lines, ragged = tables.as_log_lines(lines, header)
+        listed.append(ragged)
+    means = bool(header and header.means)
+    frames, rest = tuned.read_lines(lines) if tune and not means else ([], lines)
+    is_empty = rest["text"] == ""
+    blank, rest = rest["line"].filter(is_empty), rest.filter(~is_empty)
+    # In slices, since the general reader needs some thirty times the text's size in memory.
+    slices = rest.with_columns(slice=pl.col("text").str.len_bytes().cum_sum() // (2 * limits.MB))
+    for part in slices.partition_by("slice", include_key=False) if rest.height else []:
+        read = general.read_lines(part, means=means)
+        frames.append(read.rows)
+        listed.append(read.problems)
+        blank = pl.concat([blank, read.blank])
+    frames = [frame for frame in frames if frame.height]
+    if len({key for frame in frames for key in columns.value_columns(frame)}) > limits.KEYS:
+        raise limits.TooManyKeys
+    if frames:
+        rows = pl.concat(frames, how="diagonal")
+        rows = stamps.with_times(rows.sort("line") if len(frames) > 1 else rows)
+    else:
+        rows = pl.DataFrame(schema={"line": pl.UInt32, "time": pl.Datetime("us")})
+    return Batch(rows, pl.concat(listed).sort("line", maintain_order=True), blank.sort(), ends)

@@ -1,0 +1,210 @@
+"""The general reader: any line, by key. It defines what a line means."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+from logparse import limits
+from logparse.problems import REJECTED, WARNING, problems, quoted
+from logparse.snapshots import columns, stamps
+from logparse.snapshots.columns import STAMP
+from logparse.unfinished import MARK
+
+_BLANK = r'^[\s\x00-\x1f\x{feff},;|"]*(?:#|$)'
+_START = (
+    rf"^[^!-~]*(?i:(?:time|timestamp|ts|date) ?= ?)?[\[\"']?({stamps.PATTERN})[\]\"']?:?"
+    r"(?:[\s,;|]|$)"
+)
+# A number runs on over a comma or space before a digit, so that 47,97 and 15 906 stay whole.
+_NUMBER = r"[-+−.]?[0-9][^\s,;|]*(?:[, \x{a0}\x{202f}][0-9][^\s,;|]*)*(?:[ \x{a0}\x{202f}]%)?"
+_PAIR = rf"""[^\s,;|=]+ *=(?: *(?:"[^"]*"|'[^']*'|{_NUMBER})|[^\s,;|]*)"""
+# With spaces around its "=", a word can be told from the next key: `cluster = lengau`.
+_SPACED_WORD = r"(?i)\b(cluster|queue) *= +([^\s,;|=]+)(\s*[,;|]|\s*$|\s+[^\s=])"
+_QUOTED_CELL = r'(^|[,;\t]) ?"([^"=]*=[^"]*)"'
+_ANOTHER_TIME = r"[0-9]:[0-9]{2}|[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}"
+_GROUPED = r"^[1-9][0-9]{0,2}(?:[,'’ \x{a0}\x{202f}][0-9]{3})+(?:\.[0-9]+)?$"
+_DOT_GROUPED = r"^[1-9][0-9]{0,2}(?:(?:\.[0-9]{3}){2,}|(?:[. \x{a0}\x{202f}][0-9]{3})+,[0-9]+)$"
+
+
+class Lines(NamedTuple):
+    rows: pl.DataFrame  # line, STAMP and a column for each key
+    problems: pl.DataFrame
+    blank: pl.Series  # the numbers of blank and comment lines
+
+
+def read_lines(lines: pl.DataFrame, *, means: bool = False) -> Lines:
+    """Read the columns `line` and `text`. With `means`, a count may have a fraction."""
+    text = pl.col("text")
+    is_blank = lines["text"].str.contains(_BLANK)
+    blank = lines["line"].filter(is_blank)
+    lines = _split(lines.filter(~is_blank))
+    pairs = _pairs(lines.filter(pl.col("fault").is_null()), means)
+
+    clashes = (
+        pairs.filter(pl.struct("line", "key").is_duplicated())
+        .group_by("line", "key")
+        .agg(pl.col("value").n_unique())
+        .filter(pl.col("value") > 1)
+        .group_by("line")
+        .agg(clash=pl.format("{} is given twice, with different values", pl.col("key").min()))
+    )
+    measured = pairs.filter(pl.col("declared") | pl.col("number").is_finite())["line"]
+    lines = lines.join(clashes, on="line", how="left", maintain_order="left").with_columns(
+        fault=pl.coalesce(
+            "fault",
+            "clash",
+            pl.when(~pl.col("line").is_in(measured.implode())).then(
+                pl.when(text.str.contains("=", literal=True))
+                .then(pl.lit("no key has a number"))
+                .otherwise(pl.lit("a time, but no key=value pairs"))
+            ),
+        )
+    )
+    good = lines.filter(pl.col("fault").is_null())
+    pairs = pairs.join(good.select("line", "text"), on="line", maintain_order="left")
+    stray = pl.format("{} is no key=value pair and was passed over", quoted(pl.col("stray")))
+    listed = [
+        problems(lines.filter(pl.col("fault").is_not_null()), REJECTED, pl.col("fault")),
+        problems(pairs.filter(pl.col("doubt").is_not_null()), WARNING, pl.col("doubt")),
+        problems(good.filter(pl.col("stray") != ""), WARNING, stray),
+    ]
+    return Lines(_widen(good.select("line", STAMP), pairs, means), pl.concat(listed), blank)
+
+
+def _split(lines: pl.DataFrame) -> pl.DataFrame:
+    """Each line's stamp, pairs and other text, or the `fault` that rejects it."""
+    text, body = pl.col("text"), pl.col("body")
+    too_long = text.str.len_bytes() > limits.LINE_BYTES
+    lines = lines.with_columns(body=pl.when(too_long).then(pl.lit("")).otherwise(text))
+    if lines["body"].str.contains('"', literal=True).any():
+        lines = lines.with_columns(body.str.replace_all(_QUOTED_CELL, "$1$2"))
+    return (
+        lines.with_columns(body.str.replace_all(r"[\x00-\x08\x0e-\x1f]+", " "))
+        .with_columns(
+            body.str.extract(_START).alias(STAMP),
+            body.str.replace(_START, "")
+            .str.replace(r'\s#[^"]*$', "")
+            .str.replace_all(_SPACED_WORD, "$1=$2$3"),
+        )
+        .with_columns(
+            pairs=body.str.extract_all(_PAIR),
+            stray=body.str.replace_all(_PAIR, "")
+            .str.replace_all(r"[\s,;|]+", " ")
+            .str.strip_chars(),
+        )
+        .with_columns(
+            fault=pl.when(too_long)
+            .then(pl.lit(f"longer than {limits.LINE_BYTES:,} bytes"))
+            .when(text.str.ends_with(MARK))
+            .then(pl.lit("unfinished: it may be half written"))
+            .when(pl.col(STAMP).is_null() & text.str.contains(rf"^\W*{stamps.DATE_PATTERN}"))
+            .then(pl.lit("a date, but no readable time of day"))
+            .when(pl.col(STAMP).is_null())
+            .then(pl.lit("does not start with a time"))
+            .when(pl.col("stray").str.contains(_ANOTHER_TIME))
+            .then(pl.lit("holds a second time, as when two lines run together"))
+            .when(pl.col("pairs").list.len() > 4 * limits.KEYS)
+            .then(pl.lit(f"more than {limits.KEYS} keys"))
+        )
+    )
+
+
+def _pairs(lines: pl.DataFrame, means: bool) -> pl.DataFrame:
+    """One row for each pair: its `key`, `value`, `number`, and any `doubt` about it."""
+    key, value, number = pl.col("key"), pl.col("value"), pl.col("number")
+    pairs = (
+        lines.select("line", "pairs")
+        .explode("pairs")
+        .drop_nulls()
+        .select("line", pl.col("pairs").str.splitn("=", 2).struct.rename_fields(["key", "value"]))
+        .unnest("pairs")
+    )
+    spellings = pairs["key"].unique()
+    names = _names(spellings)
+    if names.drop_nulls().n_unique() > limits.KEYS:
+        raise limits.TooManyKeys
+    pairs = pairs.with_columns(
+        written=key,
+        key=key.replace_strict(spellings, names, default=None, return_dtype=pl.String),
+        value=value.str.strip_chars().str.strip_chars("\"'").str.strip_chars(),
+    ).with_columns(
+        digits=value.str.strip_suffix("%").str.strip_chars_end(),
+        declared=key.is_in(list(columns.METRICS)).fill_null(False),
+        count=key.is_in([] if means else columns.COUNTS).fill_null(False),
+        percent=key.is_in(columns.PERCENTS) | value.str.ends_with("%"),
+    )
+    digits, count = pl.col("digits"), pl.col("count")
+    # 1,234 is a thousand or so under a count and about one under a percentage. Elsewhere, who
+    # knows? So with 15.906, where a count has no use for a fraction.
+    lone_comma = digits.str.contains(r"^[1-9][0-9]{0,2},[0-9]{3}$")
+    lone_dot = digits.str.contains(r"^[1-9][0-9]{0,2}\.[0-9]{3}$")
+    ambiguous = pl.when(count).then(lone_dot).otherwise(lone_comma & ~pl.col("percent"))
+    plain = (
+        pl.when(digits.str.contains(_GROUPED) & (count | ~lone_comma))
+        .then(digits.str.replace_all(r"[^0-9.]", ""))
+        .when(digits.str.contains(_DOT_GROUPED))
+        .then(digits.str.replace_all(r"[^0-9,]", "").str.replace(",", ".", literal=True))
+        .otherwise(digits.str.replace(",", ".", literal=True).str.replace("−", "-", literal=True))
+    )
+    pairs = pairs.with_columns(number=plain.cast(pl.Float64, strict=False))
+    is_text = ~number.is_finite().fill_null(False) & (digits != "")
+    flaw = (
+        pl.when(key.is_in(columns.SERIES_KEYS) | (is_text & ~pl.col("declared")))
+        .then(None)
+        .when(is_text)
+        .then(pl.lit("is no number"))
+        .when(number < 0)
+        .then(pl.lit("is negative"))
+        .when(ambiguous)
+        .then(pl.lit("may hold a decimal mark or a thousands mark"))
+        .when(count & (number != number.floor()))
+        .then(pl.lit("is no whole number"))
+        .when(count & (number > columns.COUNT_MAX))
+        .then(pl.lit("is too large"))
+    )
+    return pairs.with_columns(flaw=flaw).select(
+        "line",
+        "key",
+        "value",
+        "declared",
+        number=pl.when(key.is_null() | key.is_in(columns.SERIES_KEYS))
+        .then(None)
+        .when(pl.col("flaw").is_null())
+        .then(pl.when(is_text).then(columns.TEXT).otherwise(number)),
+        doubt=pl.when(key.is_null())
+        .then(pl.format("{} cannot be a key and was passed over", quoted(pl.col("written"))))
+        .otherwise(pl.format("{}: {} {}; left empty", key, quoted(value), "flaw")),
+    )
+
+
+def _names(spellings: pl.Series) -> pl.Series:
+    """The column for each key as it was written; null for one that cannot be a key."""
+    name = pl.first().str.strip_chars().str.strip_chars("\"'").str.to_lowercase()
+    without_stray_bytes = name.str.replace_all(r"[^!-~]", "")
+    return (
+        spellings.to_frame()
+        .select(
+            pl.when(without_stray_bytes.is_in(list(columns.METRICS)))
+            .then(without_stray_bytes)
+            .when(name.is_in(columns.RESERVED))
+            .then(name + "_")
+            .when(name.str.contains(f"^{columns.KEY_PATTERN}$"))
+            .then(name)
+        )
+        .to_series()
+    )
+
+
+def _widen(rows: pl.DataFrame, pairs: pl.DataFrame, means: bool) -> pl.DataFrame:
+    row = rows["line"].search_sorted(pairs["line"])
+    pairs = pairs.select("key", "value", "number", row=row).drop_nulls("key")
+    added = []
+    for (key,), found in pairs.partition_by("key", as_dict=True).items():
+        if key in columns.SERIES_KEYS:
+            values = found["value"].replace("", None) + ""
+        elif key in columns.COUNTS and not means:
+            values = found["number"].cast(columns.COUNT_TYPE)
+        else:
+            values = found["number"]
+        added.append(values.clear(rows.height).scatter(found["row"], values).alias(key))
+    return rows.with_columns(added)

@@ -1,0 +1,212 @@
+"""Files to one segment: reading on this thread, parsing in batches on others."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+
+import polars as pl
+
+from logparse import limits, problems, unpack
+from logparse.find import Found
+from logparse.segment import Member, Segment, join, repeated
+from logparse.snapshots import columns
+from logparse.snapshots.batch import Batch, Piece, parse_batch
+from logparse.snapshots.dates import settle_dates
+from logparse.snapshots.recognize import NotSnapshots, snapshot_text
+from logparse.snapshots.tables import Header
+
+BATCH_BYTES = 16 * limits.MB
+ROWS = pl.Schema({"line": pl.UInt32, "time": pl.Datetime("us")})
+Progress = Callable[[float], None]
+
+
+@dataclass
+class _Reading:
+    """A member while it is read."""
+
+    member: Member
+    found: Found
+    all_lines: int = 0
+    listed: int = 0
+    refused: bool = False
+
+    def refuse(self, reason: str) -> None:
+        self.refused, self.member.skipped, self.member.lines = True, reason, 0
+
+
+def read_files(
+    files: list[Found], date_order: str | None, progress: Progress | None = None
+) -> tuple[Segment, dict[str, list[Member]], set[str]]:
+    """The rows, each path's members, and the paths that the system would not let us read."""
+    reader = _Reader(files, progress)
+    workers = min(4, os.cpu_count() or 1)
+    with ThreadPoolExecutor(workers) as pool:
+        queue: deque[tuple[list[Piece], Header | None, Future[Batch]]] = deque()
+        for pieces, header in reader.batches():
+            queue.append((pieces, header, pool.submit(parse_batch, pieces, header)))
+            while queue and (len(queue) > workers or queue[0][2].done()):
+                reader.take(*queue.popleft())
+        while queue:
+            reader.take(*queue.popleft())
+    members: dict[str, list[Member]] = {found.path: [] for found in files}
+    for reading in reader.readings:
+        members[reading.found.path].append(reading.member)
+    return reader.segment(date_order), members, reader.unreadable
+
+
+class _Reader:
+    def __init__(self, files: list[Found], progress: Progress | None) -> None:
+        self.readings: list[_Reading] = []
+        self.unreadable: set[str] = set()
+        self._files, self._progress = files, progress
+        self._rows: list[pl.DataFrame] = []
+        self._problems: list[pl.DataFrame] = []
+        self._keys: set[str] = set()
+        self._total = sum(found.fingerprint[0] for found in files) or 1
+
+    def batches(self) -> Iterator[tuple[list[Piece], Header | None]]:
+        for header, pieces in groupby(self._pieces(), key=lambda item: item[0]):
+            batch, size = [], 0
+            for _, piece in pieces:
+                batch.append(piece)
+                size += len(piece.text)
+                # Short lines cost far more memory than their bytes, so fewer go in a batch.
+                if size >= BATCH_BYTES or _is_dense(piece.text):
+                    yield batch, header
+                    batch, size = [], 0
+            if batch:
+                yield batch, header
+
+    def _pieces(self) -> Iterator[tuple[Header | None, Piece]]:
+        done = 0
+        for found in self._files:
+            first = len(self.readings)
+            try:
+                with unpack.open_file(found.path) as file:
+                    for suffix, stream in unpack.members(file, found.fingerprint[0]):
+                        for item in self._member(found, suffix, stream):
+                            yield item
+                            if self._progress:
+                                self._progress(min(1.0, (done + file.tell()) / self._total))
+            except (OSError, limits.Refused) as error:
+                if isinstance(error, OSError):
+                    self.unreadable.add(found.path)
+                for reading in self.readings[first:]:
+                    reading.refuse("")
+                whole = self._start(found, "")
+                whole.refuse(
+                    f"cannot be read: {error.strerror}"
+                    if isinstance(error, OSError)
+                    else f"refused: {error}"
+                )
+            done += found.fingerprint[0]
+
+    def _member(
+        self, found: Found, suffix: str, stream: unpack.Stream | unpack.Damaged
+    ) -> Iterator[tuple[Header | None, Piece]]:
+        file, reading = len(self.readings), self._start(found, suffix)
+        started = False
+        try:
+            if isinstance(stream, unpack.Damaged):
+                raise stream
+            header, blocks = snapshot_text(stream)
+            reading.member.means = bool(header and header.means)
+            for block in blocks:
+                if reading.refused:
+                    return
+                started = True
+                for text in _cut(block):
+                    yield header, Piece(file, text)
+        except NotSnapshots as reason:
+            reading.member.skipped = str(reason)
+        except unpack.Damaged as error:
+            outcome = "; the lines before the damage were read" if started else ""
+            reading.member.skipped = f"damaged: {error}{outcome}"
+
+    def _start(self, found: Found, suffix: str) -> _Reading:
+        self.readings.append(_Reading(Member(suffix), found))
+        return self.readings[-1]
+
+    def take(self, pieces: list[Piece], header: Header | None, parsed: Future[Batch]) -> None:
+        try:
+            self._add(pieces, parsed.result())
+        except limits.TooManyKeys:
+            # File by file, to tell the one at fault from the others.
+            for file, group in groupby(pieces, key=lambda piece: piece.file):
+                alone = list(group)
+                try:
+                    batch = None if self.readings[file].refused else parse_batch(alone, header)
+                except limits.TooManyKeys:
+                    self.readings[file].refuse(f"refused: more than {limits.KEYS} distinct keys")
+                    continue
+                if batch:
+                    self._add(alone, batch)
+
+    def _add(self, pieces: list[Piece], batch: Batch) -> None:
+        """Number a batch's lines by file."""
+        self._keys.update(columns.value_columns(batch.rows))
+        if len(self._keys) > limits.KEYS:
+            raise limits.TooManyKeysInAll(self.readings[pieces[-1].file].found.name)
+        ends = pl.Series([0, *batch.ends], dtype=pl.UInt32)
+        blank, rows, listed = (
+            [end - start for start, end in pairwise(lines.search_sorted(ends, side="left"))]
+            for lines in (batch.blank, batch.rows["line"], batch.problems["line"])
+        )
+        starts, lines_before = [0, *batch.ends[:-1]], []
+        for index, piece in enumerate(pieces):
+            reading, count = self.readings[piece.file], batch.ends[index] - starts[index]
+            lines_before.append(reading.all_lines)
+            reading.all_lines += count
+            reading.listed += listed[index]
+            if reading.listed > limits.PROBLEMS and not reading.refused:
+                example = batch.problems["reason"][sum(listed[:index])]
+                reading.refuse(f"refused: over {limits.PROBLEMS:,} faults, such as: {example}")
+            if not reading.refused:
+                reading.member.lines += count - blank[index]
+        for frame, counts, parts in (
+            (batch.rows, rows, self._rows),
+            (batch.problems, listed, self._problems),
+        ):
+            owner = repeated(range(len(pieces)), counts)
+            files = pl.Series([p.file for p in pieces], dtype=pl.UInt32)
+            shift = pl.Series(lines_before) - pl.Series(starts) + 1
+            line = (frame["line"].cast(pl.Int64) + shift.gather(owner)).cast(pl.UInt32)
+            parts.append(frame.with_columns(file=files.gather(owner), line=line))
+
+    def segment(self, date_order: str | None) -> Segment:
+        by_file = pl.Schema({"file": pl.UInt32})
+        rows = join(self._rows, pl.Schema(by_file | ROWS))
+        listed = join(self._problems, pl.Schema(by_file | problems.SCHEMA))
+        if refused := [file for file, reading in enumerate(self.readings) if reading.refused]:
+            kept = ~pl.col("file").is_in(refused)
+            rows, listed = rows.filter(kept), listed.filter(kept)
+        if columns.STAMP in rows.columns:
+            names = {file: r.found.name + r.member.suffix for file, r in enumerate(self.readings)}
+            rows, rejected = settle_dates(rows, names, date_order)
+            listed = pl.concat([listed, rejected]).sort("file", "line", maintain_order=True)
+        files = pl.int_range(len(self.readings) + 1, dtype=pl.UInt32, eager=True)
+        row_ranges, problem_ranges = (
+            pairwise(frame["file"].search_sorted(files, side="left")) for frame in (rows, listed)
+        )
+        for reading, *ranges in zip(self.readings, row_ranges, problem_ranges, strict=True):
+            reading.member.rows, reading.member.problems = ranges
+        return Segment(rows.drop("file"), listed.drop("file"))
+
+
+def _is_dense(text: bytes) -> bool:
+    return (
+        len(text) > limits.MB // 4 and text.count(b"\n", 0, 4096) + text.count(b"\n", -4096) > 200
+    )
+
+
+def _cut(block: bytes) -> Iterator[bytes]:
+    """Parts of about a megabyte, where the lines are very short."""
+    while len(block) > limits.MB and _is_dense(block):
+        end = block.index(b"\n", limits.MB // 2) + 1
+        yield block[:end]
+        block = block[end:]
+    if block:
+        yield block

@@ -1,0 +1,159 @@
+"""The rows of every file to one sample for each series and time, with the books balanced."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from logparse import limits
+from logparse.problems import CONFLICT, REJECTED, WARNING, problems
+from logparse.snapshots import columns
+from logparse.snapshots.columns import METRICS, OFFSET
+from logparse.snapshots.zones import to_instants
+
+_NODE_KEYS = ("nodes_running", "nodes_offline", "nodes_total", "nodes_running_percent")
+_ZONE_HINT = ". If the clocks went back in this hour, set timezone to keep both"
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshots:
+    # Sorted by series, then `time`: UTC, or as written where no zone is known.
+    samples: pl.DataFrame
+    counts: dict[str, int]  # lines, kept, duplicates, conflicts, rejected
+    files: pl.Series  # the name for each number in a `file` column
+    zone: str | None
+    means: bool  # read from an export of means, not from samples
+    _listed: pl.DataFrame
+    _conflicts: tuple[pl.DataFrame, pl.DataFrame]  # the lines that lost, and those they lost to
+
+    @cached_property
+    def problems(self) -> pl.DataFrame:
+        """Every rejected line, conflict and warning, by file and line."""
+        listed = [self._listed, self._explained_conflicts()]
+        for key in set(columns.PERCENTS) & set(self.samples.columns):
+            over = self.samples.select("file", "line", key).filter(pl.col(key) > 100)
+            reason = pl.format(f"{key} is {{}}, above 100; shown as it is", pl.col(key).round(2))
+            listed.append(problems(over, WARNING, reason))
+        table = pl.concat(listed).sort("file", "line", "kind", "reason")
+        return table.with_columns(file=self.files.gather(table["file"]))
+
+    def first_rejected(self) -> str | None:
+        rejected = self._listed.filter(pl.col("kind") == REJECTED).sort("file", "line")
+        for file, line, reason in rejected.select("file", "line", "reason").head(1).rows():
+            return f"{self.files[file]}, line {line}: {reason}"
+        return None
+
+    def _explained_conflicts(self) -> pl.DataFrame:
+        lost, kept = self._conflicts
+        keys = columns.value_columns(lost)
+
+        def shown(values: pl.Series) -> pl.Series:
+            return values.cast(pl.String).fill_null("empty")
+
+        differences = [
+            pl.when(lost[key].ne_missing(kept[key])).then(
+                f"{key} is " + shown(lost[key]) + " here and " + shown(kept[key]) + " there"
+            )
+            for key in keys
+        ]
+        hint = pl.when(pl.lit(_may_be_repeated_hour(lost)) & (self.zone is None))
+        reason = pl.format(
+            "same time as {}:{}, which was kept; {}{}",
+            self.files.gather(kept["file"]),
+            kept["line"],
+            pl.coalesce(differences),
+            hint.then(pl.lit(_ZONE_HINT)).otherwise(pl.lit("")),
+        )
+        return problems(lost.select("file", "line"), CONFLICT, reason)
+
+
+def _may_be_repeated_hour(lost: pl.DataFrame) -> pl.Series:
+    """Clocks go back at night, in these months of either hemisphere."""
+    time = lost["time"].dt
+    return time.month().is_in([2, 3, 4, 9, 10, 11]) & time.hour().is_in([23, 0, 1, 2, 3])
+
+
+def settle(
+    rows: pl.DataFrame,
+    listed: pl.DataFrame,
+    files: pl.Series,
+    lines: int,
+    *,
+    zone: str | None,
+    cluster: str | None,
+    means: bool,
+) -> Snapshots:
+    """`rows` come in the order written, files by name. `cluster` names lines that name none."""
+    rows, not_numbers = _without_text(rows)
+    rows = _completed(rows, means)
+    series = [key for key in columns.SERIES_KEYS if key in rows.columns]
+    if cluster and "cluster" in series:
+        rows = rows.with_columns(pl.col("cluster").fill_null(cluster))
+    all_offsets = OFFSET in rows.columns and not rows[OFFSET].has_nulls()
+    rows, skipped_hour = to_instants(rows, zone, series)
+    rows = rows.select("time", *series, *columns.value_columns(rows), "file", "line")
+    if series or not rows["time"].is_sorted():
+        rows = rows.sort(*series, "time", maintain_order=True)
+
+    differs = [pl.col(name).ne_missing(pl.col(name).shift(-1)) for name in ("time", *series)]
+    is_last = rows.select(pl.any_horizontal(differs)).to_series()
+    samples = rows.filter(is_last).set_sorted(series[0] if series else "time")
+    lost = rows.filter(~is_last)
+    # Before the nth line that lost stand n others that lost; the rest were kept.
+    positions = (~is_last).arg_true()
+    kept = samples[positions - pl.int_range(len(positions), dtype=pl.UInt32, eager=True)]
+    unequal = [lost[key].ne_missing(kept[key]) for key in columns.value_columns(rows)]
+    conflicting = pl.select(pl.any_horizontal(unequal)).to_series()
+    listed = pl.concat([listed, skipped_hour, *not_numbers])
+    counts = {
+        "lines": lines,
+        "kept": samples.height,
+        "duplicates": int((~conflicting).sum()),
+        "conflicts": int(conflicting.sum()),
+        "rejected": int((listed["kind"] == REJECTED).sum()),
+    }
+    conflicts = (lost.filter(conflicting), kept.filter(conflicting))
+    shown_in = zone or ("UTC" if all_offsets and rows.height else None)
+    return Snapshots(samples, counts, files, shown_in, means, listed, conflicts)
+
+
+def _without_text(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
+    """Drop columns that hold no number. Text among a key's numbers is null, with a warning."""
+    rows = rows.drop(
+        name for name in rows.columns if name not in columns.RESERVED and not rows[name].count()
+    )
+    if len(keys := columns.value_columns(rows)) > limits.KEYS:
+        raise limits.TooManyKeysInAll
+    warnings = []
+    for key in keys:
+        if key in METRICS or not (is_text := rows[key].is_nan()).any():
+            continue
+        if is_text.all():
+            rows = rows.drop(key)
+        else:
+            places = rows.select("file", "line").filter(is_text)
+            warnings.append(problems(places, WARNING, f"{key} is no number here; left empty"))
+            rows = rows.with_columns(pl.col(key).fill_nan(None))
+    return rows, warnings
+
+
+def _completed(rows: pl.DataFrame, means: bool) -> pl.DataFrame:
+    """Give every declared key its type, blank what was not answered, and derive percentages."""
+    present = set(rows.columns)
+    typed = []
+    for key, metric in METRICS.items():
+        if key in present or not metric.optional or present.issuperset(metric.ratio or [key]):
+            dtype = pl.Float64 if metric.ratio or means else columns.COUNT_TYPE
+            typed.append((pl.col(key) if key in present else pl.lit(None)).cast(dtype).alias(key))
+    rows = rows.with_columns(typed)
+    no_cpu = pl.all_horizontal(pl.col("cpu_used", "cpu_total", "cpu_percent").is_null())
+    answered = ~(no_cpu & (pl.col("nodes_total") == 0)).fill_null(False)
+    rows = rows.with_columns(pl.when(answered).then(key).alias(key) for key in _NODE_KEYS)
+    for key, metric in METRICS.items():
+        if metric.ratio and set(rows.columns).issuperset(metric.ratio):
+            part, whole = map(pl.col, metric.ratio)
+            derivable = pl.col(key).is_null() & (whole > 0)
+            if rows.select(derivable.any()).item():
+                derived = pl.when(derivable).then(100.0 * part / whole).otherwise(key)
+                rows = rows.with_columns(derived.alias(key))
+    return rows

@@ -1,0 +1,141 @@
+"""Exports, read back: CSV as a spreadsheet may have saved it, and Parquet.
+
+Rows are spelled out as log lines, so that one set of rules reads and accounts for both.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import polars as pl
+
+from logparse import limits
+from logparse.problems import REJECTED, problems
+from logparse.snapshots import columns, stamps
+from logparse.unpack import Damaged
+
+_TIME_NAMES = ("time", "timestamp", "datetime")
+_TITLE_LINES = 20
+_PARQUET_CELLS = 200_000_000
+
+
+@dataclass(frozen=True)
+class Header:
+    names: tuple[str, ...]
+    delimiter: str
+
+    @property
+    def means(self) -> bool:
+        """Whether the rows are means over time, as `export --every 1h` writes them."""
+        return "samples" in self.names and any(f"{name}_min" in self.names for name in self.names)
+
+    def holds_values(self, name: str) -> bool:
+        extreme = re.fullmatch(r"(.+)_(?:min|max)_*", name)
+        if self.means and extreme and extreme[1] in self.names:
+            return False
+        return bool(name) and name not in columns.RESERVED
+
+
+def find_header(block: bytes) -> tuple[Header, bytes] | None:
+    """The header, and the block with it and any title above it blanked."""
+    lines = block.split(b"\n", _TITLE_LINES)
+    for number, line in enumerate(lines[:_TITLE_LINES]):
+        if b"time" not in line.lower() or b"=" in line or len(line) > limits.LINE_BYTES:
+            continue
+        for delimiter in ",;\t|":
+            cells = next(csv.reader([line.decode()], delimiter=delimiter, skipinitialspace=True))
+            if header := _header(cells, delimiter):
+                return header, b"\n" * (number + 1) + b"\n".join(lines[number + 1 :])
+    return None
+
+
+def _header(cells: list[str], delimiter: str) -> Header | None:
+    names = [re.sub(r"[\s,;|=\"']+", "_", cell.strip().lower()) for cell in cells]
+    while names and not names[-1]:
+        names.pop()
+    time = next((name for name in _TIME_NAMES if name in names), None)
+    if time is None or not any(name in columns.METRICS for name in names):
+        return None
+    if len(names) > 3 * limits.KEYS + len(columns.RESERVED):
+        raise limits.Refused(f"more than {limits.KEYS} distinct keys")
+    names[names.index(time)] = "time"
+    return Header(tuple(names), delimiter)
+
+
+def parquet_blocks(content: bytes) -> tuple[Header, Iterator[bytes]] | None:
+    """A Parquet export as CSV without a header line, so that its lines are its rows."""
+    try:
+        table = pl.scan_parquet(io.BytesIO(content))
+        schema = table.collect_schema()
+        flat = [name for name, dtype in schema.items() if not dtype.is_nested()]
+        header = _header(flat, ",")
+        height = table.select(pl.len()).collect().item()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise Damaged(str(error).splitlines()[0]) from error
+    if header is None:
+        return None
+    if height * len(flat) > min(_PARQUET_CELLS, max(len(content) * 30, 10_000_000)):
+        raise limits.Refused("unpacks to too many rows for a file of its size")
+    return header, _as_csv(table.select(pl.selectors.by_name(flat)), height)
+
+
+def _as_csv(table: pl.LazyFrame, height: int) -> Iterator[bytes]:
+    for start in range(0, height, 100_000):
+        try:
+            rows = table.slice(start, 100_000).collect()
+            rows = rows.with_columns(pl.selectors.string().str.replace_all(r"[\r\n]", " "))
+            yield rows.write_csv(include_header=False).encode()
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+            raise Damaged(str(error).splitlines()[0]) from error
+
+
+def as_log_lines(lines: pl.DataFrame, header: Header) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The rows of `line` and `text` as log lines, and those that do not fit the header."""
+    text, cells = pl.col("text"), pl.col("cells")
+    mark, width = re.escape(header.delimiter).replace("\\\t", r"\t"), len(header.names)
+    if lines["text"].str.contains('"', literal=True).any():
+        cell_pattern = rf' *"(?:[^"]|"")*" *{mark}|[^{mark}]*{mark}'
+        split = (text + header.delimiter).str.extract_all(cell_pattern)
+        split = split.list.eval(pl.element().str.strip_suffix(header.delimiter))
+    else:
+        split = text.str.split(header.delimiter)
+    lines = lines.with_columns(cells=split)
+
+    def cell(index: int) -> pl.Expr:
+        written = cells.list.get(index, null_on_oob=True).fill_null("")
+        return written.str.strip_chars().str.strip_chars('"').str.strip_chars()
+
+    time = cell(header.names.index("time"))
+    passed_over = text.str.contains(r'^[\s,;|"]*(?:#|$)') | time.str.to_lowercase().is_in(
+        _TIME_NAMES
+    )
+    if header.means:
+        passed_over |= cell(header.names.index("samples")) == "0"
+    # Spreadsheets may add empty cells to a row. Any other misfit could be shifted.
+    surplus = cells.list.slice(width).list.join("").str.contains(r'[^\s"]')
+    lines = lines.with_columns(
+        passed_over=passed_over, ragged=~passed_over & (surplus | (cells.list.len() < width))
+    )
+    # A spreadsheet shows midnight as a bare date.
+    parts = [time.str.replace(f"^({stamps.DATE_PATTERN})$", "$1 00:00")]
+    for index, name in enumerate(header.names):
+        if header.holds_values(name):
+            parts += [pl.lit(f", {name}="), _value(name, cell(index), header)]
+    spelled = pl.when("passed_over").then(pl.lit("")).otherwise(pl.concat_str(parts))
+    reason = pl.format(f"{{}} cells, where the header has {width}", cells.list.len())
+    return (
+        lines.filter(~pl.col("ragged")).select("line", text=spelled),
+        problems(lines.filter("ragged"), REJECTED, reason),
+    )
+
+
+def _value(name: str, cell: pl.Expr, header: Header) -> pl.Expr:
+    if name in columns.SERIES_KEYS:
+        # Undo the apostrophe that keeps a spreadsheet from running the text.
+        cell = cell.str.replace(r"^'([-+=@])", "$1")
+    elif header.delimiter == ";":
+        cell = cell.str.replace(r"^([0-9]+),([0-9]+)$", "$1.$2")
+    plain = cell.str.contains(r"^[\w.+%-]*$")
+    return pl.when(plain).then(cell).otherwise('"' + cell.str.replace_all('"+', "'") + '"')

@@ -1,0 +1,202 @@
+"""Charts on one time axis, with a navigator under them.
+
+The figures are built once and hold no data. Each view's rows travel apart, packed by
+`plots.packing`, and timeline.js puts them in. So a zoom neither rebuilds nor blanks the charts.
+"""
+
+from dataclasses import dataclass
+from html import escape
+from importlib.resources import files
+from typing import Any
+
+from bokeh.layouts import column
+from bokeh.models import (
+    BoxZoomTool,
+    Column,
+    ColumnDataSource,
+    CrosshairTool,
+    CustomJS,
+    CustomJSHover,
+    DataRange1d,
+    HoverTool,
+    LegendItem,
+    LinearAxis,
+    PlainText,
+    Range1d,
+    RangeTool,
+    Span,
+    Title,
+    WheelZoomTool,
+)
+from bokeh.plotting import figure
+
+from plots import theme
+
+_SCRIPT = files("plots").joinpath("timeline.js").read_text(encoding="utf-8")
+
+
+@dataclass(frozen=True)
+class Line:
+    key: str
+    label: str
+    color: str
+    unit: str = ""
+    dash: str = "solid"
+    second_axis: bool = False
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    lines: tuple[Line, ...]
+    height: int = 230
+    least_top: float = 1  # the y axis reaches this at least, and further where the data does
+    second_axis_label: str = ""
+
+
+def timeline(name: str, panels: tuple[Panel, ...], axis_label: str) -> Column:
+    """`name` is how the page's script finds these figures, to hand them rows."""
+    lines = [line for panel in panels for line in panel.lines]
+    fields = ["at", "left", "right", "row", *(f"mean{n}" for n in range(len(lines)))]
+    rows = ColumnDataSource({field: [] for field in fields}, name="rows")
+    window = Range1d(0, 1, min_interval=60_000, name="window")
+    crosshair = Span(dimension="height", line_color=theme.GREY, line_width=1)
+    tooltip = _tooltip(lines)
+    describe = CustomJSHover(args={"rows": rows}, code="return rows.describe(value, format)")
+
+    charts, drawn = [], []
+    for panel in panels:
+        chart = theme.time_figure(panel.height, x_range=window, title=_title(panel.title))
+        drawn += _draw(chart, panel, rows, first=len(drawn))
+        cells = chart.vstrip(x0="left", x1="right", source=rows, fill_color=None, line_color=None)
+        hover = HoverTool(
+            renderers=[cells],
+            tooltips=tooltip,
+            formatters={"@row": describe},
+            point_policy="follow_mouse",
+            limit=1,
+            show_arrow=False,
+        )
+        drag = BoxZoomTool(dimensions="width")
+        drag.overlay.update(fill_color=theme.BLUE, fill_alpha=0.15, line_color=None)
+        wheel = WheelZoomTool(dimensions="width", modifiers={"ctrl": True}, maintain_focus=False)
+        chart.add_tools(hover, drag, wheel, CrosshairTool(overlay=crosshair))
+        chart.toolbar.active_drag, chart.toolbar.active_scroll = drag, wheel
+        charts.append(chart)
+
+    overview = ColumnDataSource({"at": [], "value": []}, name="overview")
+    navigator, handle = _navigator(overview, window, axis_label)
+    root = column(
+        *charts,
+        navigator,
+        sizing_mode="stretch_width",
+        spacing=10,
+        height=sum(panel.height + 10 for panel in panels) + (navigator.height or 0),
+        name=name,
+    )
+    models = {"root": root, "navigator": navigator, "handle": handle}
+    models |= {"rows": rows, "overview": overview, "range": window, "lines": drawn}
+    # The first layout is the earliest moment at which a figure runs a script.
+    navigator.js_on_change("inner_width", CustomJS(args=models, code=_SCRIPT))
+    return root
+
+
+def _title(text: str) -> Title:
+    return Title(text=text, text_font_size="16px", standoff=2)
+
+
+def _draw(chart: figure, panel: Panel, rows: ColumnDataSource, first: int) -> list[dict[str, Any]]:
+    chart.y_range = Range1d(0, panel.least_top or 1)
+    if any(line.second_axis for line in panel.lines):
+        chart.extra_y_ranges = {"second": Range1d(0, 1)}
+        axis = LinearAxis(
+            y_range_name="second",
+            axis_label=panel.second_axis_label,
+            formatter=theme.count_ticks(),
+            major_label_text_font_size=theme.TEXT_SIZE,
+            axis_label_text_font_size=theme.TEXT_SIZE,
+        )
+        chart.add_layout(axis, "right")
+    drawn: list[dict[str, Any]] = []
+    # The first line is the one that matters most, so it is drawn last, on top.
+    for number, line in reversed(list(enumerate(panel.lines, first))):
+        y_range = "second" if line.second_axis else "default"
+        band = chart.patch(
+            source=ColumnDataSource({"x": [], "y": []}),
+            x="x",
+            y="y",
+            color=line.color,
+            fill_alpha=theme.BAND_ALPHA,
+            # A pixel of edge keeps a dip visible where its bucket is narrower than one.
+            line_alpha=theme.BAND_EDGE_ALPHA,
+            line_join="round",
+            level="underlay",
+            y_range_name=y_range,
+        )
+        mean = chart.line(
+            source=rows,
+            x="at",
+            y=f"mean{number}",
+            color=line.color,
+            line_width=1.75,
+            line_dash=line.dash,
+            line_join="round",
+            y_range_name=y_range,
+            name=line.key,
+        )
+        dots = chart.scatter(
+            source=ColumnDataSource({"x": [], "y": []}),
+            x="x",
+            y="y",
+            color=line.color,
+            size=4,
+            y_range_name=y_range,
+        )
+        axis_range = chart.extra_y_ranges["second"] if line.second_axis else chart.y_range
+        parts = {"band": band, "mean": mean, "dots": dots, "axis": axis_range}
+        least = 1 if line.second_axis else panel.least_top
+        drawn.insert(0, parts | {"key": line.key, "unit": line.unit, "least": least})
+    items = [
+        LegendItem(label={"value": line.label}, renderers=[parts["mean"]])
+        for line, parts in zip(panel.lines, drawn, strict=True)
+    ]
+    chart.add_layout(theme.legend_above(items), "above")
+    return drawn
+
+
+def _navigator(
+    overview: ColumnDataSource, window: Range1d, axis_label: str
+) -> tuple[figure, RangeTool]:
+    navigator = theme.time_figure(
+        112, x_range=Range1d(0, 1), y_range=DataRange1d(start=0), name="navigator"
+    )
+    navigator.line(x="at", y="value", source=overview, color=theme.GREY, line_width=1)
+    navigator.yaxis.visible = navigator.ygrid.visible = False
+    navigator.xaxis.axis_label = PlainText(text=axis_label)
+    handle = RangeTool(x_range=window, start_gesture="pan")
+    handle.overlay.update(
+        fill_color=theme.BLUE,
+        fill_alpha=0.16,
+        line_color=theme.BLUE,
+        line_alpha=1,
+        line_dash="solid",
+        line_width=1.5,
+    )
+    navigator.add_tools(handle)
+    return navigator, handle
+
+
+def _tooltip(lines: list[Line]) -> str:
+    def inert(text: str) -> str:
+        return escape(text).replace("@", "&#64;").replace("$", "&#36;")
+
+    entries = "".join(
+        f'<tr><td><span style="color: {line.color}">■</span> {inert(line.label)}</td>'
+        f'<td style="text-align: right; padding-left: 12px"><b>@row{{mean{number}}}</b></td>'
+        f'<td style="opacity: 0.7; padding-left: 8px">@row{{range{number}}}</td></tr>'
+        for number, line in enumerate(lines)
+    )
+    return (
+        '<div style="font-size: 13px; white-space: nowrap"><b>@row{time}</b>'
+        f'<div style="opacity: 0.7">@row{{note}}</div><table>{entries}</table></div>'
+    )
