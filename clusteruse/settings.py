@@ -50,6 +50,7 @@ def load_settings(
     file = DEFAULT_FILE if config is None else Path(config)
     stored = _read(file) if config is not None or file.exists() else SettingsFile()
     logs = [stored.logs] if isinstance(stored.logs, str) else stored.logs
+    zone: str | None
     if timezone is not None:
         zone = _checked_zone(timezone, "--timezone")
     else:

@@ -30,7 +30,7 @@ class Catalog:
     ) -> None:
         self._paths, self._date_order, self._cache_folder = list(paths), date_order, cache
         # With several paths, their spelling is part of each file's name, which may lend a date.
-        spelling = sorted(map(os.fspath, self._paths)) if len(self._paths) > 1 else ""
+        spelling = sorted(os.fspath(path) for path in self._paths) if len(self._paths) > 1 else ""
         self._cache = Cache(cache, self._paths, f"{date_order} {spelling!a}") if cache else None
         self._entries: dict[str, Entry] = {}
         self._segments: dict[str, Segment] = {}

@@ -18,7 +18,7 @@ def looks_finished(line: str, before: str) -> bool:
         return False
     last = next(reversed(pairs))
     if last in ("cluster", "queue"):
-        return pairs[last] == earlier[last]
+        return bool(pairs[last] == earlier[last])
     return _digits(pairs[last]) >= _digits(earlier[last])
 
 

@@ -4,9 +4,17 @@ The colours are Okabe and Ito's colour-blind-safe hues, moved to a lightness tha
 and on near-black alike. Text and grid colours come from the page, so they follow its theme.
 """
 
+from importlib.resources import files
 from typing import Any
 
-from bokeh.models import DatetimeTickFormatter, InlineStyleSheet, Legend, NumeralTickFormatter
+from bokeh.models import (
+    BasicTicker,
+    CustomJSTicker,
+    DatetimeTickFormatter,
+    InlineStyleSheet,
+    NumeralTickFormatter,
+)
+from bokeh.models.annotations.legends import Legend
 from bokeh.plotting import figure
 
 BLUE = "#1f7fd1"
@@ -19,10 +27,7 @@ GREY = "#868e9b"
 BAND_ALPHA, BAND_EDGE_ALPHA = 0.13, 0.3
 TEXT_SIZE = "12px"
 
-_TOOLTIP = """
-:host { --tooltip-color: var(--st-background-color, white); --tooltip-border: #8886;
-        --tooltip-text: var(--st-text-color, black); opacity: 1; font-family: inherit; }
-"""
+_TIME_TICKS = files("plots").joinpath("time_ticks.js").read_text(encoding="utf-8")
 
 
 def time_figure(height: int, **options: Any) -> figure:
@@ -50,8 +55,12 @@ def time_figure(height: int, **options: Any) -> figure:
     chart.axis.major_label_text_font_size = TEXT_SIZE
     chart.axis.axis_label_text_font_size = TEXT_SIZE
     chart.axis.axis_label_standoff = 4
-    chart.ygrid.ticker.desired_num_ticks = 5
+    chart.xaxis.ticker = CustomJSTicker(major_code=_TIME_TICKS)
     return chart
+
+
+def value_ticker(*, whole: bool) -> BasicTicker:
+    return BasicTicker(desired_num_ticks=5, min_interval=int(whole))
 
 
 def count_ticks() -> NumeralTickFormatter:
@@ -61,7 +70,7 @@ def count_ticks() -> NumeralTickFormatter:
 def legend_above(items: list[Any]) -> Legend:
     """Outside the data, in a row that wraps on a narrow screen."""
     wrapping = ".bk-grid { display: flex !important; flex-wrap: wrap; gap: 0 14px !important; }"
-    return Legend(
+    legend = Legend(
         items=items,
         location="left",
         orientation="horizontal",
@@ -69,9 +78,10 @@ def legend_above(items: list[Any]) -> Legend:
         label_text_font_size="13px",
         label_standoff=5,
         glyph_width=20,
-        padding=0,
         margin=0,
         background_fill_alpha=0,
         inactive_fill_alpha=0,
         stylesheets=[InlineStyleSheet(css=wrapping + ".bk-inactive { opacity: 0.35; }")],
     )
+    legend.update(padding=(4, 0))
+    return legend

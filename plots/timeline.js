@@ -5,7 +5,7 @@ const DOTS_UP_TO = 150;
 const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
 
 export default function setUp(models) {
-  const { root, rows, range, lines, navigator, handle, overview } = models;
+  const { root, rows, range, lines, charts, navigator, handle, overview } = models;
   if (root.timeline) return;
   let view = null;
   let showing = false;
@@ -59,6 +59,14 @@ export default function setUp(models) {
   }
   for (const edge of [range.properties.start, range.properties.end]) {
     edge.change.connect(() => report("zoom", [range.start, range.end]));
+  }
+  const colors = {
+    background: charts[0].background_fill_color,
+    text: charts[0].title.text_color,
+    font: charts[0].title.text_font,
+  };
+  for (const [name, value] of Object.entries(colors)) {
+    document.documentElement.style.setProperty(`--chart-${name}`, value);
   }
   root.timeline = { show, listener: null };
   window.dispatchEvent(new CustomEvent("clusteruse-timeline", { detail: root }));

@@ -19,15 +19,15 @@ from bokeh.models import (
     CustomJSHover,
     DataRange1d,
     HoverTool,
-    LegendItem,
     LinearAxis,
     PlainText,
     Range1d,
     RangeTool,
-    Span,
-    Title,
     WheelZoomTool,
 )
+from bokeh.models.annotations.geometry import Span
+from bokeh.models.annotations.labels import Title
+from bokeh.models.annotations.legends import LegendItem
 from bokeh.plotting import figure
 
 from plots import theme
@@ -41,6 +41,7 @@ class Line:
     label: str
     color: str
     unit: str = ""
+    short_label: str | None = None  # for the legend, where the title says the rest
     dash: str = "solid"
     second_axis: bool = False
 
@@ -59,12 +60,13 @@ def timeline(name: str, panels: tuple[Panel, ...], axis_label: str) -> Column:
     lines = [line for panel in panels for line in panel.lines]
     fields = ["at", "left", "right", "row", *(f"mean{n}" for n in range(len(lines)))]
     rows = ColumnDataSource({field: [] for field in fields}, name="rows")
-    window = Range1d(0, 1, min_interval=60_000, name="window")
+    window = Range1d(start=0, end=1, min_interval=60_000, name="window")
     crosshair = Span(dimension="height", line_color=theme.GREY, line_width=1)
     tooltip = _tooltip(lines)
     describe = CustomJSHover(args={"rows": rows}, code="return rows.describe(value, format)")
 
-    charts, drawn = [], []
+    charts = []
+    drawn: list[dict[str, Any]] = []
     for panel in panels:
         chart = theme.time_figure(panel.height, x_range=window, title=_title(panel.title))
         drawn += _draw(chart, panel, rows, first=len(drawn))
@@ -94,7 +96,12 @@ def timeline(name: str, panels: tuple[Panel, ...], axis_label: str) -> Column:
         height=sum(panel.height + 10 for panel in panels) + (navigator.height or 0),
         name=name,
     )
-    models = {"root": root, "navigator": navigator, "handle": handle}
+    models: dict[str, Any] = {
+        "root": root,
+        "charts": charts,
+        "navigator": navigator,
+        "handle": handle,
+    }
     models |= {"rows": rows, "overview": overview, "range": window, "lines": drawn}
     # The first layout is the earliest moment at which a figure runs a script.
     navigator.js_on_change("inner_width", CustomJS(args=models, code=_SCRIPT))
@@ -106,16 +113,17 @@ def _title(text: str) -> Title:
 
 
 def _draw(chart: figure, panel: Panel, rows: ColumnDataSource, first: int) -> list[dict[str, Any]]:
-    chart.y_range = Range1d(0, panel.least_top or 1)
+    chart.y_range = Range1d(start=0, end=panel.least_top or 1)
+    chart.yaxis.ticker = theme.value_ticker(whole=panel.least_top >= 1)
     if any(line.second_axis for line in panel.lines):
-        chart.extra_y_ranges = {"second": Range1d(0, 1)}
+        chart.extra_y_ranges = {"second": Range1d(start=0, end=1)}
         axis = LinearAxis(
             y_range_name="second",
             axis_label=panel.second_axis_label,
-            formatter=theme.count_ticks(),
             major_label_text_font_size=theme.TEXT_SIZE,
             axis_label_text_font_size=theme.TEXT_SIZE,
         )
+        axis.update(formatter=theme.count_ticks(), ticker=theme.value_ticker(whole=True))
         chart.add_layout(axis, "right")
     drawn: list[dict[str, Any]] = []
     # The first line is the one that matters most, so it is drawn last, on top.
@@ -157,7 +165,7 @@ def _draw(chart: figure, panel: Panel, rows: ColumnDataSource, first: int) -> li
         least = 1 if line.second_axis else panel.least_top
         drawn.insert(0, parts | {"key": line.key, "unit": line.unit, "least": least})
     items = [
-        LegendItem(label={"value": line.label}, renderers=[parts["mean"]])
+        LegendItem(label={"value": line.short_label or line.label}, renderers=[parts["mean"]])
         for line, parts in zip(panel.lines, drawn, strict=True)
     ]
     chart.add_layout(theme.legend_above(items), "above")
@@ -168,7 +176,7 @@ def _navigator(
     overview: ColumnDataSource, window: Range1d, axis_label: str
 ) -> tuple[figure, RangeTool]:
     navigator = theme.time_figure(
-        112, x_range=Range1d(0, 1), y_range=DataRange1d(start=0), name="navigator"
+        112, x_range=Range1d(start=0, end=1), y_range=DataRange1d(start=0), name="navigator"
     )
     navigator.line(x="at", y="value", source=overview, color=theme.GREY, line_width=1)
     navigator.yaxis.visible = navigator.ygrid.visible = False
@@ -197,6 +205,9 @@ def _tooltip(lines: list[Line]) -> str:
         for number, line in enumerate(lines)
     )
     return (
-        '<div style="font-size: 13px; white-space: nowrap"><b>@row{time}</b>'
+        # It covers Bokeh's own white, in the colours that timeline.js takes from the page.
+        '<div style="font: 14px var(--chart-font); white-space: nowrap; margin: -6px; '
+        'padding: 8px 10px; color: var(--chart-text); background: var(--chart-background)">'
+        "<b>@row{time}</b>"
         f'<div style="opacity: 0.7">@row{{note}}</div><table>{entries}</table></div>'
     )

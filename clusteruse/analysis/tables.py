@@ -43,8 +43,7 @@ def write_table(table: pl.DataFrame, kind: str, out: IO[bytes]) -> None:
         table.write_parquet(out)
         return
     if kind == "json":
-        with_text_times(table).write_json(out)
-        out.write(b"\n")
+        out.write(with_text_times(table).write_json().encode() + b"\n")
         return
     # An apostrophe keeps a spreadsheet from running text as a formula. Where its locale splits
     # at semicolons, or it splits at tabs, a cell may start after one of those too.

@@ -1,7 +1,7 @@
 """`clusteruse collect`: sample the live scheduler into the day's log."""
 
 import os
-import re
+from datetime import timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -14,8 +14,7 @@ from clusteruse.collect.schedulers import SCHEDULERS, scheduler_on_path
 from clusteruse.collect.stopping import Stopped, stop_on_signals
 from clusteruse.errors import InputError
 from clusteruse.settings import load_settings
-
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+from clusteruse.spans import parse_span
 
 
 @click.command("collect")
@@ -66,11 +65,10 @@ def command(
 
 
 def _seconds(text: str, flag: str) -> int:
-    found = re.fullmatch(r"(\d{1,6}) ?([smhd])", text.strip().lower())
-    seconds = int(found[1]) * _SECONDS[found[2]] if found else 0
-    if not 1 <= seconds <= _SECONDS["d"]:
-        raise InputError(f"{flag}: {text!r} is not a time from 1s to 24h. Examples: 30s, 5m, 1h.")
-    return seconds
+    span = parse_span(text, flag)
+    if span > timedelta(days=1):
+        raise InputError(f"{flag}: {text!r} is over 24h")
+    return int(span.total_seconds())
 
 
 def _writable_folder(folder: Path) -> Path:

@@ -42,15 +42,15 @@ def simulate(end: datetime, days: int = 4 * 365, seed: int = 7) -> pl.DataFrame:
     weekly = np.cos((time.dt.weekday().to_numpy() + hour / 24 - 4) / 7 * 2 * np.pi)
     holidays = np.exp(-(((time.dt.ordinal_day().to_numpy() - 222) / 16.0) ** 2))
     # Demand takes some months to grow into the new nodes.
-    growth = 0.62 + 0.5 * age - np.where(age < 0.45, 0, 0.12 + 0.2 * np.exp((0.45 - age) * 12))
-    demand = growth + 0.07 * daytime + 0.05 * weekly - 0.16 * holidays
-    demand += 0.05 * drift(8 * _DAY) + 0.035 * drift(3 * _HOUR) + 0.012 * drift(2)
+    growth = 0.66 + 0.3 * age - np.where(age < 0.45, 0, 0.1 + 0.2 * np.exp((0.45 - age) * 12))
+    demand = growth + 0.09 * daytime + 0.05 * weekly - 0.16 * holidays
+    demand += 0.04 * drift(8 * _DAY) + 0.025 * drift(3 * _HOUR) + 0.012 * drift(2)
     busy = np.clip(demand - 0.75 * np.logaddexp(0, 18 * (demand - 0.9)) / 18, 0.02, 1) * open_share
     running = np.round((nodes - offline) * busy)
     used = np.round(running * _CORES_A_NODE * np.clip(0.88 + 0.02 * drift(_HOUR), 0, 1))
     waiting = 900 * np.logaddexp(0, 9 * (demand - running / nodes * 0.9 - 0.12)) / 9 + 25
     gpus = np.where(age < 0.45, 64, 192)
-    gpu_share = np.clip(0.35 + 0.3 * age + 0.07 * (daytime + drift(_DAY) + drift(_HOUR) / 2), 0, 1)
+    gpu_share = np.clip(0.2 + 0.2 * age + 0.045 * (daytime + drift(_DAY) + drift(_HOUR) / 2), 0, 1)
 
     counts = {
         "jobs_running": used / (70 + 6 * drift(6 * _HOUR)),

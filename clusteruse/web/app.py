@@ -9,6 +9,9 @@ from clusteruse.web import live
 from clusteruse.web.text import plain
 from clusteruse.web.usage import show_usage
 
+# Not a Material icon, which Streamlit would have the browser fetch from Google.
+_ICON = """<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16" fill="#1f7fd1">
+<path d="M1 9h4v6H1zM6 2h4v13H6zM11 6h4v9h-4z"/></svg>"""
 _STYLE = """<style>
 [data-testid="stMainBlockContainer"] { padding: 1rem clamp(1rem, 3vw, 3rem) 3rem; }
 [data-testid="stHeader"] { background: transparent; pointer-events: none; }
@@ -20,7 +23,7 @@ h1 { font-size: 1.9rem !important; padding: 0 !important; }
 
 
 def show_app(settings: Settings | None = None, *, demo: bool = False) -> None:
-    st.set_page_config("clusteruse", ":material/monitoring:", layout="wide")
+    st.set_page_config("clusteruse", _ICON, layout="wide")
     st.html(_STYLE)
     try:
         settings = settings or load_settings()

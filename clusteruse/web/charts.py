@@ -5,7 +5,6 @@ from importlib.resources import files
 from typing import Any
 
 import streamlit as st
-from streamlit_bokeh import streamlit_bokeh
 
 from clusteruse.analysis.chart import chart_view, zoomed_window
 from clusteruse.analysis.resample import Resampled
@@ -44,7 +43,11 @@ def panels_for(series: Series, nodes: bool, extra: list[str]) -> tuple[Panel, ..
     if nodes:
         usage += [Line(k, label(k), c, dash="4 3", second_axis=True) for k, c in _NODES.items()]
     usage = [line for line in usage if line.key in series.logged] or usage[:1]
-    jobs = [Line(key, *look) for key, look in _JOBS.items() if key in series.logged]
+    jobs = [
+        Line(key, label(key), color, short_label=short)
+        for key, (short, color) in _JOBS.items()
+        if key in series.logged
+    ]
     panels = [Panel(f"{series.name.title} % Usage", tuple(usage), 270, 100, "Nodes")]
     panels += [Panel("Jobs", tuple(jobs), 210)] if jobs else []
     panels += [Panel(label(key), (Line(key, label(key), theme.BLUE),), 180, 0) for key in extra]
@@ -58,6 +61,9 @@ def charted_keys(panels: tuple[Panel, ...]) -> list[str]:
 def show_charts(
     series: Series, window: Window, drawn: Resampled, panels: tuple[Panel, ...]
 ) -> None:
+    # It registers its component on import, which fails until a server is running.
+    from streamlit_bokeh import streamlit_bokeh
+
     axis_label = f"Time ({series.clock.label})"
     name = hashlib.sha256(repr((panels, axis_label)).encode()).hexdigest()[:16]
     # The same figures serialize the same, and then the browser leaves them standing.

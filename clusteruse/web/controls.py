@@ -35,7 +35,12 @@ def window_controls(series: Series, window: Window) -> None:
     labels = {key: period.label for key, period in PERIODS.items()} | {state.CUSTOM: "Custom"}
     with st.container(horizontal=True, vertical_alignment="bottom", gap="small"):
         st.segmented_control(
-            "Period", labels, format_func=labels.__getitem__, key=state.PERIOD, required=True
+            "Period",
+            labels,
+            format_func=labels.__getitem__,
+            key=state.PERIOD,
+            required=True,
+            size="large",
         )
         for name, instant in (("From", window.start), ("To", window.end)):
             key = f"graph_{name.lower()}"

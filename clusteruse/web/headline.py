@@ -19,11 +19,11 @@ class _Tile(NamedTuple):
     value: Callable[[Figures], float | None]
     change: Literal["points", "percent", "count"]
     color: Literal["normal", "inverse", "off"]
-    help: str
+    help: str | None = None
 
 
 def _mean(label: str, key: str, color: Literal["inverse", "off"]) -> _Tile:
-    return _Tile(label, lambda f: f.mean[key], "count", color, "The mean of the window's samples.")
+    return _Tile(label, lambda f: f.mean[key], "count", color)
 
 
 _TILES = (
@@ -41,9 +41,9 @@ _TILES = (
         "normal",
         "Cores in use, times the time that each sample stands for. Gaps count as nothing.",
     ),
-    _mean("Jobs running", "jobs_running", "off"),
-    _mean("Jobs queued", "jobs_queued", "off"),
-    _mean("Nodes offline", "nodes_offline", "inverse"),
+    _mean("Mean jobs running", "jobs_running", "off"),
+    _mean("Mean jobs queued", "jobs_queued", "off"),
+    _mean("Mean nodes offline", "nodes_offline", "inverse"),
     _Tile(
         "Coverage",
         lambda f: f.coverage_percent,
@@ -57,25 +57,43 @@ _TILES = (
 def show_headline(series: Series, window: Window) -> tuple[Figures, bool]:
     """Returns the figures, and whether there was a window before to compare with."""
     now, before = figures(series, window, _MEANS), figures(series, window.before(), _MEANS)
+    unlike = abs(now.coverage_percent - before.coverage_percent) > _COVERAGE_SLACK
     grid = st.grid(len(_TILES), min_column_width=150, gap="xsmall", key="graph_headline")
     for tile in _TILES:
         value = tile.value(now)
         earlier = tile.value(before) if before.samples else None
-        unlike = abs(now.coverage_percent - before.coverage_percent) > _COVERAGE_SLACK
-        note = None
-        if tile.change == "percent" and unlike and earlier is not None:
-            earlier, note = None, "coverage differs"
+        change = _change(value, earlier, tile)
+        if tile.change == "percent" and unlike and change:
+            change, note = None, "coverage differs"
+        else:
+            note = "no comparison" if change is None else "no change"
         grid.metric(
             tile.label,
             _value(value, tile),
-            _change(value, earlier, tile),
+            change or None,
             delta_color=tile.color,
-            delta_description=note,
+            delta_description=None if change else note,
             help=tile.help,
             border=True,
-            height="stretch",
         )
     return now, bool(before.samples)
+
+
+def newest_sample(series: Series) -> str:
+    """How full the cluster is, whatever the window."""
+    row = series.samples.row(-1, named=True)
+    said = [
+        text.format(**row)
+        for keys, text in (
+            (("cpu_used", "cpu_total"), "**{cpu_used:,.0f}** of {cpu_total:,.0f} cores in use"),
+            (("jobs_running",), "jobs running **{jobs_running:,.0f}**"),
+            (("jobs_queued",), "jobs queued **{jobs_queued:,.0f}**"),
+            (("nodes_offline",), "nodes offline **{nodes_offline:,.0f}**"),
+        )
+        if all(row[key] is not None for key in keys)
+    ]
+    time = f"{series.clock.wall(series.newest):%Y-%m-%d %H:%M}"
+    return f"Newest sample, {time}: {' · '.join(said) or '**no counts**'}"
 
 
 def _value(value: float | None, tile: _Tile) -> str:
@@ -94,10 +112,11 @@ def _number(value: float) -> str:
 
 
 def _change(value: float | None, earlier: float | None, tile: _Tile) -> str | None:
+    """Empty for no change, and None where there is nothing to compare."""
     if value is None or earlier is None or (tile.change == "percent" and not earlier):
         return None
     change = 100 * (value / earlier - 1) if tile.change == "percent" else value - earlier
     if round(change, 1) == 0:
-        return "0"
+        return ""
     unit = {"points": " pts", "percent": "%", "count": ""}[tile.change]
     return f"{'+' if change > 0 else ''}{_number(change)}{unit}"

@@ -24,8 +24,9 @@ def serve(settings: Settings, host: str, port: int | None, *, demo: bool, browse
     port = _free_port(host, port)
     shown = {"0.0.0.0": "localhost", "::": "localhost"}.get(host, host)
     url = f"http://{f'[{shown}]' if ':' in shown else shown}:{port}"
-    # To judge a foreign Origin header, Streamlit would ask a public service for this host's address.
-    net_util.get_external_ip = net_util.get_internal_ip = lambda: None
+    # To judge a foreign Origin header, Streamlit would ask a public service for our address.
+    for lookup in ("get_external_ip", "get_internal_ip"):
+        setattr(net_util, lookup, lambda: None)
     if not demo:
         live.shared_store(settings).current()
 

@@ -17,6 +17,7 @@ from clusteruse.store import Dataset, count
 
 PAGE_ROWS = 100
 _CHARTED, _RAW = "Charted rows", "Raw samples"
+_KINDS = {"rejected": "Rejected", "conflict": "Conflicts", "warning": "Warnings"}
 _TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
 
 
@@ -68,17 +69,13 @@ def quality_details(dataset: Dataset) -> None:
             "the same, else a conflict. A line with a warning is kept."
         )
         with st.container(horizontal=True, vertical_alignment="center"):
-            kinds = [kind for kind in ("rejected", "conflict", "warning") if kind in listed["kind"]]
+            kinds = [kind for kind in _KINDS if kind in listed["kind"]]
             kind = st.segmented_control(
                 "Kind",
                 kinds,
                 default=kinds[0],
                 required=True,
-                format_func={
-                    "rejected": "Rejected",
-                    "conflict": "Conflicts",
-                    "warning": "Warnings",
-                }.get,
+                format_func=_KINDS.__getitem__,
                 key="graph_kind",
                 label_visibility="collapsed",
             )

@@ -9,7 +9,7 @@ from clusteruse.analysis.windows import Window, extent
 from clusteruse.spans import format_roughly
 from clusteruse.store import Store, count
 from clusteruse.web import charts, controls, live, state, tables
-from clusteruse.web.headline import show_headline
+from clusteruse.web.headline import newest_sample, show_headline
 from clusteruse.web.text import plain
 
 
@@ -26,10 +26,11 @@ def show_usage(store: Store, *, embedded: bool = False, demo: bool = False) -> N
         return
     with top:
         with st.container(horizontal=True, vertical_alignment="bottom"):
-            title = st.empty()
+            heading = st.container(gap="xxsmall")
             series = controls.pick_series(dataset)
         if not embedded:
-            title.title(plain(f"{series.name.title} usage"), anchor=False)
+            heading.title(plain(f"{series.name.title} usage"), anchor=False)
+        heading.markdown(newest_sample(series))
         notices = live.notices(store, dataset, None if demo else series)
         if demo:
             st.info(

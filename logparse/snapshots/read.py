@@ -19,7 +19,7 @@ from logparse.snapshots.recognize import NotSnapshots, snapshot_text
 from logparse.snapshots.tables import Header
 
 BATCH_BYTES = 16 * limits.MB
-ROWS = pl.Schema({"line": pl.UInt32, "time": pl.Datetime("us")})
+ROWS = pl.Schema({"line": pl.UInt32(), "time": pl.Datetime("us")})
 Progress = Callable[[float], None]
 
 

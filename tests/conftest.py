@@ -1,0 +1,21 @@
+import pytest
+from hypothesis import settings
+
+from tests.support.archive import make_archive
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    """No test reads or writes the user's cache, or a checkout's clusteruse.toml."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("CLUSTERUSE_CACHE", str(folder))
+    monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def full_archive(tmp_path_factory):
+    return make_archive(tmp_path_factory.mktemp("full") / "archive")

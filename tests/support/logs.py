@@ -1,0 +1,58 @@
+"""Writing small logs, and running the product on them."""
+
+import io
+import json
+from contextlib import redirect_stderr, redirect_stdout
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from clusteruse.analysis.series import choose, series_of
+from clusteruse.cli import run
+from clusteruse.settings import Settings
+from clusteruse.store import Store
+
+
+def write(path, *lines):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(f"{line}\n" for line in lines))
+    return path
+
+
+def steady(start, count, minutes=5, pairs="cpu_used=50, cpu_total=100"):
+    first = datetime.fromisoformat(start)
+    return [
+        f"{first + timedelta(minutes=minutes * n):%Y-%m-%d %H:%M}, {pairs}" for n in range(count)
+    ]
+
+
+def load(*paths, **settings):
+    return Store(Settings(logs=paths, **settings)).refresh()
+
+
+def series(*paths, **settings):
+    dataset = load(*paths, **settings)
+    return series_of(dataset, choose(dataset))
+
+
+def problems(dataset):
+    return dataset.snapshots.problems.select("line", "kind", "reason").rows()
+
+
+class Result(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+def cli(*arguments):
+    out, err = io.TextIOWrapper(io.BytesIO(), encoding="utf-8"), io.StringIO()
+    with redirect_stdout(out), redirect_stderr(err):
+        code = run([str(argument) for argument in arguments])
+    out.flush()
+    return Result(code, out.buffer.getvalue().decode(), err.getvalue())
+
+
+def summary(*arguments):
+    result = cli("summary", "--json", *arguments)
+    assert result.code == 0, result.err
+    return json.loads(result.out)
