@@ -10,7 +10,7 @@ from typing import Any
 from bokeh.models import (
     BasicTicker,
     CustomJSTicker,
-    DatetimeTickFormatter,
+    CustomJSTickFormatter,
     InlineStyleSheet,
     NumeralTickFormatter,
 )
@@ -21,13 +21,20 @@ BLUE = "#1f7fd1"
 ORANGE = "#d08400"
 GREEN = "#009e73"
 PURPLE = "#c96fa5"
-VERMILION = "#d5500a"
 GREY = "#868e9b"
 
 BAND_ALPHA, BAND_EDGE_ALPHA = 0.13, 0.3
 TEXT_SIZE = "12px"
 
 _TIME_TICKS = files("plots").joinpath("time_ticks.js").read_text(encoding="utf-8")
+_TIME_LABEL = """
+const date = new Date(tick);
+if (tick % 864e5) return date.toISOString().slice(11, tick % 6e4 ? 19 : 16);
+const [, day, month, year] = date.toUTCString().split(" ");
+const all = (test) => ticks.length > 1 && ticks.every((t) => t % 864e5 == 0 && test(new Date(t)));
+if (!all((d) => d.getUTCDate() == 1)) return `${Number(day)} ${month}`;
+return all((d) => d.getUTCMonth() == 0) ? year : `${month} ${year}`;
+"""
 
 
 def time_figure(height: int, **options: Any) -> figure:
@@ -39,18 +46,10 @@ def time_figure(height: int, **options: Any) -> figure:
         toolbar_location=None,
         min_border_left=52,
         min_border_right=20,
+        min_border_bottom=26,
         **options,
     )
-    chart.xaxis.formatter = DatetimeTickFormatter(
-        seconds="%H:%M:%S",
-        minsec="%H:%M:%S",
-        minutes="%H:%M",
-        hourmin="%H:%M",
-        hours="%H:%M",
-        days="%e %b",
-        months="%b %Y",
-        years="%Y",
-    )
+    chart.xaxis.formatter = CustomJSTickFormatter(code=_TIME_LABEL)
     chart.yaxis.formatter = count_ticks()
     chart.axis.major_label_text_font_size = TEXT_SIZE
     chart.axis.axis_label_text_font_size = TEXT_SIZE
@@ -68,8 +67,7 @@ def count_ticks() -> NumeralTickFormatter:
 
 
 def legend_above(items: list[Any]) -> Legend:
-    """Outside the data, in a row that wraps on a narrow screen."""
-    wrapping = ".bk-grid { display: flex !important; flex-wrap: wrap; gap: 0 14px !important; }"
+    """Outside the data. A click hides a series."""
     legend = Legend(
         items=items,
         location="left",
@@ -81,7 +79,9 @@ def legend_above(items: list[Any]) -> Legend:
         margin=0,
         background_fill_alpha=0,
         inactive_fill_alpha=0,
-        stylesheets=[InlineStyleSheet(css=wrapping + ".bk-inactive { opacity: 0.35; }")],
+        stylesheets=[
+            InlineStyleSheet(css=".bk-hidden { opacity: 0.35; } .bk-grid { gap: 0 10px; }")
+        ],
     )
     legend.update(padding=(4, 0))
     return legend

@@ -1,7 +1,7 @@
 // Round times for an axis, as many as its width has room for. The body of a CustomJSTicker.
 const { start, end } = cb_data;
 const width = cb_data.range.linked_plots?.values().next().value?.frame.bbox.width || 800;
-const least = (end - start) / Math.max(3.2, width / 80);
+const least = (end - start) / Math.max(3.2, width / 75);
 const [MINUTE, HOUR, DAY] = [6e4, 36e5, 864e5];
 const ticks = [];
 const step = [

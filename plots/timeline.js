@@ -6,6 +6,11 @@ const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
 
 export default function setUp(models) {
   const { root, rows, range, lines, charts, navigator, handle, overview } = models;
+  for (const chart of charts) {
+    const legend = chart.above.find((item) => item.type === "Legend");
+    const needs = legend.items.reduce((sum, item) => sum + 45 + 6.5 * item.label.value.length, 0);
+    legend.ncols = needs > navigator.outer_width - 52 ? 2 : "auto";
+  }
   if (root.timeline) return;
   let view = null;
   let showing = false;

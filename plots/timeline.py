@@ -103,8 +103,8 @@ def timeline(name: str, panels: tuple[Panel, ...], axis_label: str) -> Column:
         "handle": handle,
     }
     models |= {"rows": rows, "overview": overview, "range": window, "lines": drawn}
-    # The first layout is the earliest moment at which a figure runs a script.
-    navigator.js_on_change("inner_width", CustomJS(args=models, code=_SCRIPT))
+    # The first layout is the earliest moment at which a figure runs a script. Resizing is next.
+    navigator.js_on_change("outer_width", CustomJS(args=models, code=_SCRIPT))
     return root
 
 
@@ -176,9 +176,10 @@ def _navigator(
     overview: ColumnDataSource, window: Range1d, axis_label: str
 ) -> tuple[figure, RangeTool]:
     navigator = theme.time_figure(
-        112, x_range=Range1d(start=0, end=1), y_range=DataRange1d(start=0), name="navigator"
+        116, x_range=Range1d(start=0, end=1), y_range=DataRange1d(start=0), name="navigator"
     )
     navigator.line(x="at", y="value", source=overview, color=theme.GREY, line_width=1)
+    navigator.min_border_bottom = 50
     navigator.yaxis.visible = navigator.ygrid.visible = False
     navigator.xaxis.axis_label = PlainText(text=axis_label)
     handle = RangeTool(x_range=window, start_gesture="pan")

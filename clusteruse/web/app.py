@@ -18,7 +18,7 @@ _STYLE = """<style>
 [data-testid="stHeader"] button { pointer-events: auto; }
 [data-testid="stHeader"] [data-testid="stToolbar"] { pointer-events: none; }
 [data-testid="stStatusWidget"] { pointer-events: auto; }
-h1 { font-size: 1.9rem !important; padding: 0 !important; }
+h1 { font-size: 1.9rem !important; padding: 0 0 1rem !important; }
 </style>"""
 
 

@@ -41,6 +41,7 @@ def window_controls(series: Series, window: Window) -> None:
             key=state.PERIOD,
             required=True,
             size="large",
+            wrap=True,
         )
         for name, instant in (("From", window.start), ("To", window.end)):
             key = f"graph_{name.lower()}"

@@ -7,7 +7,7 @@ def plain(text: str) -> str:
     """Shows as it is written: no markup, link, emoji code or formula."""
     escaped = re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(text.split()))
     # Links and emoji codes are found after escapes are undone. A word joiner hides them.
-    return re.sub(r"(\\[:@]|www(?=\\\.))", "\\1\u2060", escaped, flags=re.IGNORECASE)
+    return re.sub(r"(\\:(?!\s|\d\d\b)|\\@|www(?=\\\.))", "\\1\u2060", escaped, flags=re.IGNORECASE)
 
 
 def code(text: str) -> str:

@@ -44,7 +44,7 @@ def show_usage(store: Store, *, embedded: bool = False, demo: bool = False) -> N
     controls.window_controls(series, window)
     found, compared = show_headline(series, window)
     with st.container(horizontal=True, vertical_alignment="center"):
-        caption = st.empty()
+        caption = st.container(key="graph_description")
         nodes, extra = controls.chart_options(charts.other_keys(series))
     panels = charts.panels_for(series, nodes, extra)
     drawn = resample(series, window, step_for(series, window), charts.charted_keys(panels))

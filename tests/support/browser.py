@@ -103,7 +103,7 @@ class Dashboard:
         self.page.wait_for_function(
             f"""() => {{ const model = (name) => {_DOCUMENT}.get_model_by_name(name);
                 return {_DOCUMENT}?.roots()[0]?.timeline && ({condition}); }}""",
-            timeout=60_000,
+            timeout=40_000,
         )
         self.page.evaluate(
             "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
@@ -166,6 +166,10 @@ class Dashboard:
     def figure(self, label):
         tile = self.page.get_by_test_id("stMetric").filter(has_text=label)
         return tile.get_by_test_id("stMetricValue")
+
+    def cell(self, text):
+        """Tables are canvases, with a copy of their visible cells for screen readers."""
+        return self.page.locator("td").filter(has_text=text).first
 
     def text(self, text):
         return self.page.get_by_text(text)

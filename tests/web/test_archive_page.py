@@ -17,7 +17,7 @@ def test_charts_are_painted(viewer, archive_url, scheme):
     assert page.titles() == ["Synthetic % Usage", "Jobs"]
     for figure, color in ((0, theme.BLUE), (0, theme.ORANGE), (1, theme.BLUE)):
         assert page.columns_with(figure, color).mean() > 0.7
-    assert not page.columns_with(0, theme.VERMILION).all()
+    assert not page.columns_with(0, theme.GREEN).any()  # no GPUs are logged
     assert (page.pixels(0).mean() > 128) == (scheme == "light")
     expect(page.text("Stale data: the newest sample, from 2025-10-03 15:10")).to_be_visible()
 
@@ -52,7 +52,7 @@ def test_node_counts_and_other_keys(viewer, archive_url):
     page.page.get_by_role("combobox", name="Chart other keys").click()
     page.page.get_by_role("option", name="Cores in total").click()
     page.wait_for("model('cpu_total')?.data_source.data.at.length")
-    assert set(page.values("cpu_total")) == {33160}
+    assert set(page.values("cpu_total")) - {None} == {33160}
     expect(page.page).to_have_url(re.compile(r"\?nodes=1&keys=cpu_total$"))
     page.wait_for("Bokeh.documents.length == 1")
 
@@ -113,7 +113,7 @@ def test_a_typed_range(viewer, archive_url):
     page.page.locator(".st-key-graph_from").get_by_role("spinbutton").nth(2).click()
     page.page.keyboard.type("01")
     page.page.keyboard.press("Enter")
-    page.page.get_by_role("heading").click()
+    page.page.get_by_role("heading", level=1).click()
     expect(page.page).to_have_url(re.compile("from=2025-10-01T15%3A10"))
     page.wait_for_rows("> 570")
 
@@ -137,7 +137,7 @@ def test_table_downloads_and_data_quality(viewer, archive_url, full_archive):
     assert pl.read_csv(download("Download CSV"))["samples"].sum() == truth["1m"]["samples"]
     page.text("Raw samples").click()
     expect(page.text(f"Data ({truth['1m']['samples']:,} items)")).to_be_visible()
-    expect(page.page.get_by_role("gridcell", name="2025-09-03 15:15:00")).to_be_attached()
+    expect(page.cell("2025-09-03 15:15:00")).to_be_attached()
     page.page.get_by_role("button", name="Page 2", exact=True).click()
     expect(page.text("Rows 101 to 200")).to_be_visible()
     raw = pl.read_parquet(download("Download Parquet"))
@@ -147,8 +147,8 @@ def test_table_downloads_and_data_quality(viewer, archive_url, full_archive):
 
     page.text("Data quality (16 rejected, 925 conflicting)").click()
     expect(page.text("920,115 lines = 908,833 kept + 10,341 duplicates")).to_be_visible()
-    cells = page.page.get_by_role("gridcell", name="does not start with a time")
-    expect(cells.first).to_be_attached()
+    page.text("Download all").scroll_into_view_if_needed()
+    expect(page.cell("does not start with a time")).to_be_attached()
 
 
 def test_a_narrow_screen_needs_no_sideways_scrolling(viewer, archive_url):

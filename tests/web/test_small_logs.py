@@ -41,7 +41,7 @@ def test_axis_hover_and_table_agree_whatever_the_zones(serve, viewer, tmp_path):
     expect(tooltip).to_contain_text("1 Mar 2024 00:05 (Africa/Johannesburg)")
     expect(tooltip).to_contain_text(re.compile(r"CPU %\s*50%.*Jobs held\s*7"))
     page.text("Data (1 item)").click()
-    expect(page.page.get_by_role("gridcell", name="2024-03-01 00:05:00+02:00")).to_be_attached()
+    expect(page.cell("2024-03-01 00:05:00+02:00")).to_be_attached()
 
 
 def test_an_hour_of_outage_shows_in_nine_years(serve, viewer, tmp_path):
@@ -87,7 +87,7 @@ def test_an_unusable_path_says_where_it_looked_then_opens(serve, viewer, tmp_pat
     page.page.goto(serve(tmp_path))
     expect(page.text("No logs found")).to_be_visible()
     expect(page.text(f"{tmp_path} (1 file)")).to_be_visible()
-    expect(page.page.get_by_role("gridcell", name="notes.txt")).to_be_attached()
+    expect(page.cell("notes.txt")).to_be_attached()
     expect(page.text("Demo")).to_have_count(0)
     write(tmp_path / "a.log", *steady("2024-03-01 00:00", 3))
     page.wait_for_rows("== 3")
@@ -116,7 +116,7 @@ def test_new_lines_arrive_and_the_zoom_and_table_stay(serve, viewer, tmp_path):
     following.wait_for_rows("== 13")
     page.wait_for_rows("== 7")
     expect(page.text("Data (7 items)")).to_be_visible()
-    expect(page.page.get_by_role("gridcell", name="2024-03-01 01:00:00")).to_be_attached()
+    expect(page.cell("2024-03-01 01:00:00")).to_be_attached()
     assert page.model("window", ".start") == window
 
     folder.rename(tmp_path / "away")
