@@ -50,9 +50,10 @@ def join(frames: list[pl.DataFrame], empty: pl.Schema) -> pl.DataFrame:
 
 
 def repeated(values: Iterable[int], times: Iterable[int]) -> pl.Series:
-    """Each value that many times over, as row indexes."""
-    table = pl.DataFrame(
-        {"value": list(values), "times": list(times)}, {"value": pl.UInt32, "times": pl.UInt32}
-    )
-    repeats = table.filter(pl.col("times") > 0).select(pl.col("value").repeat_by("times"))
-    return repeats.to_series().explode()
+    """Each value that many times over, as UInt32."""
+    # Multiplying bytes is several times quicker than Polars' repeat_by, and needs no NumPy.
+    packed = b"".join([v.to_bytes(4, "little") * n for v, n in zip(values, times, strict=True)])
+    if not packed:
+        return pl.Series(dtype=pl.UInt32)
+    whole = pl.Array(pl.UInt32, len(packed) // 4)
+    return pl.Series([packed]).bin.reinterpret(dtype=whole).explode()

@@ -37,6 +37,8 @@ export default function setUp(models) {
     const fills = view.end - view.start > 0.98 * (view.around[1] - view.around[0]);
     handle.overlay.movable = fills ? "none" : "x";
     fitAxes();
+    // Bokeh would undo a zoom on a double-click, back to a range from before these rows.
+    for (const chart of charts) Bokeh.index.find_one(chart)?.state.clear();
     showing = false;
   }
 

@@ -48,7 +48,7 @@ CPU %            50.0  50.0
         ("check nowhere", "No logs found in"),
         ("summary LOG --period 2d", "'2d' is not one of"),
         ("summary LOG --from soon", "--from: 'soon' is no time"),
-        ("summary LOG --to 9999-12-31", "is no time from 1970 to 2200"),
+        ("summary LOG --to 9999-12-31", "is no time from 1900 to 2200"),
         ("summary LOG --from 2024-03-02 --to 2024-03-01T00:00", "is not before"),
         ("summary LOG --from 2025-01-01", "the logs run from 2024-03-01 00:00"),
         ("summary LOG --from 2024-01-01 --to 2024-02-01 --period 1d", "cannot be combined"),

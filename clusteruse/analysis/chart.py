@@ -7,7 +7,7 @@ import polars as pl
 
 from clusteruse.analysis.resample import Resampled, resample, step_for
 from clusteruse.analysis.series import Series
-from clusteruse.analysis.windows import EARLIEST, Window, widened
+from clusteruse.analysis.windows import EARLIEST, EPOCH, LATEST, Window, widened
 
 _NAVIGATOR_SPAN = 8  # windows
 _NAVIGATOR_POINTS = 900
@@ -60,15 +60,16 @@ def _axis_range(series: Series, window: Window, times: pl.Series | None) -> list
     if series.clock.offset(window.start) > series.clock.offset(window.end) and times is not None:
         # In a repeated hour, a sample may lie outside the wall-clock times of the window's ends.
         ends += [time for time in (times.min(), times.max()) if isinstance(time, datetime)]
-    start, end = ((time - EARLIEST) / _MILLISECOND for time in (min(ends), max(ends)))
+    start, end = ((time - EPOCH) / _MILLISECOND for time in (min(ends), max(ends)))
     return [start, max(end, start + 60_000)]
 
 
 def zoomed_window(series: Series, start: float, end: float) -> Window:
     """The window for a range of the chart's axis, rounded to times that a person would type."""
-    first, last = (EARLIEST + value * _MILLISECOND for value in sorted((start, end)))
+    least, most = ((limit - EPOCH) / _MILLISECOND for limit in (EARLIEST, LATEST))
+    first, last = sorted(EPOCH + min(max(least, x), most) * _MILLISECOND for x in (start, end))
     grains = (timedelta(days=1), timedelta(hours=1), timedelta(minutes=5))
     grain = next((g for g in grains if last - first >= 100 * g), timedelta(minutes=1))
-    first, last = (EARLIEST + round((time - EARLIEST) / grain) * grain for time in (first, last))
+    first, last = (EPOCH + round((time - EPOCH) / grain) * grain for time in (first, last))
     last = max(last, first + grain)
     return Window(series.clock.instant(first), series.clock.instant(last.replace(fold=1)))

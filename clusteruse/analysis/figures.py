@@ -38,15 +38,15 @@ def figures(series: Series, window: Window, keys: list[str] | None = None) -> Fi
     used, total, seconds = pl.col("cpu_used"), pl.col("cpu_total"), pl.col(SECONDS)
     both = used.is_not_null() & total.is_not_null()
     percents = [key for key in columns.PERCENTS if key in series.keys]
-    sums = samples.select(
+    totals = samples.lazy().select(
         used=(used * seconds).sum(),
-        used_of_total=((used * seconds) * both).sum(),
-        total=((total * seconds) * both).sum(),
-        covered=(seconds * both).sum(),
+        used_of_total=(used * seconds).filter(both).sum(),
+        total=(total * seconds).filter(both).sum(),
+        covered=seconds.filter(both).sum(),
         measured=both.sum(),
         above_100=pl.any_horizontal(pl.col(percents) > 100).sum(),
-    ).row(0, named=True)
-    values = samples.select(keys)
+    )
+    sums, values = totals.collect().row(0, named=True), samples.select(keys)
     return Figures(
         first=samples["time"][0] if samples.height else None,
         last=samples["time"][-1] if samples.height else None,

@@ -7,7 +7,7 @@ import polars as pl
 
 from clusteruse.analysis.clock import Clock
 from clusteruse.analysis.series import GAP_AFTER, SECONDS, Series
-from clusteruse.analysis.windows import EARLIEST, PERIODS, Window
+from clusteruse.analysis.windows import EPOCH, PERIODS, Window
 from clusteruse.spans import format_step
 
 MAX_POINTS = 3500
@@ -101,7 +101,7 @@ def _buckets(
         else (window.start, window.end - _TICK)
     )
     # Weeks start on a Monday; the epoch was a Thursday.
-    origin = EARLIEST + timedelta(days=4 if step % timedelta(days=7) == timedelta() else 0)
+    origin = EPOCH + timedelta(days=4 if step % timedelta(days=7) == timedelta() else 0)
     if step <= _HOUR:
         origin -= clock.offset(last) % _HOUR
     else:

@@ -97,7 +97,7 @@ def series_of(dataset: Dataset, name: SeriesName) -> Series:
         if isinstance(part := parts[name], pl.DataFrame):
             clock, keys = Clock(dataset.snapshots.zone), columns.value_columns(part)
             samples = part.set_sorted("time").hstack(_durations(part["time"], clock))
-            logged = [key for key in keys if part[key].count()]
+            logged = [key for key in keys if part[key].null_count() < part.height]
             part = parts[name] = Series(name, samples, keys, logged, clock, dataset.snapshots.files)
         return part
 

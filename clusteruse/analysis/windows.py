@@ -11,7 +11,7 @@ from clusteruse.analysis.clock import Clock
 from clusteruse.analysis.series import Series
 from clusteruse.errors import InputError
 
-EARLIEST, LATEST = datetime(1970, 1, 1), datetime(2201, 1, 1)
+EPOCH, EARLIEST, LATEST = datetime(1970, 1, 1), datetime(1900, 1, 1), datetime(2201, 1, 1)
 
 
 class Period(NamedTuple):
@@ -99,7 +99,7 @@ def parse_bound(text: str, clock: Clock, flag: str) -> datetime:
     except (ValueError, OverflowError):
         pass
     raise InputError(
-        f"{flag}: {text!r} is no time from 1970 to 2200. Write 2025-03-01 or '2025-03-01 14:30'."
+        f"{flag}: {text!r} is no time from 1900 to 2200. Write 2025-03-01 or '2025-03-01 14:30'."
     )
 
 

@@ -1,5 +1,6 @@
 """The `clusteruse` command. Each subcommand is a module here with a `command` attribute."""
 
+import gc
 import importlib
 import os
 import sys
@@ -10,6 +11,7 @@ import click
 from clusteruse import __version__
 from clusteruse.errors import InputError
 
+_HUGE_PAGES = "/sys/kernel/mm/transparent_hugepage/enabled"
 COMMANDS = ("serve", "demo", "summary", "export", "check", "collect", "cache")
 
 
@@ -69,4 +71,15 @@ def _fail(message: str, code: int) -> int:
 
 
 def main() -> NoReturn:
-    sys.exit(run())
+    # Polars' allocator, which reads this on import. One arena lets threads reuse what others
+    # freed, and huge pages spare most page faults. A server would pay for those in memory.
+    one_shot = sys.argv[1:2] in (["summary"], ["export"], ["check"])
+    huge = one_shot and os.path.exists(_HUGE_PAGES)
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,thp:always" if huge else "narenas:1")
+    if not one_shot:
+        sys.exit(run())
+    # These last under a second, of which collecting and tearing down objects would be a tenth.
+    gc.disable()
+    code = run()
+    sys.stderr.flush()
+    os._exit(code)

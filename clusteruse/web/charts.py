@@ -9,7 +9,7 @@ import streamlit as st
 from clusteruse.analysis.chart import chart_view, zoomed_window
 from clusteruse.analysis.resample import Resampled
 from clusteruse.analysis.series import Series
-from clusteruse.analysis.windows import EARLIEST, LATEST, Window
+from clusteruse.analysis.windows import Window
 from clusteruse.web import state
 from clusteruse.web.controls import zoom_out
 from logparse.snapshots.columns import label
@@ -79,8 +79,6 @@ def show_charts(
     def zoomed() -> None:
         match sent("zoom"):
             case [int() | float() as start, int() | float() as end]:
-                most = (LATEST - EARLIEST).total_seconds() * 1000
-                start, end = (min(max(0.0, edge), most) for edge in (start, end))
                 state.set_range(series, zoomed_window(series, start, end))
 
     def hid() -> None:

@@ -9,7 +9,7 @@ from clusteruse.analysis.figures import Figures, figures
 from clusteruse.analysis.series import Series
 from clusteruse.analysis.windows import Window
 
-_MEANS = ["jobs_running", "jobs_queued", "nodes_offline"]
+MEANS = ["jobs_running", "jobs_queued", "nodes_offline"]
 # Core-hours grow with the time that was logged, so they compare only at a like coverage.
 _COVERAGE_SLACK = 5.0
 
@@ -56,7 +56,7 @@ _TILES = (
 
 def show_headline(series: Series, window: Window) -> tuple[Figures, bool]:
     """Returns the figures, and whether there was a window before to compare with."""
-    now, before = figures(series, window, _MEANS), figures(series, window.before(), _MEANS)
+    now, before = figures(series, window, MEANS), figures(series, window.before(), MEANS)
     unlike = abs(now.coverage_percent - before.coverage_percent) > _COVERAGE_SLACK
     grid = st.grid(len(_TILES), min_column_width=150, gap="xsmall", key="graph_headline")
     for tile in _TILES:

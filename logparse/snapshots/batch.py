@@ -1,6 +1,7 @@
 """Text from many files, parsed in one go. Nothing here depends on a line's neighbours."""
 
 import io
+from itertools import pairwise
 from typing import NamedTuple
 
 import polars as pl
@@ -10,11 +11,34 @@ from logparse.snapshots import columns, general, stamps, tables, tuned
 from logparse.snapshots.tables import Header
 
 
-class Piece(NamedTuple):
-    """Whole lines of one file."""
+class Text:
+    """Whole lines of many files, end to end."""
 
-    file: int
-    text: bytes
+    def __init__(self, header: Header | None = None) -> None:
+        self.header = header
+        self.files: list[int] = []  # for each piece
+        self.ends: list[int] = []
+        self._buffer = io.BytesIO()
+        # The opening newline keeps Polars from taking the first bytes for a compression mark.
+        self._buffer.write(b"\n")
+
+    @property
+    def size(self) -> int:
+        return self._buffer.tell() - 1
+
+    def add(self, file: int, piece: bytes) -> None:
+        self._buffer.write(piece)
+        self.files.append(file)
+        self.ends.append(self.size)
+
+    def lines(self) -> pl.DataFrame:
+        return pl.read_lines(self._buffer.getvalue(), name="text").slice(1).with_row_index("line")
+
+    def by_file(self) -> list["Text"]:
+        content, texts = self._buffer.getvalue(), {file: Text(self.header) for file in self.files}
+        for file, (start, end) in zip(self.files, pairwise([0, *self.ends]), strict=True):
+            texts[file].add(file, content[start + 1 : end + 1])
+        return list(texts.values())
 
 
 class Batch(NamedTuple):
@@ -26,14 +50,10 @@ class Batch(NamedTuple):
     ends: list[int]  # for each piece, the number of the first line after it
 
 
-def parse_batch(pieces: list[Piece], header: Header | None, *, tune: bool = True) -> Batch:
-    # The opening newline keeps Polars from taking the first bytes for a compression mark.
-    content = b"".join([b"\n", *(piece.text for piece in pieces)])
-    lines = pl.read_lines(io.BytesIO(content), name="text").slice(1).with_row_index("line")
-    del content
-    line_ends = (lines["text"].str.len_bytes().cast(pl.Int64) + 1).cum_sum()
-    piece_ends = pl.Series([len(piece.text) for piece in pieces], dtype=pl.Int64).cum_sum()
-    ends = line_ends.search_sorted(piece_ends, side="right").to_list()
+def parse_batch(text: Text, *, tune: bool = True) -> Batch:
+    lines, header = text.lines(), text.header
+    line_ends = (lines["text"].str.len_bytes() + 1).cum_sum()
+    ends = line_ends.search_sorted(pl.Series(text.ends, dtype=pl.UInt32), side="right").to_list()
 
     listed = [problems.SCHEMA.to_frame()]
     if header:

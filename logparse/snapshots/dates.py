@@ -32,18 +32,20 @@ def settle_dates(
     rows: pl.DataFrame, names: Mapping[int, str], date_order: str | None
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Fill `time` in rows that are in file and line order. Returns them, and the rejected."""
-    files = rows["file"].filter(rows["time"].is_null()).unique().to_list()
+    files = rows["file"].gather(rows["time"].is_null().arg_true()).unique().sort()
     named = {file: date_in_name(names[file]) for file in files}
-    context = (
-        rows.select("file", "line", "time", text=STAMP)
-        .with_row_index("row")
-        .filter(pl.col("file").is_in(files))
-    )
+    starts, ends = (rows["file"].search_sorted(files, side) for side in ("left", "right"))
+    inside = pl.int_ranges(starts, ends, dtype=pl.UInt32, eager=True).explode()
+    context = rows.select("file", "line", "time", text=STAMP)[inside].with_columns(row=inside)
     unsettled = context.filter(pl.col("time").is_null())
     unsettled = unsettled.hstack(stamps.stamp_parts(unsettled["text"])).with_columns(
         named=pl.col("file").replace_strict(named, return_dtype=pl.Date).cast(pl.Datetime("us"))
     )
-    unsettled = _with_order(unsettled, date_order).select(
+    if unsettled["open"].any():
+        unsettled = _with_order(unsettled, date_order)
+    else:
+        unsettled = unsettled.with_columns(doubtful=False)
+    unsettled = unsettled.select(
         "row", "clock", "named", "doubtful", dated="time", alone=pl.col("year").is_null()
     )
     context = context.join(unsettled, on="row", how="left", maintain_order="left")

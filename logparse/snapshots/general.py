@@ -1,5 +1,6 @@
 """The general reader: any line, by key. It defines what a line means."""
 
+import re
 from typing import NamedTuple
 
 import polars as pl
@@ -120,7 +121,7 @@ def _pairs(lines: pl.DataFrame, means: bool) -> pl.DataFrame:
         .unnest("pairs")
     )
     spellings = pairs["key"].unique()
-    names = _names(spellings)
+    names = pl.Series([_name(spelling) for spelling in spellings], dtype=pl.String)
     if names.drop_nulls().n_unique() > limits.KEYS:
         raise limits.TooManyKeys
     pairs = pairs.with_columns(
@@ -177,22 +178,14 @@ def _pairs(lines: pl.DataFrame, means: bool) -> pl.DataFrame:
     )
 
 
-def _names(spellings: pl.Series) -> pl.Series:
-    """The column for each key as it was written; null for one that cannot be a key."""
-    name = pl.first().str.strip_chars().str.strip_chars("\"'").str.to_lowercase()
-    without_stray_bytes = name.str.replace_all(r"[^!-~]", "")
-    return (
-        spellings.to_frame()
-        .select(
-            pl.when(without_stray_bytes.is_in(list(columns.METRICS)))
-            .then(without_stray_bytes)
-            .when(name.is_in(columns.RESERVED))
-            .then(name + "_")
-            .when(name.str.contains(f"^{columns.KEY_PATTERN}$"))
-            .then(name)
-        )
-        .to_series()
-    )
+def _name(spelling: str) -> str | None:
+    """The column for a key as it was written; None for one that cannot be a key."""
+    name = spelling.strip().strip("\"'").lower()
+    if (without_stray_bytes := name.encode("ascii", "ignore").decode()) in columns.METRICS:
+        return without_stray_bytes
+    if name in columns.RESERVED:
+        return f"{name}_"
+    return name if re.fullmatch(columns.KEY_PATTERN, name) else None
 
 
 def _widen(rows: pl.DataFrame, pairs: pl.DataFrame, means: bool) -> pl.DataFrame:

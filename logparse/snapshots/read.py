@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import pairwise
 
 import polars as pl
 
@@ -13,14 +13,15 @@ from logparse import limits, problems, unpack
 from logparse.find import Found
 from logparse.segment import Member, Segment, join, repeated
 from logparse.snapshots import columns
-from logparse.snapshots.batch import Batch, Piece, parse_batch
+from logparse.snapshots.batch import Batch, Text, parse_batch
 from logparse.snapshots.dates import settle_dates
 from logparse.snapshots.recognize import NotSnapshots, snapshot_text
 from logparse.snapshots.tables import Header
 
-BATCH_BYTES = 16 * limits.MB
+BATCH_BYTES = 12 * limits.MB
 ROWS = pl.Schema({"line": pl.UInt32(), "time": pl.Datetime("us")})
 Progress = Callable[[float], None]
+_Piece = tuple[Header | None, int, bytes]
 
 
 @dataclass
@@ -44,10 +45,10 @@ def read_files(
     reader = _Reader(files, progress)
     workers = min(4, os.cpu_count() or 1)
     with ThreadPoolExecutor(workers) as pool:
-        queue: deque[tuple[list[Piece], Header | None, Future[Batch]]] = deque()
-        for pieces, header in reader.batches():
-            queue.append((pieces, header, pool.submit(parse_batch, pieces, header)))
-            while queue and (len(queue) > workers or queue[0][2].done()):
+        queue: deque[tuple[Text, Future[Batch]]] = deque()
+        for text in reader.batches():
+            queue.append((text, pool.submit(parse_batch, text)))
+            while queue and (len(queue) > workers or queue[0][1].done()):
                 reader.take(*queue.popleft())
         while queue:
             reader.take(*queue.popleft())
@@ -67,20 +68,22 @@ class _Reader:
         self._keys: set[str] = set()
         self._total = sum(found.fingerprint[0] for found in files) or 1
 
-    def batches(self) -> Iterator[tuple[list[Piece], Header | None]]:
-        for header, pieces in groupby(self._pieces(), key=lambda item: item[0]):
-            batch, size = [], 0
-            for _, piece in pieces:
-                batch.append(piece)
-                size += len(piece.text)
-                # Short lines cost far more memory than their bytes, so fewer go in a batch.
-                if size >= BATCH_BYTES or _is_dense(piece.text):
-                    yield batch, header
-                    batch, size = [], 0
-            if batch:
-                yield batch, header
+    def batches(self) -> Iterator[Text]:
+        text = Text()
+        for header, file, piece in self._pieces():
+            if header != text.header:
+                if text.size:
+                    yield text
+                text = Text(header)
+            text.add(file, piece)
+            # Short lines cost far more memory than their bytes, so fewer go in a batch.
+            if text.size >= BATCH_BYTES or _is_dense(piece):
+                yield text
+                text = Text(header)
+        if text.size:
+            yield text
 
-    def _pieces(self) -> Iterator[tuple[Header | None, Piece]]:
+    def _pieces(self) -> Iterator[_Piece]:
         done = 0
         for found in self._files:
             first = len(self.readings)
@@ -106,7 +109,7 @@ class _Reader:
 
     def _member(
         self, found: Found, suffix: str, stream: unpack.Stream | unpack.Damaged
-    ) -> Iterator[tuple[Header | None, Piece]]:
+    ) -> Iterator[_Piece]:
         file, reading = len(self.readings), self._start(found, suffix)
         started = False
         try:
@@ -119,7 +122,7 @@ class _Reader:
                     return
                 started = True
                 for text in _cut(block):
-                    yield header, Piece(file, text)
+                    yield header, file, text
         except NotSnapshots as reason:
             reading.member.skipped = str(reason)
         except unpack.Damaged as error:
@@ -130,35 +133,33 @@ class _Reader:
         self.readings.append(_Reading(Member(suffix), found))
         return self.readings[-1]
 
-    def take(self, pieces: list[Piece], header: Header | None, parsed: Future[Batch]) -> None:
+    def take(self, text: Text, parsed: Future[Batch]) -> None:
         try:
-            self._add(pieces, parsed.result())
+            self._add(text.files, parsed.result())
         except limits.TooManyKeys:
             # File by file, to tell the one at fault from the others.
-            for file, group in groupby(pieces, key=lambda piece: piece.file):
-                alone = list(group)
+            for alone in text.by_file():
+                reading = self.readings[alone.files[0]]
                 try:
-                    batch = None if self.readings[file].refused else parse_batch(alone, header)
+                    if not reading.refused:
+                        self._add(alone.files, parse_batch(alone))
                 except limits.TooManyKeys:
-                    self.readings[file].refuse(f"refused: more than {limits.KEYS} distinct keys")
-                    continue
-                if batch:
-                    self._add(alone, batch)
+                    reading.refuse(f"refused: more than {limits.KEYS} distinct keys")
 
-    def _add(self, pieces: list[Piece], batch: Batch) -> None:
+    def _add(self, files: list[int], batch: Batch) -> None:
         """Number a batch's lines by file."""
         self._keys.update(columns.value_columns(batch.rows))
         if len(self._keys) > limits.KEYS:
-            raise limits.TooManyKeysInAll(self.readings[pieces[-1].file].found.name)
+            raise limits.TooManyKeysInAll(self.readings[files[-1]].found.name)
         ends = pl.Series([0, *batch.ends], dtype=pl.UInt32)
         blank, rows, listed = (
-            [end - start for start, end in pairwise(lines.search_sorted(ends, side="left"))]
+            [b - a for a, b in pairwise(lines.search_sorted(ends, side="left").to_list())]
             for lines in (batch.blank, batch.rows["line"], batch.problems["line"])
         )
-        starts, lines_before = [0, *batch.ends[:-1]], []
-        for index, piece in enumerate(pieces):
-            reading, count = self.readings[piece.file], batch.ends[index] - starts[index]
-            lines_before.append(reading.all_lines)
+        starts, first_lines = [0, *batch.ends[:-1]], []
+        for index, file in enumerate(files):
+            reading, count = self.readings[file], batch.ends[index] - starts[index]
+            first_lines.append(reading.all_lines + 1)
             reading.all_lines += count
             reading.listed += listed[index]
             if reading.listed > limits.PROBLEMS and not reading.refused:
@@ -170,11 +171,9 @@ class _Reader:
             (batch.rows, rows, self._rows),
             (batch.problems, listed, self._problems),
         ):
-            owner = repeated(range(len(pieces)), counts)
-            files = pl.Series([p.file for p in pieces], dtype=pl.UInt32)
-            shift = pl.Series(lines_before) - pl.Series(starts) + 1
-            line = (frame["line"].cast(pl.Int64) + shift.gather(owner)).cast(pl.UInt32)
-            parts.append(frame.with_columns(file=files.gather(owner), line=line))
+            if frame.height:
+                line = frame["line"] - repeated(starts, counts) + repeated(first_lines, counts)
+                parts.append(frame.with_columns(file=repeated(files, counts), line=line))
 
     def segment(self, date_order: str | None) -> Segment:
         by_file = pl.Schema({"file": pl.UInt32})
@@ -189,7 +188,8 @@ class _Reader:
             listed = pl.concat([listed, rejected]).sort("file", "line", maintain_order=True)
         files = pl.int_range(len(self.readings) + 1, dtype=pl.UInt32, eager=True)
         row_ranges, problem_ranges = (
-            pairwise(frame["file"].search_sorted(files, side="left")) for frame in (rows, listed)
+            pairwise(frame["file"].search_sorted(files, side="left").to_list())
+            for frame in (rows, listed)
         )
         for reading, *ranges in zip(self.readings, row_ranges, problem_ranges, strict=True):
             reading.member.rows, reading.member.problems = ranges

@@ -34,7 +34,7 @@ def snapshot_text(stream: Stream) -> tuple[Header | None, Iterator[bytes]]:
     if _DECLARED_PAIR.search(start[:100].lower()):
         return None, _with_last_line_judged(chain([start], blocks))
     sample = start[:4096]
-    if len(sample.translate(None, _PRINTABLE)) > len(sample) / 12:
+    if len(sample.translate(None, _PRINTABLE)) > len(sample) / 25:
         raise NotSnapshots("binary data, not a log")
     if found := tables.find_header(start):
         return found[0], (b if b.endswith(b"\n") else b + b"\n" for b in chain([found[1]], blocks))

@@ -1,5 +1,7 @@
 """The spellings of a time, and what each says without looking at other lines."""
 
+from datetime import datetime
+
 import polars as pl
 
 from logparse.snapshots.columns import OFFSET, STAMP
@@ -28,9 +30,7 @@ PATTERN = (
     rf"|{_CLOCK}{_ZONE}|{_EPOCH})"
 )
 
-# Polars reads these fixed-width forms many times faster than a pattern does.
-_PLAIN = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}(?::[0-5][0-9])?$"
-_YEARS = (1971, 2199)
+_YEARS = (1901, 2199)
 
 
 def with_times(rows: pl.DataFrame) -> pl.DataFrame:
@@ -57,18 +57,13 @@ def with_times(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _plain_times(stamps: pl.Series) -> pl.Series:
+    """The commonest spellings, which Polars reads many times faster than a pattern does."""
     sample = str(stamps[len(stamps) // 2]) if len(stamps) else ""
     layout = f"%Y-%m-%d{'T' if 'T' in sample else ' '}%H:%M{':%S' if len(sample) == 19 else ''}"
-    stamp = pl.first()
-    time = stamp.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
-    bounds = pl.datetime(_YEARS[0], 1, 1), pl.datetime(_YEARS[1] + 1, 1, 1)
-    plain = stamp.str.contains(_PLAIN)
-    return (
-        stamps.to_frame()
-        .with_columns(time=time)
-        .select(pl.when(plain & pl.col("time").is_between(*bounds, "left")).then("time"))
-        .to_series()
-    )
+    times = stamps.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
+    # The format also takes 01-02-24, as a date in the year 1.
+    plausible = times.is_between(datetime(_YEARS[0], 1, 1), datetime(_YEARS[1] + 1, 1, 1), "left")
+    return times if plausible.all() else times.zip_with(plausible, times.clear(len(times)))
 
 
 def stamp_parts(stamps: pl.Series) -> pl.DataFrame:

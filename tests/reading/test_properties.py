@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from logparse.snapshots import read, tuned
-from logparse.snapshots.batch import Piece, parse_batch
+from logparse.snapshots.batch import Text, parse_batch
 from tests.support.logs import load, steady, write
 
 KEYS = ["cpu_used", "CPU_Total", "jobs_held", "cpu_percent", "power", "text", "queue", "host"]
@@ -49,8 +49,9 @@ def texts(draw):
 @settings(max_examples=120)
 @given(texts())
 def test_tuned_and_general_readers_give_the_same_frames(lines):
-    pieces = [Piece(0, "".join(f"{line}\n" for line in lines).encode())]
-    fast, general = (parse_batch(pieces, None, tune=tune) for tune in (True, False))
+    text = Text()
+    text.add(0, "".join(f"{line}\n" for line in lines).encode())
+    fast, general = (parse_batch(text, tune=tune) for tune in (True, False))
     assert_frame_equal(fast.rows, general.rows, check_column_order=False, check_exact=True)
     assert_frame_equal(fast.problems, general.problems, check_row_order=False)
     assert fast.blank.equals(general.blank)

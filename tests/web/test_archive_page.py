@@ -120,7 +120,7 @@ def test_a_typed_range(viewer, archive_url):
 
 def test_a_broken_link_says_so_and_shows_the_default(viewer, archive_url):
     page = viewer().open(f"{archive_url}/?period=never&from=soon&keys=nothing")
-    expect(page.text("is no time from 1970 to 2200")).to_be_visible()
+    expect(page.text("is no time from 1900 to 2200")).to_be_visible()
     page.wait_for_rows("== 288")
 
 
@@ -153,8 +153,9 @@ def test_table_downloads_and_data_quality(viewer, archive_url, full_archive):
 
 def test_a_narrow_screen_needs_no_sideways_scrolling(viewer, archive_url):
     page = viewer(width=390).open(f"{archive_url}/?nodes=1")
+    frame = page.frame(0)
     last = page.page.locator(".bk-Legend").get_by_text("Nodes offline").bounding_box()
     assert last["x"] + last["width"] <= 390
-    assert last["y"] + last["height"] <= page.frame(0)["y"] + 1
+    assert last["y"] + last["height"] <= frame["y"] + 1
     main = page.page.get_by_test_id("stMain")
     assert main.evaluate("(main) => main.scrollWidth <= main.clientWidth")

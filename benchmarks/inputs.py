@@ -1,0 +1,31 @@
+"""The synthetic archive, and ten times it. Made once, then reused."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+
+def archive(work):
+    folder = work / "archive"
+    if not (work / "archive.truth.json").exists():
+        script = Path(__file__).with_name("make_archive.py")
+        subprocess.run([sys.executable, script, folder], check=True, capture_output=True)
+    return folder
+
+
+def ten_times(work):
+    """A folder and a single file. Copies lie twelve years apart, which keeps leap days valid."""
+    folder, single, part = work / "ten-times", work / "ten-times.log", work / "ten-times.part"
+    if not single.exists():
+        folder.mkdir(exist_ok=True)
+        files = sorted(archive(work).iterdir())
+        with part.open("wb") as out:
+            for shift in range(108, -1, -12):
+                for file in files:
+                    year = str(int(file.name[:4]) - shift)
+                    text = re.sub(rb"(?m)^\d{4}(?=-)", year.encode(), file.read_bytes())
+                    (folder / (year + file.name[4:])).write_bytes(text)
+                    out.write(text)
+        part.rename(single)
+    return folder, single

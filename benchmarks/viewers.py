@@ -1,0 +1,90 @@
+"""Many viewers on loopback, switching periods while lines arrive.
+
+Each speaks Streamlit's websocket protocol, as a browser does, so that the machine's time goes
+to the server and not to twenty copies of Chromium.
+"""
+
+import random
+import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from streamlit.proto.BackMsg_pb2 import BackMsg
+from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
+from websockets.sync.client import connect
+
+from benchmarks.commands import CLUSTERUSE, growing
+from clusteruse.analysis.windows import PERIODS
+from tests.support.browser import serving
+
+
+class Soak(NamedTuple):
+    views: int
+    errors: int
+    median_seconds: float
+    newest_seen: int  # how many different newest samples the viewers were shown
+    alone: float  # megabytes, with one viewer
+    thirds: list[float]  # the median megabytes in each third of the run
+
+
+def _connect(url):
+    address = url.replace("http", "ws", 1) + "/_stcore/stream"
+    return connect(address, subprotocols=["streamlit"], max_size=None, proxy=None)
+
+
+def _view(socket, period):
+    """Whether the page came whole, and its line on the newest sample."""
+    request = BackMsg()
+    request.rerun_script.query_string = f"period={period}"
+    socket.send(request.SerializeToString())
+    kinds, newest = [], None
+    while True:
+        message = ForwardMsg.FromString(socket.recv(timeout=120))
+        element = message.delta.new_element
+        kinds.append(element.WhichOneof("type"))
+        if element.markdown.body.startswith("Newest sample"):
+            newest = element.markdown.body
+        if message.WhichOneof("type") == "script_finished":
+            if message.script_finished != ForwardMsg.FINISHED_EARLY_FOR_RERUN:
+                return kinds.count("metric") >= 6 and "exception" not in kinds, newest
+            kinds.clear()
+
+
+def _megabytes(pid):
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * 4096 / 1e6
+
+
+def soak(folder, viewers, seconds):
+    with serving([CLUSTERUSE, "serve", folder]) as url, growing(folder) as append:
+        with _connect(url) as socket:
+            for period in PERIODS:
+                _view(socket, period)
+            alone = _megabytes(url.pid)
+        end = time.monotonic() + seconds
+
+        def browse(seed):
+            rng, seen = random.Random(seed), []
+            with _connect(url) as socket:
+                while time.monotonic() < end:
+                    time.sleep(rng.uniform(1, 7))
+                    started = time.monotonic()
+                    seen.append(
+                        (*_view(socket, rng.choice(list(PERIODS))), time.monotonic() - started)
+                    )
+            return seen
+
+        with ThreadPoolExecutor(viewers) as pool:
+            browsing, memory = pool.map(browse, range(viewers)), []
+            while time.monotonic() < end:
+                time.sleep(1)
+                memory.append(_megabytes(url.pid))
+                if len(memory) % 5 == 0:
+                    append()
+            whole, newest, took = zip(*(view for seen in browsing for view in seen), strict=True)
+    third = len(memory) // 3
+    thirds = [statistics.median(memory[n * third : (n + 1) * third]) for n in range(3)]
+    return Soak(
+        len(whole), whole.count(False), statistics.median(took), len(set(newest)), alone, thirds
+    )
