@@ -42,6 +42,14 @@ def summary(path, samples, *flags):
     return done
 
 
+def warm(path):
+    """Into the system's page cache, so that no figure measures the disk."""
+    for file in path.iterdir() if path.is_dir() else [path]:
+        with file.open("rb") as content:
+            while content.read(1 << 20):
+                pass
+
+
 def typical(runs):
     """The median time and the highest peak of memory."""
     return Run(statistics.median(r.seconds for r in runs), max(r.megabytes for r in runs), b"")
@@ -70,6 +78,7 @@ def growing(folder):
 def on_the_archive(folder, samples, rounds):
     runs = {name: [] for name in ("peer", "uncached", "cached", "appended", "bytes", "polars")}
     for _ in range(rounds):
+        warm(folder)
         runs["peer"].append(run(*PEER, folder))
         runs["uncached"].append(summary(folder, samples, "--no-cache"))
         summary(folder, samples)
@@ -84,7 +93,7 @@ def on_the_archive(folder, samples, rounds):
 def at_ten_times(folder, many, single, samples, rounds):
     runs = {"once": [], "many": [], "single": []}
     for _ in range(rounds):
-        runs["once"].append(summary(folder, samples, "--no-cache"))
-        runs["many"].append(summary(many, 10 * samples, "--no-cache"))
-        runs["single"].append(summary(single, 10 * samples, "--no-cache"))
+        for name, path, times in (("once", folder, 1), ("many", many, 10), ("single", single, 10)):
+            warm(path)
+            runs[name].append(summary(path, times * samples, "--no-cache"))
     return {name: typical(found) for name, found in runs.items()}

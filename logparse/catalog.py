@@ -11,7 +11,7 @@ import polars as pl
 from logparse import problems
 from logparse.cache import Cache
 from logparse.find import Found, Listing, Skipped, find_files
-from logparse.segment import Entry, Member, Segment, gather, join, repeated
+from logparse.segment import Entry, Member, Segment, beside, gather, join, repeated
 from logparse.snapshots.read import ROWS, Progress, read_files
 from logparse.snapshots.settle import Snapshots, settle
 
@@ -151,7 +151,8 @@ class Catalog:
         members = [member for _, _, member in named]
         rows, listed = self._gather([(segment, member) for _, segment, member in named])
         numbers = range(len(named))
-        rows = rows.with_columns(file=repeated(numbers, (m.rows[1] - m.rows[0] for m in members)))
+        owners = repeated(numbers, (m.rows[1] - m.rows[0] for m in members))
+        rows = beside(rows, owners.alias("file"))
         listed = listed.insert_column(
             0, repeated(numbers, (m.problems[1] - m.problems[0] for m in members)).alias("file")
         )

@@ -1,6 +1,7 @@
 """Parsed files, many to a frame, and where each one's rows are."""
 
 from collections.abc import Iterable
+from itertools import accumulate
 from typing import NamedTuple
 
 import msgspec
@@ -51,9 +52,22 @@ def join(frames: list[pl.DataFrame], empty: pl.Schema) -> pl.DataFrame:
 
 def repeated(values: Iterable[int], times: Iterable[int]) -> pl.Series:
     """Each value that many times over, as UInt32."""
-    # Multiplying bytes is several times quicker than Polars' repeat_by, and needs no NumPy.
-    packed = b"".join([v.to_bytes(4, "little") * n for v, n in zip(values, times, strict=True)])
-    if not packed:
-        return pl.Series(dtype=pl.UInt32)
-    whole = pl.Array(pl.UInt32, len(packed) // 4)
-    return pl.Series([packed]).bin.reinterpret(dtype=whole).explode()
+    # Adding up the steps from value to value is several times quicker than Polars' repeat_by.
+    starts, steps, length, last = [], [], 0, 0
+    for value, count in zip(values, times, strict=True):
+        if count:
+            starts.append(length)
+            steps.append(value - last)
+            length, last = length + count, value
+    zeros = pl.zeros(length, pl.Int32, eager=True)
+    return (zeros.scatter(starts, steps) if starts else zeros).cum_sum().cast(pl.UInt32)
+
+
+def beside(frame: pl.DataFrame, *columns: pl.Series) -> pl.DataFrame:
+    """The frame with more columns, cut into chunks like its own.
+
+    Where the chunks of its columns differ, Polars copies a whole frame in every later step.
+    """
+    lengths = frame.to_series().chunk_lengths()
+    spans = list(zip(accumulate(lengths, initial=0), lengths, strict=False))
+    return frame.hstack([pl.concat([c.slice(*span) for span in spans]) for c in columns])

@@ -4,11 +4,15 @@ The figures are built once and hold no data. Each view's rows travel apart, pack
 `plots.packing`, and timeline.js puts them in. So a zoom neither rebuilds nor blanks the charts.
 """
 
+import hashlib
+import json
 from dataclasses import dataclass
+from functools import lru_cache
 from html import escape
 from importlib.resources import files
 from typing import Any
 
+from bokeh.embed import json_item
 from bokeh.layouts import column
 from bokeh.models import (
     BoxZoomTool,
@@ -55,7 +59,14 @@ class Panel:
     second_axis_label: str = ""
 
 
-def timeline(name: str, panels: tuple[Panel, ...], axis_label: str) -> Column:
+@lru_cache(maxsize=64)
+def timeline_document(panels: tuple[Panel, ...], axis_label: str) -> tuple[str, str]:
+    """The figures' name and JSON. While that stays the same, the browser leaves them standing."""
+    name = hashlib.sha256(repr((panels, axis_label)).encode()).hexdigest()[:16]
+    return name, json.dumps(json_item(_timeline(name, panels, axis_label)))
+
+
+def _timeline(name: str, panels: tuple[Panel, ...], axis_label: str) -> Column:
     """`name` is how the page's script finds these figures, to hand them rows."""
     lines = [line for panel in panels for line in panel.lines]
     fields = ["at", "left", "right", "row", *(f"mean{n}" for n in range(len(lines)))]

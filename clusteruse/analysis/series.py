@@ -11,6 +11,7 @@ import polars as pl
 from clusteruse.analysis.clock import Clock
 from clusteruse.errors import InputError
 from clusteruse.store import Dataset
+from logparse.segment import beside
 from logparse.snapshots import columns
 
 UNNAMED = "Cluster"
@@ -96,7 +97,7 @@ def series_of(dataset: Dataset, name: SeriesName) -> Series:
     with _lock:
         if isinstance(part := parts[name], pl.DataFrame):
             clock, keys = Clock(dataset.snapshots.zone), columns.value_columns(part)
-            samples = part.set_sorted("time").hstack(_durations(part["time"], clock))
+            samples = beside(part.set_sorted("time"), *_durations(part["time"], clock))
             logged = [key for key in keys if part[key].null_count() < part.height]
             part = parts[name] = Series(name, samples, keys, logged, clock, dataset.snapshots.files)
         return part

@@ -1,6 +1,5 @@
 """Which charts a series gets, and their link to the server."""
 
-import hashlib
 from importlib.resources import files
 from typing import Any
 
@@ -15,7 +14,7 @@ from clusteruse.web.controls import zoom_out
 from logparse.snapshots.columns import label
 from plots import theme
 from plots.packing import pack
-from plots.timeline import Line, Panel, timeline
+from plots.timeline import Line, Panel, timeline_document
 
 _USAGE = {
     "cpu_percent": theme.BLUE,
@@ -62,14 +61,9 @@ def show_charts(
     series: Series, window: Window, drawn: Resampled, panels: tuple[Panel, ...]
 ) -> None:
     # It registers its component on import, which fails until a server is running.
-    from streamlit_bokeh import streamlit_bokeh
+    import streamlit_bokeh
 
-    axis_label = f"Time ({series.clock.label})"
-    name = hashlib.sha256(repr((panels, axis_label)).encode()).hexdigest()[:16]
-    # The same figures serialize the same, and then the browser leaves them standing.
-    model = st.session_state.get("graph_figures")
-    if model is None or model.name != name:
-        model = st.session_state["graph_figures"] = timeline(name, panels, axis_label)
+    name, document = timeline_document(panels, f"Time ({series.clock.label})")
     message = chart_view(series, window, drawn, charted_keys(panels))
     message |= {"name": name, "hidden": state.view().hidden}
 
@@ -86,7 +80,11 @@ def show_charts(
             state.view().hidden = tuple(key for key in series.keys if key in hidden)
 
     with st.container(gap=None, key="graph_charts"):
-        streamlit_bokeh(model, use_container_width=False, key="graph_bokeh")
+        # What streamlit_bokeh() does, less the half second it spends serializing on every run.
+        streamlit_bokeh._component_func(
+            key="graph_bokeh",
+            data={"figure": document, "bokeh_theme": "streamlit", "use_container_width": False},
+        )
         st.components.v2.component("clusteruse_bridge", js=_SCRIPT)(
             key=_BRIDGE,
             data=pack(message),

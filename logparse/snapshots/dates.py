@@ -7,6 +7,7 @@ from datetime import date
 import polars as pl
 
 from logparse.problems import REJECTED, problems, quoted
+from logparse.segment import beside
 from logparse.snapshots import stamps
 from logparse.snapshots.columns import STAMP
 
@@ -32,11 +33,14 @@ def settle_dates(
     rows: pl.DataFrame, names: Mapping[int, str], date_order: str | None
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Fill `time` in rows that are in file and line order. Returns them, and the rejected."""
-    files = rows["file"].gather(rows["time"].is_null().arg_true()).unique().sort()
-    named = {file: date_in_name(names[file]) for file in files}
-    starts, ends = (rows["file"].search_sorted(files, side) for side in ("left", "right"))
-    inside = pl.int_ranges(starts, ends, dtype=pl.UInt32, eager=True).explode()
-    context = rows.select("file", "line", "time", text=STAMP)[inside].with_columns(row=inside)
+    # Only the open rows, and the row before each, which may lend its date.
+    open_rows = rows["time"].is_null().arg_true()
+    wanted = pl.concat([open_rows, open_rows.clip(1) - 1]).unique().sort()
+    context = pl.DataFrame(
+        {name: rows[name].gather(wanted) for name in ("file", "line", "time")}
+        | {"text": rows[STAMP].gather(wanted), "row": wanted}
+    )
+    named = {file: date_in_name(names[file]) for file in context["file"].unique()}
     unsettled = context.filter(pl.col("time").is_null())
     unsettled = unsettled.hstack(stamps.stamp_parts(unsettled["text"])).with_columns(
         named=pl.col("file").replace_strict(named, return_dtype=pl.Date).cast(pl.Datetime("us"))
@@ -60,7 +64,7 @@ def settle_dates(
         .otherwise(pl.lit("is no possible date and time"))
     )
     rejected = context.filter(pl.col("time").is_null())
-    rows = rows.drop(STAMP).with_columns(time=time)
+    rows = beside(rows.drop(STAMP, "time"), time)
     return (
         rows.drop_nulls("time") if rejected.height else rows,
         problems(rejected, REJECTED, pl.format("{} {}", quoted(pl.col("text")), reason)),

@@ -39,6 +39,9 @@ def read_lines(lines: pl.DataFrame, *, means: bool = False) -> Lines:
     is_blank = lines["text"].str.contains(_BLANK)
     blank = lines["line"].filter(is_blank)
     lines = _split(lines.filter(~is_blank))
+    if not lines["fault"].has_nulls():  # as when an error message is all that the tuned reader left
+        rejected = problems(lines, REJECTED, pl.col("fault"))
+        return Lines(lines.select("line", STAMP).clear(), rejected, blank)
     pairs = _pairs(lines.filter(pl.col("fault").is_null()), means)
 
     clashes = (

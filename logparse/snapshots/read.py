@@ -11,7 +11,7 @@ import polars as pl
 
 from logparse import limits, problems, unpack
 from logparse.find import Found
-from logparse.segment import Member, Segment, join, repeated
+from logparse.segment import Member, Segment, beside, join, repeated
 from logparse.snapshots import columns
 from logparse.snapshots.batch import Batch, Text, parse_batch
 from logparse.snapshots.dates import settle_dates
@@ -173,7 +173,8 @@ class _Reader:
         ):
             if frame.height:
                 line = frame["line"] - repeated(starts, counts) + repeated(first_lines, counts)
-                parts.append(frame.with_columns(file=repeated(files, counts), line=line))
+                places = line.alias("line"), repeated(files, counts).alias("file")
+                parts.append(beside(frame.drop("line"), *places))
 
     def segment(self, date_order: str | None) -> Segment:
         by_file = pl.Schema({"file": pl.UInt32})

@@ -9,6 +9,7 @@ from logparse import limits
 from logparse.problems import CONFLICT, REJECTED, WARNING, problems
 from logparse.snapshots import columns
 from logparse.snapshots.columns import METRICS, OFFSET
+from logparse.snapshots.ordering import last_written
 from logparse.snapshots.zones import to_instants
 
 _NODE_KEYS = ("nodes_running", "nodes_offline", "nodes_total", "nodes_running_percent")
@@ -92,7 +93,7 @@ def settle(
     all_offsets = OFFSET in rows.columns and not rows[OFFSET].has_nulls()
     rows, skipped_hour = to_instants(rows, zone, series)
     rows = rows.select("time", *series, *columns.value_columns(rows), "file", "line")
-    samples, lost, kept = _last_written(rows, series)
+    samples, lost, kept = last_written(rows, series)
     unequal = [lost[key].ne_missing(kept[key]) for key in columns.value_columns(rows)]
     conflicting = pl.select(pl.any_horizontal(unequal)).to_series()
     listed = pl.concat([listed, skipped_hour, *not_numbers])
@@ -106,23 +107,6 @@ def settle(
     conflicts = (lost.filter(conflicting), kept.filter(conflicting))
     shown_in = zone or ("UTC" if all_offsets and rows.height else None)
     return Snapshots(samples, counts, files, shown_in, means, listed, conflicts)
-
-
-def _last_written(
-    rows: pl.DataFrame, series: list[str]
-) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
-    """The last row of each series and time, in order; the others; and the one each lost to."""
-    # Only the keys are sorted, so that the values are copied once.
-    order = rows.select(*series, "time").with_row_index("Row")
-    if not (in_order := not series and rows["time"].is_sorted()):
-        order = order.sort(*series, "time", maintain_order=True)
-    differs = [pl.col(name).ne_missing(pl.col(name).shift(-1)) for name in ("time", *series)]
-    is_last = order.select(pl.any_horizontal(differs)).to_series()
-    samples = rows.filter(is_last) if in_order else rows[order["Row"].filter(is_last)]
-    # Before the nth row that lost stand n others that lost. The rest were kept.
-    losers = (~is_last).arg_true()
-    winners = losers - pl.int_range(len(losers), dtype=pl.UInt32, eager=True)
-    return samples, rows[order["Row"].gather(losers)], samples[winners]
 
 
 def _without_text(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[pl.DataFrame]]:

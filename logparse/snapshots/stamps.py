@@ -4,6 +4,7 @@ from datetime import datetime
 
 import polars as pl
 
+from logparse.segment import beside
 from logparse.snapshots.columns import OFFSET, STAMP
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -41,7 +42,7 @@ def with_times(rows: pl.DataFrame) -> pl.DataFrame:
     stamps = rows[STAMP]
     time = _plain_times(stamps)
     if not time.has_nulls():
-        return rows.drop(STAMP).with_columns(time=time)
+        return beside(rows.drop(STAMP), time.alias("time"))
     rest = time.is_null().arg_true()
     parts = stamp_parts(stamps.gather(rest)).with_columns(
         time=pl.when(~pl.col("open")).then(moment(pl.col("first"), pl.col("second")))

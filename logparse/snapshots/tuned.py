@@ -4,8 +4,8 @@ It takes a line only where the general reader would give the same row and list n
 """
 
 import re
+import sys
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Literal
 
 import polars as pl
@@ -54,16 +54,7 @@ def read_lines(lines: pl.DataFrame) -> tuple[list[pl.DataFrame], pl.DataFrame]:
         if layout is None or layout in tried:
             continue
         tried.add(layout)
-        split, values, fits = _expressions(layout)
-        rows = (
-            lines.lazy()
-            .rename({"text": "Text"})  # a key of the log may be called "text"
-            .with_columns(split)
-            .unnest("Fields")
-            .with_columns(values)
-            .select("line", *(value.meta.output_name() for value in values), Fits=fits)
-            .collect()
-        )
+        rows = _read_as(lines, layout)
         fitting = rows.drop_in_place("Fits")
         misses += fitting.sum() < lines.height / 50
         found.append(rows.filter(fitting))
@@ -105,49 +96,57 @@ def _holds(key: str, value: str, after: str) -> _Holds | None:
     return "number"
 
 
-@lru_cache(maxsize=256)
-def _expressions(layout: _Layout) -> tuple[pl.Expr, list[pl.Expr], pl.Expr]:
-    """How to cut a line, the values in its pieces, and whether it fits the layout."""
-    text = pl.col("Text")
-    pieces = [f"Piece {number}" for number in range(len(layout.fields) + 1)]
-    split = text.str.splitn("=", len(pieces)).struct.rename_fields(pieces).alias("Fields")
-    head = pl.col(pieces[0])
-    values = [head.str.strip_suffix(layout.after_stamp).alias(STAMP)]
-    checks = [
-        head.str.ends_with(layout.after_stamp),
-        pl.col(STAMP).str.contains(_whole(stamps.PATTERN)),
-        text.str.len_bytes() <= limits.LINE_BYTES,
+def _read_as(lines: pl.DataFrame, layout: _Layout) -> pl.DataFrame:
+    """Each line's values by this layout, and whether it `Fits`."""
+    # Capitals keep working columns apart from keys, of which one may be called "text".
+    text, length = pl.col("Text"), pl.col("Length")
+    pieces = [STAMP, *(f"Piece {field.key}" for field in layout.fields)]
+    around = [("", layout.after_stamp), *((f.before, f.after) for f in layout.fields)]
+    stripped = [
+        (pl.col(piece).str.strip_prefix(before) if before else pl.col(piece)).str.strip_suffix(
+            after
+        )
+        for piece, (before, after) in zip(pieces, around, strict=True)
     ]
-    for field, name in zip(layout.fields, pieces[1:], strict=True):
-        value, field_checks = _field(field, pl.col(name))
-        values.append(value.alias(field.key))
-        checks += field_checks
-    return split, values, pl.all_horizontal(checks).fill_null(False)
+    # Stripping is all or nothing, so the lengths add up only if every key was in its place.
+    fixed = sum(len(before + after) for before, after in around) + len(layout.fields)
+    checks = [
+        pl.sum_horizontal([pl.col(p).str.len_bytes() for p in pieces], ignore_nulls=False) + fixed
+        == length,
+        length <= limits.LINE_BYTES,
+        pl.col(STAMP).str.contains(_whole(stamps.PATTERN)),
+    ]
+    values = {}
+    for field, piece in zip(layout.fields, pieces[1:], strict=True):
+        values[field.key], check = _value(field, pl.col(piece))
+        checks.append(check)
+    split = text.str.splitn("=", len(pieces)).struct.rename_fields(pieces)
+    return (
+        lines.lazy()
+        .rename({"text": "Text"})
+        .select("line", Length=text.str.len_bytes(), Pieces=split)
+        .unnest("Pieces")
+        .with_columns(stripped)
+        .with_columns(value.alias(key) for key, value in values.items())
+        .select("line", STAMP, *values, Fits=pl.all_horizontal(checks).fill_null(False))
+        .collect()
+    )
 
 
-def _field(field: _Field, piece: pl.Expr) -> tuple[pl.Expr, list[pl.Expr]]:
+def _value(field: _Field, written: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
+    """The value, and whether the general reader would find the same without a doubt."""
     dtype = columns.COUNT_TYPE if field.key in columns.COUNTS else pl.Float64
+    number = pl.col(field.key)
     if field.holds == "nothing":
-        return pl.lit(None, dtype), [piece == field.before + field.after]
-    checks = []
-    written = piece
-    if field.before:
-        checks.append(written.str.starts_with(field.before))
-        written = written.str.strip_prefix(field.before)
-    if field.after:
-        checks.append(written.str.ends_with(field.after))
-        written = written.str.strip_suffix(field.after)
+        return pl.lit(None, dtype), written == ""
     if field.holds == "word":
         value = written + "" if field.key in columns.SERIES_KEYS else pl.lit(columns.TEXT)
-        return value, [*checks, written.str.contains(_whole(_WORD))]
+        return value, written.str.contains(_whole(_WORD))
+    sound = number.is_between(0, sys.float_info.max) if dtype == pl.Float64 else number >= 0
     if field.holds == "comma decimal":
-        checks.append(written.str.contains(_whole("[0-9]+,[0-9]+")))
+        sound &= written.str.contains(_whole("[0-9]+,[0-9]+"))
         written = written.str.replace(",", ".", literal=True)
-    number = pl.col(field.key)
-    checks.append(number >= 0)
-    if dtype == pl.Float64:
-        checks.append(number.is_finite())
-    return written.cast(dtype, strict=False), checks
+    return written.cast(dtype, strict=False), sound
 
 
 def _whole(pattern: str) -> str:

@@ -9,6 +9,7 @@ from polars.testing import assert_frame_equal
 
 from logparse.snapshots import read, tuned
 from logparse.snapshots.batch import Text, parse_batch
+from logparse.snapshots.ordering import last_written
 from tests.support.logs import load, steady, write
 
 KEYS = ["cpu_used", "CPU_Total", "jobs_held", "cpu_percent", "power", "text", "queue", "host"]
@@ -110,3 +111,14 @@ def test_the_size_of_batches_changes_nothing(tmp_path_factory, lines):
         read.BATCH_BYTES = usual
     assert_frame_equal(whole.samples, apart.samples)
     assert_frame_equal(whole.problems, apart.problems)
+
+
+@given(st.lists(st.lists(st.integers(0, 30), max_size=12).map(sorted), max_size=8), st.booleans())
+def test_the_last_row_of_each_time_is_kept(runs, with_series):
+    times = [time for run in runs for time in run]
+    rows = pl.DataFrame({"time": times}, {"time": pl.Int64}).with_row_index().with_columns(queue=1)
+    samples, lost, kept = last_written(rows, ["queue"] if with_series else [])
+    last = {time: index for index, time in enumerate(times)}
+    assert samples.select("time", "index").rows() == sorted(last.items())
+    assert sorted([*samples["index"], *lost["index"]]) == list(range(len(times)))
+    assert kept["index"].to_list() == [last[time] for time in lost["time"]]
