@@ -10,6 +10,7 @@ from clusteruse.settings import Settings
 from logparse import limits
 from logparse.catalog import Catalog
 from logparse.find import Listing, Skipped
+from logparse.problems import REJECTED
 from logparse.snapshots.settle import Snapshots
 
 REFRESH_SECONDS = 2.0
@@ -42,8 +43,8 @@ class Dataset:
     def why_empty(self) -> str:
         """One line, for the command line."""
         causes = [f"skipped {file}: {reason}" for file, reason in self.skipped]
-        if rejected := self.snapshots.first_rejected():
-            causes.insert(0, f"rejected {rejected}")
+        if rejected := self.snapshots.first(REJECTED):
+            causes.insert(0, f"rejected {rejected[1]}")
         more = [f"and {len(causes) - 3:,} more"] if len(causes) > 3 else []
         return "; ".join([f"No logs found in {', '.join(self.places())}", *causes[:3], *more])
 

@@ -139,6 +139,8 @@ class Catalog:
             for member in entry.members:
                 if member.skipped:
                     skipped.append(Skipped(found.name + member.suffix, member.skipped))
+                elif member.skipped is None and not member.lines:
+                    skipped.append(Skipped(found.name + member.suffix, "only a header or comments"))
                 if member.lines:
                     named.append((found.name + member.suffix, entry.segment, member))
         named.sort(key=lambda item: item[0])

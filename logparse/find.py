@@ -71,7 +71,7 @@ def _list(root: pathlib2.Path, prefixed: bool, seen: dict[tuple[int, int], str |
             elif stat.S_ISDIR(status.st_mode):
                 seen[identity] = name
                 prefix = f"{name.rstrip('/')}/" if name else ""
-                children = sorted(os.listdir(path), reverse=True)
+                children = sorted(set(os.listdir(path)) - {".gitkeep"}, reverse=True)
                 pending += [(f"{path}/{c}", prefix + readable(c)) for c in children]
             else:
                 listing.skipped.append(Skipped(name, "a pipe, socket or device, not a file"))

@@ -8,9 +8,9 @@ PROBLEMS = 1_000_000  # rejected lines and warnings in one file
 NESTING = 4  # layers of archives and compression; a tar.gz is two
 MEMBERS = 200_000  # in one file, at all depths
 UNPACKED_BYTES = 16_384 * MB
-# Logs pack about 10 to 1. A file may always unpack to the floor, and beyond it up to the ratio.
-UNPACKED_RATIO = 300
-UNPACKED_FLOOR = 64 * MB
+# Logs pack about 10 to 1. A file may unpack to the floor plus this many times what was read of it.
+UNPACKED_RATIO = 100
+UNPACKED_FLOOR = 128 * MB
 HELD_BYTES = 512 * MB  # a nested zip or a Parquet file, which cannot be read as a stream
 
 

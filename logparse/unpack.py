@@ -73,23 +73,27 @@ class Stream:
 class _Budget:
     """What one file may unpack to, as seen from one layer inside it."""
 
-    allowed: int
+    file: IO[bytes]
     depth: int = 0
     # Counted by layer, or a tar.gz would spend every byte twice.
     spent: Counter[int | str] = field(default_factory=Counter)
 
     def spend(self, size: int) -> None:
         self.spent[self.depth] += size
-        if self.spent[self.depth] > self.allowed:
+        self.spent["packed"] = max(self.spent["packed"], self.file.tell())
+        unpacked = self.spent[self.depth]
+        if unpacked > limits.UNPACKED_BYTES:
+            raise limits.Refused(f"unpacks to over {limits.UNPACKED_BYTES // limits.MB:,} MB")
+        if unpacked > limits.UNPACKED_FLOOR + limits.UNPACKED_RATIO * self.spent["packed"]:
             raise limits.Refused(
-                f"unpacks to over {self.allowed // limits.MB:,} MB, the limit for a file of "
-                "its size; unpack it first if it is a log"
+                f"unpacks to over {limits.UNPACKED_RATIO} times its size; "
+                "unpack it first if it is a log"
             )
 
     def deeper(self) -> "_Budget":
         if self.depth >= limits.NESTING:
             raise limits.Refused(f"packed more than {limits.NESTING} layers deep")
-        return _Budget(self.allowed, self.depth + 1, self.spent)
+        return _Budget(self.file, self.depth + 1, self.spent)
 
     def count_member(self) -> None:
         self.spent["members"] += 1
@@ -105,13 +109,12 @@ def open_file(path: str) -> IO[bytes]:
     return open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0)
 
 
-def members(file: IO[bytes], size: int) -> Iterator[Member]:
+def members(file: IO[bytes]) -> Iterator[Member]:
     """Yield each stream with its name inside the file: "" or, in an archive, "/a/b.log".
 
     Read a stream before asking for the next. Raises OSError, and Refused past a limit.
     """
-    allowed = max(limits.UNPACKED_FLOOR, size * limits.UNPACKED_RATIO)
-    return _inside("", Stream(file), _Budget(min(allowed, limits.UNPACKED_BYTES)))
+    return _inside("", Stream(file), _Budget(file))
 
 
 def _inside(name: str, stream: Stream, budget: _Budget) -> Iterator[Member]:

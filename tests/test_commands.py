@@ -84,6 +84,12 @@ def test_nothing_usable_says_what_was_skipped(tmp_path):
     write(tmp_path / "notes.txt", "hello")
     err = cli("summary", tmp_path).err
     assert f"No logs found in {tmp_path} (1 file); skipped notes.txt: no snapshot key" in err
+    assert "only a header" in cli("summary", write(tmp_path / "a.csv", "time,cpu_used")).err
+
+
+def test_a_value_that_was_left_out_is_mentioned(tmp_path):
+    err = cli("summary", write(tmp_path / "a.log", "2024-03-01 00:00, cpu_used=n/a")).err
+    assert '1 warning (see `clusteruse check`); first a.log, line 1: cpu_used: "n/a"' in err
 
 
 def test_check_exits_1_only_for_a_rejected_line(log):

@@ -1,6 +1,7 @@
 """What reading the logs left out, in words."""
 
 from clusteruse.store import Dataset, count
+from logparse.problems import REJECTED, WARNING
 from logparse.snapshots.recognize import EMPTY
 
 
@@ -16,9 +17,9 @@ def accounting(dataset: Dataset) -> str:
 def losses(dataset: Dataset) -> list[str]:
     """What a reader of any figure should know, each with its first example."""
     snapshots, found = dataset.snapshots, []
-    if first := snapshots.first_rejected():
-        rejected = count(snapshots.counts["rejected"], "line")
-        found.append(f"{rejected} rejected (see `clusteruse check`); first {first}")
+    for kind, noun in ((REJECTED, "rejected line"), (WARNING, "warning")):
+        if first := snapshots.first(kind):
+            found.append(f"{count(first[0], noun)} (see `clusteruse check`); first {first[1]}")
     if skipped := [item for item in dataset.skipped if item.reason != EMPTY]:
         example = f"{skipped[0].file}: {skipped[0].reason}"
         found.append(

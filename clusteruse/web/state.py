@@ -14,7 +14,7 @@ CUSTOM, DEFAULT_PERIOD = "custom", "1d"
 
 KEYS = "graph_keys"
 _VIEW, _URL = "graph_view", "graph_url"
-_PARAMETERS = ("period", "from", "to", "nodes", "keys", "hide", "cluster", "queue")
+PARAMETERS = ("period", "from", "to", "nodes", "keys", "hide", "cluster", "queue")
 
 
 @dataclass
@@ -94,13 +94,13 @@ def write_url() -> None:
     }
     url = {name: value for name, value in values.items() if value}
     if url != _url():
-        others = {k: v for k, v in st.query_params.to_dict().items() if k not in _PARAMETERS}
+        others = {k: v for k, v in st.query_params.to_dict().items() if k not in PARAMETERS}
         st.query_params.from_dict(others | url)
     state[_URL] = url
 
 
 def _url() -> dict[str, str]:
-    return {name: st.query_params[name] for name in _PARAMETERS if st.query_params.get(name)}
+    return {name: st.query_params[name] for name in PARAMETERS if st.query_params.get(name)}
 
 
 def _names(listed: str | None) -> tuple[str, ...]:

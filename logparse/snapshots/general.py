@@ -103,6 +103,8 @@ def _split(lines: pl.DataFrame) -> pl.DataFrame:
             .then(pl.lit("unfinished: it may be half written"))
             .when(pl.col(STAMP).is_null() & text.str.contains(rf"^\W*{stamps.DATE_PATTERN}"))
             .then(pl.lit("a date, but no readable time of day"))
+            .when(pl.col(STAMP).is_null() & text.str.contains(r"^[345][0-9]{4}\b"))
+            .then(pl.lit("starts with what may be a spreadsheet's day number; format it as a date"))
             .when(pl.col(STAMP).is_null())
             .then(pl.lit("does not start with a time"))
             .when(pl.col("stray").str.contains(_ANOTHER_TIME))

@@ -89,7 +89,7 @@ class _Reader:
             first = len(self.readings)
             try:
                 with unpack.open_file(found.path) as file:
-                    for suffix, stream in unpack.members(file, found.fingerprint[0]):
+                    for suffix, stream in unpack.members(file):
                         for item in self._member(found, suffix, stream):
                             yield item
                             if self._progress:

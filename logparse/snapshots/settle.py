@@ -38,10 +38,11 @@ class Snapshots:
         table = pl.concat(listed).sort("file", "line", "kind", "reason")
         return table.with_columns(file=self.files.gather(table["file"]))
 
-    def first_rejected(self) -> str | None:
-        rejected = self._listed.filter(pl.col("kind") == REJECTED).sort("file", "line")
-        for file, line, reason in rejected.select("file", "line", "reason").head(1).rows():
-            return f"{self.files[file]}, line {line}: {reason}"
+    def first(self, kind: str) -> tuple[int, str] | None:
+        """How many rejected lines, or warnings about unread text, there are; and the first."""
+        found = self._listed.filter(pl.col("kind") == kind).sort("file", "line")
+        for file, line, reason in found.select("file", "line", "reason").head(1).rows():
+            return found.height, f"{self.files[file]}, line {line}: {reason}"
         return None
 
     def _explained_conflicts(self) -> pl.DataFrame:

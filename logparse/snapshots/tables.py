@@ -136,6 +136,10 @@ def _value(name: str, cell: pl.Expr, header: Header) -> pl.Expr:
         # Undo the apostrophe that keeps a spreadsheet from running the text.
         cell = cell.str.replace(r"^'([-+=@])", "$1")
     elif header.delimiter == ";":
+        # Semicolons mean that the comma is the decimal mark, and so a count's dot groups digits.
+        if name in columns.COUNTS and not header.means:
+            grouped = cell.str.contains(r"^[1-9][0-9]{0,2}\.[0-9]{3}$") & ~cell.str.ends_with("000")
+            cell = pl.when(grouped).then(cell.str.replace(".", "", literal=True)).otherwise(cell)
         cell = cell.str.replace(r"^([0-9]+),([0-9]+)$", "$1.$2")
     plain = cell.str.contains(r"^[\w.+%-]*$")
     return pl.when(plain).then(cell).otherwise('"' + cell.str.replace_all('"+', "'") + '"')

@@ -157,6 +157,7 @@ def test_an_unreadable_file_is_listed_and_tried_again(tmp_path, monkeypatch):
         "time,cpu_used,cpu_total,power\n2024-03-01T00:00:00,1200,2400,1.5\n",
         "sep=;\nUsage\n\nTime;CPU_used;cpu_total;power;\n2024-03-01;1200;2400;1,5;\n;;;;\n",
         'time,cpu_used,cpu_total,power\r\n"1 Mar 2024 0:00","1,200","2,400",1.5',
+        "time;cpu_used;cpu_total;power\n2024-03-01 00:00;1.200;2.400;1,5\n",
         "power\tcpu_total\ttime\tcpu_used\n1.5\t2400\t2024/3/1 0:00\t1200\n",
     ],
 )
