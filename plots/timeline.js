@@ -48,7 +48,8 @@ export default function setUp(models) {
       line.band.visible = line.dots.visible = line.mean.visible;
       if (!view || !line.mean.visible) return;
       const values = view.lines[n].high ?? view.lines[n].mean;
-      tops.set(line.axis, values.reduce((a, b) => (b > a ? b : a), tops.get(line.axis)));
+      const highest = line.headroom * values.reduce((a, b) => (b > a ? b : a), 0);
+      tops.set(line.axis, Math.max(highest, tops.get(line.axis)));
     });
     for (const [axis, found] of tops) {
       const top = found > Number.EPSILON ? found : 1;

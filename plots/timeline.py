@@ -174,7 +174,9 @@ def _draw(chart: figure, panel: Panel, rows: ColumnDataSource, first: int) -> li
         axis_range = chart.extra_y_ranges["second"] if line.second_axis else chart.y_range
         parts = {"band": band, "mean": mean, "dots": dots, "axis": axis_range}
         least = 1 if line.second_axis else panel.least_top
-        drawn.insert(0, parts | {"key": line.key, "unit": line.unit, "least": least})
+        # On an axis of its own size, a count would lie hidden under its percentage.
+        scale = {"least": least, "headroom": 2 if line.second_axis else 1}
+        drawn.insert(0, parts | scale | {"key": line.key, "unit": line.unit})
     items = [
         LegendItem(label={"value": line.short_label or line.label}, renderers=[parts["mean"]])
         for line, parts in zip(panel.lines, drawn, strict=True)

@@ -19,6 +19,8 @@ _STYLE = """<style>
 [data-testid="stHeader"] [data-testid="stToolbar"] { pointer-events: none; }
 [data-testid="stStatusWidget"] { pointer-events: auto; }
 h1 { font-size: 1.9rem !important; padding: 0 0 1rem !important; }
+[data-testid="stLayoutWrapper"]:has(> .st-key-graph_description) { min-width: min(100%, 22rem); }
+@media (max-width: 440px) { .st-key-graph_period button { padding-inline: 0.45rem; } }
 </style>"""
 
 

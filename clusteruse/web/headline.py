@@ -75,6 +75,7 @@ def show_headline(series: Series, window: Window) -> tuple[Figures, bool]:
             delta_description=None if change else note,
             help=tile.help,
             border=True,
+            height="stretch",
         )
     return now, bool(before.samples)
 
