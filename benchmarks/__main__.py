@@ -9,7 +9,7 @@ import re
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import commands, inputs, viewers, views
+from benchmarks import commands, inputs
 
 ROOT = Path(__file__).resolve().parents[1]
 PARTS = ("commands", "scale", "views", "viewers")
@@ -45,6 +45,9 @@ def measure(work, parts, rounds, minutes):
             result = f"{large[key].seconds:.1f} s, {ratio:.1f}× the time"
             yield f"Ten times the archive, {name}", result, "at most 12×", ratio <= 12
             yield under("Its peak memory", large[key].megabytes, 2500, "MB")
+    # Only now, since a child's peak memory starts from the size of this process.
+    from benchmarks import viewers, views
+
     if "views" in parts:
         seconds, extra_keys = views.computed(folder, rounds)
         yield faster("Series and headline figures, slowest window", seconds, 30)

@@ -109,6 +109,6 @@ class Store:
         try:
             self.refresh(lambda done: setattr(self, "progress", done))
             self.fault = None
-        except Exception as error:
+        except BaseException as error:  # a panic in Polars is no Exception
             self.fault = str(error) if isinstance(error, InputError) else repr(error)
         self._finished = time.monotonic()

@@ -16,7 +16,8 @@ def assert_true(path, truth, *flags):
         assert found["rows"] == truth["rows"]
         for key, wanted in truth[period].items():
             value = {k: found[key][k] for k in wanted} if isinstance(wanted, dict) else found[key]
-            assert value == pytest.approx(wanted, rel=1e-9), (period, key)
+            close = wanted if isinstance(wanted, str) else pytest.approx(wanted, rel=1e-9)
+            assert value == close, (period, key)
 
 
 def zipped(folder, into):

@@ -1,6 +1,7 @@
 """What reading the logs left out, in words."""
 
 from clusteruse.store import Dataset, count
+from logparse.find import Skipped
 from logparse.problems import REJECTED, WARNING
 from logparse.snapshots.recognize import EMPTY
 
@@ -14,13 +15,17 @@ def accounting(dataset: Dataset) -> str:
     )
 
 
+def unread_files(dataset: Dataset) -> list[Skipped]:
+    return [item for item in dataset.skipped if item.reason != EMPTY]
+
+
 def losses(dataset: Dataset) -> list[str]:
     """What a reader of any figure should know, each with its first example."""
     snapshots, found = dataset.snapshots, []
     for kind, noun in ((REJECTED, "rejected line"), (WARNING, "warning")):
         if first := snapshots.first(kind):
             found.append(f"{count(first[0], noun)} (see `clusteruse check`); first {first[1]}")
-    if skipped := [item for item in dataset.skipped if item.reason != EMPTY]:
+    if skipped := unread_files(dataset):
         example = f"{skipped[0].file}: {skipped[0].reason}"
         found.append(
             f"{count(len(skipped), 'file')} skipped (see `clusteruse check`); first {example}"

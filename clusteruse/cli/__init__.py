@@ -9,9 +9,9 @@ from typing import NoReturn
 import click
 
 from clusteruse import __version__
+from clusteruse.cli.memory import tune_allocators
 from clusteruse.errors import InputError
 
-_HUGE_PAGES = "/sys/kernel/mm/transparent_hugepage/enabled"
 COMMANDS = ("serve", "demo", "summary", "export", "check", "collect", "cache")
 
 
@@ -45,15 +45,15 @@ def run(arguments: list[str] | None = None) -> int:
         return _fail(error.format_message(), error.exit_code)
     except InputError as error:
         return _fail(str(error), 2)
-    except click.Abort:
+    except (click.Abort, KeyboardInterrupt):
         return 130
     except OSError as error:
         if "Broken pipe" in str(error):  # as under `| head`; Polars raises it without an errno
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 141
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
-    except Exception as error:
-        if os.environ.get("CLUSTERUSE_DEBUG"):
+    except BaseException as error:  # a panic in Polars is no Exception
+        if isinstance(error, SystemExit) or os.environ.get("CLUSTERUSE_DEBUG"):
             raise
         return _fail(f"internal error: {error!r}. CLUSTERUSE_DEBUG=1 shows where.", 70)
 
@@ -71,11 +71,8 @@ def _fail(message: str, code: int) -> int:
 
 
 def main() -> NoReturn:
-    # Polars' allocator, which reads this on import. One arena lets threads reuse what others
-    # freed, and huge pages spare most page faults. A server would pay for those in memory.
     one_shot = sys.argv[1:2] in (["summary"], ["export"], ["check"])
-    huge = one_shot and os.path.exists(_HUGE_PAGES)
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,thp:always" if huge else "narenas:1")
+    tune_allocators(short_lived=one_shot)
     if not one_shot:
         sys.exit(run())
     # These last under a second, of which collecting and tearing down objects would be a tenth.

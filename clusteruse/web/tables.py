@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import polars as pl
 import streamlit as st
 
-from clusteruse.analysis.quality import accounting
+from clusteruse.analysis.quality import accounting, unread_files
 from clusteruse.analysis.resample import Resampled
 from clusteruse.analysis.series import Series
 from clusteruse.analysis.tables import raw_table, resampled_table, with_text_times, write_table
@@ -54,8 +54,10 @@ def show_data(series: Series, window: Window, drawn: Resampled) -> None:
 
 def show_quality(dataset: Dataset) -> None:
     counts = dataset.snapshots.counts
-    title = f"Data quality ({counts['rejected']:,} rejected, {counts['conflicts']:,} conflicting)"
-    with _expander(title, "graph_quality") as is_open:
+    found = f"{counts['rejected']:,} rejected, {counts['conflicts']:,} conflicting"
+    if unread := unread_files(dataset):
+        found += f", {count(len(unread), 'file')} skipped"
+    with _expander(f"Data quality ({found})", "graph_quality") as is_open:
         if is_open:
             quality_details(dataset)
 

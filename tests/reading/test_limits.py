@@ -40,6 +40,14 @@ def parquet_bomb():
     return out.getvalue()
 
 
+def capped(*arguments):
+    """With 2 GB of address space. Each thread's stack counts, so their number is fixed."""
+    limit = ["sh", "-c", 'ulimit -v 2000000; exec "$@"', "sh"]
+    command = [*limit, sys.executable, "-m", "clusteruse", *arguments]
+    environment = os.environ | {"POLARS_MAX_THREADS": "2"}
+    return subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+
+
 CASES = {
     "one endless line": (lambda: LINE + b"x" * (300 * MB), "longer than 65,536 bytes"),
     "a bomb of zeros": (lambda: bomb(b"\0"), "unpacks to over"),
@@ -66,20 +74,15 @@ def test_refused(tmp_path, case):
     make, message = CASES[case]
     write(tmp_path / "good.log", *steady("2024-03-01", 12))
     (tmp_path / "bad").write_bytes(make())
-    # Peak memory of the command itself: a child's own figure starts at its parent's size.
-    script = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    command = [sys.executable, "-m", "clusteruse", "summary", "--json", tmp_path, "--to=2024-03-01"]
-    result = subprocess.run(
-        [sys.executable, "-c", script, *command], capture_output=True, text=True, check=True
-    )
+    result = capped("summary", "--json", tmp_path, "--to=2024-03-01")
     os.remove(tmp_path / "bad")
-    printed, peak = result.stdout.rsplit(maxsplit=1)
-    assert json.loads(printed)["core_hours"] == 50
+    assert json.loads(result.stdout)["core_hours"] == 50
     assert "first bad" in result.stderr and message in result.stderr
-    assert int(peak) * (1 if sys.platform == "darwin" else 1024) < 2e9
+
+
+@pytest.mark.slow
+def test_the_full_archive_fits_under_the_cap(full_archive):
+    assert json.loads(capped("summary", "--json", full_archive.folder).stdout)["samples"] == 908_833
 
 
 def test_nesting_up_to_the_limit_is_read(tmp_path):
