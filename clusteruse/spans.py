@@ -10,7 +10,8 @@ _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 def parse_span(text: str, flag: str) -> timedelta:
     found = re.fullmatch(r"([0-9]{1,6}) ?(s|m|min|h|d|w)", text.strip().lower())
-    if not found or not int(found[1]):
+    # 1M could as well be a month.
+    if not found or not int(found[1]) or "M" in text:
         raise InputError(f"{flag}: {text!r} is not a time span. Examples: 30s, 5m, 1h, 1d.")
     return timedelta(seconds=int(found[1]) * _SECONDS[found[2]])
 

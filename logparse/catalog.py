@@ -1,5 +1,6 @@
 """What is known of the files under some paths, kept current by reading only what changed."""
 
+import math
 import os
 import time
 from collections.abc import Iterable
@@ -143,7 +144,8 @@ class Catalog:
                     skipped.append(Skipped(found.name + member.suffix, "only a header or comments"))
                 if member.lines:
                     named.append((found.name + member.suffix, entry.segment, member))
-        named.sort(key=lambda item: item[0])
+        # The last written wins, and an export must never displace a log or a fuller export.
+        named.sort(key=lambda item: (item[2].columns or math.inf, item[0]))
         means = [name for name, _, member in named if member.means]
         if means and any(m.rows[0] < m.rows[1] and not m.means for _, _, m in named):
             reason = "an export of means, passed over since there are samples to read"

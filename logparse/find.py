@@ -12,6 +12,8 @@ import pathlib2
 # Size, mtime, ctime and inode. No program can set ctime back, so it shows every rewrite.
 Fingerprint = tuple[int, int, int, int]
 
+UNREADABLE = "cannot be read"
+
 
 class Found(NamedTuple):
     path: str
@@ -80,5 +82,5 @@ def _list(root: pathlib2.Path, prefixed: bool, seen: dict[tuple[int, int], str |
             if path == top:
                 listing.fault = reason
             else:
-                listing.skipped.append(Skipped(name, f"cannot be read: {reason}"))
+                listing.skipped.append(Skipped(name, f"{UNREADABLE}: {reason}"))
     return listing

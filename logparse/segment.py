@@ -24,6 +24,7 @@ class Member(msgspec.Struct, array_like=True, gc=False):
     problems: tuple[int, int] = (0, 0)
     skipped: str | None = None  # why it, or the rest of it, was not read
     means: bool = False
+    columns: int | None = None  # if it is a table
 
 
 class Entry(msgspec.Struct, array_like=True, gc=False):

@@ -56,6 +56,7 @@ CPU %            50.0  50.0
         ("summary LOG --config absent.toml", "absent.toml: No such file"),
         ("summary LOG --cluster x", "no cluster 'x'"),
         ("summary LOG --queue x", "no queue 'x'"),
+        ("export LOG --every 1M", "--every: '1M'"),
         ("export LOG --every often", "--every: 'often'"),
         ("export LOG --every 1s --from 1971-01-01", "over 5,000,000 rows"),
         ("export LOG -o nowhere/a.csv", "cannot write nowhere/a.csv"),
@@ -90,6 +91,15 @@ def test_nothing_usable_says_what_was_skipped(tmp_path):
 def test_a_value_that_was_left_out_is_mentioned(tmp_path):
     err = cli("summary", write(tmp_path / "a.log", "2024-03-01 00:00, cpu_used=n/a")).err
     assert '1 warning (see `clusteruse check`); first a.log, line 1: cpu_used: "n/a"' in err
+
+
+def test_what_puts_every_figure_in_doubt_is_said(log):
+    assert cli("summary", log.parent).err == ""
+    write(log.parent / "b.log", *steady("2024-03-01", 24, pairs="partition=debug, cpu_used=1"))
+    assert "50% of the lines are left out" in cli("summary", log.parent).err
+    write(log.parent / "b.log", "2024-03-02T00:00+01:00, cpu_used=1")
+    assert "Set timezone" in cli("summary", log.parent).err
+    assert cli("summary", log.parent, "--timezone", "Europe/Berlin").err == ""
 
 
 def test_check_exits_1_only_for_a_rejected_line(log):

@@ -8,7 +8,7 @@ from clusteruse.analysis.chart import chart_view
 from clusteruse.analysis.resample import MAX_POINTS, resample, step_for
 from clusteruse.analysis.tables import resampled_table
 from clusteruse.analysis.windows import Window, period_window
-from tests.support.logs import series, steady, summary, write
+from tests.support.logs import cli, series, steady, summary, write
 
 HOUR = timedelta(hours=1)
 
@@ -25,6 +25,13 @@ def test_utilization_weighs_by_cores_and_by_time(tmp_path):
     assert (found["utilization_percent"], found["core_hours"]) == (25, 130)
     assert found["coverage_percent"] == pytest.approx(100 * 2 / 3.5)
     assert (found["mean"]["cpu_percent"], found["max"]["cpu_used"]) == (50, 100)
+
+
+def test_use_of_no_cores_at_all_is_flagged_and_left_out_of_utilization(tmp_path):
+    lines = ("2024-03-01 00:00, cpu_used=80, cpu_total=100", "00:05, cpu_used=80, cpu_total=0")
+    found = summary(write(tmp_path / "a.log", *lines))
+    assert (found["utilization_percent"], found["samples_above_100_percent"]) == (80, 1)
+    assert "a.log:2: warning: cpu_used is above cpu_total" in cli("check", tmp_path).out
 
 
 def test_a_gap_counts_as_nothing(tmp_path):

@@ -40,11 +40,11 @@ def figures(series: Series, window: Window, keys: list[str] | None = None) -> Fi
     percents = [key for key in columns.PERCENTS if key in series.keys]
     totals = samples.lazy().select(
         used=(used * seconds).sum(),
-        used_of_total=(used * seconds).filter(both).sum(),
+        used_of_total=(used * seconds).filter(total > 0).sum(),
         total=(total * seconds).filter(both).sum(),
         covered=seconds.filter(both).sum(),
         measured=both.sum(),
-        above_100=pl.any_horizontal(pl.col(percents) > 100).sum(),
+        above_100=pl.any_horizontal(pl.col(percents) > 100, used > total).sum(),
     )
     sums, values = totals.collect().row(0, named=True), samples.select(keys)
     return Figures(

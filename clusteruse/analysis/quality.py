@@ -5,6 +5,8 @@ from logparse.find import Skipped
 from logparse.problems import REJECTED, WARNING
 from logparse.snapshots.recognize import EMPTY
 
+_MANY_LINES, _LARGE_SHARE = 10, 0.02
+
 
 def accounting(dataset: Dataset) -> str:
     counts = dataset.snapshots.counts
@@ -30,11 +32,16 @@ def losses(dataset: Dataset) -> list[str]:
         found.append(
             f"{count(len(skipped), 'file')} skipped (see `clusteruse check`); first {example}"
         )
-    if snapshots.means:
-        found.append(MEANS_NOTE)
+    return found + doubts(dataset)
+
+
+def doubts(dataset: Dataset) -> list[str]:
+    """What may make every figure wrong."""
+    counts, found = dataset.snapshots.counts, list(dataset.snapshots.doubts)
+    lost = counts["conflicts"] + counts["rejected"]
+    if lost >= _MANY_LINES and lost > _LARGE_SHARE * counts["lines"]:
+        found.append(
+            f"{lost / counts['lines']:.0%} of the lines are left out: {counts['rejected']:,} "
+            f"rejected, and {counts['conflicts']:,} in conflict with a later line of the same time."
+        )
     return found
-
-
-MEANS_NOTE = (
-    "These rows are exported means, not samples. Maxima, core-hours and coverage are approximate."
-)

@@ -61,6 +61,14 @@ def period_window(series: Series, period: str) -> Window:
     return Window(series.newest - span, series.newest, period)
 
 
+def as_range(window: Window) -> Window:
+    """From and To for the same samples. A period includes its end, and a range does not."""
+    if not window.includes_end:
+        return Window(window.start, window.end)
+    start, end = (time.replace(second=0, microsecond=0) for time in (window.start, window.end))
+    return Window(start + timedelta(minutes=1), end + timedelta(minutes=1))
+
+
 def find_window(series: Series, period: str, start: str | None, end: str | None) -> Window:
     """With one typed bound, a period gives the length and `all` runs to the data's edge."""
     if not start and not end:

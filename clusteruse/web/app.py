@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from clusteruse.analysis.quality import unread_files
 from clusteruse.demo import demo_settings
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings, load_settings
@@ -42,4 +43,6 @@ def show_app(settings: Settings | None = None, *, demo: bool = False) -> None:
         if demo or no_logs:
             with st.spinner("Simulating a cluster"):
                 store = live.shared_store(demo_settings())
-    show_usage(store, demo=demo or no_logs)
+    show_usage(
+        store, demo=demo or no_logs, passed_over=unread_files(own) if own and no_logs else []
+    )

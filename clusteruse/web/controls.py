@@ -4,8 +4,16 @@ from contextlib import suppress
 
 import streamlit as st
 
-from clusteruse.analysis.series import Series, choose, series_names, series_of
-from clusteruse.analysis.windows import EARLIEST, LATEST, PERIODS, Window, period_window, widened
+from clusteruse.analysis.series import Series, SeriesName, choose, series_names, series_of
+from clusteruse.analysis.windows import (
+    EARLIEST,
+    LATEST,
+    PERIODS,
+    Window,
+    as_range,
+    period_window,
+    widened,
+)
 from clusteruse.errors import InputError
 from clusteruse.store import Dataset
 from clusteruse.web import state
@@ -15,7 +23,8 @@ MOST_EXTRA_CHARTS = 6
 _ZOOM_OUT = 4
 
 
-def pick_series(dataset: Dataset) -> Series:
+def pick_series(dataset: Dataset) -> tuple[Series, str | None]:
+    """The series, and a notice if it is not the one that the link asked for."""
     names, chosen = series_names(dataset), state.view()
     name = names[0]
     with suppress(InputError):
@@ -26,9 +35,12 @@ def pick_series(dataset: Dataset) -> Series:
         def picked() -> None:
             chosen.cluster, chosen.queue = titles[st.session_state["graph_series"]]
 
-        st.session_state["graph_series"] = name.title
+        if st.session_state.get("graph_series") != name.title:
+            st.session_state["graph_series"] = name.title
         st.selectbox("Cluster or queue", titles, key="graph_series", on_change=picked, width=280)
-    return series_of(dataset, name)
+    asked = SeriesName(chosen.cluster or name.cluster, chosen.queue or name.queue)
+    notice = f"The logs hold no {asked.title}. This is {name.title}." if asked != name else None
+    return series_of(dataset, name), notice
 
 
 def window_controls(series: Series, window: Window) -> None:
@@ -43,11 +55,15 @@ def window_controls(series: Series, window: Window) -> None:
             size="large",
             wrap=True,
         )
+        ends = st.container(horizontal=True, width="content", key="graph_range")
         for name, instant in (("From", window.start), ("To", window.end)):
-            key = f"graph_{name.lower()}"
-            st.session_state[key] = min(max(series.clock.wall(instant), EARLIEST), LATEST)
-            st.datetime_input(
+            shown = min(max(series.clock.wall(instant), EARLIEST), LATEST)
+            # A new widget for each value. Were one kept and set, a browser that still held its
+            # old value would seem to have typed it.
+            key = f"graph_{name.lower()}_{shown:%Y%m%d%H%M}"
+            ends.datetime_input(
                 name,
+                shown,
                 key=key,
                 min_value=EARLIEST,
                 max_value=LATEST,
@@ -80,8 +96,9 @@ def _typed(series: Series, window: Window, key: str) -> None:
     if (typed := st.session_state[key]) is None:
         return
     instant = series.clock.instant(typed)
-    if key == "graph_from":
-        moved = Window(instant, window.end if instant < window.end else instant + window.length)
+    if key.startswith("graph_from"):
+        end = as_range(window).end
+        moved = Window(instant, end if instant < end else instant + window.length)
     else:
         moved = Window(window.start if instant > window.start else instant - window.length, instant)
     state.set_range(series, Window(max(moved.start, EARLIEST), min(moved.end, LATEST)))
@@ -100,7 +117,8 @@ def chart_options(others: list[str]) -> tuple[bool, list[str]]:
     """Whether to show node counts, and which of the `others` keys to chart."""
     nodes = st.toggle("Show node counts", key=state.NODES)
     kept = [key for key in st.session_state.get(state.KEYS, []) if key in others]
-    st.session_state[state.KEYS] = kept[:MOST_EXTRA_CHARTS]
+    if kept[:MOST_EXTRA_CHARTS] != st.session_state.get(state.KEYS, []):
+        st.session_state[state.KEYS] = kept[:MOST_EXTRA_CHARTS]
     extra = st.multiselect(
         "Chart other keys",
         others,

@@ -1,5 +1,6 @@
 """The headline figures, each against the window before."""
 
+import math
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
@@ -11,7 +12,7 @@ from clusteruse.analysis.windows import Window
 
 MEANS = ["jobs_running", "jobs_queued", "nodes_offline"]
 # Core-hours grow with the time that was logged, so they compare only at a like coverage.
-_COVERAGE_SLACK = 5.0
+_COVERAGE_SLACK = 0.03
 
 
 class _Tile(NamedTuple):
@@ -57,7 +58,9 @@ _TILES = (
 def show_headline(series: Series, window: Window) -> tuple[Figures, bool]:
     """Returns the figures, and whether there was a window before to compare with."""
     now, before = figures(series, window, MEANS), figures(series, window.before(), MEANS)
-    unlike = abs(now.coverage_percent - before.coverage_percent) > _COVERAGE_SLACK
+    unlike = not math.isclose(
+        now.coverage_percent, before.coverage_percent, rel_tol=_COVERAGE_SLACK
+    )
     grid = st.grid(len(_TILES), min_column_width=150, gap="xsmall", key="graph_headline")
     for tile in _TILES:
         value = tile.value(now)

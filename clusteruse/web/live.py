@@ -4,13 +4,14 @@ import threading
 
 import streamlit as st
 
-from clusteruse.analysis.quality import MEANS_NOTE
+from clusteruse.analysis.quality import doubts
 from clusteruse.analysis.series import Series, SeriesName, series_of
 from clusteruse.settings import Settings
 from clusteruse.spans import format_roughly
 from clusteruse.store import REFRESH_SECONDS, Dataset, Store
-from clusteruse.web import tables
+from clusteruse.web import state, tables
 from clusteruse.web.text import code, plain
+from logparse.find import UNREADABLE
 
 _stores: dict[Settings, Store] = {}
 _lock = threading.Lock()
@@ -64,8 +65,10 @@ def notices(store: Store, dataset: Dataset | None, series: Series | None) -> lis
     for listing in dataset.listings:
         if listing.fault:
             found.append(f"{listing.root} is left out: {listing.fault}.")
-    if dataset.snapshots.means:
-        found.append(MEANS_NOTE)
+    if unreadable := [item for item in dataset.skipped if item.reason.startswith(UNREADABLE)]:
+        more = f" (and {len(unreadable) - 1:,} more)" if unreadable[1:] else ""
+        found.append(f"{unreadable[0].file}{more} is left out. It {unreadable[0].reason}.")
+    found += doubts(dataset)
     if series and (age := series.staleness(series.clock.now())):
         newest = f"{series.clock.wall(series.newest):%Y-%m-%d %H:%M}"
         how = f"{format_roughly(age)} {'old' if age.total_seconds() > 0 else 'in the future'}"
@@ -85,7 +88,7 @@ def follow(store: Store, dataset: Dataset | None, series: Series | None) -> None
 @st.fragment(run_every=REFRESH_SECONDS + 1)
 def _watch(store: Store, version: int | None, shown: list[str], name: SeriesName | None) -> None:
     dataset = store.current()
-    if (dataset.version if dataset else None) != version:
-        st.rerun()
-    if notices(store, dataset, series_of(dataset, name) if dataset and name else None) != shown:
-        st.rerun()
+    if (dataset.version if dataset else None) != version or shown != notices(
+        store, dataset, series_of(dataset, name) if dataset and name else None
+    ):
+        state.redraw()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import streamlit as st
 
 from clusteruse.analysis.series import Series
-from clusteruse.analysis.windows import PERIODS, Window, find_window, period_window
+from clusteruse.analysis.windows import PERIODS, Window, as_range, find_window, period_window
 from clusteruse.errors import InputError
 
 # Public, for host apps.
@@ -13,7 +13,14 @@ PERIOD, NODES = "graph_period", "graph_nodes"
 CUSTOM, DEFAULT_PERIOD = "custom", "1d"
 
 KEYS = "graph_keys"
-_VIEW, _URL = "graph_view", "graph_url"
+_VIEW, _URL, _SEEN = "graph_view", "graph_url", "graph_seen"
+_CHOICES = (
+    *(PERIOD, NODES, KEYS, _VIEW),
+    *(
+        f"graph_{name}"
+        for name in ("data", "rows", "page", "quality", "kind", "problems", "skipped")
+    ),
+)
 PARAMETERS = ("period", "from", "to", "nodes", "keys", "hide", "cluster", "queue")
 
 
@@ -37,8 +44,11 @@ def view() -> View:
 def prepare(use_url: bool) -> None:
     """Call before any widget. Takes up the URL if it is new, as after a link or Back."""
     state = st.session_state
-    if use_url and (url := _url()) != state.get(_URL):
-        state[_URL] = url
+    # Back changes the URL and nothing else. A quick second click also brings an older URL,
+    # because the browser has not yet heard of the first.
+    navigated = _URL not in state or (state[_URL] != _url() and state.get(_SEEN) == _choices())
+    if use_url and navigated:
+        url = state[_URL] = _url()
         period = url.get("period", "")
         state[_VIEW] = View(
             home=period if period in PERIODS else DEFAULT_PERIOD,
@@ -62,7 +72,7 @@ def current_window(series: Series) -> tuple[Window, str | None]:
     chosen = view()
     if st.session_state[PERIOD] == CUSTOM:
         if not chosen.start and not chosen.end:
-            set_range(series, period_window(series, chosen.home))
+            set_range(series, as_range(period_window(series, chosen.home)))
         try:
             return find_window(series, "all", chosen.start, chosen.end), None
         except InputError as error:
@@ -93,10 +103,20 @@ def write_url() -> None:
         "queue": chosen.queue,
     }
     url = {name: value for name, value in values.items() if value}
-    if url != _url():
+    if url != _url() or url != state[_URL]:
         others = {k: v for k, v in st.query_params.to_dict().items() if k not in PARAMETERS}
         st.query_params.from_dict(others | url)
-    state[_URL] = url
+    state[_URL], state[_SEEN] = url, _choices()
+
+
+def redraw() -> None:
+    """Run the page again for new data, which is no navigation either."""
+    st.session_state.pop(_SEEN, None)
+    st.rerun()
+
+
+def _choices() -> dict[str, str]:
+    return {key: repr(st.session_state.get(key)) for key in _CHOICES}
 
 
 def _url() -> dict[str, str]:

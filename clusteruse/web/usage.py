@@ -1,5 +1,7 @@
 """The usage page: how full the cluster is and has been."""
 
+from collections.abc import Sequence
+
 import streamlit as st
 
 from clusteruse.analysis.figures import Figures
@@ -11,9 +13,13 @@ from clusteruse.store import Store, count
 from clusteruse.web import charts, controls, live, state, tables
 from clusteruse.web.headline import newest_sample, show_headline
 from clusteruse.web.text import plain
+from logparse.find import Skipped
 
 
-def show_usage(store: Store, *, embedded: bool = False, demo: bool = False) -> None:
+def show_usage(
+    store: Store, *, embedded: bool = False, demo: bool = False, passed_over: Sequence[Skipped] = ()
+) -> None:
+    """`passed_over` are files in the default folder that did not keep the demo away."""
     state.prepare(use_url=not embedded)
     # Each part has a container that is always there. Streamlit knows an element by its position,
     # and would redraw the charts whenever a notice came or went above them.
@@ -27,7 +33,7 @@ def show_usage(store: Store, *, embedded: bool = False, demo: bool = False) -> N
     with top:
         with st.container(horizontal=True, vertical_alignment="bottom"):
             heading = st.container(gap="xxsmall")
-            series = controls.pick_series(dataset)
+            series, missing = controls.pick_series(dataset)
         if not embedded:
             heading.title(plain(f"{series.name.title} usage"), anchor=False)
         heading.markdown(newest_sample(series))
@@ -38,8 +44,9 @@ def show_usage(store: Store, *, embedded: bool = False, demo: bool = False) -> N
                 "`clusteruse serve PATH`, or put logs in `log/clusteruse/`.",
                 icon=":material/science:",
             )
+        notices += [f"{file} is no log: {reason}" for file, reason in passed_over[:3]]
         window, fault = state.current_window(series)
-        for notice in [*notices, *([fault] if fault else [])]:
+        for notice in filter(None, [*notices, missing, fault]):
             st.warning(plain(notice), icon=":material/warning:")
     controls.window_controls(series, window)
     found, compared = show_headline(series, window)

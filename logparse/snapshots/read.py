@@ -10,7 +10,7 @@ from itertools import pairwise
 import polars as pl
 
 from logparse import limits, problems, unpack
-from logparse.find import Found
+from logparse.find import UNREADABLE, Found
 from logparse.segment import Member, Segment, beside, join, repeated
 from logparse.snapshots import columns
 from logparse.snapshots.batch import Batch, Text, parse_batch
@@ -101,7 +101,7 @@ class _Reader:
                     reading.refuse("")
                 whole = self._start(found, "")
                 whole.refuse(
-                    f"cannot be read: {error.strerror}"
+                    f"{UNREADABLE}: {error.strerror}"
                     if isinstance(error, OSError)
                     else f"refused: {error}"
                 )
@@ -115,9 +115,10 @@ class _Reader:
         try:
             if isinstance(stream, unpack.Damaged):
                 raise stream
-            header, blocks = snapshot_text(stream)
-            reading.member.means = bool(header and header.means)
-            for block in blocks:
+            for header, block in snapshot_text(stream):
+                if header:
+                    reading.member.means |= header.means
+                    reading.member.columns = len(header.names)
                 if reading.refused:
                     return
                 started = True

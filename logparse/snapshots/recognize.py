@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, repeat
 
 from logparse import limits
 from logparse.snapshots import columns, tables
@@ -15,6 +15,7 @@ EMPTY = "empty"
 
 _KEYS = [key.encode() for key in columns.METRICS]
 _DECLARED_PAIR = re.compile(rb"(?<![a-z0-9_])(?:%b)[\"' ]*=" % b"|".join(_KEYS))
+_SAMPLE_BYTES = 8192
 _PRINTABLE = bytes(range(32, 256)) + b"\t\n"
 _LAST_CONTENT = re.compile(rb"(?s).*^([ \t]*[^#\s][^\n]*)", re.MULTILINE)
 
@@ -23,27 +24,43 @@ class NotSnapshots(Exception):
     """The reason why a stream is passed over."""
 
 
-def snapshot_text(stream: Stream) -> tuple[Header | None, Iterator[bytes]]:
-    """Blocks of whole lines, and their header if they are a table's."""
+Blocks = Iterator[tuple[Header | None, bytes]]
+
+
+def snapshot_text(stream: Stream) -> Blocks:
+    """Blocks of whole lines, each with its header if it is part of a table."""
     if stream.head.startswith(b"PAR1"):
         if table := tables.parquet_blocks(stream.read_whole()):
-            return table
+            return zip(repeat(table[0]), table[1])
         raise NotSnapshots("a Parquet file without the columns of an export")
     blocks = line_blocks(stream)
-    start = next(blocks, b"")
-    if _DECLARED_PAIR.search(start[:100].lower()):
-        return None, _with_last_line_judged(chain([start], blocks))
-    sample = start[:4096]
-    if len(sample.translate(None, _PRINTABLE)) > len(sample) / 25:
-        raise NotSnapshots("binary data, not a log")
-    if found := tables.find_header(start):
-        return found[0], (b if b.endswith(b"\n") else b + b"\n" for b in chain([found[1]], blocks))
-    seen = [start]
-    while not _DECLARED_PAIR.search(seen[-1][: limits.MB].lower()):
-        if sum(map(len, seen)) > limits.MB or not (block := next(blocks, b"")):
-            raise NotSnapshots(_why_not(b"".join(seen)))
-        seen.append(block)
-    return None, _with_last_line_judged(chain(seen, blocks))
+    seen = [start := next(blocks, b"")]
+    if not _DECLARED_PAIR.search(start[:100].lower()):
+        sample = start[:_SAMPLE_BYTES]
+        if len(sample.translate(None, _PRINTABLE)) > len(sample) / 25:
+            raise NotSnapshots("binary data, not a log")
+        for header, title_end, _ in tables.headers_in(start):
+            if title_end < _SAMPLE_BYTES and not _DECLARED_PAIR.search(sample.lower()):
+                untitled = b"\n" * start.count(b"\n", 0, title_end) + start[title_end:]
+                return _with_last_line_judged(_by_header(header, chain([untitled], blocks)))
+            break
+        while not _DECLARED_PAIR.search(seen[-1][: limits.MB].lower()):
+            if sum(map(len, seen)) > limits.MB or not (block := next(blocks, b"")):
+                raise NotSnapshots(_why_not(b"".join(seen)))
+            seen.append(block)
+    return _with_last_line_judged(zip(repeat(None), chain(seen, blocks)))
+
+
+def _by_header(header: Header, blocks: Iterator[bytes]) -> Blocks:
+    """Exports joined with `cat` have a header each. Header lines are left blank."""
+    for block in blocks:
+        position = 0
+        for next_header, start, end in tables.headers_in(block):
+            if start > position:
+                yield header, block[position:start]
+            header, position = next_header, end
+        if position < len(block):
+            yield header, block[position:]
 
 
 def _why_not(text: bytes) -> str:
@@ -53,15 +70,18 @@ def _why_not(text: bytes) -> str:
     return f'no snapshot key such as cpu_used= or jobs_running=; it starts "{first}"'
 
 
-def _with_last_line_judged(blocks: Iterator[bytes]) -> Iterator[bytes]:
+def _with_last_line_judged(blocks: Blocks) -> Blocks:
     previous = b""
-    for block in blocks:
+    for header, block in blocks:
         if not block.endswith(b"\n"):
-            line = block.decode()
-            before = _LAST_CONTENT.match(previous[-2 * limits.LINE_BYTES :])
-            whole = not line.strip(' \t\0\x1a,;|"') or looks_finished(
-                line[: limits.LINE_BYTES], before[1].decode(errors="replace") if before else ""
+            line = block.decode()[: limits.LINE_BYTES]
+            found = _LAST_CONTENT.match(previous[-2 * limits.LINE_BYTES :])
+            before = found[1].decode(errors="replace") if found else ""
+            whole = not line.strip(' \t\0\x1a,;|"') or (
+                tables.row_looks_finished(line, before, header)
+                if header
+                else looks_finished(line, before)
             )
             block += b"\n" if whole else f"{MARK}\n".encode()
-        yield block
+        yield header, block
         previous = block

@@ -13,6 +13,11 @@ from logparse.snapshots.ordering import last_written
 from logparse.snapshots.zones import to_instants
 
 _NODE_KEYS = ("nodes_running", "nodes_offline", "nodes_total", "nodes_running_percent")
+_MEANS = "These rows are exported means. Maxima, core-hours and coverage are approximate."
+_MIXED_TIMES = (
+    "Some times have an offset and some have none, which are taken for UTC. "
+    "Set timezone, or the two kinds may be hours apart."
+)
 _ZONE_HINT = ". If the clocks went back in this hour, set timezone to keep both"
 
 
@@ -23,7 +28,7 @@ class Snapshots:
     counts: dict[str, int]  # lines, kept, duplicates, conflicts, rejected
     files: pl.Series  # the name for each number in a `file` column
     zone: str | None
-    means: bool  # read from an export of means, not from samples
+    doubts: list[str]  # about every figure, and not about any one line
     _listed: pl.DataFrame
     _conflicts: tuple[pl.DataFrame, pl.DataFrame]  # the lines that lost, and those they lost to
 
@@ -35,6 +40,11 @@ class Snapshots:
             over = self.samples.select("file", "line", key).filter(pl.col(key) > 100)
             reason = pl.format(f"{key} is {{}}, above 100; shown as it is", pl.col(key).round(2))
             listed.append(problems(over, WARNING, reason))
+        unflagged = (pl.col("cpu_used") > pl.col("cpu_total")) & ~(
+            pl.col("cpu_percent") > 100
+        ).fill_null(False)
+        over = self.samples.filter(unflagged).select("file", "line")
+        listed.append(problems(over, WARNING, "cpu_used is above cpu_total"))
         table = pl.concat(listed).sort("file", "line", "kind", "reason")
         return table.with_columns(file=self.files.gather(table["file"]))
 
@@ -92,6 +102,9 @@ def settle(
     if cluster and "cluster" in series:
         rows = rows.with_columns(pl.col("cluster").fill_null(cluster))
     all_offsets = OFFSET in rows.columns and not rows[OFFSET].has_nulls()
+    doubts = [_MEANS] if means else []
+    if zone is None and OFFSET in rows.columns and not all_offsets:
+        doubts.append(_MIXED_TIMES)
     rows, skipped_hour = to_instants(rows, zone, series)
     rows = rows.select("time", *series, *columns.value_columns(rows), "file", "line")
     samples, lost, kept = last_written(rows, series)
@@ -107,7 +120,7 @@ def settle(
     }
     conflicts = (lost.filter(conflicting), kept.filter(conflicting))
     shown_in = zone or ("UTC" if all_offsets and rows.height else None)
-    return Snapshots(samples, counts, files, shown_in, means, listed, conflicts)
+    return Snapshots(samples, counts, files, shown_in, doubts, listed, conflicts)
 
 
 def _without_text(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[pl.DataFrame]]:

@@ -10,7 +10,7 @@ from logparse.snapshots.columns import OFFSET, STAMP
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"(?i:{'|'.join(_MONTHS)})[a-zA-Z]{{0,6}}\.?"
 _WEEKDAY = r"(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-zA-Z]{0,6},? +)?"
-_CLOCK = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]{1,9})?)?(?:\s?[AaPp][Mm])?"
+_CLOCK = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]{1,9})?)?(?:\s?[AaPp]\.? ?[Mm]\.?)?"
 _ZONE = r"(?: ?(?:Z|(?:UTC|GMT)?[+-][0-9]{2}(?::?[0-9]{2})?|UTC|[A-Z]{1,3}T))?"
 _DATE = "|".join(
     (
@@ -90,7 +90,7 @@ def stamp_parts(stamps: pl.Series) -> pl.DataFrame:
             ),
             clock=text.str.extract_groups(
                 r"(?<h>[0-9]+):(?<m>[0-9]+)(?::(?<s>[0-9]+)(?:[.,](?<f>[0-9]+))?)?"
-                r"(?:\s?(?<half>[AaPp])[Mm])?"
+                r"(?:\s?(?<half>[AaPp])\.? ?[Mm]\.?)?"
                 r" ?(?<utc>Z$|UTC|GMT)?(?:(?<sign>[+-])(?<oh>[0-9]{2}):?(?<om>[0-9]{2})?)?"
             ),
             epoch=_epoch(text),

@@ -14,10 +14,11 @@ import polars as pl
 from logparse import limits
 from logparse.problems import REJECTED, problems
 from logparse.snapshots import columns, stamps
+from logparse.unfinished import MARK, looks_finished
 from logparse.unpack import Damaged
 
-_TIME_NAMES = ("time", "timestamp", "datetime")
-_TITLE_LINES = 20
+_TIME_NAMES = ("time", "timestamp", "datetime", "date")
+_MENTIONS_TIME = re.compile(rb"time|date")
 _PARQUET_CELLS = 200_000_000
 
 
@@ -35,20 +36,32 @@ class Header:
         extreme = re.fullmatch(r"(.+)_(?:min|max)_*", name)
         if self.means and extreme and extreme[1] in self.names:
             return False
-        return bool(name) and name not in columns.RESERVED
+        return bool(name) and name not in (*columns.RESERVED, "date")
 
 
-def find_header(block: bytes) -> tuple[Header, bytes] | None:
-    """The header, and the block with it and any title above it blanked."""
-    lines = block.split(b"\n", _TITLE_LINES)
-    for number, line in enumerate(lines[:_TITLE_LINES]):
-        if b"time" not in line.lower() or b"=" in line or len(line) > limits.LINE_BYTES:
+def headers_in(block: bytes) -> Iterator[tuple[Header, int, int]]:
+    """Each header line, with where it starts and ends."""
+    end = 0
+    for found in _MENTIONS_TIME.finditer(block.lower()):
+        if found.start() < end:
+            continue
+        start = block.rfind(b"\n", 0, found.start()) + 1
+        end = block.find(b"\n", start) % (len(block) + 1)
+        if b"=" in (line := block[start:end]) or len(line) > limits.LINE_BYTES:
             continue
         for delimiter in ",;\t|":
             cells = next(csv.reader([line.decode()], delimiter=delimiter, skipinitialspace=True))
             if header := _header(cells, delimiter):
-                return header, b"\n" * (number + 1) + b"\n".join(lines[number + 1 :])
-    return None
+                yield header, start, end
+                break
+
+
+def row_looks_finished(row: str, before: str, header: Header) -> bool:
+    """The rule for a log's last line, applied to the last cell."""
+    if row.endswith(('"', "%")) or not header.holds_values(header.names[-1]):
+        return True
+    cell, earlier = (line.rpartition(header.delimiter)[2] for line in (row, before))
+    return bool(before) and looks_finished(f"last={cell}", f"last={earlier}")
 
 
 def _header(cells: list[str], delimiter: str) -> Header | None:
@@ -108,22 +121,25 @@ def as_log_lines(lines: pl.DataFrame, header: Header) -> tuple[pl.DataFrame, pl.
         return written.str.strip_chars().str.strip_chars('"').str.strip_chars()
 
     time = cell(header.names.index("time"))
-    passed_over = text.str.contains(r'^[\s,;|"]*(?:#|$)') | time.str.to_lowercase().is_in(
-        _TIME_NAMES
-    )
+    if "date" in header.names:
+        dated = pl.format("{} {}", cell(header.names.index("date")), time).str.strip_chars()
+        time = pl.when(time.str.contains(r"^[0-9]{1,2}:")).then(dated).otherwise(time)
+    passed_over, unfinished = text.str.contains(r'^[\s,;|"]*(?:#|$)'), text.str.ends_with(MARK)
     if header.means:
         passed_over |= cell(header.names.index("samples")) == "0"
     # Spreadsheets may add empty cells to a row. Any other misfit could be shifted.
     surplus = cells.list.slice(width).list.join("").str.contains(r'[^\s"]')
     lines = lines.with_columns(
-        passed_over=passed_over, ragged=~passed_over & (surplus | (cells.list.len() < width))
+        passed_over=passed_over,
+        ragged=~passed_over & ~unfinished & (surplus | (cells.list.len() < width)),
     )
     # A spreadsheet shows midnight as a bare date.
     parts = [time.str.replace(f"^({stamps.DATE_PATTERN})$", "$1 00:00")]
     for index, name in enumerate(header.names):
         if header.holds_values(name):
             parts += [pl.lit(f", {name}="), _value(name, cell(index), header)]
-    spelled = pl.when("passed_over").then(pl.lit("")).otherwise(pl.concat_str(parts))
+    spelled = pl.when(unfinished).then(text).otherwise(pl.concat_str(parts))
+    spelled = pl.when("passed_over").then(pl.lit("")).otherwise(spelled)
     reason = pl.format(f"{{}} cells, where the header has {width}", cells.list.len())
     return (
         lines.filter(~pl.col("ragged")).select("line", text=spelled),

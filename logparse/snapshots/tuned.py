@@ -89,6 +89,8 @@ def _holds(key: str, value: str, after: str) -> _Holds | None:
         return "word" if value[:1].isalpha() and "%" not in after else None
     if not value:
         return "nothing"
+    if key in columns.COUNTS and "%" in after:
+        return None
     if value[0].isalpha():
         return None if key in columns.METRICS else "word"
     if "," in value:

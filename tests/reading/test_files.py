@@ -86,8 +86,9 @@ def test_windows_1252_and_utf_8_name_one_cluster(tmp_path):
     assert (summary(tmp_path)["cluster"], summary(tmp_path)["samples"]) == ("Zürich", 2)
 
 
-def test_a_title_line_is_listed_and_changes_no_figure(tmp_path):
-    dataset = load(write(tmp_path / "a.log", "Usage for March", TEXT))
+@pytest.mark.parametrize("title", ["Usage for March", "time, " + "cpu_used, cpu_total, " * 9])
+def test_a_title_line_is_listed_and_changes_no_figure(tmp_path, title):
+    dataset = load(write(tmp_path / "a.log", title, TEXT))
     assert dataset.snapshots.counts["kept"] == 12
     assert problems(dataset) == [(1, "rejected", "does not start with a time")]
 
@@ -156,13 +157,14 @@ def test_an_unreadable_file_is_listed_and_tried_again(tmp_path, monkeypatch):
     [
         "time,cpu_used,cpu_total,power\n2024-03-01T00:00:00,1200,2400,1.5\n",
         "sep=;\nUsage\n\nTime;CPU_used;cpu_total;power;\n2024-03-01;1200;2400;1,5;\n;;;;\n",
-        'time,cpu_used,cpu_total,power\r\n"1 Mar 2024 0:00","1,200","2,400",1.5',
+        'time,cpu_used,cpu_total,power\r\n"1 Mar 2024 0:00","1,200","2,400","1.5"',
+        "Date,Time,cpu_used,cpu_total,power\n2024-03-01,00:00,1200,2400,1.5\n",
         "time;cpu_used;cpu_total;power\n2024-03-01 00:00;1.200;2.400;1,5\n",
         "power\tcpu_total\ttime\tcpu_used\n1.5\t2400\t2024/3/1 0:00\t1200\n",
     ],
 )
 def test_an_export_after_a_spreadsheet(tmp_path, table):
-    (tmp_path / "a.csv").write_text(table)
+    (tmp_path / "2020-01-01.csv").write_text(table)
     found = summary(tmp_path)
     assert (found["first"], found["core_hours"]) == ("2024-03-01T00:00:00", 100)
     assert (found["mean"]["power"], found["rows"]["lines"]) == (1.5, 1)
@@ -187,3 +189,30 @@ def test_exported_means_read_back_but_never_displace_samples(tmp_path, kind):
     assert "exported means" in cli("summary", means).err
     both = summary(tmp_path)
     assert (both["core_hours"], both["rows"]["lines"], both["skipped_files"]) == (50.5, 12, 1)
+
+
+@pytest.mark.parametrize(("last", "kept"), [("80,1", 1), ("8", 1), ("80,100", 2)])
+def test_a_tables_last_row_may_be_half_written(tmp_path, last, kept):
+    text = f"time,cpu_used,cpu_total\n2024-03-01 00:00,80,100\n2024-03-01 00:05,{last}"
+    (tmp_path / "a.csv").write_text(text)
+    found = summary(tmp_path)
+    assert (found["utilization_percent"], found["rows"]["kept"], found["rows"]["lines"]) == (
+        80,
+        kept,
+        2,
+    )
+
+
+def test_joined_tables_are_each_read_by_their_own_header(tmp_path):
+    first = ("time,cpu_used,cpu_total", "2024-03-01 00:00,80,100")
+    dataset = load(
+        write(tmp_path / "a", *first, "time;cpu_total;cpu_used", "2024-03-01 00:05;100;80")
+    )
+    rows = dataset.snapshots.samples.select("cpu_used", "cpu_total", "line").rows()
+    assert (rows, dataset.snapshots.counts["lines"]) == ([(80, 100, 2), (80, 100, 4)], 2)
+
+
+def test_an_export_beside_the_logs_displaces_no_line(tmp_path):
+    write(tmp_path / "a.log", TEXT)
+    write(tmp_path / "z.csv", "time,cpu_percent", "2024-03-01 00:00,50")
+    assert summary(tmp_path)["core_hours"] == 50

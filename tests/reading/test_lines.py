@@ -59,6 +59,7 @@ def test_spellings_of_one_sample(read, pairs):
         "time=2024-03-01T00:05",
         "20240301 00:05",
         "1 Mar 2024 12:05 AM",
+        "2024-03-01 12:05 a.m.",
         "01-Mar-24 00:05",
         "March 1, 2024 00:05",
         "Fri Mar  1 00:05:00 UTC 2024",
@@ -78,6 +79,7 @@ def test_spellings_of_one_time(read, stamp):
         ("1e999", "is no number"),
         ("80cpu_total=1", "is no number"),
         ("-3", "is negative"),
+        ("48%", "is a percentage, not a count"),
         ("2.5", "is no whole number"),
         ("15.906", "decimal mark or a thousands mark"),
         ("9999999999", "is too large"),
@@ -102,10 +104,11 @@ def test_a_bad_value_is_null_and_the_rest_is_kept(read, value, why):
         ("2024-03-01 00:05, level=info", "no key has a number"),
         ("2024-03-01 00:05, cpu_used=1, cpu_used=2", "cpu_used is given twice"),
         ("2024-03-01 00:05, cpu_u2024-03-01 00:10, cpu_used=2", "two lines run together"),
+        ("2024-03-01 00:05, cpu_used=8\0\0\0", "cut off by zero bytes"),
         ("2024-03-01 00:05, cpu_used=1 <unfinished>", "unfinished"),
         ("2024-03-01 00:05, cpu_used=1, a=" + "x" * 70_000, "longer than 65,536 bytes"),
     ],
-    ids=lambda value: value[:40],
+    ids=lambda value: ascii(value[:40]),
 )
 def test_a_rejected_line_is_listed_and_hides_no_other(read, line, why):
     dataset = read("# comment", "2024-03-01 00:00, cpu_used=7", "", line)

@@ -110,7 +110,7 @@ def test_a_link_reproduces_the_view(viewer, archive_url):
 
 def test_a_typed_range(viewer, archive_url):
     page = viewer().open(archive_url)
-    page.page.locator(".st-key-graph_from").get_by_role("spinbutton").nth(2).click()
+    page.page.locator(".st-key-graph_range").get_by_role("spinbutton").nth(2).click()
     page.page.keyboard.type("01")
     page.page.keyboard.press("Enter")
     page.page.get_by_role("heading", level=1).click()
@@ -118,8 +118,33 @@ def test_a_typed_range(viewer, archive_url):
     page.wait_for_rows("> 570")
 
 
+@pytest.mark.parametrize("pause", [0, 50, 100, 200])
+def test_the_last_of_two_quick_clicks_wins(viewer, archive_url, pause):
+    page = viewer().open(archive_url)
+    page.page.evaluate(
+        """async (pause) => {
+            const buttons = document.querySelectorAll(".st-key-graph_period button");
+            buttons[1].click();
+            await new Promise((done) => setTimeout(done, pause));
+            buttons[2].click();
+        }""",
+        pause,
+    )
+    page.wait_for_rows("== 721")
+    expect(page.page).to_have_url(f"{archive_url}/?period=1m")
+
+
+def test_custom_starts_from_the_same_samples(viewer, archive_url, full_archive):
+    page = viewer().open(archive_url)
+    page.period("Custom")
+    expect(page.page.get_by_role("button", name="Back to 1 Day")).to_be_visible()
+    expect(page.text(f"Data ({full_archive.truth['1d']['samples']} items)")).to_be_visible()
+    expect(page.figure("Core-hours")).to_have_text(f"{full_archive.truth['1d']['core_hours']:,.0f}")
+
+
 def test_a_broken_link_says_so_and_shows_the_default(viewer, archive_url):
-    page = viewer().open(f"{archive_url}/?period=never&from=soon&keys=nothing")
+    page = viewer().open(f"{archive_url}/?period=never&from=soon&keys=nothing&cluster=zzz")
+    expect(page.text("The logs hold no zzz. This is Synthetic.")).to_be_visible()
     expect(page.text("is no time from 1900 to 2200")).to_be_visible()
     page.wait_for_rows("== 288")
 

@@ -65,6 +65,12 @@ def test_changes_are_against_the_window_before(serve, viewer, tmp_path):
     expect(page.text("Stale data")).to_have_count(0)
 
 
+def test_core_hours_are_not_compared_across_unlike_coverage(serve, viewer, tmp_path):
+    log = write(tmp_path / "a.log", *steady("2023-06-01", 24, 60), *steady("2024-06-01", 336, 60))
+    page = viewer().open(serve(log) + "/?period=1y")
+    expect(page.text("coverage differs")).to_be_visible()
+
+
 def test_clusters_are_offered_apart_and_their_names_stay_text(serve, viewer, tmp_path):
     hostile = "<img src=x onerror=alert(1)> ![x](http://127.0.0.1:9/x) $$x$$ :red[y] www.a.example"
     first = steady("2024-03-01 00:00", 3, pairs=f'cluster="{hostile}", cpu_used=1, cpu_total=10')
@@ -94,7 +100,9 @@ def test_an_unusable_path_says_where_it_looked_then_opens(serve, viewer, tmp_pat
 
 
 def test_without_logs_a_labelled_demo_shows_until_there_are_some(serve, viewer, tmp_path):
+    write(tmp_path / "log" / "clusteruse" / "b.log", "2024-06-01 00:00 cores_used=5")
     page = viewer().open(serve(cwd=tmp_path) + "/?period=all")
+    expect(page.text("b.log is no log: no snapshot key")).to_be_visible()
     expect(page.text("Demo: a simulated cluster")).to_be_visible()
     assert len(page.values("gpu_percent")) > 3 * 365
     write(tmp_path / "log" / "clusteruse" / "a.log", *steady("2024-03-01 00:00", 3))
