@@ -1,6 +1,7 @@
 """The widgets that choose the series, the window and what is charted."""
 
 from contextlib import suppress
+from datetime import datetime
 
 import streamlit as st
 
@@ -58,6 +59,7 @@ def window_controls(series: Series, window: Window) -> None:
         ends = st.container(horizontal=True, width="content", key="graph_range")
         for name, instant in (("From", window.start), ("To", window.end)):
             shown = min(max(series.clock.wall(instant), EARLIEST), LATEST)
+            shown = shown.replace(second=0, microsecond=0)
             # A new widget for each value. Were one kept and set, a browser that still held its
             # old value would seem to have typed it.
             key = f"graph_{name.lower()}_{shown:%Y%m%d%H%M}"
@@ -70,7 +72,7 @@ def window_controls(series: Series, window: Window) -> None:
                 format="YYYY-MM-DD",
                 step=60,
                 on_change=_typed,
-                args=(series, window, key),
+                args=(series, window, key, shown),
                 width=168,
             )
         st.button(
@@ -91,11 +93,12 @@ def window_controls(series: Series, window: Window) -> None:
             )
 
 
-def _typed(series: Series, window: Window, key: str) -> None:
+def _typed(series: Series, window: Window, key: str, shown: datetime) -> None:
     """Where the typed end passes the other, the other moves along."""
-    if (typed := st.session_state[key]) is None:
+    # Streamlit also calls this for a replaced widget that a slow browser still reports.
+    if st.session_state.get(key) in (None, shown):
         return
-    instant = series.clock.instant(typed)
+    instant = series.clock.instant(st.session_state[key])
     if key.startswith("graph_from"):
         end = as_range(window).end
         moved = Window(instant, end if instant < end else instant + window.length)
