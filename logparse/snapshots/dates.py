@@ -34,11 +34,11 @@ def settle_dates(
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Fill `time` in rows that are in file and line order. Returns them, and the rejected."""
     # Only the open rows, and the row before each, which may lend its date.
-    open_rows = rows["time"].is_null().arg_true()
-    wanted = pl.concat([open_rows, open_rows.clip(1) - 1]).unique().sort()
+    is_open = rows["time"].is_null()
+    wanted = is_open | is_open.shift(-1, fill_value=False)
     context = pl.DataFrame(
-        {name: rows[name].gather(wanted) for name in ("file", "line", "time")}
-        | {"text": rows[STAMP].gather(wanted), "row": wanted}
+        {name: rows[name].filter(wanted) for name in ("file", "line", "time")}
+        | {"text": rows[STAMP].filter(wanted), "row": wanted.arg_true()}
     )
     named = {file: date_in_name(names[file]) for file in context["file"].unique()}
     unsettled = context.filter(pl.col("time").is_null())
