@@ -131,7 +131,7 @@ def _read_as(lines: pl.DataFrame, layout: _Layout) -> pl.DataFrame:
         .with_columns(stripped)
         .with_columns(value.alias(key) for key, value in values.items())
         .select("line", STAMP, *values, Fits=pl.all_horizontal(checks).fill_null(False))
-        .collect()
+        .collect(engine="in-memory")  # a batch is small, and threads run several at once
     )
 
 
