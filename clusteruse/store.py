@@ -1,5 +1,6 @@
 """Settings to the current samples: the one way in, for pages and commands alike."""
 
+import gc
 import threading
 import time
 from collections.abc import Callable
@@ -107,7 +108,10 @@ class Store:
 
     def _refresh_behind(self) -> None:
         try:
-            self.refresh(lambda done: setattr(self, "progress", done))
+            before = self._dataset and self._dataset.version
+            if self.refresh(lambda done: setattr(self, "progress", done)).version != before:
+                # Python cannot see how large a frame is, and would let old ones lie in cycles.
+                gc.collect()
             self.fault = None
         except BaseException as error:  # a panic in Polars is no Exception
             self.fault = str(error) if isinstance(error, InputError) else repr(error)

@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from clusteruse.analysis.clock import Clock
 from clusteruse.analysis.resample import Resampled, resample, step_for
 from clusteruse.analysis.series import Series
 from clusteruse.analysis.windows import EARLIEST, EPOCH, LATEST, Window, widened
@@ -64,7 +65,7 @@ def _axis_range(series: Series, window: Window, times: pl.Series | None) -> list
     return [start, max(end, start + 60_000)]
 
 
-def zoomed_window(series: Series, start: float, end: float) -> Window:
+def zoomed_window(clock: Clock, start: float, end: float) -> Window:
     """The window for a range of the chart's axis, rounded to times that a person would type."""
     least, most = ((limit - EPOCH) / _MILLISECOND for limit in (EARLIEST, LATEST))
     first, last = sorted(EPOCH + min(max(least, x), most) * _MILLISECOND for x in (start, end))
@@ -72,4 +73,4 @@ def zoomed_window(series: Series, start: float, end: float) -> Window:
     grain = next((g for g in grains if last - first >= 100 * g), timedelta(minutes=1))
     first, last = (EPOCH + round((time - EPOCH) / grain) * grain for time in (first, last))
     last = max(last, first + grain)
-    return Window(series.clock.instant(first), series.clock.instant(last.replace(fold=1)))
+    return Window(clock.instant(first), clock.instant(last.replace(fold=1)))

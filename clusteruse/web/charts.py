@@ -10,7 +10,7 @@ from clusteruse.analysis.resample import Resampled
 from clusteruse.analysis.series import Series
 from clusteruse.analysis.windows import Window
 from clusteruse.web import state
-from clusteruse.web.controls import zoom_out
+from clusteruse.web.controls import zooming_out
 from logparse.snapshots.columns import label
 from plots import theme
 from plots.packing import pack
@@ -67,17 +67,19 @@ def show_charts(
     message = chart_view(series, window, drawn, charted_keys(panels))
     message |= {"name": name, "hidden": state.view().hidden}
 
+    clock, keys = series.clock, series.keys  # for the callbacks, which must not hold the samples
+
     def sent(event: str) -> Any:
         return st.session_state[_BRIDGE].get(event)
 
     def zoomed() -> None:
         match sent("zoom"):
             case [int() | float() as start, int() | float() as end]:
-                state.set_range(series, zoomed_window(series, start, end))
+                state.set_range(clock, zoomed_window(clock, start, end))
 
     def hid() -> None:
         if isinstance(hidden := sent("hidden"), list):
-            state.view().hidden = tuple(key for key in series.keys if key in hidden)
+            state.view().hidden = tuple(key for key in keys if key in hidden)
 
     with st.container(gap=None, key="graph_charts"):
         # What streamlit_bokeh() does, less the half second it spends serializing on every run.
@@ -90,5 +92,5 @@ def show_charts(
             data=pack(message),
             on_zoom_change=zoomed,
             on_hidden_change=hid,
-            on_out_change=lambda: zoom_out(series, window),
+            on_out_change=zooming_out(series, window),
         )

@@ -1,10 +1,15 @@
-"""The widgets that choose the series, the window and what is charted."""
+"""The widgets that choose the series, the window and what is charted.
 
+No callback holds a Series. Streamlit keeps callbacks, and each would keep an old copy of the data.
+"""
+
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 
 import streamlit as st
 
+from clusteruse.analysis.clock import Clock
 from clusteruse.analysis.series import Series, SeriesName, choose, series_names, series_of
 from clusteruse.analysis.windows import (
     EARLIEST,
@@ -72,15 +77,14 @@ def window_controls(series: Series, window: Window) -> None:
                 format="YYYY-MM-DD",
                 step=60,
                 on_change=_typed,
-                args=(series, window, key, shown),
+                args=(series.clock, window, key, shown),
                 width=168,
             )
         st.button(
             "Zoom out",
             icon=":material/zoom_out:",
             key="graph_out",
-            on_click=zoom_out,
-            args=(series, window),
+            on_click=zooming_out(series, window),
             disabled=window.start <= series.first and window.end >= series.newest,
         )
         if st.session_state[state.PERIOD] == state.CUSTOM:
@@ -93,27 +97,32 @@ def window_controls(series: Series, window: Window) -> None:
             )
 
 
-def _typed(series: Series, window: Window, key: str, shown: datetime) -> None:
+def _typed(clock: Clock, window: Window, key: str, shown: datetime) -> None:
     """Where the typed end passes the other, the other moves along."""
     # Streamlit also calls this for a replaced widget that a slow browser still reports.
     if st.session_state.get(key) in (None, shown):
         return
-    instant = series.clock.instant(st.session_state[key])
+    instant = clock.instant(st.session_state[key])
     if key.startswith("graph_from"):
         end = as_range(window).end
         moved = Window(instant, end if instant < end else instant + window.length)
     else:
         moved = Window(window.start if instant > window.start else instant - window.length, instant)
-    state.set_range(series, Window(max(moved.start, EARLIEST), min(moved.end, LATEST)))
+    state.set_range(clock, Window(max(moved.start, EARLIEST), min(moved.end, LATEST)))
 
 
-def zoom_out(series: Series, window: Window) -> None:
-    wider = widened(window, series, _ZOOM_OUT)
-    if wider.length >= period_window(series, "all").length:
-        st.session_state[state.PERIOD] = "all"
-    else:
-        start, end = (time.replace(second=0, microsecond=0) for time in (wider.start, wider.end))
-        state.set_range(series, Window(start, end))
+def zooming_out(series: Series, window: Window) -> Callable[[], None]:
+    wider, clock = widened(window, series, _ZOOM_OUT), series.clock
+    shows_all = wider.length >= period_window(series, "all").length
+
+    def zoom_out() -> None:
+        if shows_all:
+            st.session_state[state.PERIOD] = "all"
+        else:
+            start, end = (t.replace(second=0, microsecond=0) for t in (wider.start, wider.end))
+            state.set_range(clock, Window(start, end))
+
+    return zoom_out
 
 
 def chart_options(others: list[str]) -> tuple[bool, list[str]]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import streamlit as st
 
+from clusteruse.analysis.clock import Clock
 from clusteruse.analysis.series import Series
 from clusteruse.analysis.windows import PERIODS, Window, as_range, find_window, period_window
 from clusteruse.errors import InputError
@@ -72,7 +73,7 @@ def current_window(series: Series) -> tuple[Window, str | None]:
     chosen = view()
     if st.session_state[PERIOD] == CUSTOM:
         if not chosen.start and not chosen.end:
-            set_range(series, as_range(period_window(series, chosen.home)))
+            set_range(series.clock, as_range(period_window(series, chosen.home)))
         try:
             return find_window(series, "all", chosen.start, chosen.end), None
         except InputError as error:
@@ -81,8 +82,8 @@ def current_window(series: Series) -> tuple[Window, str | None]:
     return period_window(series, chosen.home), None
 
 
-def set_range(series: Series, window: Window) -> None:
-    view().start, view().end = series.clock.text(window.start), series.clock.text(window.end)
+def set_range(clock: Clock, window: Window) -> None:
+    view().start, view().end = clock.text(window.start), clock.text(window.end)
     st.session_state[PERIOD] = CUSTOM
 
 
