@@ -71,9 +71,8 @@ def _fail(message: str, code: int) -> int:
 
 
 def main() -> NoReturn:
-    one_shot = sys.argv[1:2] in (["summary"], ["export"], ["check"])
-    tune_allocators(short_lived=one_shot)
-    if not one_shot:
+    tune_allocators()
+    if sys.argv[1:2] not in (["summary"], ["export"], ["check"]):
         sys.exit(run())
     # These last under a second, of which collecting and tearing down objects would be a tenth.
     gc.disable()

@@ -3,15 +3,12 @@
 import os
 import sys
 
-_HUGE_PAGES = "/sys/kernel/mm/transparent_hugepage/enabled"
 _M_ARENA_MAX = -8
 
 
-def tune_allocators(*, short_lived: bool) -> None:
-    # In Polars' jemalloc, one arena lets threads reuse what others freed. Huge pages spare most
-    # page faults, which a server would pay for in memory.
-    huge = short_lived and os.path.exists(_HUGE_PAGES)
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,thp:always" if huge else "narenas:1")
+def tune_allocators() -> None:
+    # In Polars' jemalloc, one arena lets threads reuse what others freed.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1")
     if sys.platform == "linux":
         import ctypes
 

@@ -1,6 +1,5 @@
 """Files to one segment: reading on this thread, parsing in batches on others."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -43,7 +42,8 @@ def read_files(
 ) -> tuple[Segment, dict[str, list[Member]], set[str]]:
     """The rows, each path's members, and the paths that the system would not let us read."""
     reader = _Reader(files, progress)
-    workers = min(4, os.cpu_count() or 1)
+    # Polars spreads each batch over the cores. Several at once fill the pauses between steps.
+    workers = 3
     with ThreadPoolExecutor(workers) as pool:
         queue: deque[tuple[Text, Future[Batch]]] = deque()
         for text in reader.batches():
