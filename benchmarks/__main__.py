@@ -65,7 +65,7 @@ def measure(work, parts, rounds, minutes):
         result = f"{soak.alone:.0f} MB with one viewer; then {levels} MB"
         level = soak.thirds[2] < 1.05 * soak.thirds[1]
         yield "Server memory, by thirds of that run", result, "last third within 5 %", level
-        yield under("For each viewer", (max(soak.thirds) - soak.alone) / VIEWERS, 25, "MB")
+        yield under("For each viewer", max(0, max(soak.thirds) - soak.alone) / VIEWERS, 25, "MB")
 
 
 def main():
