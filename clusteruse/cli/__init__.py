@@ -65,8 +65,12 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def _fail(message: str, code: int) -> int:
+def warn(message: str) -> None:
     click.echo(f"clusteruse: {printable(message)}", err=True)
+
+
+def _fail(message: str, code: int) -> int:
+    warn(message)
     return code
 
 

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 import click
 
-from clusteruse.cli import printable
+from clusteruse.cli import warn
 from clusteruse.collect.clock import sample_times
 from clusteruse.collect.sampling import Sample, take_sample
 from clusteruse.collect.schedulers import SCHEDULERS, scheduler_on_path
@@ -86,7 +86,7 @@ def _writable_folder(folder: Path) -> Path:
 def _report(sample: Sample) -> None:
     try:
         for message in sample.messages:
-            click.echo(f"clusteruse: {printable(message)}", err=True)
+            warn(message)
         click.echo(sample.line)
     except BrokenPipeError:
         raise

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from clusteruse.cli import printable
+from clusteruse.cli import warn
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings, load_settings
 
@@ -97,10 +97,6 @@ def select(
         raise InputError(dataset.why_empty())
     series = series_of(dataset, choose(dataset, cluster, queue))
     return View(dataset, series, find_window(series, period, start, end))
-
-
-def warn(message: str) -> None:
-    click.echo(f"clusteruse: {printable(message)}", err=True)
 
 
 def warn_of_losses(dataset: "Dataset") -> None:

@@ -3,7 +3,8 @@ import sys
 
 import click
 
-from clusteruse.cli.options import combined, warn, with_settings
+from clusteruse.cli import warn
+from clusteruse.cli.options import combined, with_settings
 from clusteruse.settings import Settings
 
 server_flags = combined(

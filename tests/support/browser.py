@@ -15,6 +15,8 @@ import numpy as np
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support.processes import stop
+
 CLUSTERUSE = [sys.executable, "-m", "clusteruse"]
 _DOCUMENT = "window.Bokeh?.documents.at(-1)"
 
@@ -64,11 +66,7 @@ def serving(command, *, port_flag="--port", **popen):
                     time.sleep(0.1)
             yield server
         finally:
-            process.terminate()
-            try:
-                process.wait(15)
-            except subprocess.TimeoutExpired:
-                process.kill()
+            stop(process)
         log.seek(0)
         printed = log.read()
     assert "Traceback" not in printed, printed

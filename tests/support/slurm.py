@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 
 from tests.support.needs import need
+from tests.support.processes import stop
 
 PROGRAMS = ("mungekey", "munged", "slurmctld", "slurmd", "sbatch", "scancel", "scontrol", "squeue")
 PATIENCE = 90  # seconds; only a broken Slurm takes this long
@@ -187,9 +188,4 @@ def _daemon(slurm, *command):
     try:
         yield
     finally:
-        process.terminate()
-        try:
-            process.wait(20)
-        except subprocess.TimeoutExpired:
-            process.kill()
-            process.wait()
+        stop(process)
