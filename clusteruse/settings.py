@@ -4,8 +4,9 @@ import os
 import re
 import zoneinfo
 from collections.abc import Iterable
+from datetime import date
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -15,6 +16,26 @@ DEFAULT_FILE = Path("clusteruse.toml")
 DEFAULT_LOGS = Path("log/clusteruse")
 
 DateOrder = Literal["day-first", "month-first"]
+
+
+class Capacity(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename={"start": "from"}):
+    """The machine's size from a day on, or from the beginning."""
+
+    cores: Annotated[int, msgspec.Meta(gt=0, lt=2**31)]
+    gpus: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] | None = None
+    start: date | None = None
+    cluster: str | None = None
+
+
+class Allocation(
+    msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename={"start": "from", "end": "to"}
+):
+    """Core-hours granted to an account. `end` is the last day."""
+
+    account: str
+    core_hours: Annotated[float, msgspec.Meta(gt=0, le=1e15)]
+    start: date
+    end: date
 
 
 class SettingsFile(msgspec.Struct, forbid_unknown_fields=True):
@@ -32,6 +53,9 @@ class Settings(msgspec.Struct, frozen=True):
     timezone: str | None = None
     date_order: DateOrder | None = None
     cache: Path | None = None
+    columns: tuple[str, ...] = ()
+    capacity: tuple[Capacity, ...] = ()
+    allocations: tuple[Allocation, ...] = ()
 
     @property
     def paths(self) -> tuple[Path, ...]:

@@ -9,10 +9,12 @@ from dataclasses import dataclass
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings
 from logparse import limits
+from logparse.batch import Options
 from logparse.catalog import Catalog
 from logparse.find import Listing, Skipped
 from logparse.problems import REJECTED
-from logparse.snapshots.settle import Snapshots
+from logparse.segment import SAMPLES
+from logparse.snapshots.settle import Snapshots, settle
 
 REFRESH_SECONDS = 2.0
 _IDLE_SECONDS = 15.0  # data unchecked for longer is worth a short wait before it is shown
@@ -61,7 +63,8 @@ class Store:
         self.settings = settings
         self.progress = 0.0
         self.fault: str | None = None  # why the last refresh failed
-        self._catalog = Catalog(settings.paths, settings.date_order, settings.cache)
+        options = Options(settings.date_order, settings.columns)
+        self._catalog = Catalog(settings.paths, options, settings.cache)
         self._dataset: Dataset | None = None
         self._outdated = True
         self._lock = threading.Lock()
@@ -74,7 +77,8 @@ class Store:
             self._outdated |= self._catalog.update(progress)
             if self._dataset is None or self._outdated:
                 catalog, cluster = self._catalog, self.settings.cluster
-                snapshots, skipped = catalog.snapshots(self.settings.timezone, cluster)
+                lines, skipped = catalog.lines()
+                snapshots = settle(lines[SAMPLES], self.settings.timezone, cluster)
                 version = self._dataset.version + 1 if self._dataset else 0
                 self._dataset = Dataset(
                     snapshots, skipped, catalog.listings, catalog.vanished, cluster, version

@@ -19,10 +19,10 @@ from typing import NamedTuple
 import msgspec
 import polars as pl
 
-from logparse.segment import Entry, Segment
+from logparse.segment import KINDS, PROBLEMS, Entry, Segment
 
 _FOLDER = re.compile(r"logs-[0-9a-f]{24}")
-_FILE = re.compile(r"index|[0-9a-f]{16}\.(rows\.parquet|problems\.parquet|part)")
+_FILE = re.compile(r"index|[0-9a-f]{16}\.([a-z]+\.parquet|part)")
 _ORPHAN_SECONDS = 600  # until then, a file that no index names may be another process's next
 
 
@@ -30,7 +30,7 @@ class _Index(msgspec.Struct):
     version: str
     paths: list[bytes]
     entries: dict[bytes, Entry]  # by path, which need not be valid Unicode
-    checksums: dict[str, tuple[int, int]]
+    checksums: dict[str, dict[str, int]]  # by segment and frame
 
 
 class Cache:
@@ -40,7 +40,7 @@ class Cache:
         self._paths = sorted({os.fsencode(os.path.abspath(path)) for path in paths})
         self._folder = root / f"logs-{hashlib.sha256(b'//'.join(self._paths)).hexdigest()[:24]}"
         self._version = f"{_code_version()} {options}"
-        self._stored: dict[str, tuple[int, int]] = {}
+        self._stored: dict[str, dict[str, int]] = {}
 
     def load(self) -> tuple[dict[str, Entry], dict[str, Segment]]:
         index = _read_index(self._folder)
@@ -49,7 +49,10 @@ class Cache:
         segments = {}
         for name, checksums in index.checksums.items():
             with contextlib.suppress(OSError, pl.exceptions.PolarsError):
-                segments[name] = Segment(*map(_read_frame, self._files(name), checksums))
+                segments[name] = {
+                    part: _read_frame(self._file(name, part), checksums[part])
+                    for part in (*KINDS, PROBLEMS)
+                }
                 self._stored[name] = checksums
         entries = {os.fsdecode(p): e for p, e in index.entries.items() if e.segment in segments}
         return entries, segments
@@ -63,18 +66,19 @@ class Cache:
             # First, so that a full disk has the room that old segments took.
             self._remove_unused(segments)
             for name, segment in segments.items():
-                files = self._files(name)
-                if name not in self._stored or not all(file.exists() for file in files):
-                    rows, problems = map(self._write_frame, files, segment)
-                    self._stored[name] = (rows, problems)
+                files = {part: self._file(name, part) for part in segment}
+                if name not in self._stored or not all(f.exists() for f in files.values()):
+                    self._stored[name] = {
+                        part: self._write_frame(file, segment[part]) for part, file in files.items()
+                    }
             by_path = {os.fsencode(path): entry for path, entry in entries.items()}
             index = msgspec.msgpack.encode(
                 _Index(self._version, self._paths, by_path, self._stored)
             )
             self._write(self._folder / "index", zlib.crc32(index).to_bytes(4) + index)
 
-    def _files(self, name: str) -> list[Path]:
-        return [self._folder / f"{name}.{part}.parquet" for part in Segment._fields]
+    def _file(self, name: str, part: str) -> Path:
+        return self._folder / f"{name}.{part}.parquet"
 
     def _write_frame(self, file: Path, frame: pl.DataFrame) -> int:
         content = io.BytesIO()

@@ -3,6 +3,7 @@
 import math
 import os
 import time
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,11 +11,23 @@ import msgspec
 import polars as pl
 
 from logparse import problems
+from logparse.batch import Options
 from logparse.cache import Cache
-from logparse.find import Found, Listing, Skipped, find_files
-from logparse.segment import Entry, Member, Segment, beside, gather, join, repeated
-from logparse.snapshots.read import ROWS, Progress, read_files
-from logparse.snapshots.settle import Snapshots, settle
+from logparse.find import HEADER_ONLY, Found, Listing, Skipped, find_files
+from logparse.read import Progress, read_files
+from logparse.segment import (
+    KINDS,
+    PROBLEMS,
+    SAMPLES,
+    Entry,
+    Lines,
+    Member,
+    Segment,
+    beside,
+    gather,
+    join,
+    repeated,
+)
 
 # A segment with fewer rows is merged into the next one written, so that few ever pile up.
 SMALL_SEGMENT = 50_000
@@ -26,13 +39,13 @@ class Catalog:
     def __init__(
         self,
         paths: Iterable[str | os.PathLike[str]],
-        date_order: str | None = None,
+        options: Options,
         cache: Path | None = None,
     ) -> None:
-        self._paths, self._date_order, self._cache_folder = list(paths), date_order, cache
+        self._paths, self._options, self._cache_folder = list(paths), options, cache
         # With several paths, their spelling is part of each file's name, which may lend a date.
         spelling = sorted(os.fspath(path) for path in self._paths) if len(self._paths) > 1 else ""
-        self._cache = Cache(cache, self._paths, f"{date_order} {spelling!a}") if cache else None
+        self._cache = Cache(cache, self._paths, f"{options!a} {spelling!a}") if cache else None
         self._entries: dict[str, Entry] = {}
         self._segments: dict[str, Segment] = {}
         self.listings: list[Listing] = []
@@ -56,7 +69,7 @@ class Catalog:
         stale = sorted((found for found in files if found.path not in entries), key=_by_name)
         changed = False
         if stale:
-            segment, members, unreadable = read_files(stale, self._date_order, progress)
+            segment, members, unreadable = read_files(stale, self._options, progress)
             name = os.urandom(8).hex()
             self._segments[name] = segment
             for found in stale:
@@ -100,11 +113,11 @@ class Catalog:
         live = dict.fromkeys(self._segments, 0)
         for entry in self._entries.values():
             for member in entry.members:
-                live[entry.segment] += member.rows[1] - member.rows[0]
+                live[entry.segment] += member.row_count
         worn = {
             name
             for name, rows in live.items()
-            if rows < max(SMALL_SEGMENT, self._segments[name].rows.height / 2)
+            if rows < max(SMALL_SEGMENT, sum(self._segments[name][k].height for k in KINDS) / 2)
         }
         paths = [
             f.path for f in sorted(files, key=_by_name) if self._entries[f.path].segment in worn
@@ -114,25 +127,31 @@ class Catalog:
         name = os.urandom(8).hex()
         entries = [self._entries[path] for path in paths]
         merged = self._gather([(e.segment, member) for e in entries for member in e.members])
-        self._segments[name] = Segment(merged.rows.rechunk(), merged.problems.rechunk())
-        row = problem = 0
+        self._segments[name] = {part: frame.rechunk() for part, frame in merged.items()}
+        taken = dict.fromkeys(merged, 0)
+
+        def next_rows(part: str, count: int) -> tuple[int, int]:
+            taken[part] += count
+            return taken[part] - count, taken[part]
+
         for path, entry in zip(paths, entries, strict=True):
             members = []
             for member in entry.members:
-                rows = (row, row := row + member.rows[1] - member.rows[0])
-                listed = (problem, problem := problem + member.problems[1] - member.problems[0])
+                rows = next_rows(member.kind, member.row_count)
+                listed = next_rows(PROBLEMS, member.problem_count)
                 members.append(msgspec.structs.replace(member, rows=rows, problems=listed))
             self._entries[path] = Entry(entry.fingerprint, name, members)
 
     def _gather(self, members: list[tuple[str, Member]]) -> Segment:
-        rows = gather((self._segments[name].rows, m.rows) for name, m in members)
-        listed = gather((self._segments[name].problems, m.problems) for name, m in members)
-        return Segment(join(rows, ROWS), join(listed, problems.SCHEMA))
+        ranges: dict[str, list[tuple[pl.DataFrame, tuple[int, int]]]] = defaultdict(list)
+        for name, member in members:
+            ranges[member.kind].append((self._segments[name][member.kind], member.rows))
+            ranges[PROBLEMS].append((self._segments[name][PROBLEMS], member.problems))
+        schemas = KINDS | {PROBLEMS: problems.SCHEMA}
+        return {part: join(gather(ranges[part]), schema) for part, schema in schemas.items()}
 
-    def snapshots(
-        self, zone: str | None = None, cluster: str | None = None
-    ) -> tuple[Snapshots, list[Skipped]]:
-        """The samples as of the last update, and the files that gave none or not all."""
+    def lines(self) -> tuple[dict[str, Lines], list[Skipped]]:
+        """Each kind's rows as of the last update, and the files that gave none or not all."""
         skipped = [item for listing in self.listings for item in listing.skipped]
         named = []
         for found in (found for listing in self.listings for found in listing.files):
@@ -141,31 +160,30 @@ class Catalog:
                 if member.skipped:
                     skipped.append(Skipped(found.name + member.suffix, member.skipped))
                 elif member.skipped is None and not member.lines:
-                    skipped.append(Skipped(found.name + member.suffix, "only a header or comments"))
+                    skipped.append(Skipped(found.name + member.suffix, HEADER_ONLY))
                 if member.lines:
                     named.append((found.name + member.suffix, entry.segment, member))
         # The last written wins, and an export must never displace a log or a fuller export.
         named.sort(key=lambda item: (item[2].columns or math.inf, item[0]))
         means = [name for name, _, member in named if member.means]
-        if means and any(m.rows[0] < m.rows[1] and not m.means for _, _, m in named):
+        if means and any(m.row_count and m.kind == SAMPLES and not m.means for _, _, m in named):
             reason = "an export of means, passed over since there are samples to read"
             skipped += [Skipped(name, reason) for name in means]
-            named, means = [item for item in named if not item[2].means], []
+            named = [item for item in named if not item[2].means]
+        by_kind = {k: self._lines(k, [n for n in named if n[2].kind == k]) for k in KINDS}
+        return by_kind, sorted(skipped)
 
-        members = [member for _, _, member in named]
-        rows, listed = self._gather([(segment, member) for _, segment, member in named])
-        numbers = range(len(named))
-        owners = repeated(numbers, (m.rows[1] - m.rows[0] for m in members))
-        rows = beside(rows, owners.alias("file"))
-        listed = listed.insert_column(
-            0, repeated(numbers, (m.problems[1] - m.problems[0] for m in members)).alias("file")
+    def _lines(self, kind: str, named: list[tuple[str, str, Member]]) -> Lines:
+        members, numbers = [member for _, _, member in named], range(len(named))
+        frames = self._gather([(segment, member) for _, segment, member in named])
+        owners = repeated(numbers, (member.row_count for member in members)).alias("file")
+        at_fault = repeated(numbers, (member.problem_count for member in members)).alias("file")
+        return Lines(
+            rows=beside(frames[kind], owners),
+            problems=frames[PROBLEMS].insert_column(0, at_fault),
+            files=pl.Series("file", [name for name, _, _ in named], pl.String),
+            members=members,
         )
-        files = pl.Series("file", [name for name, _, _ in named], pl.String)
-        lines = sum(member.lines for member in members)
-        found_samples = settle(
-            rows, listed, files, lines, zone=zone, cluster=cluster, means=bool(means)
-        )
-        return found_samples, sorted(skipped)
 
 
 def _by_name(found: Found) -> str:

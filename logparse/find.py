@@ -12,7 +12,7 @@ import pathlib2
 # Size, mtime, ctime and inode. No program can set ctime back, so it shows every rewrite.
 Fingerprint = tuple[int, int, int, int]
 
-UNREADABLE = "cannot be read"
+UNREADABLE, EMPTY, HEADER_ONLY = "cannot be read", "empty", "only a header or comments"
 
 
 class Found(NamedTuple):

@@ -9,22 +9,38 @@ import polars as pl
 
 from logparse.find import Fingerprint
 
+# The kinds of data, each with the columns that its rows always have.
+SAMPLES, JOBS = "samples", "jobs"
+KINDS = {
+    SAMPLES: pl.Schema({"line": pl.UInt32(), "time": pl.Datetime("us")}),
+    JOBS: pl.Schema({"line": pl.UInt32()}),
+}
+PROBLEMS = "problems"
 
-class Segment(NamedTuple):
-    rows: pl.DataFrame
-    problems: pl.DataFrame
+# A frame for each kind, and one of PROBLEMS.
+Segment = dict[str, pl.DataFrame]
 
 
 class Member(msgspec.Struct, array_like=True, gc=False):
     """A file, or one inside an archive. Its rows and problems are ranges of its segment."""
 
     suffix: str  # after the file's name: "" or "/inside/the/archive.log"
+    kind: str = SAMPLES
     lines: int = 0  # blank and comment lines aside
     rows: tuple[int, int] = (0, 0)
     problems: tuple[int, int] = (0, 0)
     skipped: str | None = None  # why it, or the rest of it, was not read
     means: bool = False
     columns: int | None = None  # if it is a table
+    cores: int | None = None  # the machine's, if its header says
+
+    @property
+    def row_count(self) -> int:
+        return self.rows[1] - self.rows[0]
+
+    @property
+    def problem_count(self) -> int:
+        return self.problems[1] - self.problems[0]
 
 
 class Entry(msgspec.Struct, array_like=True, gc=False):
@@ -33,6 +49,15 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     fingerprint: Fingerprint | None  # None where it must be read again, changed or not
     segment: str
     members: list[Member]
+
+
+class Lines(NamedTuple):
+    """All the rows of one kind in the order written, and their problems. Both have a `file`."""
+
+    rows: pl.DataFrame
+    problems: pl.DataFrame
+    files: pl.Series  # the name for each number in a `file` column
+    members: list[Member]  # likewise
 
 
 def gather(ranges: Iterable[tuple[pl.DataFrame, tuple[int, int]]]) -> list[pl.DataFrame]:

@@ -1,4 +1,4 @@
-"""A stream of bytes to blocks of whole UTF-8 lines, however the file was saved."""
+"""A stream of bytes to blocks of whole lines, however the file was saved."""
 
 import codecs
 from collections.abc import Iterator
@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from logparse import limits
 from logparse.unpack import Damaged, Stream
 
+SAMPLE_BYTES = 8192
+_PRINTABLE = bytes(range(32, 256)) + b"\t\n"
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -18,6 +20,7 @@ def line_blocks(stream: Stream) -> Iterator[bytes]:
     """Each block ends in a newline, but for a last one that is an unterminated line.
 
     Of a line far past the limit only the start is kept, which is still too long to pass.
+    Blocks are UTF-8 but for stray bytes, which `as_windows_1252` or `with_replacements` mends.
     """
     rest, fault = b"", None
     try:
@@ -31,11 +34,11 @@ def line_blocks(stream: Stream) -> Iterator[bytes]:
             end = block.rfind(b"\n") + 1
             rest = block[end:] + waiting
             if end:
-                yield _valid(block[:end])
+                yield block[:end]
     except Damaged as error:
         fault = error
     if rest:
-        yield _valid(_unix_ends(rest))
+        yield _unix_ends(rest)
     if fault:
         raise fault
 
@@ -71,20 +74,28 @@ def _unix_ends(block: bytes) -> bytes:
     return block.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
-def _valid(block: bytes) -> bytes:
-    """Text that is not UTF-8 is read as Windows-1252, a line at a time."""
-    if block.isascii():
+def is_binary(start: bytes) -> bool:
+    sample = start[:SAMPLE_BYTES]
+    return len(sample.translate(None, _PRINTABLE)) > len(sample) / 25
+
+
+def as_windows_1252(block: bytes) -> bytes:
+    """For files that people save: a line that is not UTF-8 is read as Windows-1252."""
+    if _is_utf8(block):
         return block
-    try:
-        block.decode()
-    except UnicodeDecodeError:
-        return b"\n".join(map(_valid_line, block.split(b"\n")))
-    return block
+    return b"\n".join(
+        line if _is_utf8(line) else line.decode("cp1252", "replace").encode()
+        for line in block.split(b"\n")
+    )
 
 
-def _valid_line(line: bytes) -> bytes:
+def with_replacements(block: bytes) -> bytes:
+    """For files that a scheduler writes: a byte that is not UTF-8 becomes U+FFFD."""
+    return block if block.isascii() else block.decode(errors="replace").encode()
+
+
+def _is_utf8(text: bytes) -> bool:
     try:
-        line.decode()
+        return text.isascii() or bool(text.decode())
     except UnicodeDecodeError:
-        return line.decode("cp1252", "replace").encode()
-    return line
+        return False

@@ -14,7 +14,9 @@ from polars.testing import assert_frame_equal
 from clusteruse.settings import Settings
 from clusteruse.store import Store
 from logparse import cache, catalog
+from logparse.batch import Options
 from logparse.catalog import Catalog
+from logparse.snapshots.settle import settle
 from tests.support.logs import cli, steady, summary, write
 
 
@@ -40,13 +42,18 @@ def logs(tmp_path):
 
 
 def updated(logs, folder, date_order=None):
-    found = Catalog([logs], date_order, folder)
+    found = Catalog([logs], Options(date_order), folder)
     found.update()
     return found
 
 
+def snapshots(found):
+    lines, skipped = found.lines()
+    return settle(lines["samples"]), skipped
+
+
 def assert_fresh(found, logs):
-    (ours, our_skips), (fresh, skips) = found.snapshots(), updated(logs, None).snapshots()
+    (ours, our_skips), (fresh, skips) = snapshots(found), snapshots(updated(logs, None))
     assert (ours.counts, our_skips, list(ours.files)) == (fresh.counts, skips, list(fresh.files))
     assert_frame_equal(ours.samples, fresh.samples)
     assert_frame_equal(ours.problems, fresh.problems)
@@ -94,7 +101,7 @@ def test_only_what_changed_is_parsed(logs, own_cache, running, change, parsed, c
     else:
         found = updated(logs, own_cache)
     assert found.files_parsed == parsed
-    assert found.snapshots()[0].samples["cpu_used"].sum() / 12 == core_hours
+    assert snapshots(found)[0].samples["cpu_used"].sum() / 12 == core_hours
     assert_fresh(found, logs)
     assert updated(logs, own_cache).files_parsed == 0
 
@@ -119,7 +126,7 @@ def test_a_long_run_of_changes(logs, own_cache, monkeypatch, small):
         running.update()
         assert_fresh(running, logs)
         assert_fresh(updated(logs, own_cache), logs)
-    assert len(list(own_cache.glob("*/*.rows.parquet"))) <= len(os.listdir(logs)) + 1
+    assert len(list(own_cache.glob("*/*.samples.parquet"))) <= len(os.listdir(logs)) + 1
 
 
 def test_a_file_changed_this_instant_is_not_trusted(logs, own_cache, monkeypatch):
@@ -141,7 +148,7 @@ def test_a_change_of_settings_or_version(tmp_path, own_cache, monkeypatch):
     assert updated(log, own_cache, "month-first").files_parsed == 1
 
 
-@pytest.mark.parametrize("part", ["index", "*.rows.parquet", "*.problems.parquet"])
+@pytest.mark.parametrize("part", ["index", "*.samples.parquet", "*.problems.parquet"])
 @pytest.mark.parametrize("damage", ["flipped bit", "half written", "emptied", "deleted"])
 def test_a_damaged_cache_costs_only_time(logs, own_cache, part, damage):
     updated(logs, own_cache)
@@ -186,20 +193,22 @@ def test_the_cache_is_its_owners_alone(logs, tmp_path):
 
 def test_a_cache_inside_the_log_folder_is_no_log(logs):
     updated(logs, logs / "cache")
-    assert updated(logs, logs / "cache").snapshots()[1] == []
+    assert snapshots(updated(logs, logs / "cache"))[1] == []
 
 
 def test_processes_share_a_cache(logs, own_cache):
     script = """
 import pathlib, sys
+from logparse.batch import Options
 from logparse.catalog import Catalog
+from logparse.snapshots.settle import settle
 logs, folder, day = map(pathlib.Path, sys.argv[1:])
 for n in range(20):
     with (logs / f"{day}.log").open("a") as out:
         out.write(f"2024-04-0{day} 00:{n:02}, jobs_held={day}\\n")
-    found = Catalog([logs], None, folder)
+    found = Catalog([logs], Options(), folder)
     found.update()
-    samples = found.snapshots()[0].samples
+    samples = settle(found.lines()[0]["samples"]).samples
     assert samples["cpu_used"].sum() == 36 * 50
     assert (samples["jobs_held"] == int(day.name)).sum() == n + 1
 """

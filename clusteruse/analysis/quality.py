@@ -1,9 +1,8 @@
 """What reading the logs left out, in words."""
 
 from clusteruse.store import Dataset, count
-from logparse.find import Skipped
+from logparse.find import EMPTY, Skipped
 from logparse.problems import REJECTED, WARNING
-from logparse.snapshots.recognize import EMPTY
 
 _MANY_LINES, _LARGE_SHARE = 10, 0.02
 

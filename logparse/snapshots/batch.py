@@ -1,60 +1,30 @@
-"""Text from many files, parsed in one go. Nothing here depends on a line's neighbours."""
+"""A batch of snapshot lines to rows. Nothing here depends on a line's neighbours."""
 
-import io
-from itertools import pairwise
 from typing import NamedTuple
 
 import polars as pl
 
 from logparse import limits, problems
+from logparse.batch import Batch, Text, counted_lines
+from logparse.segment import Member
 from logparse.snapshots import columns, general, stamps, tables, tuned
 from logparse.snapshots.tables import Header
 
 
-class Text:
-    """Whole lines of many files, end to end."""
+class SnapshotFormat(NamedTuple):
+    header: Header | None = None  # if the lines are a table's
 
-    def __init__(self, header: Header | None = None) -> None:
-        self.header = header
-        self.files: list[int] = []  # for each piece
-        self.ends: list[int] = []
-        self._buffer = io.BytesIO()
-        # The opening newline keeps Polars from taking the first bytes for a compression mark.
-        self._buffer.write(b"\n")
+    def describe(self, member: Member) -> None:
+        if self.header:
+            member.means |= self.header.means
+            member.columns = len(self.header.names)
 
-    @property
-    def size(self) -> int:
-        return self._buffer.tell() - 1
-
-    def add(self, file: int, piece: bytes) -> None:
-        self._buffer.write(piece)
-        self.files.append(file)
-        self.ends.append(self.size)
-
-    def lines(self) -> pl.DataFrame:
-        return pl.read_lines(self._buffer.getvalue(), name="text").slice(1).with_row_index("line")
-
-    def by_file(self) -> list["Text"]:
-        content, texts = self._buffer.getvalue(), {file: Text(self.header) for file in self.files}
-        for file, (start, end) in zip(self.files, pairwise([0, *self.ends]), strict=True):
-            texts[file].add(file, content[start + 1 : end + 1])
-        return list(texts.values())
+    def parse(self, text: Text) -> Batch:
+        return parse_batch(text, self.header)
 
 
-class Batch(NamedTuple):
-    """Lines are numbered through the batch, from 0."""
-
-    rows: pl.DataFrame
-    problems: pl.DataFrame
-    blank: pl.Series
-    ends: list[int]  # for each piece, the number of the first line after it
-
-
-def parse_batch(text: Text, *, tune: bool = True) -> Batch:
-    lines, header = text.lines(), text.header
-    line_ends = (lines["text"].str.len_bytes() + 1).cum_sum()
-    ends = line_ends.search_sorted(pl.Series(text.ends, dtype=pl.UInt32), side="right").to_list()
-
+def parse_batch(text: Text, header: Header | None = None, *, tune: bool = True) -> Batch:
+    lines, ends = text.lines()
     listed = [problems.SCHEMA.to_frame()]
     if header:
         lines, ragged = tables.as_log_lines(lines, header)
@@ -78,4 +48,5 @@ def parse_batch(text: Text, *, tune: bool = True) -> Batch:
         rows = stamps.with_times(rows.sort("line") if len(frames) > 1 else rows)
     else:
         rows = pl.DataFrame(schema={"line": pl.UInt32, "time": pl.Datetime("us")})
-    return Batch(rows, pl.concat(listed).sort("line", maintain_order=True), blank.sort(), ends)
+    in_order = pl.concat(listed).sort("line", maintain_order=True)
+    return Batch(rows, in_order, ends, counted_lines(blank, ends))

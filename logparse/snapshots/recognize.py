@@ -5,48 +5,42 @@ from collections.abc import Iterator
 from itertools import chain, repeat
 
 from logparse import limits
+from logparse.batch import NotALog, Pieces
+from logparse.find import EMPTY
 from logparse.snapshots import columns, tables
+from logparse.snapshots.batch import SnapshotFormat
 from logparse.snapshots.tables import Header
-from logparse.text import line_blocks
+from logparse.text import SAMPLE_BYTES
 from logparse.unfinished import MARK, looks_finished
-from logparse.unpack import Stream
-
-EMPTY = "empty"
 
 _KEYS = [key.encode() for key in columns.METRICS]
-_DECLARED_PAIR = re.compile(rb"(?<![a-z0-9_])(?:%b)[\"' ]*=" % b"|".join(_KEYS))
-_SAMPLE_BYTES = 8192
-_PRINTABLE = bytes(range(32, 256)) + b"\t\n"
+_DECLARED_PAIR = re.compile(rb"(?<![a-z0-9_=])(?:%b)[\"' ]*=" % b"|".join(_KEYS))
 _LAST_CONTENT = re.compile(rb"(?s).*^([ \t]*[^#\s][^\n]*)", re.MULTILINE)
-
-
-class NotSnapshots(Exception):
-    """The reason why a stream is passed over."""
-
 
 Blocks = Iterator[tuple[Header | None, bytes]]
 
 
-def snapshot_text(stream: Stream) -> Blocks:
-    """Blocks of whole lines, each with its header if it is part of a table."""
-    if stream.head.startswith(b"PAR1"):
-        if table := tables.parquet_blocks(stream.read_whole()):
-            return zip(repeat(table[0]), table[1])
-        raise NotSnapshots("a Parquet file without the columns of an export")
-    blocks = line_blocks(stream)
+def opens_with_a_sample(start: bytes) -> bool:
+    return bool(_DECLARED_PAIR.search(start[:100].lower()))
+
+
+def parquet_pieces(content: bytes) -> Pieces:
+    if table := tables.parquet_blocks(content):
+        return zip(repeat(SnapshotFormat(table[0])), table[1])
+    raise NotALog("a Parquet file without the columns of an export")
+
+
+def text_pieces(blocks: Iterator[bytes]) -> Pieces:
     seen = [start := next(blocks, b"")]
-    if not _DECLARED_PAIR.search(start[:100].lower()):
-        sample = start[:_SAMPLE_BYTES]
-        if len(sample.translate(None, _PRINTABLE)) > len(sample) / 25:
-            raise NotSnapshots("binary data, not a log")
+    if not opens_with_a_sample(start):
         for header, title_end, _ in tables.headers_in(start):
-            if title_end < _SAMPLE_BYTES and not _DECLARED_PAIR.search(sample.lower()):
+            if title_end < SAMPLE_BYTES and not _DECLARED_PAIR.search(start[:SAMPLE_BYTES].lower()):
                 untitled = b"\n" * start.count(b"\n", 0, title_end) + start[title_end:]
                 return _with_last_line_judged(_by_header(header, chain([untitled], blocks)))
             break
         while not _DECLARED_PAIR.search(seen[-1][: limits.MB].lower()):
             if sum(map(len, seen)) > limits.MB or not (block := next(blocks, b"")):
-                raise NotSnapshots(_why_not(b"".join(seen)))
+                raise NotALog(_why_not(b"".join(seen)))
             seen.append(block)
     return _with_last_line_judged(zip(repeat(None), chain(seen, blocks)))
 
@@ -67,10 +61,10 @@ def _why_not(text: bytes) -> str:
     if not (text := text.lstrip()):
         return EMPTY
     first = text[:60].split(b"\n")[0].decode(errors="ignore")
-    return f'no snapshot key such as cpu_used= or jobs_running=; it starts "{first}"'
+    return f'no snapshot key such as cpu_used=, and no job accounting; it starts "{first}"'
 
 
-def _with_last_line_judged(blocks: Blocks) -> Blocks:
+def _with_last_line_judged(blocks: Blocks) -> Pieces:
     previous = b""
     for header, block in blocks:
         if not block.endswith(b"\n"):
@@ -83,5 +77,5 @@ def _with_last_line_judged(blocks: Blocks) -> Blocks:
                 else looks_finished(line, before)
             )
             block += b"\n" if whole else f"{MARK}\n".encode()
-        yield header, block
+        yield SnapshotFormat(header), block
         previous = block

@@ -7,6 +7,7 @@ import polars as pl
 
 from logparse import limits
 from logparse.problems import CONFLICT, REJECTED, WARNING, problems
+from logparse.segment import Lines
 from logparse.snapshots import columns
 from logparse.snapshots.columns import METRICS, OFFSET
 from logparse.snapshots.ordering import last_written
@@ -85,17 +86,10 @@ def _may_be_repeated_hour(lost: pl.DataFrame) -> pl.Series:
     return time.month().is_in([2, 3, 4, 9, 10, 11]) & time.hour().is_in([23, 0, 1, 2, 3])
 
 
-def settle(
-    rows: pl.DataFrame,
-    listed: pl.DataFrame,
-    files: pl.Series,
-    lines: int,
-    *,
-    zone: str | None,
-    cluster: str | None,
-    means: bool,
-) -> Snapshots:
-    """`rows` come in the order written, files by name. `cluster` names lines that name none."""
+def settle(lines: Lines, zone: str | None = None, cluster: str | None = None) -> Snapshots:
+    """`cluster` names lines that name none."""
+    rows, listed, files, members = lines
+    means = any(member.means for member in members)
     rows, not_numbers = _without_text(rows)
     rows = _completed(rows, means)
     series = [key for key in columns.SERIES_KEYS if key in rows.columns]
@@ -112,7 +106,7 @@ def settle(
     conflicting = pl.select(pl.any_horizontal(unequal)).to_series()
     listed = pl.concat([listed, skipped_hour, *not_numbers])
     counts = {
-        "lines": lines,
+        "lines": sum(member.lines for member in members),
         "kept": samples.height,
         "duplicates": int((~conflicting).sum()),
         "conflicts": int(conflicting.sum()),

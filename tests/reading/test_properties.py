@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
+from logparse.batch import Text
 from logparse.snapshots import read, tuned
-from logparse.snapshots.batch import Text, parse_batch
+from logparse.snapshots.batch import SnapshotFormat, parse_batch
 from logparse.snapshots.ordering import last_written
 from tests.support.logs import load, steady, write
 
@@ -50,12 +51,12 @@ def texts(draw):
 @settings(max_examples=120)
 @given(texts())
 def test_tuned_and_general_readers_give_the_same_frames(lines):
-    text = Text()
+    text = Text(SnapshotFormat())
     text.add(0, "".join(f"{line}\n" for line in lines).encode())
     fast, general = (parse_batch(text, tune=tune) for tune in (True, False))
     assert_frame_equal(fast.rows, general.rows, check_column_order=False, check_exact=True)
     assert_frame_equal(fast.problems, general.problems, check_row_order=False)
-    assert fast.blank.equals(general.blank)
+    assert fast.counted == general.counted
 
 
 def test_the_tuned_reader_takes_any_steady_layout():

@@ -9,18 +9,16 @@ from itertools import pairwise
 import polars as pl
 
 from logparse import limits, problems, unpack
+from logparse.batch import Batch, Format, NotALog, Options, Text, in_each_piece
 from logparse.find import UNREADABLE, Found
-from logparse.segment import Member, Segment, beside, join, repeated
+from logparse.recognize import pieces_of
+from logparse.segment import KINDS, PROBLEMS, SAMPLES, Member, Segment, beside, join, repeated
 from logparse.snapshots import columns
-from logparse.snapshots.batch import Batch, Text, parse_batch
 from logparse.snapshots.dates import settle_dates
-from logparse.snapshots.recognize import NotSnapshots, snapshot_text
-from logparse.snapshots.tables import Header
 
 BATCH_BYTES = 12 * limits.MB
-ROWS = pl.Schema({"line": pl.UInt32(), "time": pl.Datetime("us")})
 Progress = Callable[[float], None]
-_Piece = tuple[Header | None, int, bytes]
+_Piece = tuple[Format, int, bytes]
 
 
 @dataclass
@@ -38,16 +36,16 @@ class _Reading:
 
 
 def read_files(
-    files: list[Found], date_order: str | None, progress: Progress | None = None
+    files: list[Found], options: Options, progress: Progress | None = None
 ) -> tuple[Segment, dict[str, list[Member]], set[str]]:
     """The rows, each path's members, and the paths that the system would not let us read."""
-    reader = _Reader(files, progress)
+    reader = _Reader(files, options, progress)
     # Polars spreads each batch over the cores. Several at once fill the pauses between steps.
     workers = 3
     with ThreadPoolExecutor(workers) as pool:
         queue: deque[tuple[Text, Future[Batch]]] = deque()
         for text in reader.batches():
-            queue.append((text, pool.submit(parse_batch, text)))
+            queue.append((text, pool.submit(text.format.parse, text)))
             while queue and (len(queue) > workers or queue[0][1].done()):
                 reader.take(*queue.popleft())
         while queue:
@@ -55,32 +53,32 @@ def read_files(
     members: dict[str, list[Member]] = {found.path: [] for found in files}
     for reading in reader.readings:
         members[reading.found.path].append(reading.member)
-    return reader.segment(date_order), members, reader.unreadable
+    return reader.segment(), members, reader.unreadable
 
 
 class _Reader:
-    def __init__(self, files: list[Found], progress: Progress | None) -> None:
+    def __init__(self, files: list[Found], options: Options, progress: Progress | None) -> None:
         self.readings: list[_Reading] = []
         self.unreadable: set[str] = set()
-        self._files, self._progress = files, progress
-        self._rows: list[pl.DataFrame] = []
+        self._files, self._options, self._progress = files, options, progress
+        self._rows: dict[str, list[pl.DataFrame]] = {kind: [] for kind in KINDS}
         self._problems: list[pl.DataFrame] = []
         self._keys: set[str] = set()
         self._total = sum(found.fingerprint[0] for found in files) or 1
 
     def batches(self) -> Iterator[Text]:
-        text = Text()
-        for header, file, piece in self._pieces():
-            if header != text.header:
-                if text.size:
+        text = None
+        for format, file, piece in self._pieces():
+            if text is None or type(format) is not type(text.format) or format != text.format:
+                if text:
                     yield text
-                text = Text(header)
+                text = Text(format)
             text.add(file, piece)
             # Short lines cost far more memory than their bytes, so fewer go in a batch.
             if text.size >= BATCH_BYTES or _is_dense(piece):
                 yield text
-                text = Text(header)
-        if text.size:
+                text = None
+        if text:
             yield text
 
     def _pieces(self) -> Iterator[_Piece]:
@@ -115,16 +113,17 @@ class _Reader:
         try:
             if isinstance(stream, unpack.Damaged):
                 raise stream
-            for header, block in snapshot_text(stream):
-                if header:
-                    reading.member.means |= header.means
-                    reading.member.columns = len(header.names)
+            for format, block in pieces_of(stream, self._options):
+                format.describe(reading.member)
                 if reading.refused:
                     return
                 started = True
-                for text in _cut(block):
-                    yield header, file, text
-        except NotSnapshots as reason:
+                # A job's lines belong together, and its reader has chosen where to cut.
+                for text in filter(
+                    None, _cut(block) if reading.member.kind == SAMPLES else [block]
+                ):
+                    yield format, file, text
+        except NotALog as reason:
             reading.member.skipped = str(reason)
         except unpack.Damaged as error:
             outcome = "; the lines before the damage were read" if started else ""
@@ -143,20 +142,18 @@ class _Reader:
                 reading = self.readings[alone.files[0]]
                 try:
                     if not reading.refused:
-                        self._add(alone.files, parse_batch(alone))
+                        self._add(alone.files, alone.format.parse(alone))
                 except limits.TooManyKeys:
                     reading.refuse(f"refused: more than {limits.KEYS} distinct keys")
 
     def _add(self, files: list[int], batch: Batch) -> None:
         """Number a batch's lines by file."""
-        self._keys.update(columns.value_columns(batch.rows))
+        kind = self.readings[files[0]].member.kind
+        if kind == SAMPLES:
+            self._keys.update(columns.value_columns(batch.rows))
         if len(self._keys) > limits.KEYS:
             raise limits.TooManyKeysInAll(self.readings[files[-1]].found.name)
-        ends = pl.Series([0, *batch.ends], dtype=pl.UInt32)
-        blank, rows, listed = (
-            [b - a for a, b in pairwise(lines.search_sorted(ends, side="left").to_list())]
-            for lines in (batch.blank, batch.rows["line"], batch.problems["line"])
-        )
+        rows, listed = (in_each_piece(f["line"], batch.ends) for f in (batch.rows, batch.problems))
         starts, first_lines = [0, *batch.ends[:-1]], []
         for index, file in enumerate(files):
             reading, count = self.readings[file], batch.ends[index] - starts[index]
@@ -167,9 +164,9 @@ class _Reader:
                 example = batch.problems["reason"][sum(listed[:index])]
                 reading.refuse(f"refused: over {limits.PROBLEMS:,} faults, such as: {example}")
             if not reading.refused:
-                reading.member.lines += count - blank[index]
+                reading.member.lines += batch.counted[index]
         for frame, counts, parts in (
-            (batch.rows, rows, self._rows),
+            (batch.rows, rows, self._rows[kind]),
             (batch.problems, listed, self._problems),
         ):
             if frame.height:
@@ -177,25 +174,26 @@ class _Reader:
                 places = line.alias("line"), repeated(files, counts).alias("file")
                 parts.append(beside(frame.drop("line"), *places))
 
-    def segment(self, date_order: str | None) -> Segment:
+    def segment(self) -> Segment:
         by_file = pl.Schema({"file": pl.UInt32})
-        rows = join(self._rows, pl.Schema(by_file | ROWS))
-        listed = join(self._problems, pl.Schema(by_file | problems.SCHEMA))
+        frames = {kind: join(self._rows[kind], pl.Schema(by_file | KINDS[kind])) for kind in KINDS}
+        frames[PROBLEMS] = join(self._problems, pl.Schema(by_file | problems.SCHEMA))
         if refused := [file for file, reading in enumerate(self.readings) if reading.refused]:
-            kept = ~pl.col("file").is_in(refused)
-            rows, listed = rows.filter(kept), listed.filter(kept)
-        if columns.STAMP in rows.columns:
+            frames = {part: f.filter(~pl.col("file").is_in(refused)) for part, f in frames.items()}
+        if columns.STAMP in frames[SAMPLES].columns:
             names = {file: r.found.name + r.member.suffix for file, r in enumerate(self.readings)}
-            rows, rejected = settle_dates(rows, names, date_order)
-            listed = pl.concat([listed, rejected]).sort("file", "line", maintain_order=True)
+            order = self._options.date_order
+            frames[SAMPLES], rejected = settle_dates(frames[SAMPLES], names, order)
+            listed = pl.concat([frames[PROBLEMS], rejected])
+            frames[PROBLEMS] = listed.sort("file", "line", maintain_order=True)
         files = pl.int_range(len(self.readings) + 1, dtype=pl.UInt32, eager=True)
-        row_ranges, problem_ranges = (
-            pairwise(frame["file"].search_sorted(files, side="left").to_list())
-            for frame in (rows, listed)
-        )
-        for reading, *ranges in zip(self.readings, row_ranges, problem_ranges, strict=True):
-            reading.member.rows, reading.member.problems = ranges
-        return Segment(rows.drop("file"), listed.drop("file"))
+        ranges = {
+            part: list(pairwise(frame["file"].search_sorted(files, side="left").to_list()))
+            for part, frame in frames.items()
+        }
+        for file, member in enumerate(reading.member for reading in self.readings):
+            member.rows, member.problems = ranges[member.kind][file], ranges[PROBLEMS][file]
+        return {part: frame.drop("file") for part, frame in frames.items()}
 
 
 def _is_dense(text: bytes) -> bool:

@@ -1,0 +1,109 @@
+"""Text from many files of one format, to be parsed in one go."""
+
+import io
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import NamedTuple, Protocol
+
+import polars as pl
+
+from logparse.segment import Member
+from logparse.unfinished import MARK
+
+
+class Batch(NamedTuple):
+    """Lines are numbered through the batch, from 0, and both frames are in that order."""
+
+    rows: pl.DataFrame
+    problems: pl.DataFrame
+    ends: list[int]  # for each piece, the number of the first line after it
+    counted: list[int]  # for each piece, its lines less the blanks, comments and headers
+
+
+class Format(Protocol):
+    """Files whose formats are equal share batches."""
+
+    def describe(self, member: Member) -> None:
+        """Note the file's kind, and what its header says."""
+
+    def parse(self, text: "Text") -> Batch:
+        """What a piece gives must not depend on the other pieces. Runs on several threads."""
+
+
+# A file in pieces of whole lines. Together they hold every line, so that lines keep their numbers.
+Pieces = Iterator[tuple[Format, bytes]]
+
+
+class Options(NamedTuple):
+    """What files do not say about themselves."""
+
+    date_order: str | None = None
+    columns: tuple[str, ...] = ()  # of sacct output that has no header
+
+
+class NotALog(Exception):
+    """The reason why a stream is passed over."""
+
+
+class Text:
+    """Pieces of many files, end to end."""
+
+    def __init__(self, format: Format) -> None:
+        self.format = format
+        self.files: list[int] = []  # for each piece
+        self.ends: list[int] = []
+        self._buffer = io.BytesIO()
+        # The opening newline keeps Polars from taking the first bytes for a compression mark.
+        self._buffer.write(b"\n")
+
+    @property
+    def size(self) -> int:
+        return self._buffer.tell() - 1
+
+    @property
+    def content(self) -> bytes:
+        """A newline, and then the pieces."""
+        return self._buffer.getvalue()
+
+    def add(self, file: int, piece: bytes) -> None:
+        self._buffer.write(piece)
+        self.files.append(file)
+        self.ends.append(self.size)
+
+    def pieces(self) -> Iterator[bytes]:
+        content = self.content
+        return (content[start + 1 : end + 1] for start, end in pairwise([0, *self.ends]))
+
+    def lines(self) -> tuple[pl.DataFrame, list[int]]:
+        """Each `line` with its `text`, and the number of the first line after each piece."""
+        lines = pl.read_lines(self.content, name="text").slice(1).with_row_index("line")
+        line_ends = (lines["text"].str.len_bytes() + 1).cum_sum()
+        ends = line_ends.search_sorted(pl.Series(self.ends, dtype=pl.UInt32), side="right")
+        return lines, ends.to_list()
+
+    def by_file(self) -> list["Text"]:
+        texts = {file: Text(self.format) for file in self.files}
+        for file, piece in zip(self.files, self.pieces(), strict=True):
+            texts[file].add(file, piece)
+        return list(texts.values())
+
+
+def in_each_piece(lines: pl.Series, ends: list[int]) -> list[int]:
+    """How many of these sorted line numbers each piece holds."""
+    before = lines.search_sorted(pl.Series([0, *ends], dtype=pl.UInt32), side="left")
+    return [b - a for a, b in pairwise(before.to_list())]
+
+
+def counted_lines(blank: pl.Series, ends: list[int]) -> list[int]:
+    """For `Batch.counted`, from the numbers of the lines that do not count."""
+    spans = zip(pairwise([0, *ends]), in_each_piece(blank.sort(), ends), strict=True)
+    return [end - start - blanks for (start, end), blanks in spans]
+
+
+def terminated(blocks: Iterator[bytes], is_whole: Callable[[str], bool]) -> Iterator[bytes]:
+    """End a last line that has no newline: with MARK, unless it looks whole."""
+    for block in blocks:
+        if block and not block.endswith(b"\n"):
+            line = block[block.rfind(b"\n") + 1 :].decode().strip(" \t\0\x1a")
+            block += b"\n" if not line or is_whole(line) else f"{MARK}\n".encode()
+        yield block

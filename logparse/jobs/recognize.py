@@ -1,0 +1,11 @@
+"""Which scheduler's accounting a stream holds, if any."""
+
+from collections.abc import Iterator
+
+from logparse.batch import Options, Pieces
+
+
+def job_pieces(start: bytes, blocks: Iterator[bytes], options: Options) -> Pieces | None:
+    """`start` is the first of `blocks`. A format that is not the stream's takes none of them."""
+    readers = ()
+    return next(filter(None, (read(start, blocks, options) for read in readers)), None)

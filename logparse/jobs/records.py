@@ -1,0 +1,111 @@
+"""The one typed table that every accounting format is read into.
+
+A record is what one line says about one run. Null means "not recorded", and never 0.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import polars as pl
+
+from logparse import problems
+from logparse.batch import Batch, counted_lines
+from logparse.problems import REJECTED
+from logparse.segment import JOBS, Member, repeated
+
+# WITHDRAWN left the queue by a record that closes no run, as a PBS job deleted while it waited.
+WAITING, RUNNING, FINISHED, WITHDRAWN = "waiting", "running", "finished", "withdrawn"
+PHASE = pl.Enum([WAITING, RUNNING, FINISHED, WITHDRAWN])
+
+TIMES = ("submit", "eligible", "start", "end")
+SCHEMA = pl.Schema(
+    {
+        "line": pl.UInt32(),
+        "cluster": pl.Categorical(),
+        "id": pl.String(),  # with an array task's index: 123_4, 123[4], 123.4
+        "name": pl.String(),
+        "user": pl.Categorical(),
+        "group": pl.Categorical(),
+        "account": pl.Categorical(),
+        "queue": pl.Categorical(),
+        "phase": PHASE,
+        "state": pl.Categorical(),  # in Slurm's words, whichever the scheduler
+        **dict.fromkeys(TIMES, pl.Datetime("us")),  # `start` is null for a job that never started
+        "local": pl.Boolean(),  # whether the times are a wall clock's, and not UTC
+        "elapsed": pl.Float64(),  # Slurm's Elapsed, in seconds
+        "time_limit": pl.Float32(),  # seconds
+        "cores": pl.Int32(),  # allocated; asked for, where the job never started
+        "nodes": pl.Int32(),
+        "gpus": pl.Int32(),
+        "gpu_type": pl.Categorical(),
+        "cpu_seconds": pl.Float64(),
+        "memory_requested": pl.Float32(),  # bytes, for the whole job
+        "memory_used": pl.Float32(),
+    }
+)
+
+_EARLIEST, _LATEST = datetime(1970, 1, 1), datetime(2100, 1, 1)
+# What a clock can be set back by. Only with the zone is it known whether it was.
+_CLOCK_CHANGE = pl.duration(hours=1)
+
+
+@dataclass(frozen=True)
+class JobFormat:
+    def describe(self, member: Member) -> None:
+        member.kind = JOBS
+
+
+def with_pieces(lines: pl.DataFrame, ends: list[int]) -> pl.DataFrame:
+    """Add `piece` to all of a batch's lines. Lines of different pieces must not affect another."""
+    lengths = (end - start for start, end in zip([0, *ends], ends, strict=False))
+    return lines.with_columns(piece=repeated(range(len(ends)), lengths))
+
+
+def from_epoch(seconds: pl.Expr) -> pl.Expr:
+    """Schedulers write 0 for a time that has not come. One past all reason stays so."""
+    plausible = pl.when(seconds > 0).then(seconds.clip(upper_bound=1e11))
+    return (plausible * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us"))
+
+
+def job_batch(
+    records: pl.DataFrame, listed: list[pl.DataFrame], blank: pl.Series, ends: list[int]
+) -> Batch:
+    """Type and check a reader's records: any of SCHEMA's columns, in the order of `line`.
+
+    `listed` are its problems, and `blank` the lines that do not count. A line that counts and has
+    neither a record nor a rejection, as a step's, is kept. Null text must be null, and not "".
+    """
+    # Joining copies text, which would otherwise keep its whole batch in memory.
+    copied = [pl.col(name) + "" for name in ("id", "name") if name in records.columns]
+    records = records.select(
+        (pl.col(name) if name in records.columns else pl.lit(None)).cast(dtype).alias(name)
+        for name, dtype in SCHEMA.items()
+    ).with_columns(copied)
+    faults = _faults()
+    if records.select(pl.any_horizontal(faults.values()).any()).item():
+        reason = pl.coalesce(pl.when(test).then(pl.lit(text)) for text, test in faults.items())
+        listed = [
+            *listed,
+            problems.problems(records.filter(reason.is_not_null()), REJECTED, reason),
+        ]
+        records = records.filter(reason.is_null())
+    in_order = pl.concat([problems.SCHEMA.to_frame(), *listed]).sort("line", maintain_order=True)
+    return Batch(records.rechunk(), in_order, ends, counted_lines(blank, ends))
+
+
+def _faults() -> dict[str, pl.Expr]:
+    phase, start, end, times = pl.col("phase"), pl.col("start"), pl.col("end"), pl.col(TIMES)
+    backwards = (end < start) & ~(pl.col("local") & (end > start - _CLOCK_CHANGE))
+    return {
+        "no job id": pl.col("id").is_null(),
+        "a time is not between 1970 and 2100": pl.any_horizontal(
+            ~times.is_between(_EARLIEST, _LATEST)
+        ),
+        "the job ends before it starts": backwards,
+        "the job has no time": (phase != WAITING) & pl.all_horizontal(times.is_null()),
+        "a running job has no start": (phase == RUNNING) & start.is_null(),
+        "a finished job has no end": (phase == FINISHED) & start.is_not_null() & end.is_null(),
+        "a count or length of time is negative": pl.any_horizontal(
+            pl.col("cores", "nodes", "gpus", "elapsed", "cpu_seconds") < 0
+        ),
+    }

@@ -1,0 +1,26 @@
+"""Which format a stream is in, told from its content."""
+
+from itertools import chain
+
+from logparse.batch import NotALog, Options, Pieces
+from logparse.snapshots import recognize as snapshots
+from logparse.text import as_windows_1252, is_binary, line_blocks
+from logparse.unpack import Stream
+
+
+def pieces_of(stream: Stream, options: Options) -> Pieces:
+    """Raises NotALog."""
+    if stream.head.startswith(b"PAR1"):
+        return snapshots.parquet_pieces(stream.read_whole())
+    rest = line_blocks(stream)
+    start = next(rest, b"")
+    blocks = chain([start], rest)
+    if not snapshots.opens_with_a_sample(start):
+        if is_binary(start):
+            raise NotALog("binary data, not a log")
+        # Not at the top: a site with snapshots alone is spared loading these readers.
+        from logparse.jobs.recognize import job_pieces
+
+        if (pieces := job_pieces(start, blocks, options)) is not None:
+            return pieces
+    return snapshots.text_pieces(map(as_windows_1252, blocks))
