@@ -1,7 +1,9 @@
-"""`clusteruse collect`: sample the live scheduler into the day's log."""
+"""`clusteruse collect`: sample the live scheduler, or pull its jobs, into daily files."""
 
 import os
-from datetime import timedelta
+import shutil
+from collections.abc import Callable
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -9,15 +11,26 @@ import click
 
 from clusteruse.cli import warn
 from clusteruse.collect.clock import sample_times
-from clusteruse.collect.sampling import Sample, take_sample
+from clusteruse.collect.jobs.pulling import pull_jobs
+from clusteruse.collect.records import Outcome
+from clusteruse.collect.sampling import take_sample
 from clusteruse.collect.schedulers import SCHEDULERS, scheduler_on_path
 from clusteruse.collect.stopping import Stopped, stop_on_signals
 from clusteruse.errors import InputError
 from clusteruse.settings import load_settings
 from clusteruse.spans import parse_span
 
+_EARLIEST = date(2000, 1, 1)  # before Slurm; each day since --from costs a query
+
 
 @click.command("collect")
+@click.option("--jobs", is_flag=True, help="Pull job records from Slurm's sacct, not a sample.")
+@click.option(
+    "--from",
+    "since",
+    metavar="DATE",
+    help="With --jobs, go back to this day.  [default: where it left off; at first, 30 days]",
+)
 @click.option(
     "--scheduler",
     type=click.Choice(list(SCHEDULERS), case_sensitive=False),
@@ -26,11 +39,17 @@ from clusteruse.spans import parse_span
 @click.option("--out", metavar="DIR", help="Where to write.  [default: the first log folder]")
 @click.option("--every", metavar="TIME", help="Keep sampling, such as every 30s, 5m or 1h.")
 @click.option(
-    "--timeout", metavar="TIME", default="60s", show_default=True, help="Longest wait per sample."
+    "--timeout",
+    metavar="TIME",
+    default="60s",
+    show_default=True,
+    help="Longest wait per sample, or per call of sacct.",
 )
 @click.option("--config", metavar="FILE", help="Settings file.  [default: ./clusteruse.toml]")
 @click.option("--timezone", metavar="ZONE", help="Write this zone's time.  [default: the host's]")
 def command(
+    jobs: bool,
+    since: str | None,
     scheduler: str | None,
     out: str | None,
     every: str | None,
@@ -41,27 +60,73 @@ def command(
     """Ask the scheduler and append one line to the day's log.
 
     If the scheduler hangs or fails, the line's values are empty and the exit code is 1.
+
+    With --jobs, bring the daily files of Slurm's job records up to date instead. That can be
+    repeated or interrupted at any time.
     """
     interval = None if every is None else _seconds(every, "--every")
     patience = _seconds(timeout + "s" if timeout.isdecimal() else timeout, "--timeout")
     settings = load_settings(config=config, timezone=timezone, cache=False)
     zone = ZoneInfo(settings.timezone) if settings.timezone else None
-    chosen = SCHEDULERS[scheduler] if scheduler else scheduler_on_path()
-    folder = _writable_folder(settings.paths[0] if out is None else Path(out))
-    with_seconds = interval is not None and interval % 60 != 0
+    folder = settings.paths[0] if out is None else Path(out)
+    if jobs:
+        first_day = None if since is None else _first_day(since, zone)
+        collect = _puller(scheduler, folder, patience, first_day)
+    elif since is None:
+        collect = _sampler(scheduler, folder, patience, interval)
+    else:
+        raise InputError("--from needs --jobs: a sample can only be taken of the present")
+    _make_writable(folder)
 
     try:
         with stop_on_signals():
             for time in sample_times(interval or 60, zone):
-                sample = take_sample(
-                    chosen, folder, time, timeout=patience, with_seconds=with_seconds
-                )
-                _report(sample)
+                outcome = collect(time)
+                _report(outcome)
                 if interval is None:
                     break
     except Stopped as stop:
         return 0 if interval else 128 + stop.signal_number
-    return int(sample.failed)
+    return int(outcome.failed)
+
+
+def _sampler(
+    scheduler: str | None, folder: Path, timeout: int, interval: int | None
+) -> Callable[[datetime], Outcome]:
+    chosen = SCHEDULERS[scheduler] if scheduler else scheduler_on_path()
+    with_seconds = interval is not None and interval % 60 != 0
+    return lambda time: take_sample(
+        chosen, folder, time, timeout=timeout, with_seconds=with_seconds
+    )
+
+
+def _puller(
+    scheduler: str | None, folder: Path, timeout: int, since: date | None
+) -> Callable[[datetime], Outcome]:
+    if scheduler == "pbs":
+        raise InputError("--jobs is for Slurm. PBS's accounting logs can be read where they lie")
+    if scheduler is None and not shutil.which("sacct"):
+        raise InputError("--jobs needs Slurm's sacct, which is not on PATH")
+
+    def pull(time: datetime) -> Outcome:
+        nonlocal since
+        outcome = pull_jobs(folder, time.astimezone(UTC).date(), since=since, timeout=timeout)
+        if not outcome.failed:
+            since = None  # later pulls resume
+        return outcome
+
+    return pull
+
+
+def _first_day(text: str, zone: ZoneInfo | None) -> date:
+    """The day in UTC on which the user's day begins."""
+    try:
+        day = date.fromisoformat(text)
+    except ValueError as error:
+        raise InputError(f"--from: {text!r} is not a date. Example: 2025-03-01.") from error
+    if not _EARLIEST <= day <= datetime.now(zone).date():
+        raise InputError(f"--from: {day} is not between {_EARLIEST} and today")
+    return datetime(day.year, day.month, day.day, tzinfo=zone).astimezone(UTC).date()
 
 
 def _seconds(text: str, flag: str) -> int:
@@ -71,7 +136,7 @@ def _seconds(text: str, flag: str) -> int:
     return int(span.total_seconds())
 
 
-def _writable_folder(folder: Path) -> Path:
+def _make_writable(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except FileExistsError as error:
@@ -80,14 +145,14 @@ def _writable_folder(folder: Path) -> Path:
         raise InputError(f"cannot create {folder}: {error.strerror}") from error
     if not os.access(folder, os.W_OK | os.X_OK):
         raise InputError(f"cannot write in {folder}; name another folder with --out")
-    return folder
 
 
-def _report(sample: Sample) -> None:
+def _report(outcome: Outcome) -> None:
     try:
-        for message in sample.messages:
+        for message in outcome.messages:
             warn(message)
-        click.echo(sample.line)
+        if outcome.line:
+            click.echo(outcome.line)
     except BrokenPipeError:
         raise
     except OSError:

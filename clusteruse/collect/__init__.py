@@ -1,1 +1,1 @@
-"""A live scheduler to log lines. Runs from cron, so it imports nothing heavy."""
+"""A live scheduler to logs. Runs from cron, so it imports nothing heavy."""

@@ -1,16 +1,13 @@
 """Add a line to a log that other collectors write too, and that a crash may have cut short."""
 
 import contextlib
-import errno
-import fcntl
 import os
-import time
 from pathlib import Path
 
+from clusteruse.collect.locking import lock
 from logparse.unfinished import MARK, looks_finished
 
 _TAIL_BYTES = 1 << 16
-_NO_LOCKS_HERE = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 def append_line(file: Path, line: str, lock_timeout: float) -> None:
@@ -18,28 +15,12 @@ def append_line(file: Path, line: str, lock_timeout: float) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(file, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o666)
     try:
-        _lock(descriptor, lock_timeout)
+        lock(descriptor, lock_timeout)
         size = os.fstat(descriptor).st_size
         tail = os.pread(descriptor, _TAIL_BYTES, max(size - _TAIL_BYTES, 0))
         _write_all(descriptor, f"{_ending_for(tail)}{line}\n".encode(), size)
     finally:
         os.close(descriptor)  # also releases the lock
-
-
-def _lock(descriptor: int, timeout: float) -> None:
-    deadline = time.monotonic() + timeout
-    while True:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return
-        except BlockingIOError:
-            if time.monotonic() >= deadline:
-                raise OSError(errno.EAGAIN, "another process keeps it locked") from None
-            time.sleep(0.02)
-        except OSError as error:
-            if error.errno in _NO_LOCKS_HERE:
-                return  # as on Lustre mounted without flock; one appending write must do
-            raise
 
 
 def _ending_for(tail: bytes) -> str:

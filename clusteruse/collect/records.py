@@ -1,6 +1,6 @@
 """What a scheduler says about its nodes and jobs, in terms that fit every scheduler."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 
@@ -37,6 +37,15 @@ class Job:
     state: JobState
     # The cores it waits for, if only resources or priority keep it queued. None where unknown.
     cpus_awaited: int | None = 0
+
+
+@dataclass
+class Outcome:
+    """What a sample or a pull has to tell the user."""
+
+    line: str = ""
+    failed: bool = False
+    messages: list[str] = field(default_factory=list)
 
 
 def whole_number(text: str, what: str) -> int:

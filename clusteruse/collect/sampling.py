@@ -1,13 +1,12 @@
 """Take one sample: ask the scheduler, count, and append the line."""
 
-from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
 from clusteruse.collect.appending import append_line
 from clusteruse.collect.counting import Counts, count_jobs, count_nodes, jobs_are_hidden
 from clusteruse.collect.line import format_line
-from clusteruse.collect.records import SchedulerError
+from clusteruse.collect.records import Outcome, SchedulerError
 from clusteruse.collect.schedulers import Scheduler
 from clusteruse.collect.stopping import signals_deferred
 
@@ -18,18 +17,11 @@ _HIDDEN_JOBS = (
 )
 
 
-@dataclass
-class Sample:
-    line: str = ""
-    failed: bool = False
-    messages: list[str] = field(default_factory=list)
-
-
 def take_sample(
     scheduler: Scheduler, folder: Path, time: datetime, *, timeout: float, with_seconds: bool
-) -> Sample:
+) -> Outcome:
     """A scheduler or disk that fails is reported in the result, not raised."""
-    sample = Sample()
+    sample = Outcome()
     counts: Counts = {}
     try:
         nodes, jobs = scheduler.ask(timeout)

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from tests.support.needs import ROOT
+from tests.support.slurm import local_slurm
 
 
 class Host:
@@ -53,3 +54,17 @@ def host(tmp_path):
     for process in host.started:
         with process:
             process.kill()
+
+
+@pytest.fixture(scope="session")
+def shared_slurm(tmp_path_factory):
+    with local_slurm(tmp_path_factory.mktemp("slurm"), accounting=True) as slurm:
+        yield slurm
+
+
+@pytest.fixture
+def live(host, shared_slurm):
+    """An idle Slurm, which is the host's. Its accounting may hold the jobs of earlier tests."""
+    host.env |= {name: shared_slurm.env[name] for name in ("PATH", "SLURM_CONF")}
+    yield shared_slurm
+    shared_slurm.reset()

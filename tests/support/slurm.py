@@ -2,10 +2,13 @@
 
 Node n1 (8 cores, 2 make-believe GPUs) runs jobs. Node n2 (8 cores) is down. Node n3 is FUTURE.
 Partition `batch` holds all three; the hidden partition `secret` holds n1 again.
+With `accounting`, slurmdbd keeps the jobs in a MariaDB of its own.
 """
 
 import contextlib
 import os
+import re
+import secrets
 import shutil
 import socket
 import subprocess
@@ -17,6 +20,7 @@ from tests.support.needs import need
 from tests.support.processes import stop
 
 PROGRAMS = ("mungekey", "munged", "slurmctld", "slurmd", "sbatch", "scancel", "scontrol", "squeue")
+ACCOUNTING_PROGRAMS = ("mariadb-install-db", "mariadbd", "slurmdbd", "sacct", "sacctmgr")
 PATIENCE = 90  # seconds; only a broken Slurm takes this long
 
 # What `clusteruse collect` must write after `fill()`, worked out from the workload there.
@@ -69,6 +73,30 @@ PartitionName=batch Nodes=n1,n2,n3 Default=YES State=UP
 PartitionName=secret Nodes=n1 Hidden=YES State=UP
 """
 
+ACCOUNTING = """\
+AccountingStorageType=accounting_storage/slurmdbd
+AccountingStorageHost=127.0.0.1
+AccountingStoragePort={ports[4]}
+AccountingStoragePass={sockets}/munge
+AccountingStorageTRES=gres/gpu
+JobAcctGatherType=jobacct_gather/linux
+"""
+
+SLURMDBD = """\
+AuthInfo=socket={sockets}/munge
+CommunicationParameters=NoInAddrAny
+DbdHost={host}
+DbdAddr=127.0.0.1
+DbdPort={ports[4]}
+SlurmUser=root
+PidFile={folder}/slurmdbd.pid
+StorageType=accounting_storage/mysql
+StorageHost=127.0.0.1
+StoragePort={ports[5]}
+StorageUser=slurm
+StoragePass={password}
+"""
+
 # Slurm wants a device file for each GPU, and takes any.
 GPUS = "NodeName=n1 Name=gpu Type=model File=/dev/null,/dev/zero\n"
 
@@ -102,8 +130,10 @@ class LocalSlurm:
         running  one job of 4 cores and 1 GPU; an array of two 1-core tasks, in `secret`
         queued   one job of 8 cores; an array of three 4-core tasks; one job set for tomorrow
         held     an array of two 1-core tasks
+
+        Returns the id of the job with the GPU.
         """
-        self.submit("--ntasks=4", "--gres=gpu:1")
+        gpu_job = self.submit("--ntasks=4", "--gres=gpu:1")
         self.submit("--array=1-2", "--partition=secret")
         self.wait_for(lambda: self.jobs("%T") == ["RUNNING"] * 3, "three running jobs")
         self.submit("--ntasks=8", "--nodes=1")
@@ -111,12 +141,26 @@ class LocalSlurm:
         self.submit("--begin=now+1day")
         self.submit("--array=1-2", "--hold")
         self.wait_for(lambda: "PENDING None" not in self.jobs(), "a reason for each pending job")
+        return gpu_job
 
     def empty(self):
         """Cancel every job and wait until they are gone."""
         if ids := set(self.jobs("%F")):
             self.run("scancel", *ids)
         self.wait_for(lambda: not self.jobs(), "an empty queue")
+
+    def reset(self):
+        """Put back what a test may have changed. The accounting records stay."""
+        self.empty()
+        for name in re.findall(r"ReservationName=(\S+)", self.run("scontrol", "show", "res")):
+            self.run("scontrol", "delete", f"reservationname={name}")
+        if "DRAIN" in self.run("sinfo", "--noheader", "--nodes=n1", "--format=%T").upper():
+            self.run("scontrol", "update", "nodename=n1", "state=undrain")
+        self.run("scontrol", "update", "nodename=n1", "comment=")
+        self.wait_until_idle()
+
+    def wait_until_idle(self):
+        self.wait_for(lambda: "State=IDLE " in self.run("scontrol", "show", "node", "n1"), "n1")
 
     def wait_for(self, condition, what):
         deadline = time.monotonic() + PATIENCE
@@ -130,16 +174,17 @@ class LocalSlurm:
 
 
 @contextlib.contextmanager
-def local_slurm(folder):
+def local_slurm(folder, *, accounting=False):
     """Start Slurm in `folder` and yield a LocalSlurm. Its jobs and daemons end with the block."""
     path = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin"])
-    missing = [name for name in PROGRAMS if not shutil.which(name, path=path)]
-    need(not missing, f"slurmctld, slurmd, slurm-client and munge (no {', '.join(missing)})")
+    programs = PROGRAMS + ACCOUNTING_PROGRAMS * accounting
+    missing = [name for name in programs if not shutil.which(name, path=path)]
+    need(not missing, f"the Slurm packages that .ci/run installs (no {', '.join(missing)})")
     need(os.geteuid() == 0, "root, to run Slurm's daemons")
 
     folder = Path(folder).resolve()
     (folder / "state").mkdir(parents=True)
-    theirs = ("SLURM_", "SBATCH_", "SQUEUE_", "SCONTROL_", "SCANCEL_")
+    theirs = ("SLURM_", "SBATCH_", "SQUEUE_", "SCONTROL_", "SCANCEL_", "SACCT_", "SINFO_")
     env = {name: value for name, value in os.environ.items() if not name.startswith(theirs)}
     slurm = LocalSlurm(folder, env | {"PATH": path, "SLURM_CONF": str(folder / "slurm.conf")})
 
@@ -148,14 +193,14 @@ def local_slurm(folder):
         sockets = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm-")))
         (sockets / "spool").mkdir()
         # The ports of the two absent nodes stay bound, so Slurm never calls a stranger on them.
-        holders = [stack.enter_context(socket.socket()) for _ in range(4)]
+        holders = [stack.enter_context(socket.socket()) for _ in range(6)]
         for holder in holders:
             holder.bind(("127.0.0.1", 0))
         ports = [holder.getsockname()[1] for holder in holders]
         host = socket.gethostname().partition(".")[0]
-        (folder / "slurm.conf").write_text(
-            CONFIGURATION.format(host=host, ports=ports, folder=folder, sockets=sockets)
-        )
+        places = {"host": host, "ports": ports, "folder": folder, "sockets": sockets}
+        configuration = CONFIGURATION + ACCOUNTING * accounting
+        (folder / "slurm.conf").write_text(configuration.format(**places))
         (folder / "gres.conf").write_text(GPUS)
 
         slurm.run("mungekey", "--create", f"--keyfile={folder}/munge.key")
@@ -163,13 +208,40 @@ def local_slurm(folder):
         munged = ("munged", "--foreground", "--force", f"--socket={sockets}/munge", *munge_options)
         stack.enter_context(_daemon(slurm, *munged))
         slurm.wait_for((sockets / "munge").exists, "munge's socket")
+        if accounting:
+            holders[4].close()
+            holders[5].close()
+            stack.enter_context(_accounting(slurm, places))
         holders[0].close()
         stack.enter_context(_daemon(slurm, "slurmctld", "-D"))
         holders[1].close()
         stack.enter_context(_daemon(slurm, "slurmd", "-D", "-N", "n1"))
-        slurm.wait_for(lambda: "State=IDLE " in slurm.run("scontrol", "show", "node", "n1"), "n1")
+        slurm.wait_until_idle()
         stack.callback(slurm.empty)  # jobs outlive slurmd unless they are cancelled first
         yield slurm
+
+
+@contextlib.contextmanager
+def _accounting(slurm, places):
+    """MariaDB, and slurmdbd in front of it."""
+    password = secrets.token_hex(12)
+    grant, settings = slurm.folder / "grant.sql", slurm.folder / "slurmdbd.conf"
+    for file in (grant, settings):
+        file.touch(0o600)
+    grant.write_text(f"GRANT ALL ON slurm_acct_db.* TO slurm@localhost IDENTIFIED BY '{password}';")
+    settings.write_text(SLURMDBD.format(password=password, **places))
+
+    database = ("--no-defaults", "--user=root", f"--datadir={slurm.folder}/database")
+    database += ("--innodb-log-file-size=8M", "--innodb-flush-log-at-trx-commit=0")
+    slurm.run("mariadb-install-db", *database, "--skip-test-db")
+    address = ("--bind-address=127.0.0.1", f"--port={places['ports'][5]}")
+    address += (f"--socket={places['sockets']}/mariadb",)
+    with _daemon(slurm, "mariadbd", *database, *address, f"--init-file={grant}"):
+        log = slurm.folder / "mariadbd.out"
+        slurm.wait_for(lambda: "ready for connections" in log.read_text(), "its database")
+        with _daemon(slurm, "slurmdbd", "-D"):
+            slurm.wait_for(lambda: slurm.run("sacctmgr", "list", "cluster"), "slurmdbd")
+            yield
 
 
 @contextlib.contextmanager
