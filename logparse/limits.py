@@ -3,6 +3,7 @@
 MB = 1 << 20
 
 LINE_BYTES = 65_536
+JOB_LINE_BYTES = 4 * MB  # PBS and LSF list every node or core of a job on its line
 KEYS = 200
 PROBLEMS = 1_000_000  # rejected lines and warnings in one file
 NESTING = 4  # layers of archives and compression; a tar.gz is two

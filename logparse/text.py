@@ -19,14 +19,14 @@ _BOMS = (
 def line_blocks(stream: Stream) -> Iterator[bytes]:
     """Each block ends in a newline, but for a last one that is an unterminated line.
 
-    Of a line far past the limit only the start is kept, which is still too long to pass.
+    Of a line far past the limits only the start is kept, which is still too long to pass.
     Blocks are UTF-8 but for stray bytes, which `as_windows_1252` or `with_replacements` mends.
     """
     rest, fault = b"", None
     try:
         for block in _as_utf8(stream):
-            if len(rest) > limits.LINE_BYTES + 1 and not rest.endswith(b"\r"):
-                rest = rest[: limits.LINE_BYTES + 1]
+            if len(rest) > limits.JOB_LINE_BYTES + 1 and not rest.endswith(b"\r"):
+                rest = rest[: limits.JOB_LINE_BYTES + 1]
             block = rest + block
             # A final CR waits, since its LF may open the next block.
             waiting = b"\r" if block.endswith(b"\r") else b""

@@ -1,0 +1,147 @@
+"""What the logs that a scheduler appends to have in common: PBS, Grid Engine, LSF and SWF."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import polars as pl
+
+from logparse import limits
+from logparse.batch import Batch, Text, terminated
+from logparse.jobs.records import job_batch, with_pieces
+from logparse.problems import REJECTED, problems
+from logparse.text import with_replacements
+from logparse.unfinished import MARK
+from logparse.unpack import Damaged
+
+_HEADER_LINES = 1000
+_OPENING_LINES = 12
+_OPENING_BYTES = 4096  # of each line
+
+
+def opening_lines(start: bytes, comment: str = "#") -> list[str]:
+    """The start of each of the first lines that are no blank or comment."""
+    lines: list[str] = []
+    at = 0
+    for _ in range(_HEADER_LINES):
+        if at == len(start) or len(lines) == _OPENING_LINES:
+            break
+        end = start.find(b"\n", at) + 1 or len(start)
+        line = start[at : min(end, at + _OPENING_BYTES)].decode(errors="replace").strip()
+        if line and not line.startswith((comment, "#")):
+            lines.append(line)
+        at = end
+    return lines
+
+
+def mostly(lines: list[str], is_record: Callable[[str], object]) -> bool:
+    """Whether records follow a title or a cut line, and are not just quoted in other text."""
+    first = next((index for index, line in enumerate(lines[:6]) if is_record(line)), None)
+    if first is None:
+        return False
+    return 2 * sum(bool(is_record(line)) for line in lines[first:]) >= len(lines) - first
+
+
+def whole_lines(blocks: Iterator[bytes], is_whole: Callable[[str], bool]) -> Iterator[bytes]:
+    """UTF-8 that ends in a newline. A last line without one stays with the lines before it."""
+    return terminated(map(with_replacements, _last_line_joined(blocks)), is_whole)
+
+
+def _last_line_joined(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    held = b""
+    try:
+        for block in blocks:
+            if held and block.endswith(b"\n"):
+                yield held
+                held = b""
+            held += block
+    except Damaged:
+        yield held
+        raise
+    yield held
+
+
+class Lines(NamedTuple):
+    """A batch while it is parsed."""
+
+    rows: pl.DataFrame  # `line`, `piece` and `text` of those that may be records
+    listed: list[pl.DataFrame]
+    blank: pl.Series
+    ends: list[int]
+
+    def reject(self, rows: pl.DataFrame, fault: pl.Expr) -> pl.DataFrame:
+        """List the rows for which `fault` gives a reason, and return the others."""
+        reasons = rows.select(fault).to_series()
+        if reasons.null_count() == rows.height:
+            return rows
+        faulty = rows.with_columns(fault=reasons).drop_nulls("fault")
+        self.listed.append(problems(faulty, REJECTED, pl.col("fault")))
+        return rows.filter(reasons.is_null())
+
+    def batch(self, records: pl.DataFrame) -> Batch:
+        return job_batch(records, self.listed, self.blank, self.ends)
+
+
+def first_true(tests: dict[str, pl.Expr]) -> pl.Expr:
+    """The label of the first test that holds."""
+    return pl.coalesce(pl.when(test).then(pl.lit(label)) for label, test in tests.items())
+
+
+def sound_lines(batch: Text, comments: str = "#") -> Lines:
+    """Set aside the blanks and comments, and reject what no format could read."""
+    rows, ends = batch.lines()
+    text = pl.col("text")
+    rows = with_pieces(rows, ends)
+    # Few lines need a closer look than this, and stripping all would copy them.
+    odd = rows.filter(~text.str.contains(r'^[!"$-:<-~]'))
+    blank = odd["line"]
+    if odd.height:
+        odd = odd.with_columns(text.str.strip_chars_start(" \t\0\x1a\ufeff"))
+        blank = odd.filter(text.str.contains(f"^(?:[{comments}]|$)"))["line"]
+        rows = rows.with_columns(rows["text"].scatter(odd["line"], odd["text"]))
+        rows = rows.filter(~pl.col("line").is_in(blank.implode()))
+    limit = limits.JOB_LINE_BYTES
+    faults = {
+        f"longer than {limit:,} bytes": text.str.len_bytes() > limit,
+        "unfinished: it may be half written": text.str.ends_with(MARK),
+    }
+    if b"\0" in batch.content:
+        faults["cut off by zero bytes, as after a crash"] = text.str.contains("\0", literal=True)
+    lines = Lines(rows, [], blank, ends)
+    return lines._replace(rows=lines.reject(rows, first_true(faults)))
+
+
+def number(text: pl.Expr) -> pl.Expr:
+    """Null for what is no number."""
+    value = text.cast(pl.Float64, strict=False)
+    return pl.when(value.is_finite()).then(value)
+
+
+def count(value: pl.Expr) -> pl.Expr:
+    """Null for what is past all reason."""
+    return value.cast(pl.Int32, strict=False)
+
+
+def unless(text: pl.Expr, *placeholders: str) -> pl.Expr:
+    """Null for empty text, and for what a scheduler writes in place of none."""
+    return pl.when(pl.all_horizontal(text != word for word in ("", *placeholders))).then(text)
+
+
+def seconds(duration: pl.Expr) -> pl.Expr:
+    """From H:MM:SS, MM:SS or bare seconds."""
+    parts = duration.str.splitn(":", 3).struct
+    first, second, third = (parts[index].cast(pl.Float64, strict=False) for index in range(3))
+    total = (
+        pl.when(parts[2].is_not_null())
+        .then(first * 3600 + second * 60 + third)
+        .when(parts[1].is_not_null())
+        .then(first * 60 + second)
+        .otherwise(first)
+    )
+    return pl.when(total.is_between(0, 1e15)).then(total)
+
+
+def size(text: pl.Expr, units: dict[str, float]) -> pl.Expr:
+    """Bytes, from a number and one of these units."""
+    amount = text.str.strip_chars_end("".join(set("".join(units)))).cast(pl.Float64, strict=False)
+    unit = text.str.strip_chars_start("0123456789.")
+    return amount * unit.replace_strict(units, default=None, return_dtype=pl.Float64)

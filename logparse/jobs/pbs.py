@@ -1,0 +1,219 @@
+"""PBS Pro, OpenPBS and Torque accounting logs: which of a job's lines make records.
+
+A line is `date time;type;id;message`. pbs_message.py reads the message.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import polars as pl
+
+from logparse.batch import Batch, Options, Pieces, Text
+from logparse.jobs import pbs_message
+from logparse.jobs.logfile import (
+    Lines,
+    first_true,
+    mostly,
+    opening_lines,
+    sound_lines,
+    unless,
+    whole_lines,
+)
+from logparse.jobs.records import (
+    FINISHED,
+    RUNNING,
+    TIMES,
+    WAITING,
+    WITHDRAWN,
+    JobFormat,
+    from_epoch,
+)
+from logparse.problems import WARNING, problems
+
+_HEAD = "[0-9]{2}/[0-9]{2}/[0-9]{4} [0-9]{2}:[0-9]{2}:[0-9]{2};[A-Za-z];"
+_RECORD = re.compile(f"{_HEAD}[^;]*;")
+_DURATION = r"\d+:\d\d:\d\d"
+# What each type of line ends in. Torque, which writes no project, has no run_count.
+_RUN_ENDING = rf".* run_count=\d+|(?!.* project=).* resources_used\.walltime={_DURATION}"
+_ASKED_ENDING = rf".* Resource_List\.walltime={_DURATION}"
+_ENDINGS = {
+    "E": _RUN_ENDING,
+    "R": _RUN_ENDING,
+    "S": rf".* resource_assigned\.\w+=\w+|(?!.* project=){_ASKED_ENDING}",
+    "Q": _ASKED_ENDING,
+}
+_ID_BYTES = 64  # enough to reach the dot before the server's name
+_ZONE_STEP, _FARTHEST_ZONE = 900, 14 * 3600
+
+_type, _line, _text, _job = pl.col("type"), pl.col("line"), pl.col("text"), pl.col("job")
+_ENDED = (_type == "E") | (_type == "R")
+_LEFT = (_type == "D") | (_type == "A") | (_type == "M")  # deleted, aborted, moved away
+
+
+def pieces(start: bytes, blocks: Iterator[bytes], options: Options) -> Pieces | None:
+    if not mostly(opening_lines(start), _RECORD.match):
+        return None
+    return ((PbsFormat(), block) for block in whole_lines(blocks, _is_whole))
+
+
+def _is_whole(line: str) -> bool:
+    return bool(_RECORD.match(line) and re.fullmatch(_ENDINGS.get(line[20], ".*[^;]"), line))
+
+
+@dataclass(frozen=True)
+class PbsFormat(JobFormat):
+    def parse(self, text: Text) -> Batch:
+        lines = sound_lines(text)
+        events = _events(lines)
+        rows = _current(events, lines)
+        rows = lines.reject(pbs_message.fields(rows), pbs_message.fault())
+        rows = _with_stamps(pbs_message.values(rows), events)
+        return lines.batch(_records(_later_attempts(rows), lines))
+
+
+def _events(lines: Lines) -> pl.DataFrame:
+    """The lines that say something of a job, with `type`, `id`, and a number for the `job`."""
+    several = pl.when(_text.str.count_matches(";", literal=True) > 3).then(_text)
+    faults = {
+        "not a PBS accounting line": ~_text.str.contains(f"^{_HEAD}[^;]*;"),
+        "two lines run together": several.str.contains(f"(?s).{_HEAD}"),
+    }
+    rows = lines.reject(lines.rows, first_true(faults))
+    head = _text.str.slice(20, _ID_BYTES).str.splitn(";", 3).struct
+    rows = rows.with_columns(type=head[0], id=head[1].str.splitn(".", 2).struct[0])
+    is_parent = pl.col("id").str.ends_with("[]")
+    rows = rows.filter(_ENDED | _LEFT | (_type == "S") | (_type == "Q"), ~is_parent)
+    return rows.with_columns(job=_line.first().over("piece", "id"))
+
+
+def _current(events: pl.DataFrame, lines: Lines) -> pl.DataFrame:
+    """Those that no other line of the job outdates, with what the others add to them."""
+
+    def last(test: pl.Expr) -> pl.Expr:
+        return pl.when(test).then(_line)
+
+    jobs = (
+        events.select(
+            "job",
+            ran=last(_ENDED | (_type == "S")),
+            queued=last(_type == "Q"),
+            left=last(_LEFT),
+            deleted=last(_type == "D"),
+        )
+        .group_by("job")
+        .max()
+    )
+    rows = events.join(jobs, on="job", maintain_order="left")
+    ran, queued, left = pl.col("ran"), pl.col("queued"), pl.col("left")
+    current = _ENDED | (_line == pl.coalesce(ran, pl.max_horizontal(queued, left)))
+    rows = rows.filter(current).with_columns(message=_text)
+    # Leaving the queue is told without the job's details, and so is a rerun in older Torque.
+    bare = (_type == "R") & (_text.str.len_bytes() < 300) & ~_text.str.contains("=", literal=True)
+    if not rows.select((_LEFT | bare).any()).item():
+        return rows.with_columns(borrowed=False)
+    lender: pl.Expr = pl.when(_LEFT).then(queued)
+    if rows.select(bare.any()).item():
+        runs = events.filter(_ENDED | (_type == "S"))
+        before = runs.select("line", started=last(_type == "S").shift().over("job"))
+        rows = rows.join(before, on="line", how="left", maintain_order="left")
+        lender = pl.when(bare).then("started").otherwise(lender)
+        lost = bare & pl.col("started").is_null()
+        reason = "a rerun with no times: the attempt that it ends is not counted"
+        lines.listed.append(problems(rows.filter(lost), WARNING, reason))
+        rows = rows.filter(~lost)
+    places = events["line"].search_sorted(rows.select(lender.fill_null(_line)).to_series())
+    return rows.with_columns(message=events["text"].gather(places), borrowed=_LEFT | bare)
+
+
+def _with_stamps(rows: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
+    """Give a line that has no epoch the time of its stamp, whose zone the nearest others show."""
+    borrowed, stamp, offset = pl.col("borrowed"), pl.col("stamp"), pl.col("offset")
+    unstamped = (_type == "Q") & pl.col("submit").is_null()
+    if not rows.select((borrowed | unstamped).any()).item():
+        return rows.with_columns(local=False)
+    written = _text.str.head(19).str.to_datetime("%m/%d/%Y %H:%M:%S", strict=False)
+    lent = _LEFT & pl.col("queued").is_not_null()
+    epoch = pl.when(borrowed).then(None).otherwise(pl.coalesce("end", "start"))
+    rows = rows.with_columns(stamp=written.dt.epoch("s").cast(pl.Float64))
+    clues = rows.select("piece", "stamp", epoch=epoch).drop_nulls()
+    # Lines of the queue are many, so they are asked only where no run tells.
+    silent = rows.filter(borrowed | unstamped | lent).join(clues, on="piece", how="anti")
+    if silent.height:
+        others = events.join(silent, on="piece", how="semi").filter(~_ENDED)
+        clues = pl.concat(
+            [
+                clues,
+                others.select(
+                    "piece",
+                    stamp=written.dt.epoch("s").cast(pl.Float64),
+                    epoch=pbs_message.own_time(),
+                ).drop_nulls(),
+            ]
+        )
+    ahead = stamp - pl.col("epoch")
+    clues = (
+        clues.with_columns(offset=(ahead / _ZONE_STEP).round() * _ZONE_STEP)
+        .filter((ahead - offset).abs() <= 60, offset.abs() <= _FARTHEST_ZONE)
+        .select("piece", "stamp", "offset")
+        .sort("stamp", maintain_order=True)
+    )
+    offsets = (
+        rows.filter(borrowed | unstamped, stamp.is_not_null())
+        .select("line", "piece", "stamp")
+        .sort("stamp")
+        .join_asof(clues, on="stamp", by="piece", strategy="nearest", check_sortedness=False)
+    )
+    rows = rows.join(offsets.select("line", "offset"), on="line", how="left", maintain_order="left")
+    # With nothing else to place it by, a withdrawal keeps its stamp as the wall clock's.
+    local = _LEFT & offset.is_null() & pl.col("submit").is_null()
+    return rows.filter(~unstamped | offset.is_not_null()).with_columns(
+        submit=pl.when(unstamped).then(stamp - offset).when(local).then(stamp).otherwise("submit"),
+        end=pl.when(borrowed).then(stamp - offset).otherwise("end"),
+        local=local,
+    )
+
+
+def _later_attempts(rows: pl.DataFrame) -> pl.DataFrame:
+    """PBS repeats a job's first times in each attempt, and may carry its usage over."""
+    rerun = (_type == "R").any() | (pl.col("attempt") > 1).any()
+    if not rows.select(rerun).item():
+        return rows
+    rows = rows.with_columns(
+        pl.when(_type == "R").then(pl.col(name)).shift().over("job").alias(f"{name}_before")
+        for name in ("end", "cpu_seconds")
+    )
+    before, cpu = pl.col("end_before"), pl.col("cpu_seconds")
+    later = before.is_not_null() | (pl.col("attempt") > 1).fill_null(False)
+    # Where the attempt before is in another piece, this one's wait is not known.
+    since = pl.when(before.is_not_null()).then(pl.min_horizontal(before, "start"))
+    carried = later & (pl.col("walltime") > pl.col("end") - pl.col("start") + 5)
+    own_cpu = cpu - pl.col("cpu_seconds_before")
+    return rows.with_columns(
+        submit=pl.when(later).then(since).otherwise("submit"),
+        eligible=pl.when(~later)
+        .then("eligible")
+        .when(before.is_not_null())
+        .then(pl.max_horizontal(since, "eligible")),
+        cpu_seconds=pl.when(carried).then(pl.when(own_cpu >= 0).then(own_cpu)).otherwise(cpu),
+    )
+
+
+def _records(rows: pl.DataFrame, lines: Lines) -> pl.DataFrame:
+    unstarted = _ENDED & pl.col("start").is_null() & (pl.col("walltime") > 0)
+    if rows.select(unstarted.any()).item():
+        reason = "no start time: taken as the end less the walltime used"
+        lines.listed.append(problems(rows.filter(unstarted), WARNING, reason))
+        start = pl.when(unstarted).then(pl.col("end") - pl.col("walltime")).otherwise("start")
+        rows = rows.with_columns(start=start)
+    phases = {"E": FINISHED, "R": FINISHED, "S": RUNNING, "Q": WAITING}
+    states = {"R": "REQUEUED", "S": "RUNNING", "Q": "PENDING", "D": "CANCELLED", "A": "CANCELLED"}
+    deleted = (pl.col("state") == "FAILED") & (pl.col("deleted") < _line)
+    return rows.with_columns(
+        from_epoch(pl.col(TIMES)).name.keep(),
+        id=unless(pl.col("id")),
+        phase=_type.replace_strict(phases, default=WITHDRAWN),
+        state=pl.when(_type == "E")
+        .then(pl.when(deleted).then(pl.lit("CANCELLED")).otherwise("state"))
+        .otherwise(_type.replace_strict(states, default=None)),
+    )

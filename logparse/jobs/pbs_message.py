@@ -1,0 +1,251 @@
+"""The `key=value` message of a PBS or Torque accounting line."""
+
+import re
+from functools import cache
+
+import polars as pl
+
+from logparse.jobs.logfile import count, first_true, number, seconds, size, unless
+
+_EPOCHS = {"submit": "ctime", "eligible": "etime", "start": "start", "end": "end"}
+_KEYS = {
+    **_EPOCHS,
+    "user": "user",
+    "group": "group",
+    "account": "account",
+    "project": "project",
+    "name": "jobname",
+    "queue": "queue",
+    "hosts": "exec_host",
+    "vnodes": "exec_vnode",
+    "time_limit": "Resource_List.walltime",
+    "memory_requested": "Resource_List.mem",
+    "gpus": "Resource_List.ngpus",
+    "exit": "Exit_status",
+    "cpu_seconds": "resources_used.cput",
+    "memory_used": "resources_used.mem",
+    "attempt": "run_count",
+}
+_UNITS = {
+    spelling: factor * 1024.0**power
+    for power, prefix in enumerate(["", *"kmgtp"])
+    for suffix, factor in (("", 1), ("b", 1), ("w", 8))
+    for unit in [prefix + suffix]
+    for spelling in (unit, unit.upper(), unit.capitalize())
+}
+# The two families give different meanings to the same negative exits.
+_EXITS = {0: "COMPLETED", 271: "CANCELLED", -4: "NODE_FAIL"}
+_PBS_EXITS = _EXITS | {
+    **dict.fromkeys([-14, -20], "NODE_FAIL"),
+    **dict.fromkeys([-26, -27], "OUT_OF_MEMORY"),
+    **dict.fromkeys([-28, -29], "TIMEOUT"),
+}
+_TORQUE_EXITS = _EXITS | {-10: "OUT_OF_MEMORY", -11: "TIMEOUT", -12: "TIMEOUT"}
+_SPACE = "\x1f"  # stands for a space inside a value
+_TOKEN = r"""[^ =]*="[^"]*"(?: |$)|[^ =]*='[^']*'(?: |$)|[^ ]* ?"""
+
+_message, _type = pl.col("message"), pl.col("type")
+
+
+def _value(key: str, message: pl.Expr = _message) -> pl.Expr:
+    # Several times quicker than a capture group.
+    return message.str.extract(f" {re.escape(key)}=[^ ]*", 0).str.slice(len(key) + 2)
+
+
+def own_time() -> pl.Expr:
+    """The epoch at which the `text` of a Q or S line was written."""
+    text = pl.col("text")
+    return number(pl.coalesce(_value("start", text), _value("qtime", text)))
+
+
+def fields(rows: pl.DataFrame) -> pl.DataFrame:
+    """The text of each key in `message`, which holds a whole line."""
+    odd = rows.select(_may_hide_keys()).to_series().arg_true()
+    if len(odd):
+        plain = _spaces_masked(rows["message"].gather(odd))
+        rows = rows.with_columns(rows["message"].clone().scatter(odd, plain))
+    rows = rows.with_columns(_fields())
+    texts = pl.col("user", "group", "account", "project", "name", "queue")
+    if len(odd):
+        rows = rows.with_columns(texts.str.replace_all(_SPACE, " ", literal=True))
+    return rows
+
+
+@cache
+def _may_hide_keys() -> pl.Expr:
+    has_name = _message.str.contains(" jobname=", literal=True)
+    return (
+        _message.str.contains('="[^" ]* ')
+        | _message.str.contains("='", literal=True)
+        | (has_name & ~_message.str.contains(" jobname=[^ ]* queue="))
+        | (_message.str.count_matches(" queue=", literal=True) > 1)
+    )
+
+
+def _spaces_masked(messages: pl.Series) -> pl.Series:
+    """Without the spaces inside quotes or a job's name, after which text could pass for a key."""
+    token = pl.element()
+    inner = token.str.strip_suffix(" ").str.replace_all(" ", _SPACE, literal=True)
+    masked = _message.str.extract_all(_TOKEN).list.eval(inner).list.join(" ")
+    # Torque does not quote a name, but the queue follows it, at times after the exit status.
+    parts = _message.str.extract_groups(r"^(.*? jobname=)(.*)( queue=.*)$").struct
+    before, name, after = parts[0], parts[1], parts[2]
+    status = pl.when(~after.str.contains(" Exit_status=", literal=True)).then(
+        name.str.extract(" Exit_status=-?[0-9]+$", 0)
+    )
+    name = name.str.strip_suffix(status.fill_null("")).str.replace_all(" ", _SPACE, literal=True)
+    named = pl.concat_str(before, name, status.fill_null(""), after)
+    frame = messages.to_frame().select(message=masked)
+    return frame.select(message=pl.coalesce(named, _message)).to_series()
+
+
+@cache
+def _fields() -> list[pl.Expr]:
+    values = {name: _value(key) for name, key in _KEYS.items()}
+    # The first key follows a semicolon: the user, or the queue where that is all there is.
+    for key in ("user", "queue"):
+        first = _message.str.slice(20, 200).str.extract(f"^.;[^;]*;{key}=[^ ]*", 0)
+        values[key] = pl.coalesce(first.str.splitn(f";{key}=", 2).struct[1], values[key])
+    return [value.alias(name) for name, value in values.items()]
+
+
+@cache
+def fault() -> pl.Expr:
+    """Why the fields make no record."""
+    closes_run = ((_type == "E") | (_type == "R")) & ~pl.col("borrowed")
+    return first_true(
+        {
+            "no end time: the line may be cut short": closes_run & pl.col("end").is_null(),
+            **{
+                f"{key} is not a number": pl.col(name).is_not_null()
+                & pl.col(name).cast(pl.UInt64, strict=False).is_null()
+                for name, key in _EPOCHS.items()
+            },
+        }
+    )
+
+
+def values(rows: pl.DataFrame) -> pl.DataFrame:
+    """The fields as a record's columns, but for times, which are epochs."""
+    rows = rows.with_columns(_typed())
+    rows = rows.with_columns(_allocated(rows))
+    if rows["cores"].has_nulls() or rows["torque"].any():
+        rows = _from_requests(rows)
+    return rows.with_columns(_derived())
+
+
+@cache
+def _typed() -> list[pl.Expr]:
+    def text(name: str, *placeholders: str) -> pl.Expr:
+        return unless(pl.col(name).str.strip_chars("\"'"), *placeholders).alias(name)
+
+    def whole(name: str) -> pl.Expr:
+        return pl.col(name).cast(pl.Int32, strict=False)
+
+    epochs = (pl.col(name).cast(pl.Float64, strict=False) for name in _EPOCHS)
+    return [
+        *(pl.when(epoch > 0).then(epoch) for epoch in epochs),
+        *(text(name) for name in ("user", "group", "account", "name", "queue")),
+        text("project", "_pbs_project_default"),
+        *(seconds(pl.col(name)).alias(name) for name in ("time_limit", "cpu_seconds")),
+        *(size(pl.col(name), _UNITS).alias(name) for name in ("memory_requested", "memory_used")),
+        *map(whole, ("gpus", "exit", "attempt")),
+        (pl.col("project").is_null() & pl.col("vnodes").is_null()).alias("torque"),
+    ]
+
+
+def _allocated(rows: pl.DataFrame) -> pl.DataFrame:
+    """Cores and nodes, from the lists of where the job ran."""
+    item = pl.element()
+    ncpus = pl.col("vnodes").str.extract_all(":ncpus=[0-9]+")
+    cores = ncpus.list.eval(item.str.slice(7).cast(pl.Int64, strict=False)).list.sum()
+    several = pl.when(pl.col("hosts").str.contains("+", literal=True)).then("hosts")
+    names = several.str.split("+").list.eval(item.str.splitn("/", 2).struct[0])
+    one = pl.when(pl.col("hosts") != "").then(1)
+    found = rows.select(cores=count(cores), nodes=count(pl.coalesce(names.list.n_unique(), one)))
+    return found.with_columns(cores=pl.when(pl.col("cores") > 0).then("cores"))
+
+
+def _from_requests(rows: pl.DataFrame) -> pl.DataFrame:
+    """Torque lists slots, and a job that has not started has only what it asked for."""
+    message = pl.when(pl.col("cores").is_null()).then(_message)
+
+    def asked(key: str) -> pl.Expr:
+        return _value(f"Resource_List.{key}", message)
+
+    by_slots = pl.col("torque") | (pl.col("cores").is_null() & pl.col("hosts").is_not_null())
+    if not rows.select(by_slots.any()).item():
+        return rows.with_columns(
+            cores=pl.coalesce("cores", count(asked("ncpus"))),
+            nodes=pl.coalesce("nodes", count(asked("nodect"))),
+        )
+    rows = rows.with_columns(spec=pl.when(by_slots).then(asked("nodes")))
+    spec = pl.col("spec")
+    slots = _slots(pl.when(pl.col("cores").is_null()).then("hosts"))
+    cores = pl.coalesce(
+        "cores",
+        pl.when(slots > 0).then(slots),
+        _over_nodes(spec, "ppn", 1),
+        pl.when(by_slots).then(count(asked("procs"))),
+        count(asked("ncpus")),
+    )
+    given = _value("exec_gpus", message).str.count_matches("/", literal=True)
+    in_spec = _over_nodes(pl.when(spec.str.contains(":gpus=", literal=True)).then(spec), "gpus", 0)
+    gpus = pl.coalesce(count(n) for n in (given, in_spec, asked("gpus"), asked("gpu")))
+    rows = rows.with_columns(
+        cores=count(cores),
+        nodes=pl.coalesce("nodes", count(asked("nodect"))),
+        gpus=pl.coalesce("gpus", pl.when(by_slots).then(gpus)),
+        per_core=pl.when(by_slots).then(size(asked("pmem"), _UNITS)),
+    )
+    per_job = pl.col("per_core") * pl.col("cores")
+    return rows.with_columns(memory_requested=pl.coalesce("memory_requested", per_job))
+
+
+def _slots(hosts: pl.Expr) -> pl.Expr:
+    """The cores in `n1/0+n1/1`, `n1/0-3,7` or `n1/0*128`."""
+    slot = pl.element().str.strip_chars_start("/,")
+    ends, times = slot.str.splitn("-", 2).struct, slot.str.splitn("*", 2).struct[1]
+    low, high, times = (part.cast(pl.Int64, strict=False) for part in (ends[0], ends[1], times))
+    each = pl.coalesce(times, high - low + 1, 1)
+    return hosts.str.extract_all("[/,][0-9]+(?:[-*][0-9]+)?").list.eval(each).list.sum()
+
+
+def _over_nodes(spec: pl.Expr, key: str, default: int) -> pl.Expr:
+    """The total of `key` in `2:ppn=8+n7:ppn=4`, where a host's name counts as one node."""
+    part = pl.element()
+    nodes = count(part.str.splitn(":", 2).struct[0]).fill_null(1).cast(pl.Int64)
+    each = count(part.str.extract(f":{key}=([0-9]+)")).fill_null(default)
+    return spec.str.split("+").list.eval(nodes * each).list.sum()
+
+
+@cache
+def _derived() -> list[pl.Expr]:
+    exit, torque = pl.col("exit"), pl.col("torque")
+    # Only a run that went wrong or was repeated needs its walltime.
+    unusual = (exit != 0) | (pl.col("attempt") > 1) | torque | pl.col("start").is_null()
+    walltime = seconds(_value("resources_used.walltime", pl.when(unusual).then(_message)))
+    # Before there was an exit status for it, a job out of time was told only by a signal.
+    out_of_time = (exit > 128) & (walltime >= pl.col("time_limit"))
+    pbs_state, torque_state = (
+        exit.replace_strict(states, default="FAILED") for states in (_PBS_EXITS, _TORQUE_EXITS)
+    )
+    state = (
+        pl.when(out_of_time)
+        .then(pl.lit("TIMEOUT"))
+        .when(exit.is_not_null())
+        .then(pl.when(torque).then(torque_state).otherwise(pbs_state))
+    )
+    gpu_type = (
+        pl.when(pl.col("gpus") > 0)
+        .then(_message)
+        .str.extract(r" Resource_List\.(?:select=(?:[^ ]*?[:+])?)?gpu_(?:type|model)=([^ :+]+)")
+    )
+    started = pl.col("start").is_not_null() | (walltime > 0)
+    return [
+        walltime.alias("walltime"),
+        state.alias("state"),
+        gpu_type.alias("gpu_type"),
+        pl.coalesce("account", "project", pl.when(torque).then("group")).alias("account"),
+        pl.when(started).then(pl.col("cpu_seconds", "memory_used")),
+    ]
