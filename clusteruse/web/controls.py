@@ -5,21 +5,11 @@ No callback holds a Series. Streamlit keeps callbacks, and each would keep an ol
 
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime
 
 import streamlit as st
 
-from clusteruse.analysis.clock import Clock
 from clusteruse.analysis.series import Series, SeriesName, choose, series_names, series_of
-from clusteruse.analysis.windows import (
-    EARLIEST,
-    LATEST,
-    PERIODS,
-    Window,
-    as_range,
-    period_window,
-    widened,
-)
+from clusteruse.analysis.windows import EARLIEST, LATEST, PERIODS, Window, period_window, widened
 from clusteruse.errors import InputError
 from clusteruse.store import Dataset
 from clusteruse.web import state
@@ -37,13 +27,14 @@ def pick_series(dataset: Dataset) -> tuple[Series, str | None]:
         name = choose(dataset, chosen.cluster, chosen.queue)
     if len(names) > 1:
         titles = {name.title: name for name in names}
-
-        def picked() -> None:
-            chosen.cluster, chosen.queue = titles[st.session_state["graph_series"]]
-
-        if st.session_state.get("graph_series") != name.title:
-            st.session_state["graph_series"] = name.title
-        st.selectbox("Cluster or queue", titles, key="graph_series", on_change=picked, width=280)
+        state.offering(titles)
+        st.selectbox(
+            "Cluster or queue",
+            titles,
+            index=list(titles).index(name.title),
+            key=state.widget_key("series", name.title),
+            width=280,
+        )
     asked = SeriesName(chosen.cluster or name.cluster, chosen.queue or name.queue)
     notice = f"The logs hold no {asked.title}. This is {name.title}." if asked != name else None
     return series_of(dataset, name), notice
@@ -51,12 +42,16 @@ def pick_series(dataset: Dataset) -> tuple[Series, str | None]:
 
 def window_controls(series: Series, window: Window) -> None:
     labels = {key: period.label for key, period in PERIODS.items()} | {state.CUSTOM: "Custom"}
+    period = st.session_state[state.PERIOD]
+    state.drawing(series.clock, window)
     with st.container(horizontal=True, vertical_alignment="bottom", gap="small"):
-        st.segmented_control(
+        st.container(width="content", key=state.PERIOD).segmented_control(
             "Period",
             labels,
+            default=period,
             format_func=labels.__getitem__,
-            key=state.PERIOD,
+            key=state.widget_key("period", period),
+            on_change=state.take_edits,  # for a host that reads the period before it calls us
             required=True,
             size="large",
             wrap=True,
@@ -65,19 +60,14 @@ def window_controls(series: Series, window: Window) -> None:
         for name, instant in (("From", window.start), ("To", window.end)):
             shown = min(max(series.clock.wall(instant), EARLIEST), LATEST)
             shown = shown.replace(second=0, microsecond=0)
-            # A new widget for each value. Were one kept and set, a browser that still held its
-            # old value would seem to have typed it.
-            key = f"graph_{name.lower()}_{shown:%Y%m%d%H%M}"
             ends.datetime_input(
                 name,
                 shown,
-                key=key,
+                key=state.widget_key(name.lower(), shown),
                 min_value=EARLIEST,
                 max_value=LATEST,
                 format="YYYY-MM-DD",
                 step=60,
-                on_change=_typed,
-                args=(series.clock, window, key, shown),
                 width=168,
             )
         st.button(
@@ -87,7 +77,7 @@ def window_controls(series: Series, window: Window) -> None:
             on_click=zooming_out(series, window),
             disabled=window.start <= series.first and window.end >= series.newest,
         )
-        if st.session_state[state.PERIOD] == state.CUSTOM:
+        if period == state.CUSTOM:
             st.button(
                 f"Back to {labels[state.view().home]}",
                 icon=":material/undo:",
@@ -95,20 +85,6 @@ def window_controls(series: Series, window: Window) -> None:
                 type="primary",
                 on_click=state.go_home,
             )
-
-
-def _typed(clock: Clock, window: Window, key: str, shown: datetime) -> None:
-    """Where the typed end passes the other, the other moves along."""
-    # Streamlit also calls this for a replaced widget that a slow browser still reports.
-    if st.session_state.get(key) in (None, shown):
-        return
-    instant = clock.instant(st.session_state[key])
-    if key.startswith("graph_from"):
-        end = as_range(window).end
-        moved = Window(instant, end if instant < end else instant + window.length)
-    else:
-        moved = Window(window.start if instant > window.start else instant - window.length, instant)
-    state.set_range(clock, Window(max(moved.start, EARLIEST), min(moved.end, LATEST)))
 
 
 def zooming_out(series: Series, window: Window) -> Callable[[], None]:

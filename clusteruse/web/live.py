@@ -88,7 +88,10 @@ def follow(store: Store, dataset: Dataset | None, series: Series | None) -> None
 @st.fragment(run_every=REFRESH_SECONDS + 1)
 def _watch(store: Store, version: int | None, shown: list[str], name: SeriesName | None) -> None:
     dataset = store.current()
-    if (dataset.version if dataset else None) != version or shown != notices(
-        store, dataset, series_of(dataset, name) if dataset and name else None
+    series = series_of(dataset, name) if dataset and name else None
+    if (
+        (dataset.version if dataset else None) != version
+        or shown != notices(store, dataset, series)
+        or state.is_behind()
     ):
         state.redraw()

@@ -1,12 +1,22 @@
 """What the viewer is looking at: kept in session state, and mirrored in the URL."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 
 import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from clusteruse.analysis.clock import Clock
-from clusteruse.analysis.series import Series
-from clusteruse.analysis.windows import PERIODS, Window, as_range, find_window, period_window
+from clusteruse.analysis.series import Series, SeriesName
+from clusteruse.analysis.windows import (
+    EARLIEST,
+    LATEST,
+    PERIODS,
+    Window,
+    as_range,
+    find_window,
+    period_window,
+)
 from clusteruse.errors import InputError
 
 # Public, for host apps.
@@ -14,7 +24,7 @@ PERIOD, NODES = "graph_period", "graph_nodes"
 CUSTOM, DEFAULT_PERIOD = "custom", "1d"
 
 KEYS = "graph_keys"
-_VIEW, _URL, _SEEN = "graph_view", "graph_url", "graph_seen"
+_VIEW, _URL, _SEEN, _CONTROLS = "graph_view", "graph_url", "graph_seen", "graph_controls"
 _CHOICES = (
     *(PERIOD, NODES, KEYS, _VIEW),
     *(
@@ -37,6 +47,16 @@ class View:
     queue: str | None = None
 
 
+@dataclass
+class _Controls:
+    """The widgets for the series, the period and its ends, as the server last knew them."""
+
+    widgets: dict[str, tuple[int, object]] = field(default_factory=dict)  # name: serial, value
+    series: dict[str, SeriesName] = field(default_factory=dict)  # by title
+    window: tuple[Clock, Window] | None = None
+    drawn_for: tuple[str | None, ...] | None = None
+
+
 def view() -> View:
     found: View = st.session_state.setdefault(_VIEW, View())
     return found
@@ -45,9 +65,12 @@ def view() -> View:
 def prepare(use_url: bool) -> None:
     """Call before any widget. Takes up the URL if it is new, as after a link or Back."""
     state = st.session_state
+    take_edits()
     # Back changes the URL and nothing else. A quick second click also brings an older URL,
     # because the browser has not yet heard of the first.
-    navigated = _URL not in state or (state[_URL] != _url() and state.get(_SEEN) == _choices())
+    navigated = _URL not in state or (
+        state[_URL] != _url() and state.get(_SEEN) == _choices() and _may_be_back()
+    )
     if use_url and navigated:
         url = state[_URL] = _url()
         period = url.get("period", "")
@@ -66,6 +89,61 @@ def prepare(use_url: bool) -> None:
         state[PERIOD] = view().home
     if state[PERIOD] != CUSTOM:
         view().home, view().start, view().end = state[PERIOD], None, None
+
+
+def widget_key(name: str, value: object) -> str:
+    """A new widget whenever the server changes the value.
+
+    Were one kept and set, a browser that has not yet heard would send the old value with its next
+    request, and seem to have chosen it.
+    """
+    widgets = _controls().widgets
+    serial, known = widgets.get(name, (0, value))
+    widgets[name] = serial + (known != value), value
+    return _key(name, widgets[name][0])
+
+
+def offering(series: dict[str, SeriesName]) -> None:
+    _controls().series = series
+
+
+def drawing(clock: Clock, window: Window) -> None:
+    controls = _controls()
+    controls.window, controls.drawn_for = (clock, window), _asked()
+
+
+def take_edits() -> None:
+    """Apply what the viewer has changed in the series, the period and its ends.
+
+    Not left to callbacks: the next request can cut one short, and it is never called again.
+    """
+    controls = _controls()
+    for name in ("from", "to", "period", "series"):
+        serial, known = controls.widgets.get(name, (0, None))
+        value = st.session_state.get(_key(name, serial))
+        if value is None or value == known:
+            continue
+        if name == "period":
+            st.session_state[PERIOD] = value
+        elif name == "series":
+            if value in controls.series:
+                view().cluster, view().queue = controls.series[value]
+        elif controls.window:
+            clock, window = controls.window
+            window = _with_end(window, name, clock.instant(value))
+            set_range(clock, window)
+            controls.window = clock, window
+        controls.widgets[name] = serial, value  # last, since any use of the state can end the run
+
+
+def is_behind() -> bool:
+    """Whether an edit came with a fragment's run, which draws no page. True once for each."""
+    take_edits()
+    controls = _controls()
+    if controls.drawn_for in (None, _asked()):
+        return False
+    controls.drawn_for = None
+    return True
 
 
 def current_window(series: Series) -> tuple[Window, str | None]:
@@ -114,6 +192,35 @@ def redraw() -> None:
     """Run the page again for new data, which is no navigation either."""
     st.session_state.pop(_SEEN, None)
     st.rerun()
+
+
+def _controls() -> _Controls:
+    found: _Controls = st.session_state.setdefault(_CONTROLS, _Controls())
+    return found
+
+
+def _key(name: str, serial: int) -> str:
+    return f"graph_{name}_{serial}"
+
+
+def _asked() -> tuple[str | None, ...]:
+    chosen = view()
+    return st.session_state.get(PERIOD), chosen.start, chosen.end, chosen.cluster, chosen.queue
+
+
+def _with_end(window: Window, name: str, instant: datetime) -> Window:
+    """Where the typed end passes the other, the other moves along."""
+    if name == "from":
+        end = as_range(window).end
+        moved = Window(instant, end if instant < end else instant + window.length)
+    else:
+        moved = Window(window.start if instant > window.start else instant - window.length, instant)
+    return Window(max(moved.start, EARLIEST), min(moved.end, LATEST))
+
+
+def _may_be_back() -> bool:
+    """A late request can bring an older URL and no news. Streamlit knows, but not publicly."""
+    return getattr(get_script_run_ctx(), "is_history_navigation", True)
 
 
 def _choices() -> dict[str, str]:
