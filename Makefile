@@ -1,4 +1,5 @@
 PYTHON ?= python3
+WORKERS ?= 2
 BIN := .venv/bin
 
 .PHONY: run test lint bench
@@ -8,7 +9,7 @@ run: .venv/installed
 	$(BIN)/clusteruse serve --open $(ARGS)
 
 test: .venv/installed-dev lint
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -19,6 +19,15 @@ from tests.support.processes import stop
 
 CLUSTERUSE = [sys.executable, "-m", "clusteruse"]
 _DOCUMENT = "window.Bokeh?.documents.at(-1)"
+_FEATURES_OFF = (
+    # The address bar's pop-ups are web pages, and cost each window over a second of CPU.
+    *("WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "InitialWebUI", "WebUIReloadButton"),
+    "PreloadTopChromeWebUI",
+    # From Playwright's own list, which this one replaces.
+    *("AvoidUnnecessaryBeforeUnloadCheckSync", "DestroyProfileOnBrowserClose", "PaintHolding"),
+    *("AimEnabled", "HttpsUpgrades", "LensOverlay", "MediaRouter", "NetworkTimeServiceQuerying"),
+    *("OptimizationHints", "PreconnectToSearch"),
+)
 
 expect.set_options(timeout=20_000)
 
@@ -31,6 +40,7 @@ def find_chromium():
 @contextmanager
 def chromium():
     quiet = ["--disable-background-networking", "--disable-component-update"]
+    quiet.append(f"--disable-features={','.join(_FEATURES_OFF)}")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=find_chromium(), args=quiet)
         yield browser

@@ -84,8 +84,10 @@ def test_embedded_never_shows_the_demo(serve, viewer, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_installs_elsewhere_and_serves(serve, viewer, tmp_path, source):
+    environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+
     def run(*command):
-        subprocess.run(command, check=True, capture_output=True, timeout=300)
+        subprocess.run(command, check=True, capture_output=True, timeout=300, env=environment)
 
     if source == "wheel":
         run(sys.executable, "-m", "build", "--outdir", tmp_path, ROOT)
@@ -106,7 +108,6 @@ def test_installs_elsewhere_and_serves(serve, viewer, tmp_path, source):
     # not followed from there.
     (packages,) = home.glob("lib/python*/site-packages")
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
     check = "import clusteruse as c; assert callable(c.show_dash) and 'venv/lib' in c.__file__"
     run(home / "bin/python", "-c", check)
     page = viewer().open(serve(command=[home / "bin/clusteruse", "demo"], env=environment))
