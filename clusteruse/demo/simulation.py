@@ -1,73 +1,85 @@
-"""Synthetic samples of a machine that grows, fills, breaks and is mended."""
+"""Some years in the life of a cluster, job by job."""
 
-from datetime import datetime, timedelta
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-STEP = timedelta(minutes=5)
-_HOUR, _DAY = 12, 288  # in samples
-_CORES_A_NODE = 64
+from clusteruse.demo.machine import MEGABYTES_A_CORE, STANDARD, Pool, build_pools
+from clusteruse.demo.people import ACCOUNTS, draw_users
+from clusteruse.demo.scheduler import schedule
+from clusteruse.demo.units import DAY, HOUR, MINUTE, Integers
+from clusteruse.demo.workload import draw_jobs
 
-Values = NDArray[np.float64]
+STEP = 5 * MINUTE
+_LARGE_FROM = 16  # nodes
 
 
-def simulate(end: datetime, days: int = 4 * 365, seed: int = 7) -> pl.DataFrame:
-    rng, count = np.random.default_rng(seed), days * _DAY
-    end -= (end - datetime.min) % STEP
-    time = pl.datetime_range(end - (count - 1) * STEP, end, STEP, eager=True)
-    age = np.linspace(0, 1, count)
+@dataclass(frozen=True)
+class History:
+    pools: list[Pool]
+    jobs: pl.DataFrame  # a time that had not come by `end` is null
+    sample_times: Integers
+    end: int
 
-    def drift(samples: int) -> Values:
-        """Noise of unit size that takes about this long to change."""
-        spectrum = np.fft.rfft(rng.normal(size=count))
-        noise = np.fft.irfft(spectrum / (1 + (np.fft.rfftfreq(count) * samples * 6) ** 2), count)
-        scaled: Values = noise / noise.std()
-        return scaled
 
-    nodes = np.where(age < 0.45, 480, 720)
-    offline = np.round(np.exp(1.8 + 0.7 * drift(2 * _DAY)))
-    open_share = np.ones(count)
-    # Maintenance twice a year, with the queue drained before it. Faults come unannounced.
-    for start in range(count - 50 * _DAY, _DAY, -182 * _DAY):
-        open_share[start - _DAY : start] = np.linspace(1, 0, _DAY) ** 0.6
-        offline[start : start + 14 * _HOUR] = nodes[start]
-    for start in [*rng.integers(0, count - 6 * _DAY, days // 45), count - 4 * _DAY]:
-        offline[start : start + rng.integers(_HOUR, 9 * _HOUR)] += rng.choice([40, 80, 240])
-    offline = np.minimum(offline, nodes)
+def simulate(now: int, days: int = 1170, seed: int = 7) -> History:
+    rng = np.random.default_rng(seed)
+    end = now - now % STEP
+    first = end - days * DAY
+    pools, users = build_pools(first, end, rng), draw_users(rng)
+    jobs = pl.concat(
+        _sized(pool, schedule(pool, draw_jobs(pool, users, first, end, rng))) for pool in pools
+    )
+    return History(pools, _named(_as_of(end, jobs)), _sample_times(first, end, rng), end)
 
-    hour = time.dt.hour().to_numpy() + time.dt.minute().to_numpy() / 60
-    daytime = np.sin((hour - 9) / 24 * 2 * np.pi)
-    weekly = np.cos((time.dt.weekday().to_numpy() + hour / 24 - 4) / 7 * 2 * np.pi)
-    holidays = np.exp(-(((time.dt.ordinal_day().to_numpy() - 222) / 16.0) ** 2))
-    # Demand takes some months to grow into the new nodes.
-    growth = 0.66 + 0.3 * age - np.where(age < 0.45, 0, 0.1 + 0.2 * np.exp((0.45 - age) * 12))
-    demand = growth + 0.09 * daytime + 0.05 * weekly - 0.16 * holidays
-    demand += 0.04 * drift(8 * _DAY) + 0.025 * drift(3 * _HOUR) + 0.012 * drift(2)
-    busy = np.clip(demand - 0.75 * np.logaddexp(0, 18 * (demand - 0.9)) / 18, 0.02, 1) * open_share
-    running = np.round((nodes - offline) * busy)
-    used = np.round(running * _CORES_A_NODE * np.clip(0.88 + 0.02 * drift(_HOUR), 0, 1))
-    waiting = 900 * np.logaddexp(0, 9 * (demand - running / nodes * 0.9 - 0.12)) / 9 + 25
-    gpus = np.where(age < 0.45, 64, 192)
-    gpu_share = np.clip(0.2 + 0.2 * age + 0.045 * (daytime + drift(_DAY) + drift(_HOUR) / 2), 0, 1)
 
-    counts = {
-        "jobs_running": used / (70 + 6 * drift(6 * _HOUR)),
-        "jobs_queued": waiting * np.exp(0.22 * drift(8 * _HOUR) + 0.04 * drift(3)),
-        "jobs_held": np.exp(2.6 + 0.5 * drift(_DAY)),
-        "jobs_exiting": rng.poisson(running / 300),
-        "nodes_running": running,
-        "nodes_offline": offline,
-        "nodes_total": nodes,
-        "cpu_used": used,
-        "cpu_total": nodes * _CORES_A_NODE,
-        "gpu_used": gpus * gpu_share * open_share * (1 - offline / nodes),
-        "gpu_total": gpus,
-        "power_kw": 0.14 * (nodes - offline) + used * 0.0075 + 20,
-    }
-    logged = np.ones(count, dtype=bool)
-    for start in rng.integers(0, count - 10 * _DAY, days // 180):
-        logged[start : start + rng.integers(2 * _HOUR, 5 * _DAY)] = False
-    samples = pl.DataFrame({key: np.round(values).astype(int) for key, values in counts.items()})
-    return samples.insert_column(0, time.alias("time")).filter(pl.Series(logged))
+def _sized(pool: Pool, jobs: pl.DataFrame) -> pl.DataFrame:
+    kind, slots = pool.kind, pl.col("slots")
+    filled = pl.col("filled") if kind is STANDARD else 1
+    cores = (slots * kind.cores_a_slot * filled).cast(int)
+    is_large = (slots >= _LARGE_FROM) & (kind is STANDARD)
+    return jobs.with_columns(
+        queue=pl.when(is_large).then(pl.lit("large")).otherwise("pool"),
+        nodes=-(-slots // kind.slots_a_node),
+        cores=cores,
+        gpus=slots * kind.gpus_a_slot,
+        megabytes=(cores * MEGABYTES_A_CORE * pl.col("memory_asked")).cast(int),
+    )
+
+
+def _as_of(end: int, jobs: pl.DataFrame) -> pl.DataFrame:
+    """Forget what the simulation knows of the future."""
+    return (
+        jobs.filter(pl.col("submit") <= end)
+        .with_columns(
+            pl.when(pl.col(time) <= end).then(time) for time in ("eligible", "start", "end")
+        )
+        .with_columns(
+            state=pl.when(pl.col("end").is_not_null())
+            .then("state")
+            .when(pl.col("start").is_not_null())
+            .then(pl.lit("RUNNING"))
+            .otherwise(pl.lit("PENDING"))
+        )
+    )
+
+
+def _named(jobs: pl.DataFrame) -> pl.DataFrame:
+    number = 100_000 + (pl.col("task") == 1).cum_sum()
+    topics = {f"{a}{n}": name for a, names in ACCOUNTS.items() for n, name in enumerate(names)}
+    return jobs.sort("submit", maintain_order=True).with_columns(
+        id=pl.concat_str(
+            number, pl.when(pl.col("tasks") > 1).then("task"), separator="_", ignore_nulls=True
+        ),
+        name=pl.concat_str("account", "topic").replace_strict(topics),
+    )
+
+
+def _sample_times(first: int, end: int, rng: np.random.Generator) -> Integers:
+    """Every five minutes, but for the times when the collector was broken."""
+    times = np.arange(first, end + 1, STEP)
+    logged = np.ones(len(times), dtype=bool)
+    for start in rng.integers(first, end - 20 * DAY, (end - first) // (180 * DAY)):
+        logged &= (times < start) | (times > start + rng.integers(2 * HOUR, 5 * DAY))
+    return times[logged]

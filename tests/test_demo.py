@@ -1,0 +1,141 @@
+"""The demo's files, read here with none of the product's readers."""
+
+from datetime import UTC, datetime, timedelta
+
+import duckdb
+import pytest
+
+from clusteruse.demo import write_demo
+from clusteruse.demo.simulation import simulate
+
+NOW = datetime(2026, 8, 9, 3, 22)  # a Sunday night in the holidays: the worst for a first screen
+END = datetime(2026, 8, 9, 3, 20)
+EPOCH = int(NOW.replace(tzinfo=UTC).timestamp())
+TIMES = {"Submit": "sent", "Eligible": "due", "Start": "began", "End": "ended"}
+KEYS = (
+    *("jobs_running", "jobs_queued", "jobs_held", "jobs_exiting"),
+    *("nodes_running", "nodes_offline", "nodes_total"),
+    *("cpu_used", "cpu_total", "gpu_used", "gpu_total", "power_kw"),
+)
+
+
+@pytest.fixture(scope="module")
+def settings(tmp_path_factory):
+    return write_demo(tmp_path_factory.mktemp("demo"), EPOCH)
+
+
+@pytest.fixture(scope="module")
+def ask(settings):
+    """Runs SQL on `samples` and `jobs`. In `jobs`, a time that has not come is infinity."""
+    [folder] = settings.logs
+    values = ", ".join(f"replace({key}, ' {key}=', '')::int AS {key}" for key in KEYS)
+    times = ", ".join(
+        f"""coalesce(try_cast("{name}" AS timestamp), 'infinity') AS {alias}"""
+        for name, alias in TIMES.items()
+    )
+    with duckdb.connect() as database:
+        database.execute(f"""
+            CREATE TABLE samples AS SELECT (time || ':00')::timestamp AS time, {values}
+            FROM read_csv('{folder}/*.log', names={["time", *KEYS]}, header=false,
+                          delim=',', all_varchar=true);
+            CREATE TABLE jobs AS SELECT *, {times}, NCPUS::int AS cores,
+                coalesce(try_cast(regexp_extract(AllocTRES, 'gpu=(\\d+)', 1) AS int), 0) AS gpus
+            FROM read_csv('{folder}/synthetic-jobs-*.txt', delim='|', all_varchar=true)
+            WHERE JobID NOT LIKE '%.batch'""")
+        yield lambda query, *values: database.execute(query, values).fetchall()
+
+
+@pytest.mark.parametrize(
+    ("key", "since", "until", "amount"),
+    [
+        ("cpu_used", "began", "ended", "cores"),
+        ("gpu_used", "began", "ended", "gpus"),
+        ("jobs_running", "began", "ended", "1"),
+        ("jobs_queued", "due", "least(began, ended)", "1"),
+        ("jobs_held", "sent", "due", "1"),
+    ],
+)
+def test_every_sample_agrees_with_the_jobs(ask, key, since, until, amount):
+    [(compared, different)] = ask(f"""
+        WITH changes AS (
+            SELECT {since} AS time, {amount} AS change FROM jobs WHERE {since} < {until}
+            UNION ALL SELECT {until}, -{amount} FROM jobs WHERE {since} < {until}),
+        levels AS (SELECT time, sum(sum(change)) OVER (ORDER BY time) AS level
+                   FROM changes GROUP BY time)
+        SELECT count(*), count_if({key} != coalesce(level, 0))
+        FROM samples ASOF LEFT JOIN levels USING (time)""")
+    assert compared > 3 * 365 * 288
+    assert different == 0
+
+
+def test_capacity_is_never_exceeded(ask):
+    assert not ask("""
+        SELECT time FROM samples WHERE cpu_used > 64 * nodes_running OR gpu_used > gpu_total
+            OR nodes_running + nodes_offline > nodes_total OR cpu_total != 64 * nodes_total""")
+
+
+def test_jobs_are_in_order_and_none_is_from_the_future(ask):
+    assert not ask("SELECT JobID FROM jobs GROUP BY JobID HAVING count(*) > 1")
+    assert not ask(
+        """SELECT JobID FROM jobs WHERE sent > due OR due > least(began, ended)
+            OR (isfinite(began) AND began >= ended) OR sent > $1
+            OR len(list_filter([due, began, ended], lambda t: isfinite(t) AND t > $1)) > 0""",
+        END,
+    )
+
+
+@pytest.mark.parametrize("days", [1, 7])
+def test_the_first_screen_is_lively(ask, days):
+    since = END - timedelta(days=days)
+    [(full, spread)] = ask(
+        """SELECT avg(cpu_used / cpu_total), stddev(cpu_used / cpu_total)
+            FROM samples WHERE time > ?""",
+        since,
+    )
+    assert 0.75 < full < 0.9
+    assert spread > 0.02
+    assert ask("SELECT count(*) FROM jobs WHERE began BETWEEN ? AND ?", since, END) > [
+        (250 * days,)
+    ]
+
+
+def test_the_machine_grows_is_drained_and_is_not_always_logged(ask):
+    assert len(ask("SELECT DISTINCT cpu_total FROM samples")) == 3
+    stopped = "SELECT time FROM samples WHERE nodes_offline = nodes_total"
+    assert len(ask(stopped)) > 5 * 14 * 12
+    assert not ask(f"SELECT JobID FROM jobs WHERE State = 'NODE_FAIL' AND ended IN ({stopped})")
+    steps = "SELECT time - lag(time) OVER (ORDER BY time) AS step FROM samples"
+    assert ask(f"SELECT step FROM ({steps}) WHERE step > INTERVAL 2 HOUR")
+
+
+def test_the_variety_of_jobs(ask):
+    assert ask(
+        """SELECT count(DISTINCT "User"), count(DISTINCT Account), count(DISTINCT "Partition"),
+            min(cores), max(cores) FROM jobs"""
+    ) == [(40, 8, 4, 1, 48 * 64)]
+    assert {state for (state,) in ask("SELECT DISTINCT State FROM jobs")} == {
+        *("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL"),
+        *("RUNNING", "PENDING"),
+    }
+    waits = 'SELECT "Partition", median(began - due) FROM jobs WHERE isfinite(began) GROUP BY 1'
+    wait = dict(ask(waits))
+    assert wait["large"] > wait["standard"]
+
+
+def test_two_allocations_will_not_last(ask, settings):
+    short = []
+    for grant in settings.allocations:
+        start = datetime.combine(grant.start, datetime.min.time())
+        assert start < END < start + timedelta(days=365)
+        [(hours,)] = ask(
+            """SELECT sum(cores * epoch(least(ended, $3) - greatest(began, $2))) / 3600
+                FROM jobs WHERE Account = $1 AND ended > $2 AND isfinite(began)""",
+            *(grant.account, start, END),
+        )
+        assert hours < grant.core_hours
+        short.append(hours * (timedelta(days=365) / (END - start)) > grant.core_hours)
+    assert sorted(short) == [False] * 6 + [True] * 2
+
+
+def test_the_same_moment_gives_the_same_jobs():
+    assert simulate(EPOCH).jobs.equals(simulate(EPOCH).jobs)
