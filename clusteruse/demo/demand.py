@@ -5,7 +5,7 @@ import numpy as np
 from clusteruse.demo.machine import Pool
 from clusteruse.demo.units import DAY, HOUR, Integers, Values
 
-_LEVELS = {"standard": 1.2, "shared": 1.6, "gpu": 0.7}
+_LEVELS = {"standard": 1.2, "shared": 1.45, "gpu": 0.7}
 _LAGS = range(0, 120, 10)  # days
 
 

@@ -36,7 +36,7 @@ def schedule(pool: Pool, jobs: pl.DataFrame) -> pl.DataFrame:
 
 
 class _Scheduler:
-    """A job is its row number. Plain lists, because the loop turns some 300,000 times."""
+    """A job is its row number. Plain lists, because the loop turns several times for each job."""
 
     def __init__(self, pool: Pool, jobs: pl.DataFrame) -> None:
         self.pool = pool

@@ -20,14 +20,14 @@ class _Usual:
 
 _USUAL = {
     "standard": _Usual(slots=2.6, hours=5, most_slots=48, most_tasks=12),
-    "shared": _Usual(slots=7, hours=3.5, most_slots=32, most_tasks=30),
+    "shared": _Usual(slots=8, hours=4.5, most_slots=32, most_tasks=24),
     "gpu": _Usual(slots=1.4, hours=6, most_slots=8, most_tasks=8),
 }
 _SIZES = np.array([1, 2, 4, 8, 16, 32, 48])
 _LIMITS = (np.array([0.5, 1, 2, 4, 6, 8, 12, 18, 24, 36, 48, 72]) * HOUR).astype(np.int64)
 _EAGERNESS = 1.6  # work thought of, over work wanted; the rest is put off when the pool is busy
 _CAMPAIGN = 12 * DAY
-_STRETCH = 3.5
+_STRETCH = 4
 _TRIALS = 2000
 
 
@@ -38,7 +38,7 @@ def draw_jobs(
     hours = np.arange(first, end + DAY, HOUR)
     slots_wanted = demand(pool, hours, end, rng) * pool.nodes_at(hours)[0] * pool.kind.slots_a_node
     # Jobs were fewer and longer in earlier years, which also keeps the demo quick to make.
-    stretch = np.interp(hours, [end - 200 * DAY, end - 35 * DAY], [_STRETCH, 1])
+    stretch = np.interp(hours, [end - 110 * DAY, end - 35 * DAY], [_STRETCH, 1])
 
     def batches_at(times: Integers) -> pl.DataFrame:
         batches = _batches(pool, users, times, np.interp(times, hours, stretch), rng)
