@@ -21,10 +21,12 @@ from logparse.jobs.logfile import (
     whole_lines,
 )
 from logparse.jobs.records import FINISHED, JobFormat, from_epoch
+from logparse.problems import WARNING, problems
 
 _WORD, _WHOLE, _REAL = "[^:]*", "[0-9]+", "[-+.0-9e]+"
-# Any name but a job's or its category's is free of colons, so runs of numbers fix each place.
-_BEFORE_NAME = f"(?:{_WORD}:){{4}}"
+# A number first would be the time that the reporting file puts before such a line.
+_BEFORE_NAME = f"(?:[0-9]*[^:0-9]{_WORD})?:(?:{_WORD}:){{3}}"
+# Only a job's name and its category may hold colons, so runs of numbers fix each place.
 _BEFORE_CATEGORY = (
     f"{_WHOLE}:{_WORD}:-?{_WHOLE}:(?:{_WHOLE}:){{4}}-?{_WHOLE}:(?:{_REAL}:){{18}}"
     f"(?:{_WORD}:){{3}}{_WHOLE}:-?{_WHOLE}:(?:{_REAL}:){{3}}"
@@ -116,6 +118,11 @@ def _colon_fields(lines: Lines) -> pl.DataFrame:
         "two lines run together": twice,
     }
     rows = lines.reject(rows, first_true(faults))
+    # The colon might as well belong to the group or the owner, so the choice is told.
+    guessed = rows.filter(pl.col("parts").struct[1].str.contains(":", literal=True))
+    lines.listed.append(
+        problems(guessed, WARNING, "an extra colon, taken as part of the job's name")
+    )
     rows = rows.select("line", "piece", cells=pl.col("plain").str.split(":"))
     return rows.select(
         "line",

@@ -91,8 +91,9 @@ def sound_lines(batch: Text, comments: str = "#") -> Lines:
     rows, ends = batch.lines()
     text = pl.col("text")
     rows = with_pieces(rows, ends)
+    commented = ((text >= mark) & (text < chr(ord(mark) + 1)) for mark in comments)
     # Few lines need a closer look than this, and stripping all would copy them.
-    odd = rows.filter(~text.str.contains(r'^[!"$-:<-~]'))
+    odd = rows.filter((text < "!") | (text > "~") | pl.any_horizontal(commented))
     blank = odd["line"]
     if odd.height:
         odd = odd.with_columns(text.str.strip_chars_start(" \t\0\x1a\ufeff"))
@@ -112,7 +113,7 @@ def sound_lines(batch: Text, comments: str = "#") -> Lines:
 
 def number(text: pl.Expr) -> pl.Expr:
     """Null for what is no number."""
-    value = text.cast(pl.Float64, strict=False)
+    value = _real(text)
     return pl.when(value.is_finite()).then(value)
 
 
@@ -128,20 +129,25 @@ def unless(text: pl.Expr, *placeholders: str) -> pl.Expr:
 
 def seconds(duration: pl.Expr) -> pl.Expr:
     """From H:MM:SS, MM:SS or bare seconds."""
-    parts = duration.str.splitn(":", 3).struct
-    first, second, third = (parts[index].cast(pl.Float64, strict=False) for index in range(3))
+    first, second, third = (pl.field(f"field_{index}") for index in range(3))
     total = (
-        pl.when(parts[2].is_not_null())
-        .then(first * 3600 + second * 60 + third)
-        .when(parts[1].is_not_null())
-        .then(first * 60 + second)
-        .otherwise(first)
+        pl.when(third.is_not_null())
+        .then(_real(first) * 3600 + _real(second) * 60 + _real(third))
+        .when(second.is_not_null())
+        .then(_real(first) * 60 + _real(second))
+        .otherwise(_real(first))
     )
-    return pl.when(total.is_between(0, 1e15)).then(total)
+    parts = duration.str.splitn(":", 3).struct.with_fields(total=total)
+    sound = pl.when(pl.field("total").is_between(0, 1e15)).then(pl.field("total"))
+    return parts.struct.with_fields(total=sound).struct.field("total")
+
+
+def _real(text: pl.Expr) -> pl.Expr:
+    return text.cast(pl.Float64, strict=False)
 
 
 def size(text: pl.Expr, units: dict[str, float]) -> pl.Expr:
     """Bytes, from a number and one of these units."""
-    amount = text.str.strip_chars_end("".join(set("".join(units)))).cast(pl.Float64, strict=False)
+    amount = _real(text.str.strip_chars_end("".join(set("".join(units)))))
     unit = text.str.strip_chars_start("0123456789.")
     return amount * unit.replace_strict(units, default=None, return_dtype=pl.Float64)

@@ -43,12 +43,20 @@ _ENDINGS = {
     "S": rf".* resource_assigned\.\w+=\w+|(?!.* project=){_ASKED_ENDING}",
     "Q": _ASKED_ENDING,
 }
-_ID_BYTES = 64  # enough to reach the dot before the server's name
+_TYPES = pl.Enum(list("ERSQDAM"))
+_STAMP_BYTES = 19
+_ID_BYTES = 32  # enough to reach the dot before the server's name
 _ZONE_STEP, _FARTHEST_ZONE = 900, 14 * 3600
 
 _type, _line, _text, _job = pl.col("type"), pl.col("line"), pl.col("text"), pl.col("job")
 _ENDED = (_type == "E") | (_type == "R")
 _LEFT = (_type == "D") | (_type == "A") | (_type == "M")  # deleted, aborted, moved away
+_STAMP = (
+    _text.str.head(_STAMP_BYTES)
+    .str.to_datetime("%m/%d/%Y %H:%M:%S", strict=False)
+    .dt.epoch("s")
+    .cast(pl.Float64)
+)
 
 
 def pieces(start: bytes, blocks: Iterator[bytes], options: Options) -> Pieces | None:
@@ -74,16 +82,31 @@ class PbsFormat(JobFormat):
 
 def _events(lines: Lines) -> pl.DataFrame:
     """The lines that say something of a job, with `type`, `id`, and a number for the `job`."""
-    several = pl.when(_text.str.count_matches(";", literal=True) > 3).then(_text)
+    # Most lines are soon outdated, so bytes at fixed places judge them, which is quicker by far.
+    whole, head, semicolons = _text.cast(pl.Binary).bin, pl.col("head").bin, pl.col("semicolons")
+    rows = lines.rows.with_columns(
+        type=whole.slice(_STAMP_BYTES, 3),
+        head=whole.slice(_STAMP_BYTES + 3, _ID_BYTES),
+        semicolons=_text.str.count_matches(";", literal=True),
+    )
+    glued = pl.when(semicolons > 3).then(_text).str.contains(f".{_HEAD}")
     faults = {
-        "not a PBS accounting line": ~_text.str.contains(f"^{_HEAD}[^;]*;"),
-        "two lines run together": several.str.contains(f"(?s).{_HEAD}"),
+        "not a PBS accounting line": ~(_type.bin.starts_with(b";") & _type.bin.ends_with(b";"))
+        | (semicolons < 3),
+        "two lines run together": glued,
     }
-    rows = lines.reject(lines.rows, first_true(faults))
-    head = _text.str.slice(20, _ID_BYTES).str.splitn(";", 3).struct
-    rows = rows.with_columns(type=head[0], id=head[1].str.splitn(".", 2).struct[0])
+    rows = lines.reject(rows, first_true(faults))
+    letters = {ord(letter): letter for letter in _TYPES.categories}
+    id_end = pl.min_horizontal(head.find(b"."), head.find(b";")).fill_null(0)
+    rows = rows.select(
+        "line",
+        "piece",
+        "text",
+        type=_type.bin.get(1).replace_strict(letters, default=None, return_dtype=_TYPES),
+        id=head.head(id_end).cast(pl.String),
+    )
     is_parent = pl.col("id").str.ends_with("[]")
-    rows = rows.filter(_ENDED | _LEFT | (_type == "S") | (_type == "Q"), ~is_parent)
+    rows = rows.filter(_type.is_not_null(), ~is_parent)
     return rows.with_columns(job=_line.first().over("piece", "id"))
 
 
@@ -107,9 +130,10 @@ def _current(events: pl.DataFrame, lines: Lines) -> pl.DataFrame:
     rows = events.join(jobs, on="job", maintain_order="left")
     ran, queued, left = pl.col("ran"), pl.col("queued"), pl.col("left")
     current = _ENDED | (_line == pl.coalesce(ran, pl.max_horizontal(queued, left)))
-    rows = rows.filter(current).with_columns(message=_text)
     # Leaving the queue is told without the job's details, and so is a rerun in older Torque.
-    bare = (_type == "R") & (_text.str.len_bytes() < 300) & ~_text.str.contains("=", literal=True)
+    has_keys = pl.when(_type == "R").then(_text).str.contains("=", literal=True)
+    rows = rows.filter(current).with_columns(message=_text, bare=has_keys.eq_missing(False))
+    bare = pl.col("bare")
     if not rows.select((_LEFT | bare).any()).item():
         return rows.with_columns(borrowed=False)
     lender: pl.Expr = pl.when(_LEFT).then(queued)
@@ -127,50 +151,38 @@ def _current(events: pl.DataFrame, lines: Lines) -> pl.DataFrame:
 
 
 def _with_stamps(rows: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
-    """Give a line that has no epoch the time of its stamp, whose zone the nearest others show."""
+    """Give a line that has no epoch the time of its stamp, in the zone of the nearest that has."""
     borrowed, stamp, offset = pl.col("borrowed"), pl.col("stamp"), pl.col("offset")
-    unstamped = (_type == "Q") & pl.col("submit").is_null()
-    if not rows.select((borrowed | unstamped).any()).item():
-        return rows.with_columns(local=False)
-    written = _text.str.head(19).str.to_datetime("%m/%d/%Y %H:%M:%S", strict=False)
-    lent = _LEFT & pl.col("queued").is_not_null()
-    epoch = pl.when(borrowed).then(None).otherwise(pl.coalesce("end", "start"))
-    rows = rows.with_columns(stamp=written.dt.epoch("s").cast(pl.Float64))
-    clues = rows.select("piece", "stamp", epoch=epoch).drop_nulls()
+    only_queue = (_type == "Q") & pl.col("submit").is_null()
+    wanting = rows.filter(borrowed | only_queue).select("line", "piece", stamp=_STAMP)
+    if wanting.is_empty():
+        return rows
+    epoch = pl.when(~borrowed).then(pl.coalesce("end", "start"))
+    clues = rows.select("piece", stamp=_STAMP, epoch=epoch).drop_nulls()
     # Lines of the queue are many, so they are asked only where no run tells.
-    silent = rows.filter(borrowed | unstamped | lent).join(clues, on="piece", how="anti")
-    if silent.height:
-        others = events.join(silent, on="piece", how="semi").filter(~_ENDED)
+    if (silent := wanting.join(clues, on="piece", how="anti")).height:
+        others = events.join(silent, on="piece", how="semi", maintain_order="left").filter(~_ENDED)
         clues = pl.concat(
-            [
-                clues,
-                others.select(
-                    "piece",
-                    stamp=written.dt.epoch("s").cast(pl.Float64),
-                    epoch=pbs_message.own_time(),
-                ).drop_nulls(),
-            ]
+            [clues, others.select("piece", stamp=_STAMP, epoch=pbs_message.own_time())]
         )
     ahead = stamp - pl.col("epoch")
     clues = (
         clues.with_columns(offset=(ahead / _ZONE_STEP).round() * _ZONE_STEP)
         .filter((ahead - offset).abs() <= 60, offset.abs() <= _FARTHEST_ZONE)
-        .select("piece", "stamp", "offset")
         .sort("stamp", maintain_order=True)
     )
-    offsets = (
-        rows.filter(borrowed | unstamped, stamp.is_not_null())
-        .select("line", "piece", "stamp")
+    placed = (
+        wanting.drop_nulls()
         .sort("stamp")
         .join_asof(clues, on="stamp", by="piece", strategy="nearest", check_sortedness=False)
+        .select("line", time=stamp - offset, earliest=stamp - _FARTHEST_ZONE)
     )
-    rows = rows.join(offsets.select("line", "offset"), on="line", how="left", maintain_order="left")
-    # With nothing else to place it by, a withdrawal keeps its stamp as the wall clock's.
-    local = _LEFT & offset.is_null() & pl.col("submit").is_null()
-    return rows.filter(~unstamped | offset.is_not_null()).with_columns(
-        submit=pl.when(unstamped).then(stamp - offset).when(local).then(stamp).otherwise("submit"),
-        end=pl.when(borrowed).then(stamp - offset).otherwise("end"),
-        local=local,
+    rows, time = rows.join(placed, on="line", how="left", maintain_order="left"), pl.col("time")
+    # A withdrawal that cannot be placed still needs a time, and must not pass for the newest.
+    submit = pl.coalesce("submit", pl.when(_LEFT & time.is_null()).then("earliest"))
+    return rows.filter(~only_queue | time.is_not_null()).with_columns(
+        submit=pl.when(only_queue).then(time).otherwise(submit),
+        end=pl.when(borrowed).then(time).otherwise("end"),
     )
 
 
@@ -179,10 +191,13 @@ def _later_attempts(rows: pl.DataFrame) -> pl.DataFrame:
     rerun = (_type == "R").any() | (pl.col("attempt") > 1).any()
     if not rows.select(rerun).item():
         return rows
-    rows = rows.with_columns(
-        pl.when(_type == "R").then(pl.col(name)).shift().over("job").alias(f"{name}_before")
-        for name in ("end", "cpu_seconds")
+    repeated = rows.filter(_job.is_in(_job.filter(_type == "R").implode()))
+    earlier = repeated.select("line", "job", "type", "end", "cpu_seconds").sort("job", "line")
+    follows = (_job.shift() == _job) & (_type.shift() == "R")
+    earlier = earlier.select(
+        "line", pl.when(follows).then(pl.col("end", "cpu_seconds").shift()).name.suffix("_before")
     )
+    rows = rows.join(earlier, on="line", how="left", maintain_order="left")
     before, cpu = pl.col("end_before"), pl.col("cpu_seconds")
     later = before.is_not_null() | (pl.col("attempt") > 1).fill_null(False)
     # Where the attempt before is in another piece, this one's wait is not known.
@@ -207,13 +222,15 @@ def _records(rows: pl.DataFrame, lines: Lines) -> pl.DataFrame:
         start = pl.when(unstarted).then(pl.col("end") - pl.col("walltime")).otherwise("start")
         rows = rows.with_columns(start=start)
     phases = {"E": FINISHED, "R": FINISHED, "S": RUNNING, "Q": WAITING}
+    letter = _type.cast(pl.String)
     states = {"R": "REQUEUED", "S": "RUNNING", "Q": "PENDING", "D": "CANCELLED", "A": "CANCELLED"}
     deleted = (pl.col("state") == "FAILED") & (pl.col("deleted") < _line)
     return rows.with_columns(
         from_epoch(pl.col(TIMES)).name.keep(),
         id=unless(pl.col("id")),
-        phase=_type.replace_strict(phases, default=WITHDRAWN),
+        local=False,
+        phase=letter.replace_strict(phases, default=WITHDRAWN),
         state=pl.when(_type == "E")
         .then(pl.when(deleted).then(pl.lit("CANCELLED")).otherwise("state"))
-        .otherwise(_type.replace_strict(states, default=None)),
+        .otherwise(letter.replace_strict(states, default=None)),
     )

@@ -26,6 +26,11 @@ _KEYS = {
     "memory_used": "resources_used.mem",
     "attempt": "run_count",
 }
+# What a key follows, if not a space. The first is the user, or the queue where that is all.
+_BEFORE = {"user": "; ", "queue": " ;"}
+# Values that are often long, each with a key that soon follows.
+_LONG = {"name": b" queue=", "hosts": b" Resource_List.", "vnodes": b" Resource_List."}
+_WINDOW = 32
 _UNITS = {
     spelling: factor * 1024.0**power
     for power, prefix in enumerate(["", *"kmgtp"])
@@ -48,7 +53,6 @@ _message, _type = pl.col("message"), pl.col("type")
 
 
 def _value(key: str, message: pl.Expr = _message) -> pl.Expr:
-    # Several times quicker than a capture group.
     return message.str.extract(f" {re.escape(key)}=[^ ]*", 0).str.slice(len(key) + 2)
 
 
@@ -64,7 +68,11 @@ def fields(rows: pl.DataFrame) -> pl.DataFrame:
     if len(odd):
         plain = _spaces_masked(rows["message"].gather(odd))
         rows = rows.with_columns(rows["message"].clone().scatter(odd, plain))
-    rows = rows.with_columns(_fields())
+    found = _after_keys(rows, tuple(_KEYS), _WINDOW)
+    filled = found.select(pl.all().bin.size().max() == _WINDOW).row(0, named=True)
+    if longer := tuple(name for name, full in filled.items() if full and name not in _LONG):
+        found = found.with_columns(_after_keys(rows, longer, None))
+    rows = rows.with_columns(found.cast(pl.String))
     texts = pl.col("user", "group", "account", "project", "name", "queue")
     if len(odd):
         rows = rows.with_columns(texts.str.replace_all(_SPACE, " ", literal=True))
@@ -73,11 +81,13 @@ def fields(rows: pl.DataFrame) -> pl.DataFrame:
 
 @cache
 def _may_hide_keys() -> pl.Expr:
-    has_name = _message.str.contains(" jobname=", literal=True)
     return (
         _message.str.contains('="[^" ]* ')
         | _message.str.contains("='", literal=True)
-        | (has_name & ~_message.str.contains(" jobname=[^ ]* queue="))
+        | (
+            _message.str.contains(" jobname=", literal=True)
+            & ~_message.str.contains(" jobname=[^ ]* queue=")
+        )
         | (_message.str.count_matches(" queue=", literal=True) > 1)
     )
 
@@ -99,14 +109,28 @@ def _spaces_masked(messages: pl.Series) -> pl.Series:
     return frame.select(message=pl.coalesce(named, _message)).to_series()
 
 
+def _after_keys(rows: pl.DataFrame, names: tuple[str, ...], most: int | None) -> pl.DataFrame:
+    """Each value's first bytes. Slices are copies, so short ones are quicker."""
+    windows = rows.select(_window(name, most) for name in names)
+    return windows.select(map(_to_first_space, names))
+
+
 @cache
-def _fields() -> list[pl.Expr]:
-    values = {name: _value(key) for name, key in _KEYS.items()}
-    # The first key follows a semicolon: the user, or the queue where that is all there is.
-    for key in ("user", "queue"):
-        first = _message.str.slice(20, 200).str.extract(f"^.;[^;]*;{key}=[^ ]*", 0)
-        values[key] = pl.coalesce(first.str.splitn(f";{key}=", 2).struct[1], values[key])
-    return [value.alias(name) for name, value in values.items()]
+def _window(name: str, most: int | None) -> pl.Expr:
+    message, key = _message.cast(pl.Binary).bin, _KEYS[name]
+    place = pl.coalesce(message.find(f"{mark}{key}=".encode()) for mark in _BEFORE.get(key, " "))
+    first = place + len(key) + 2
+    if name in _LONG:
+        # Where that key comes first, the unsigned difference wraps round, and so takes the rest.
+        length = (message.find(_LONG[name]) - first).fill_null(message.size())
+        return message.slice(first, length).alias(name)
+    return message.slice(first, most).alias(name)
+
+
+@cache
+def _to_first_space(name: str) -> pl.Expr:
+    window = pl.col(name).bin
+    return window.head(window.find(b" ").fill_null(window.size()))
 
 
 @cache
@@ -131,7 +155,7 @@ def values(rows: pl.DataFrame) -> pl.DataFrame:
     rows = rows.with_columns(_allocated(rows))
     if rows["cores"].has_nulls() or rows["torque"].any():
         rows = _from_requests(rows)
-    return rows.with_columns(_derived())
+    return rows.with_columns(walltime=_walltime()).with_columns(_derived())
 
 
 @cache
@@ -220,11 +244,16 @@ def _over_nodes(spec: pl.Expr, key: str, default: int) -> pl.Expr:
 
 
 @cache
+def _walltime() -> pl.Expr:
+    """Only a run that went wrong or may have been repeated needs it."""
+    usual = (pl.col("exit") == 0) & (pl.col("attempt") == 1) & pl.col("start").is_not_null()
+    unusual = pl.when(~usual.fill_null(False)).then(_message)
+    return seconds(_value("resources_used.walltime", unusual))
+
+
+@cache
 def _derived() -> list[pl.Expr]:
-    exit, torque = pl.col("exit"), pl.col("torque")
-    # Only a run that went wrong or was repeated needs its walltime.
-    unusual = (exit != 0) | (pl.col("attempt") > 1) | torque | pl.col("start").is_null()
-    walltime = seconds(_value("resources_used.walltime", pl.when(unusual).then(_message)))
+    exit, torque, walltime = pl.col("exit"), pl.col("torque"), pl.col("walltime")
     # Before there was an exit status for it, a job out of time was told only by a signal.
     out_of_time = (exit > 128) & (walltime >= pl.col("time_limit"))
     pbs_state, torque_state = (
@@ -243,7 +272,6 @@ def _derived() -> list[pl.Expr]:
     )
     started = pl.col("start").is_not_null() | (walltime > 0)
     return [
-        walltime.alias("walltime"),
         state.alias("state"),
         gpu_type.alias("gpu_type"),
         pl.coalesce("account", "project", pl.when(torque).then("group")).alias("account"),
