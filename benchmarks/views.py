@@ -8,7 +8,8 @@ from benchmarks.commands import CLUSTERUSE
 from clusteruse.analysis.chart import chart_view
 from clusteruse.analysis.figures import figures
 from clusteruse.analysis.resample import resample, step_for
-from clusteruse.analysis.series import choose, series_of
+from clusteruse.analysis.series import series_of
+from clusteruse.analysis.sources import choose
 from clusteruse.analysis.windows import PERIODS, Window, period_window
 from clusteruse.settings import load_settings
 from clusteruse.store import Store

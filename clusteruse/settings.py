@@ -16,6 +16,10 @@ DEFAULT_FILE = Path("clusteruse.toml")
 DEFAULT_LOGS = Path("log/clusteruse")
 
 DateOrder = Literal["day-first", "month-first"]
+_TABLES = {
+    "capacity": "Each has cores = 4096, and may have gpus, cluster and from = 2024-01-31.",
+    "allocations": "Each has account, core_hours, and from and to, as from = 2024-01-31.",
+}
 
 
 class Capacity(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename={"start": "from"}):
@@ -25,6 +29,10 @@ class Capacity(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename={
     gpus: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] | None = None
     start: date | None = None
     cluster: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.start and not date(1970, 1, 1) <= self.start < date(2200, 1, 1):
+            raise ValueError("`from` must be between 1970 and 2200")
 
 
 class Allocation(
@@ -37,6 +45,10 @@ class Allocation(
     start: date
     end: date
 
+    def __post_init__(self) -> None:
+        if not date(1970, 1, 1) <= self.start <= self.end < date(2200, 1, 1):
+            raise ValueError("`from` must not be after `to`, and both between 1970 and 2200")
+
 
 class SettingsFile(msgspec.Struct, forbid_unknown_fields=True):
     """What clusteruse.toml may hold."""
@@ -45,6 +57,9 @@ class SettingsFile(msgspec.Struct, forbid_unknown_fields=True):
     logs: str | list[str] = []
     timezone: str | None = None
     date_order: DateOrder | None = None
+    columns: str | None = None
+    capacity: tuple[Capacity, ...] = ()
+    allocations: tuple[Allocation, ...] = ()
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -68,6 +83,8 @@ def load_settings(
     config: str | os.PathLike[str] | None = None,
     timezone: str | None = None,
     date_order: DateOrder | None = None,
+    columns: str | None = None,
+    cores: int | None = None,
     cache: bool = True,
 ) -> Settings:
     """Merge the arguments over `config`, else over ./clusteruse.toml where there is one."""
@@ -85,6 +102,9 @@ def load_settings(
         timezone=zone,
         date_order=date_order or stored.date_order,
         cache=cache_folder() if cache else None,
+        columns=tuple(re.findall(r"[^|,\s]+", columns or stored.columns or "")),
+        capacity=(Capacity(cores),) if cores else stored.capacity,
+        allocations=stored.allocations,
     )
 
 
@@ -115,12 +135,20 @@ def _read(file: Path) -> SettingsFile:
 def _explain(file: Path, text: str, message: str) -> str:
     """Turn msgspec's message into one that names the line and the setting."""
     known = SettingsFile.__struct_fields__
+    if entry := re.fullmatch(r"(.*) - at `\$\.(\w+)\[(\d+)\]\.?(\w*)`", message):
+        cause, name, index, key = entry.groups()
+        if name in _TABLES:
+            starts = [found.start() for found in re.finditer(rf"(?m)^ *\[\[ *{name}\b", text)]
+            start = starts[int(index)] if int(index) < len(starts) else text.find(name)
+            where = f"{file}, line {text.count(chr(10), 0, start) + 1}: {name} {key}".rstrip()
+            return f"{where}: {cause}. {_TABLES[name]}"
     if unknown := re.search(r"unknown field `(.*)`", message):
         name = unknown[1]
         cause = f"unknown setting {name!r}.{_suggest(name, known)} Known: {', '.join(known)}."
     elif mistyped := re.search(r"(.*) - at `\$\.(\w+)", message):
         name = mistyped[2]
         wanted = {"logs": "a list of paths in quotes", "date_order": '"day-first" or "month-first"'}
+        wanted |= {table: f"written as [[{table}]] tables" for table in _TABLES}
         cause = f"setting {name!r} must be {wanted.get(name, 'text in quotes')}."
     else:
         return f"{file}: {message}"

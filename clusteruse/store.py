@@ -1,10 +1,13 @@
-"""Settings to the current samples: the one way in, for pages and commands alike."""
+"""Settings to the current data: the one way in, for pages and commands alike."""
 
 import gc
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import polars as pl
 
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings
@@ -12,9 +15,13 @@ from logparse import limits
 from logparse.batch import Options
 from logparse.catalog import Catalog
 from logparse.find import Listing, Skipped
+from logparse.ledger import Ledger
 from logparse.problems import REJECTED
-from logparse.segment import SAMPLES
+from logparse.segment import JOBS, SAMPLES, Lines
 from logparse.snapshots.settle import Snapshots, settle
+
+if TYPE_CHECKING:
+    from logparse.jobs.settle import Jobs
 
 REFRESH_SECONDS = 2.0
 _IDLE_SECONDS = 15.0  # data unchecked for longer is worth a short wait before it is shown
@@ -26,15 +33,35 @@ class Dataset:
     """The logs at one moment. It never changes, so viewers can share it."""
 
     snapshots: Snapshots
+    jobs: "Jobs | None"  # None where no file is accounting
     skipped: list[Skipped]
     listings: list[Listing]
     vanished: list[str]
-    cluster: str | None  # the name for lines that give none
+    settings: Settings
     version: int
 
     @property
     def is_empty(self) -> bool:
-        return self.snapshots.samples.is_empty()
+        return self.snapshots.samples.is_empty() and not (self.jobs and self.jobs.spans)
+
+    @property
+    def ledgers(self) -> list[Ledger]:
+        return [self.snapshots, *([self.jobs] if self.jobs else [])]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """What became of the lines of every kind."""
+        return {
+            key: sum(kind.counts[key] for kind in self.ledgers) for key in self.snapshots.counts
+        }
+
+    @property
+    def problems(self) -> pl.DataFrame:
+        return pl.concat(kind.problems for kind in self.ledgers)
+
+    def first(self, problem: str) -> tuple[int, str] | None:
+        found = [first for kind in self.ledgers if (first := kind.first(problem))]
+        return (sum(number for number, _ in found), found[0][1]) if found else None
 
     def places(self) -> list[str]:
         """Where logs were looked for, and what was there."""
@@ -43,13 +70,13 @@ class Dataset:
             for item in self.listings
         ]
 
-    def why_empty(self) -> str:
+    def why_empty(self, wanted: str = "logs") -> str:
         """One line, for the command line."""
         causes = [f"skipped {file}: {reason}" for file, reason in self.skipped]
-        if rejected := self.snapshots.first(REJECTED):
+        if rejected := self.first(REJECTED):
             causes.insert(0, f"rejected {rejected[1]}")
         more = [f"and {len(causes) - 3:,} more"] if len(causes) > 3 else []
-        return "; ".join([f"No logs found in {', '.join(self.places())}", *causes[:3], *more])
+        return "; ".join([f"No {wanted} found in {', '.join(self.places())}", *causes[:3], *more])
 
 
 def count(number: int, noun: str) -> str:
@@ -67,6 +94,7 @@ class Store:
         self._catalog = Catalog(settings.paths, options, settings.cache)
         self._dataset: Dataset | None = None
         self._outdated = True
+        self._job_files: object = None
         self._lock = threading.Lock()
         self._worker: threading.Thread | None = None
         self._started = self._finished = -float("inf")
@@ -76,17 +104,31 @@ class Store:
         try:
             self._outdated |= self._catalog.update(progress)
             if self._dataset is None or self._outdated:
-                catalog, cluster = self._catalog, self.settings.cluster
-                lines, skipped = catalog.lines()
-                snapshots = settle(lines[SAMPLES], self.settings.timezone, cluster)
-                version = self._dataset.version + 1 if self._dataset else 0
-                self._dataset = Dataset(
-                    snapshots, skipped, catalog.listings, catalog.vanished, cluster, version
-                )
+                self._dataset = self._settled()
                 self._outdated = False
         except limits.TooManyKeysInAll as error:
             raise InputError(str(error)) from error
         return self._dataset
+
+    def _settled(self) -> Dataset:
+        catalog, settings, before = self._catalog, self.settings, self._dataset
+        lines, skipped = catalog.lines()
+        snapshots = settle(lines[SAMPLES], settings.timezone, settings.cluster)
+        # A new sample every five minutes is no reason to go through millions of jobs again.
+        job_files = catalog.fingerprints(JOBS) if lines[JOBS].members else None
+        jobs = before.jobs if before and job_files == self._job_files else self._jobs(lines[JOBS])
+        self._job_files = job_files
+        version = before.version + 1 if before else 0
+        return Dataset(
+            snapshots, jobs, skipped, catalog.listings, catalog.vanished, settings, version
+        )
+
+    def _jobs(self, lines: Lines) -> "Jobs | None":
+        if not lines.members:
+            return None
+        from logparse.jobs import settle
+
+        return settle.settle(lines, self.settings.timezone)
 
     def current(self, wait: float = 0.0) -> Dataset | None:
         """The latest data, None until there is any. Starts a refresh where one is due.

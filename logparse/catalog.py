@@ -13,7 +13,7 @@ import polars as pl
 from logparse import problems
 from logparse.batch import Options
 from logparse.cache import Cache
-from logparse.find import HEADER_ONLY, Found, Listing, Skipped, find_files
+from logparse.find import HEADER_ONLY, Fingerprint, Found, Listing, Skipped, find_files
 from logparse.read import Progress, read_files
 from logparse.segment import (
     KINDS,
@@ -172,6 +172,15 @@ class Catalog:
             named = [item for item in named if not item[2].means]
         by_kind = {k: self._lines(k, [n for n in named if n[2].kind == k]) for k in KINDS}
         return by_kind, sorted(skipped)
+
+    def fingerprints(self, kind: str) -> list[tuple[str, Fingerprint | str]]:
+        """While these stay the same, so do that kind's lines."""
+        files = (found for listing in self.listings for found in listing.files)
+        return [
+            (found.name, entry.fingerprint or entry.segment)
+            for found, entry in ((found, self._entries[found.path]) for found in files)
+            if any(member.kind == kind for member in entry.members)
+        ]
 
     def _lines(self, kind: str, named: list[tuple[str, str, Member]]) -> Lines:
         members, numbers = [member for _, _, member in named], range(len(named))

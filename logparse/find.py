@@ -20,6 +20,9 @@ class Found(NamedTuple):
     name: str
     fingerprint: Fingerprint
 
+    def is_current(self, descriptor: int) -> bool:
+        return _fingerprint(os.fstat(descriptor)) == self.fingerprint
+
 
 class Skipped(NamedTuple):
     file: str
@@ -53,6 +56,10 @@ def readable(name: str) -> str:
     return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
 
 
+def _fingerprint(status: os.stat_result) -> Fingerprint:
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+
+
 def _list(root: pathlib2.Path, prefixed: bool, seen: dict[tuple[int, int], str | None]) -> Listing:
     top = str(root.absolute())
     listing = Listing(readable(top))
@@ -68,8 +75,7 @@ def _list(root: pathlib2.Path, prefixed: bool, seen: dict[tuple[int, int], str |
                     listing.skipped.append(Skipped(name, f"already read as {first or '.'}"))
             elif stat.S_ISREG(status.st_mode):
                 seen[identity] = name
-                mark = (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
-                listing.files.append(Found(path, name, mark))
+                listing.files.append(Found(path, name, _fingerprint(status)))
             elif stat.S_ISDIR(status.st_mode):
                 seen[identity] = name
                 prefix = f"{name.rstrip('/')}/" if name else ""

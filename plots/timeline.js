@@ -1,140 +1,56 @@
 // The browser's half of timeline.py: puts a view's rows into the figures and reports gestures.
+// lines.js and stack.js follow it in one module.
 // Times are the site's wall clock, in milliseconds as if it were UTC.
 
-const DOTS_UP_TO = 150;
 const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
 
 export default function setUp(models) {
-  const { root, rows, range, lines, charts, navigator, handle, overview } = models;
-  for (const chart of charts) {
-    const legend = chart.above.find((item) => item.type === "Legend");
-    const needs = legend.items.reduce((sum, item) => sum + 45 + 6.5 * item.label.value.length, 0);
-    legend.ncols = needs > navigator.outer_width - 52 ? 2 : "auto";
-  }
+  const { root, range, lines, charts, navigator, handle, overview } = models;
+  wrapLegends(charts, navigator.outer_width);
   if (root.timeline) return;
-  let view = null;
   let showing = false;
-  const report = (type, detail) => showing || root.timeline.listener?.(type, detail);
+  // Returns whether the viewer made the change.
+  const report = (type, detail) => !showing && (root.timeline.listener?.(type, detail), true);
+  const paint = (lines[0].bars ? stackPainter : linePainter)(models, report);
 
-  function show(next) {
+  function show(view) {
     showing = true;
-    view = next;
-    const cells = cellsOf(view);
-    const data = { ...cells, row: Int32Array.from(view.time.keys()) };
-    lines.forEach((line, n) => {
-      const { mean, low, high } = view.lines[n];
-      data[`mean${n}`] = mean;
-      line.band.data_source.data = low ? bandOf(cells.at, low, high) : { x: [], y: [] };
-      line.dots.data_source.data = dotsOf(cells.at, mean);
-      line.mean.glyph.line_width = view.time.length > 1000 ? 1.25 : 1.75;
-      line.mean.visible = !view.hidden.includes(line.key);
-    });
-    rows.data = data;
+    paint(view);
+    wrapLegends(charts, navigator.outer_width);
     overview.data = view.overview;
     navigator.x_range.setv({ start: view.around[0], end: view.around[1] });
     range.setv({ start: view.start, end: view.end, reset_start: view.start, reset_end: view.end });
     // A box that fills the navigator has nowhere to move, so a drag there draws a new one.
     const fills = view.end - view.start > 0.98 * (view.around[1] - view.around[0]);
     handle.overlay.movable = fills ? "none" : "x";
-    fitAxes();
     // Bokeh would undo a zoom on a double-click, back to a range from before these rows.
     for (const chart of charts) Bokeh.index.find_one(chart)?.state.clear();
     showing = false;
   }
 
-  function fitAxes() {
-    const tops = new Map(lines.map((line) => [line.axis, line.least || Number.EPSILON]));
-    lines.forEach((line, n) => {
-      line.band.visible = line.dots.visible = line.mean.visible;
-      if (!view || !line.mean.visible) return;
-      const values = view.lines[n].high ?? view.lines[n].mean;
-      const highest = line.headroom * values.reduce((a, b) => (b > a ? b : a), 0);
-      tops.set(line.axis, Math.max(highest, tops.get(line.axis)));
-    });
-    for (const [axis, found] of tops) {
-      const top = found > Number.EPSILON ? found : 1;
-      axis.setv({ start: -0.02 * top, end: 1.05 * top });
-    }
-  }
-
-  rows.describe = (row, field) => describe(view, lines, row, field);
-  for (const line of lines) {
-    line.mean.properties.visible.change.connect(() => {
-      if (showing) return;
-      fitAxes();
-      report("hidden", lines.filter((l) => !l.mean.visible).map((l) => l.key));
-    });
-  }
   for (const edge of [range.properties.start, range.properties.end]) {
     edge.change.connect(() => report("zoom", [range.start, range.end]));
   }
-  const colors = {
-    background: charts[0].background_fill_color,
-    text: charts[0].title.text_color,
-    font: charts[0].title.text_font,
-  };
-  for (const [name, value] of Object.entries(colors)) {
-    document.documentElement.style.setProperty(`--chart-${name}`, value);
-  }
+  setStyle("background", charts[0].background_fill_color);
+  setStyle("text", charts[0].title.text_color);
+  setStyle("font", charts[0].title.text_font);
   root.timeline = { show, listener: null };
   window.dispatchEvent(new CustomEvent("clusteruse-timeline", { detail: root }));
 }
 
-// Where each row is drawn, and the stretch of the axis in which the pointer means that row.
-function cellsOf({ time, samples, step, start, end }) {
-  const [at, left, right] = [0, 1, 2].map(() => new Float64Array(time.length));
-  time.forEach((t, i) => {
-    const [before, after] = [time[i - 1], time[i + 1]];
-    if (step) {
-      [left[i], right[i]] = [t, t + step];
-      at[i] = (Math.max(t, start) + Math.min(t + step, end)) / 2;
-      return;
-    }
-    const back = before < t && samples[i - 1] ? t - before : after > t ? after - t : end - start;
-    const forth = after > t && samples[i] ? after - t : back;
-    [at[i], left[i], right[i]] = [t, t - back / 2, t + forth / 2];
-    if (i && !samples[i - 1] && right[i - 1] < left[i]) right[i - 1] = left[i];
-  });
-  return { at, left, right };
+// For the tooltip, which lies outside the figures.
+function setStyle(name, value) {
+  document.documentElement.style.setProperty(`--chart-${name}`, value);
 }
 
-// One outline for each unbroken run: along the highs, and back along the lows.
-function bandOf(at, low, high) {
-  const [x, y] = [[], []];
-  for (let first = 0, i = 0; i <= at.length; i++) {
-    if (i < at.length && !isNaN(low[i])) continue;
-    for (let j = first; j < i; j++) x.push(at[j]), y.push(high[j]);
-    for (let j = i - 1; j >= first; j--) x.push(at[j]), y.push(low[j]);
-    if (first < i) x.push(NaN), y.push(NaN);
-    first = i + 1;
+function wrapLegends(charts, width) {
+  for (const chart of charts) {
+    const legend = chart.above.find((item) => item.type === "Legend");
+    const shown = legend.items.filter((item) => item.visible);
+    const widths = shown.map((item) => 45 + 6.5 * item.label.value.length);
+    const [needs, room] = [widths.reduce((sum, each) => sum + each, 0), width - 52];
+    legend.ncols = needs > room ? Math.max(2, Math.floor(room / Math.max(...widths))) : "auto";
   }
-  return { x: Float64Array.from(x), y: Float64Array.from(y) };
-}
-
-// A value with no neighbour makes no line, so it gets a dot. So does each of only a few.
-function dotsOf(at, values) {
-  const alone = (i) => isNaN(values[i - 1]) && isNaN(values[i + 1]);
-  const shown = [...values.keys()].filter(
-    (i) => !isNaN(values[i]) && (values.length <= DOTS_UP_TO || alone(i)),
-  );
-  return { x: shown.map((i) => at[i]), y: shown.map((i) => values[i]) };
-}
-
-function describe(view, lines, row, field) {
-  const samples = view.samples[row];
-  if (field === "time") return `${timeText(view.time[row], view.step)} (${view.zone})`;
-  if (field === "note") {
-    const offset = view.offset ? offsetText(view.offset[row]) : "";
-    const kind = !samples ? "no samples" : view.step ? `mean and range of ${samples} samples` : "";
-    return [offset, kind.replace(/mean and range of 1 samples/, "1 sample")].filter(Boolean).join(", ");
-  }
-  const n = Number(field.match(/\d+/)[0]);
-  const { mean, low, high } = view.lines[n];
-  const isRange = field.startsWith("range");
-  if (isNaN(mean[row])) return isRange ? "" : "no data";
-  const number = (value) => numberText(value, view.step ? 1 : 2);
-  if (!isRange) return number(mean[row]) + lines[n].unit;
-  return low ? `${number(low[row])} – ${number(high[row])}` : "";
 }
 
 function numberText(value, places) {
@@ -149,9 +65,4 @@ function timeText(time, step) {
   if (!step) return `${day} ${clock(time)}`;
   if (step < 864e5) return `${day} ${clock(time)} – ${clock(time + step)}`;
   return step === 864e5 ? day : `${step / 864e5} days from ${day}`;
-}
-
-function offsetText(minutes) {
-  const size = new Date(Math.abs(minutes) * 60000).toISOString().slice(11, 16);
-  return `UTC${minutes < 0 ? "−" : "+"}${size}`;
 }

@@ -36,7 +36,10 @@ from bokeh.plotting import figure
 
 from plots import theme
 
-_SCRIPT = files("plots").joinpath("timeline.js").read_text(encoding="utf-8")
+_SCRIPT = "\n".join(
+    files("plots").joinpath(name).read_text(encoding="utf-8")
+    for name in ("timeline.js", "lines.js", "stack.js")
+)
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,13 @@ class Panel:
     height: int = 230
     least_top: float = 1  # the y axis reaches this at least, and further where the data does
     second_axis_label: str = ""
+    # Bars, one on another. Its lines are mere places: each view names and colours its layers.
+    stacked: bool = False
+
+
+def stack_panel(title: str, layers: int, height: int) -> Panel:
+    places = (Line(f"layer{n}", "", f"var(--chart-layer{n})") for n in range(layers))
+    return Panel(title, tuple(places), height, 0, stacked=True)
 
 
 @lru_cache(maxsize=64)
@@ -69,18 +79,23 @@ def timeline_document(panels: tuple[Panel, ...], axis_label: str) -> tuple[str, 
 def _timeline(name: str, panels: tuple[Panel, ...], axis_label: str) -> Column:
     """`name` is how the page's script finds these figures, to hand them rows."""
     lines = [line for panel in panels for line in panel.lines]
-    fields = ["at", "left", "right", "row", *(f"mean{n}" for n in range(len(lines)))]
+    stacked = panels[0].stacked
+    each = ("bottom", "top") if stacked else ("mean",)
+    fields = ["at", "left", "right", "row", "inner_left", "inner_right"][: 6 if stacked else 4]
+    fields += [f"{name}{n}" for n in range(len(lines)) for name in each]
     rows = ColumnDataSource({field: [] for field in fields}, name="rows")
     window = Range1d(start=0, end=1, min_interval=60_000, name="window")
     crosshair = Span(dimension="height", line_color=theme.GREY, line_width=1)
-    tooltip = _tooltip(lines)
+    tooltip = _tooltip(lines, stacked)
     describe = CustomJSHover(args={"rows": rows}, code="return rows.describe(value, format)")
 
     charts = []
     drawn: list[dict[str, Any]] = []
     for panel in panels:
         chart = theme.time_figure(panel.height, x_range=window, title=_title(panel.title))
-        drawn += _draw(chart, panel, rows, first=len(drawn))
+        chart.y_range = Range1d(start=0, end=panel.least_top or 1)
+        chart.yaxis.ticker = theme.value_ticker(whole=panel.least_top >= 1)
+        drawn += _stack(chart, panel, rows) if stacked else _draw(chart, panel, rows, len(drawn))
         cells = chart.vstrip(x0="left", x1="right", source=rows, fill_color=None, line_color=None)
         hover = HoverTool(
             renderers=[cells],
@@ -124,8 +139,6 @@ def _title(text: str) -> Title:
 
 
 def _draw(chart: figure, panel: Panel, rows: ColumnDataSource, first: int) -> list[dict[str, Any]]:
-    chart.y_range = Range1d(start=0, end=panel.least_top or 1)
-    chart.yaxis.ticker = theme.value_ticker(whole=panel.least_top >= 1)
     if any(line.second_axis for line in panel.lines):
         chart.extra_y_ranges = {"second": Range1d(start=0, end=1)}
         axis = LinearAxis(
@@ -185,6 +198,24 @@ def _draw(chart: figure, panel: Panel, rows: ColumnDataSource, first: int) -> li
     return drawn
 
 
+def _stack(chart: figure, panel: Panel, rows: ColumnDataSource) -> list[dict[str, Any]]:
+    drawn = []
+    for number, line in enumerate(panel.lines):
+        bars: Any = chart.quad(
+            source=rows,
+            left="inner_left",
+            right="inner_right",
+            bottom=f"bottom{number}",
+            top=f"top{number}",
+            line_color=None,
+            name=line.key,
+        )
+        drawn.append({"bars": bars, "item": LegendItem(label={"value": ""}, renderers=[bars])})
+    chart.add_layout(theme.legend_above([layer["item"] for layer in drawn]), "above")
+    chart.xgrid.visible = False
+    return drawn
+
+
 def _navigator(
     overview: ColumnDataSource, window: Range1d, axis_label: str
 ) -> tuple[figure, RangeTool]:
@@ -208,15 +239,17 @@ def _navigator(
     return navigator, handle
 
 
-def _tooltip(lines: list[Line]) -> str:
+def _tooltip(lines: list[Line], stacked: bool) -> str:
     def inert(text: str) -> str:
         return escape(text).replace("@", "&#64;").replace("$", "&#36;")
 
     entries = "".join(
-        f'<tr><td><span style="color: {line.color}">■</span> {inert(line.label)}</td>'
+        f'<tr style="display: var(--chart-row{number}, table-row)">'
+        f'<td><span style="color: {line.color}">■</span> '
+        f"{f'@row{{label{number}}}' if stacked else inert(line.label)}</td>"
         f'<td style="text-align: right; padding-left: 12px"><b>@row{{mean{number}}}</b></td>'
         f'<td style="opacity: 0.7; padding-left: 8px">@row{{range{number}}}</td></tr>'
-        for number, line in enumerate(lines)
+        for number, line in list(enumerate(lines))[:: -1 if stacked else 1]
     )
     return (
         # It covers Bokeh's own white, in the colours that timeline.js takes from the page.

@@ -7,7 +7,7 @@ import click
 from clusteruse import __all__ as public_names
 from clusteruse.cli import COMMANDS, cli
 from clusteruse.settings import SettingsFile
-from clusteruse.web.state import PARAMETERS
+from clusteruse.web.links import PARAMETERS
 from logparse import limits
 from logparse.snapshots.columns import METRICS
 from tests.support.logs import summary

@@ -1,26 +1,29 @@
 """A window as the charts take it: on the wall clock, which is the only time Bokeh can draw."""
 
 from datetime import datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from clusteruse.analysis.buckets import TICK
 from clusteruse.analysis.clock import Clock
 from clusteruse.analysis.resample import Resampled, resample, step_for
 from clusteruse.analysis.series import Series
 from clusteruse.analysis.windows import EARLIEST, EPOCH, LATEST, Window, widened
+
+if TYPE_CHECKING:
+    from clusteruse.analysis.jobs.rebuilt import Rebuilt
 
 _NAVIGATOR_SPAN = 8  # windows
 _NAVIGATOR_POINTS = 900
 _MILLISECOND = timedelta(milliseconds=1)
 
 
-def chart_view(series: Series, window: Window, drawn: Resampled, keys: list[str]) -> dict[str, Any]:
+def chart_view(
+    series: "Series | Rebuilt", window: Window, drawn: Resampled, keys: list[str]
+) -> dict[str, Any]:
     """The message for plots/timeline.js, with a line for each of `keys`."""
-    rows = _on_wall_clock(series, drawn.rows)
-    around = widened(window, series, _NAVIGATOR_SPAN)
-    overview = resample(series, around, step_for(series, around, _NAVIGATOR_POINTS), keys[:1])
-    overview_rows = _on_wall_clock(series, overview.rows)
+    rows = _on_wall_clock(series.clock, drawn.rows)
 
     def line(key: str) -> dict[str, pl.Series]:
         low, high = drawn.extremes.get(key, (None, None))
@@ -28,27 +31,46 @@ def chart_view(series: Series, window: Window, drawn: Resampled, keys: list[str]
             {"low": rows[low], "high": rows[high]} if low and high else {}
         )
 
-    start, end = _axis_range(series, window, rows["time"] if drawn.step is None else None)
-    return {
-        "start": start,
-        "end": end,
-        "around": _axis_range(series, around, None),
+    return _axes(series, window, keys[0], rows["time"] if drawn.step is None else None) | {
         "step": drawn.step / _MILLISECOND if drawn.step else None,
-        "zone": series.clock.label,
+        "sampled": isinstance(series, Series),
         "time": rows["time"],
         "samples": rows["samples"],
         "offset": rows["Offset"] if rows["Offset"].n_unique() > 1 else None,
         "lines": [line(key) for key in keys],
-        "overview": {
-            "at": overview_rows["time"] + (overview.step or timedelta()) / 2,
-            "value": overview_rows[keys[0]],
-        },
     }
 
 
-def _on_wall_clock(series: Series, rows: pl.DataFrame) -> pl.DataFrame:
+def stack_view(
+    series: "Rebuilt", window: Window, edges: pl.Series, layers: list[dict[str, Any]]
+) -> dict[str, Any]:
+    """The message for a stack of bars. Each layer has a `label`, a `color` and its `values`."""
+    starts = series.clock.walls(edges[:-1])
+    ends = series.clock.walls(edges[1:] - TICK) + TICK
+    overview = "cpu_used" if "cpu_used" in series.logged else "jobs_running"
+    return _axes(series, window, overview, None) | {"time": starts, "ends": ends, "layers": layers}
+
+
+def _axes(
+    series: "Series | Rebuilt", window: Window, key: str, times: pl.Series | None
+) -> dict[str, Any]:
+    """The time axis, and the navigator with its line of `key`."""
+    around = widened(window, series, _NAVIGATOR_SPAN)
+    overview = resample(series, around, step_for(series, around, _NAVIGATOR_POINTS), [key])
+    rows = _on_wall_clock(series.clock, overview.rows)
+    start, end = _axis_range(series.clock, window, times)
+    return {
+        "start": start,
+        "end": end,
+        "around": _axis_range(series.clock, around, None),
+        "zone": series.clock.label,
+        "overview": {"at": rows["time"] + (overview.step or timedelta()) / 2, "value": rows[key]},
+    }
+
+
+def _on_wall_clock(clock: Clock, rows: pl.DataFrame) -> pl.DataFrame:
     """Where the clocks went back, an empty row breaks the line so that it never runs backwards."""
-    wall = series.clock.walls(rows["time"])
+    wall = clock.walls(rows["time"])
     rows = rows.with_columns(time=wall, Offset=(wall - rows["time"]).dt.total_minutes())
     rows = rows.with_row_index("Row")
     falls = pl.col("time").shift(-1) <= pl.col("time")
@@ -56,9 +78,9 @@ def _on_wall_clock(series: Series, rows: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([rows, breaks], how="diagonal").sort("Row", maintain_order=True)
 
 
-def _axis_range(series: Series, window: Window, times: pl.Series | None) -> list[float]:
-    ends = [series.clock.wall(window.start), series.clock.wall(window.end)]
-    if series.clock.offset(window.start) > series.clock.offset(window.end) and times is not None:
+def _axis_range(clock: Clock, window: Window, times: pl.Series | None) -> list[float]:
+    ends = [clock.wall(window.start), clock.wall(window.end)]
+    if clock.offset(window.start) > clock.offset(window.end) and times is not None:
         # In a repeated hour, a sample may lie outside the wall-clock times of the window's ends.
         ends += [time for time in (times.min(), times.max()) if isinstance(time, datetime)]
     start, end = ((time - EPOCH) / _MILLISECOND for time in (min(ends), max(ends)))

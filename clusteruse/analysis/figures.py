@@ -1,15 +1,19 @@
-"""The headline figures of a window, always from its samples and never from buckets."""
+"""The headline figures of a window, always from its samples or runs, and never from buckets."""
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from clusteruse.analysis.series import SECONDS, Series
+from clusteruse.analysis.sources import ACCOUNTING, SNAPSHOTS
 from clusteruse.analysis.windows import Window
 from clusteruse.store import Dataset
 from logparse.snapshots import columns
+
+if TYPE_CHECKING:
+    from clusteruse.analysis.jobs.rebuilt import Rebuilt
 
 
 @dataclass(frozen=True)
@@ -31,10 +35,12 @@ class Figures:
         return round(100 * self.measured / self.coverage_percent) if self.measured else None
 
 
-def figures(series: Series, window: Window, keys: list[str] | None = None) -> Figures:
+def figures(series: "Series | Rebuilt", window: Window, keys: list[str] | None = None) -> Figures:
     """`keys` are those to give a mean and maximum for; all by default."""
-    samples = window.samples(series)
     keys = series.keys if keys is None else keys
+    if not isinstance(series, Series):
+        return _rebuilt_figures(series, window, keys)
+    samples = window.samples(series)
     used, total, seconds = pl.col("cpu_used"), pl.col("cpu_total"), pl.col(SECONDS)
     both = used.is_not_null() & total.is_not_null()
     percents = [key for key in columns.PERCENTS if key in series.keys]
@@ -62,7 +68,27 @@ def figures(series: Series, window: Window, keys: list[str] | None = None) -> Fi
     )
 
 
-def summary(dataset: Dataset, series: Series, window: Window) -> dict[str, Any]:
+def _rebuilt_figures(series: "Rebuilt", window: Window, keys: list[str]) -> Figures:
+    ends = pl.Series([window.start, window.end], dtype=pl.Datetime("us"))
+    row = series.over(ends, list({*keys, "cpu_used", "cpu_percent"})).row(0, named=True)
+    first, last = max(window.start, series.first), min(window.end, series.end)
+    used = row["cpu_used"]
+    covered = row["cpu_percent_seconds" if series.capacity else "cpu_used_seconds"] or 0
+    return Figures(
+        first=first if first < last else None,
+        last=last if first < last else None,
+        samples=0,
+        measured=0,
+        above_100=0,
+        utilization_percent=row["cpu_percent"],
+        core_hours=None if used is None else used * row["cpu_used_seconds"] / 3600,
+        coverage_percent=100 * covered / window.length.total_seconds(),
+        mean={key: row.get(key) for key in keys},
+        max={key: row.get(f"{key}_max") for key in keys},
+    )
+
+
+def summary(dataset: Dataset, series: "Series | Rebuilt", window: Window) -> dict[str, Any]:
     """What `summary --json` prints. docs/reference.md describes each key."""
     found = figures(series, window)
 
@@ -72,6 +98,7 @@ def summary(dataset: Dataset, series: Series, window: Window) -> dict[str, Any]:
     return {
         "cluster": series.name.cluster,
         "queue": series.name.queue,
+        "source": SNAPSHOTS if isinstance(series, Series) else ACCOUNTING,
         "timezone": series.clock.zone,
         "period": window.period,
         "from": wall(window.start),
@@ -85,6 +112,6 @@ def summary(dataset: Dataset, series: Series, window: Window) -> dict[str, Any]:
         "coverage_percent": found.coverage_percent,
         "mean": found.mean,
         "max": found.max,
-        "rows": dataset.snapshots.counts,
+        "rows": (dataset.snapshots if isinstance(series, Series) else series.runs.jobs).counts,
         "skipped_files": len(dataset.skipped),
     }

@@ -1,14 +1,22 @@
 """What reading the logs left out, in words."""
 
+from typing import TYPE_CHECKING
+
+from clusteruse.analysis.figures import figures
+from clusteruse.analysis.series import Series
+from clusteruse.analysis.windows import Window
 from clusteruse.store import Dataset, count
 from logparse.find import EMPTY, Skipped
 from logparse.problems import REJECTED, WARNING
 
+if TYPE_CHECKING:
+    from clusteruse.analysis.jobs.rebuilt import Rebuilt
+
 _MANY_LINES, _LARGE_SHARE = 10, 0.02
+_NAMED = 5
 
 
-def accounting(dataset: Dataset) -> str:
-    counts = dataset.snapshots.counts
+def balance(counts: dict[str, int]) -> str:
     return (
         f"{count(counts['lines'], 'line')} = {counts['kept']:,} kept"
         f" + {count(counts['duplicates'], 'duplicate')} + {count(counts['conflicts'], 'conflict')}"
@@ -22,9 +30,9 @@ def unread_files(dataset: Dataset) -> list[Skipped]:
 
 def losses(dataset: Dataset) -> list[str]:
     """What a reader of any figure should know, each with its first example."""
-    snapshots, found = dataset.snapshots, []
+    found = []
     for kind, noun in ((REJECTED, "rejected line"), (WARNING, "warning")):
-        if first := snapshots.first(kind):
+        if first := dataset.first(kind):
             found.append(f"{count(first[0], noun)} (see `clusteruse check`); first {first[1]}")
     if skipped := unread_files(dataset):
         example = f"{skipped[0].file}: {skipped[0].reason}"
@@ -36,11 +44,40 @@ def losses(dataset: Dataset) -> list[str]:
 
 def doubts(dataset: Dataset) -> list[str]:
     """What may make every figure wrong."""
-    counts, found = dataset.snapshots.counts, list(dataset.snapshots.doubts)
-    lost = counts["conflicts"] + counts["rejected"]
-    if lost >= _MANY_LINES and lost > _LARGE_SHARE * counts["lines"]:
-        found.append(
-            f"{lost / counts['lines']:.0%} of the lines are left out: {counts['rejected']:,} "
-            f"rejected, and {counts['conflicts']:,} in conflict with a later line of the same time."
-        )
+    found = [doubt for kind in dataset.ledgers for doubt in kind.doubts]
+    for counts in (kind.counts for kind in dataset.ledgers):
+        lost = counts["conflicts"] + counts["rejected"]
+        if lost >= _MANY_LINES and lost > _LARGE_SHARE * counts["lines"]:
+            found.append(
+                f"{lost / counts['lines']:.0%} of the lines are left out: {counts['rejected']:,} "
+                f"rejected, and {counts['conflicts']:,} in conflict with another line."
+            )
     return found
+
+
+def runaways(dataset: Dataset) -> list[str]:
+    if dataset.jobs is None or not (ids := dataset.jobs.runaways["id"]).len():
+        return []
+    named = ", ".join(ids.head(_NAMED)) + (" and more" if len(ids) > _NAMED else "")
+    return [
+        f"{count(len(ids), 'likely runaway')}, with no end long past the time limit, "
+        f"counted up to that limit only: {named}."
+    ]
+
+
+def caveats(series: "Series | Rebuilt", window: Window) -> list[str]:
+    """What keeps a timeline that was rebuilt from accounting from giving sound percentages."""
+    if isinstance(series, Series):
+        return []
+    if "cpu_total" not in series.capacity:
+        return [
+            "Accounting does not say how large the machine is. For percentages, give --cores, "
+            "set capacity in clusteruse.toml, or collect snapshots."
+        ]
+    peak = figures(series, window, ["cpu_percent"]).max["cpu_percent"]
+    if peak is None or peak <= 100 + 1e-6:
+        return []
+    return [
+        f"Use reaches {peak:,.1f}% of capacity, and is shown as it is. The capacity may be too "
+        "low, or jobs shared cores or were suspended."
+    ]

@@ -1,23 +1,22 @@
 """A window as rows to draw or export: its samples, or means over buckets of the clock."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
+from typing import TYPE_CHECKING
 
 import polars as pl
 
+from clusteruse.analysis.buckets import HOUR, STEPS, TICK, grid, step_edges, steps_within
 from clusteruse.analysis.clock import Clock
 from clusteruse.analysis.series import GAP_AFTER, SECONDS, Series
-from clusteruse.analysis.windows import EPOCH, PERIODS, Window
+from clusteruse.analysis.windows import PERIODS, Window
 from clusteruse.spans import format_step
 
+if TYPE_CHECKING:
+    from clusteruse.analysis.jobs.rebuilt import Rebuilt
+
 MAX_POINTS = 3500
-_HOUR, _TICK = timedelta(hours=1), timedelta(microseconds=1)
-_STEPS = [
-    *(timedelta(seconds=n) for n in (1, 2, 5, 10, 15, 30)),
-    *(timedelta(minutes=n) for n in (1, 2, 5, 10, 15, 30)),
-    *(timedelta(hours=n) for n in (1, 2, 3, 4, 6, 12)),
-    *(timedelta(days=n) for n in (1, 2, 7, 14, 28, 56, 112, 364)),
-]
+_MOST_REBUILT = 1500  # every bucket of these has a band, which doubles its size
 
 
 @dataclass(frozen=True)
@@ -36,26 +35,37 @@ class Resampled:
         return f"{format_step(self.step)} means" if self.step else "single samples"
 
 
-def step_for(series: Series, window: Window, points: int = MAX_POINTS) -> timedelta | None:
+def step_for(
+    series: "Series | Rebuilt", window: Window, points: int = MAX_POINTS
+) -> timedelta | None:
     """The period's own step where it suits, else the finest that fits. None for samples."""
-    samples = window.samples(series)
-    fitting = [step for step in _STEPS if window.length / step + 2 <= points]
-    interval = timedelta(seconds=samples[SECONDS][samples.height // 2] if samples.height else 0)
+    fitting = steps_within(window, points)
     step = PERIODS[window.period].step if window.period else None
+    if not isinstance(series, Series):
+        if step is not None and step in fitting and step <= window.length / 100:
+            return step
+        return next(iter(steps_within(window, min(points, _MOST_REBUILT))), STEPS[-1])
+    samples = window.samples(series)
+    interval = timedelta(seconds=samples[SECONDS][samples.height // 2] if samples.height else 0)
     # Buckets shorter than the interval would draw steady logging as gaps, and one or two
     # buckets make no line.
     if step is not None and step in fitting and interval <= step <= window.length / 2:
         return step
     if samples.height <= points and samples.height + samples[GAP_AFTER].sum() <= points:
         return None
-    return next((step for step in fitting if step >= interval), _STEPS[-1])
+    return next((step for step in fitting if step >= interval), STEPS[-1])
 
 
 def resample(
-    series: Series, window: Window, step: timedelta | None, keys: list[str] | None = None
+    series: "Series | Rebuilt",
+    window: Window,
+    step: timedelta | None,
+    keys: list[str] | None = None,
 ) -> Resampled:
-    samples = window.samples(series)
     keys = series.keys if keys is None else keys
+    if not isinstance(series, Series):
+        return _rebuilt(series, window, step or STEPS[0], keys)
+    samples = window.samples(series)
     if step is None:
         return Resampled(_with_gaps(samples, keys), None, {})
     extremes = {key: _extreme_names(key, series.keys) for key in keys}
@@ -65,6 +75,15 @@ def resample(
         statistics += [value.mean(), value.min().alias(low), value.max().alias(high)]
     rows = _buckets(samples.select("time", *keys), window, step, series.clock, statistics)
     return Resampled(rows, step, extremes)
+
+
+def _rebuilt(series: "Rebuilt", window: Window, step: timedelta, keys: list[str]) -> Resampled:
+    edges = step_edges(window, step, series.clock).unique(maintain_order=True)
+    inside = edges.clip(window.start, window.end)
+    covered = (inside[1:] > series.first) & (inside[:-1] < series.end)
+    rows = series.over(inside, keys).drop(f"{key}_seconds" for key in keys)
+    rows = rows.select(edges[:-1].alias("time"), covered.cast(pl.UInt32).alias("samples"), pl.all())
+    return Resampled(rows, step, {key: (f"{key}_min", f"{key}_max") for key in keys})
 
 
 def _extreme_names(key: str, keys: list[str]) -> tuple[str, str]:
@@ -90,42 +109,28 @@ def _with_gaps(samples: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
 def _buckets(
     samples: pl.DataFrame, window: Window, step: timedelta, clock: Clock, statistics: list[pl.Expr]
 ) -> pl.DataFrame:
-    """Up to an hour, buckets follow elapsed time, so that a repeated hour stays two.
-
-    Longer ones follow the wall clock, so that a day runs from midnight to midnight.
-    """
     time = pl.col("time")
     first, last = (
-        (window.start + _TICK, window.end)
+        (window.start + TICK, window.end)
         if window.includes_end
-        else (window.start, window.end - _TICK)
+        else (window.start, window.end - TICK)
     )
-    # Weeks start on a Monday; the epoch was a Thursday.
-    origin = EPOCH + timedelta(days=4 if step % timedelta(days=7) == timedelta() else 0)
-    if step <= _HOUR:
-        origin -= clock.offset(last) % _HOUR
-    else:
-        first, last = clock.wall(first), clock.wall(last)
+    if step > HOUR:
         samples = samples.with_columns(time=clock.walls(samples["time"]))
         if not samples["time"].is_sorted():
             samples = samples.sort("time")
-
-    def floor(moment: datetime) -> datetime:
-        return origin + (moment - origin) // step * step
-
-    # On whole numbers from the first bucket, so that only this function aligns anything.
-    start = floor(min(first, last))
-    every = step // _TICK
+    # On whole numbers from the first bucket, so that only `grid` aligns anything.
+    start, count = grid(first, last, step, clock)
+    every = step // TICK
     found = (
         samples.with_columns(time=(time - start).dt.total_microseconds())
         .set_sorted("time")
         .group_by_dynamic("time", every=f"{every}i")
         .agg(statistics)
     )
-    count = (floor(max(first, last)) - start) // step + 1
-    grid = pl.int_range(0, count * every, every, eager=True).to_frame("time")
-    rows = grid.join(found, on="time", how="full", coalesce=True).sort("time")
+    every_bucket = pl.int_range(0, count * every, every, eager=True).to_frame("time")
+    rows = every_bucket.join(found, on="time", how="full", coalesce=True).sort("time")
     rows = rows.with_columns(
         pl.col("samples").fill_null(0), time=pl.lit(start) + time.cast(pl.Duration("us"))
     )
-    return rows if step <= _HOUR else rows.with_columns(time=clock.instants(time))
+    return rows if step <= HOUR else rows.with_columns(time=clock.instants(time))

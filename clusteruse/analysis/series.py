@@ -9,7 +9,6 @@ from weakref import WeakKeyDictionary
 import polars as pl
 
 from clusteruse.analysis.clock import Clock
-from clusteruse.errors import InputError
 from clusteruse.store import Dataset
 from logparse.segment import beside
 from logparse.snapshots import columns
@@ -68,27 +67,8 @@ _lock = threading.Lock()
 _built: WeakKeyDictionary[Dataset, dict[SeriesName, Series | pl.DataFrame]] = WeakKeyDictionary()
 
 
-def series_names(dataset: Dataset) -> list[SeriesName]:
-    return sorted(_parts(dataset), key=lambda name: (name.cluster, name.queue or ""))
-
-
-def choose(dataset: Dataset, cluster: str | None = None, queue: str | None = None) -> SeriesName:
-    """The series that the user means. Series are never merged, so a doubt is an error."""
-    names = series_names(dataset)
-    clusters = list(dict.fromkeys(name.cluster for name in names))
-    if cluster is None and (len(clusters) == 1 or dataset.cluster in clusters):
-        cluster = clusters[0] if len(clusters) == 1 else dataset.cluster
-    if cluster not in clusters:
-        cause = f"no cluster {cluster!r}" if cluster else "several clusters"
-        raise InputError(f"the logs hold {cause}; pick with --cluster from: {', '.join(clusters)}")
-    names = [name for name in names if name.cluster == cluster]
-    for name in names:
-        if name.queue == queue or (queue is None and len(names) == 1):
-            return name
-    cause = f"no queue {queue!r}" if queue else "no lines for the whole cluster"
-    queues = ", ".join(name.queue for name in names if name.queue)
-    advice = f"; pick with --queue from: {queues}" if queues else ""
-    raise InputError(f"the logs hold {cause}{advice}")
+def sampled_names(dataset: Dataset) -> list[SeriesName]:
+    return list(_parts(dataset))
 
 
 def series_of(dataset: Dataset, name: SeriesName) -> Series:
@@ -106,7 +86,7 @@ def series_of(dataset: Dataset, name: SeriesName) -> Series:
 def _parts(dataset: Dataset) -> dict[SeriesName, Series | pl.DataFrame]:
     with _lock:
         if dataset not in _built:
-            samples, unnamed = dataset.snapshots.samples, dataset.cluster or UNNAMED
+            samples, unnamed = dataset.snapshots.samples, dataset.settings.cluster or UNNAMED
             parts: dict[SeriesName, Series | pl.DataFrame] = {}
             if keys := [key for key in columns.SERIES_KEYS if key in samples.columns]:
                 start = 0

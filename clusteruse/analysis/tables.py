@@ -1,12 +1,15 @@
 """A window's rows as they are handed out: on the page, in downloads and by `export`."""
 
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 import polars as pl
 
 from clusteruse.analysis.resample import Resampled
 from clusteruse.analysis.series import Series
 from logparse.snapshots.columns import SERIES_KEYS
+
+if TYPE_CHECKING:
+    from clusteruse.analysis.jobs.rebuilt import Rebuilt
 
 
 def raw_table(series: Series, samples: pl.DataFrame) -> pl.DataFrame:
@@ -15,8 +18,10 @@ def raw_table(series: Series, samples: pl.DataFrame) -> pl.DataFrame:
     return _labelled(table, series)
 
 
-def resampled_table(series: Series, resampled: Resampled) -> pl.DataFrame:
+def resampled_table(series: "Series | Rebuilt", resampled: Resampled) -> pl.DataFrame:
     rows = resampled.rows
+    if not isinstance(series, Series):
+        return rows.drop("samples").with_columns(series.clock.zoned(pl.col("time")))
     if resampled.step is None:
         rows = rows.filter(pl.col("samples") > 0).drop("samples")
     return _labelled(rows, series)
@@ -33,9 +38,12 @@ def _labelled(table: pl.DataFrame, series: Series) -> pl.DataFrame:
 
 
 def with_text_times(table: pl.DataFrame, separator: str = "T") -> pl.DataFrame:
-    zoned = getattr(table.schema["time"], "time_zone", None)
-    layout = f"%Y-%m-%d{separator}%H:%M:%S%.f{'%:z' if zoned else ''}"
-    return table.with_columns(pl.col("time").dt.strftime(layout))
+    layout = f"%Y-%m-%d{separator}%H:%M:%S%.f"
+    return table.with_columns(
+        pl.col(name).dt.strftime(layout + ("%:z" if dtype.time_zone else ""))
+        for name, dtype in table.schema.items()
+        if isinstance(dtype, pl.Datetime)
+    )
 
 
 def write_table(table: pl.DataFrame, kind: str, out: IO[bytes]) -> None:
@@ -49,4 +57,4 @@ def write_table(table: pl.DataFrame, kind: str, out: IO[bytes]) -> None:
     # at semicolons, or it splits at tabs, a cell may start after one of those too.
     inert = pl.selectors.string().str.replace_all(r"(^|[;\t])([\s\"]*[-+=@])", "$1'$2")
     table = table.with_columns(inert.str.replace_all(r"[\r\n]", " "))
-    (with_text_times(table) if "time" in table.columns else table).write_csv(out)
+    with_text_times(table).write_csv(out)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import polars as pl
 
@@ -12,6 +12,19 @@ from clusteruse.analysis.series import Series
 from clusteruse.errors import InputError
 
 EPOCH, EARLIEST, LATEST = datetime(1970, 1, 1), datetime(1900, 1, 1), datetime(2201, 1, 1)
+
+
+class Timed(Protocol):
+    """Data that a window can be found in."""
+
+    @property
+    def clock(self) -> Clock: ...
+    @property
+    def first(self) -> datetime: ...
+    @property
+    def newest(self) -> datetime: ...
+    @property
+    def end(self) -> datetime: ...
 
 
 class Period(NamedTuple):
@@ -55,7 +68,7 @@ class Window:
         return series.samples.slice(first, last - first)
 
 
-def period_window(series: Series, period: str) -> Window:
+def period_window(series: Timed, period: str) -> Window:
     if (span := PERIODS[period].span) is None:
         return Window(series.first, series.end, period)
     return Window(series.newest - span, series.newest, period)
@@ -69,7 +82,7 @@ def as_range(window: Window) -> Window:
     return Window(start + timedelta(minutes=1), end + timedelta(minutes=1))
 
 
-def find_window(series: Series, period: str, start: str | None, end: str | None) -> Window:
+def find_window(series: Timed, period: str, start: str | None, end: str | None) -> Window:
     """With one typed bound, a period gives the length and `all` runs to the data's edge."""
     if not start and not end:
         return period_window(series, period)
@@ -86,11 +99,11 @@ def find_window(series: Series, period: str, start: str | None, end: str | None)
     if first >= last:
         if start and end:
             raise InputError(f"--from {start} is not before --to {end}")
-        raise InputError(f"no samples in that window; {extent(series)}")
+        raise InputError(f"nothing in that window; {extent(series)}")
     return Window(first, last)
 
 
-def extent(series: Series) -> str:
+def extent(series: Timed) -> str:
     first, newest = (series.clock.wall(time) for time in (series.first, series.newest))
     return f"the logs run from {first:%Y-%m-%d %H:%M} to {newest:%Y-%m-%d %H:%M}"
 
@@ -111,7 +124,7 @@ def parse_bound(text: str, clock: Clock, flag: str) -> datetime:
     )
 
 
-def widened(window: Window, series: Series, factor: float) -> Window:
+def widened(window: Window, series: Timed, factor: float) -> Window:
     """A longer window around this one, moved to lie within the data where it can."""
     first, last = min(series.first, window.start), max(series.end, window.end)
     length = min(window.length * factor, last - first)

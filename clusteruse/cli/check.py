@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from clusteruse.cli import printable
-from clusteruse.cli.options import load, select, window_flags, with_settings
+from clusteruse.cli.options import View, load, select, window_flags, with_settings
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings
 
@@ -14,29 +14,43 @@ from clusteruse.settings import Settings
 def command(settings: Settings, **flags: Any) -> int:
     """List each rejected, conflicting or doubtful line. Exits 1 if any was rejected.
 
-    With a window, only the files that have a sample in it, or none at all, are listed.
+    With a window, only the files that have a sample or a run in it, or none at all, are listed.
     """
     import polars as pl
 
-    from clusteruse.analysis.quality import accounting
+    from clusteruse.analysis.quality import balance, runaways
 
     dataset = load(settings)
-    snapshots = dataset.snapshots
-    if not snapshots.counts["lines"]:
+    if not dataset.counts["lines"]:
         raise InputError(dataset.why_empty())
-    listed = snapshots.problems
+    listed = dataset.problems
     narrowed = flags["period"] != "all" or any(v for k, v in flags.items() if k != "period")
     if narrowed and not dataset.is_empty:
-        _, series, window = select(dataset, **flags)
-        inside, anywhere = (
-            snapshots.files.gather(samples["file"].unique()).implode()
-            for samples in (window.samples(series), snapshots.samples)
-        )
-        listed = listed.filter(pl.col("file").is_in(inside) | ~pl.col("file").is_in(anywhere))
+        listed = listed.filter(~pl.col("file").is_in(_files_outside(select(dataset, **flags))))
     for file, line, kind, reason, text in listed.iter_rows():
         shown = f": {text}" if kind == "rejected" and text and text not in reason else ""
         click.echo(printable(f"{file}:{line}: {kind}: {reason}{shown}"))
     for file, reason in dataset.skipped:
         click.echo(printable(f"{file}: skipped: {reason}"))
-    click.echo(("In all the logs, " if narrowed else "") + accounting(dataset))
+    for notice in runaways(dataset):
+        click.echo(printable(notice))
+    click.echo(("In all the logs, " if narrowed else "") + balance(dataset.counts))
     return int((listed["kind"] == "rejected").any())
+
+
+def _files_outside(view: View) -> set[str]:
+    """Those that have rows, but none in the window."""
+    from clusteruse.analysis.series import Series
+    from clusteruse.analysis.sources import job_clusters, runs_of
+
+    dataset, series, window = view
+    samples, outside = dataset.snapshots.samples.lazy(), set()
+    inside = window.samples(series).lazy() if isinstance(series, Series) else samples.clear()
+    kinds = [(dataset.snapshots.files, samples, inside)]
+    if dataset.jobs and series.name.cluster in job_clusters(dataset):
+        runs = runs_of(dataset, series.name.cluster).within(window)
+        kinds.append((dataset.jobs.files, dataset.jobs.runs, runs))
+    for names, *frames in kinds:
+        anywhere, within = (set(f.select("file").unique().collect()["file"]) for f in frames)
+        outside |= {names[file] for file in anywhere - within}
+    return outside

@@ -36,6 +36,7 @@ def command(
 ) -> None:
     """Write a window's samples, or means of them, as CSV, JSON or Parquet."""
     from clusteruse.analysis.resample import resample
+    from clusteruse.analysis.series import Series
     from clusteruse.analysis.tables import raw_table, resampled_table, write_table
 
     target = Path(output) if output and output != "-" else None
@@ -46,6 +47,10 @@ def command(
     step = None if every == "raw" else parse_span(every, "--every")
     _, series, window = view = select(load(settings), **flags)
     if step is None:
+        if not isinstance(series, Series):
+            raise InputError(
+                "accounting has no samples; give a step, as --every 1h, or use `jobs --list`"
+            )
         table = raw_table(series, window.samples(series))
     elif window.length / step > _MOST_BUCKETS:
         raise InputError(f"--every {every} would give over {_MOST_BUCKETS:,} rows")

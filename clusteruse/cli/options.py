@@ -14,6 +14,7 @@ from clusteruse.errors import InputError
 from clusteruse.settings import Settings, load_settings
 
 if TYPE_CHECKING:
+    from clusteruse.analysis.jobs.rebuilt import Rebuilt
     from clusteruse.analysis.series import Series
     from clusteruse.analysis.windows import Window
     from clusteruse.store import Dataset
@@ -37,11 +38,21 @@ def with_settings(command: Command) -> Command:
             type=click.Choice(["day-first", "month-first"]),
             help="How to read a date such as 01/02/2024.",
         ),
+        click.option(
+            "--columns", metavar="'A|B|...'", help="The columns of sacct output without a header."
+        ),
+        click.option(
+            "--cores",
+            type=click.IntRange(1, 2**31 - 1),
+            metavar="N",
+            help="The machine's size, for percentages from accounting.",
+        ),
         click.option("--no-cache", is_flag=True, help="Neither read nor write the cache."),
     )
     @functools.wraps(command)
     def wrapper(paths: tuple[str, ...], no_cache: bool, **flags: Any) -> Any:
-        named = {name: flags.pop(name) for name in ("config", "timezone", "date_order")}
+        names = ("config", "timezone", "date_order", "columns", "cores")
+        named = {name: flags.pop(name) for name in names}
         if "" in paths:
             raise InputError("a PATH is empty")
         return command(load_settings(paths, cache=not no_cache, **named), **flags)
@@ -49,24 +60,32 @@ def with_settings(command: Command) -> Command:
     return wrapper
 
 
-window_flags = combined(
+time_flags = combined(
     click.option(
         "--period",
         type=click.Choice(["1d", "1w", "1m", "1y", "all"], case_sensitive=False),
         default="all",
         show_default=True,
-        help="Counted back from the newest sample.",
+        help="Counted back from the newest time in the logs.",
     ),
     click.option("--from", "start", metavar="TIME", help="Inclusive: 2025-03-01[ 14:30]."),
     click.option("--to", "end", metavar="TIME", help="Exclusive; a bare date includes that day."),
-    click.option("--cluster", metavar="NAME", help="Which, if lines have a cluster= key."),
+    click.option("--cluster", metavar="NAME", help="Which, if the logs hold several."),
+)
+window_flags = combined(
+    time_flags,
     click.option("--queue", metavar="NAME", help="One queue, if lines have a queue= key."),
+    click.option(
+        "--source",
+        type=click.Choice(["snapshots", "accounting"]),
+        help="[default: snapshots, where there are any]",
+    ),
 )
 
 
 class View(NamedTuple):
     dataset: "Dataset"
-    series: "Series"
+    series: "Series | Rebuilt"
     window: "Window"
 
 
@@ -89,21 +108,22 @@ def select(
     end: str | None,
     cluster: str | None,
     queue: str | None,
+    source: str | None,
 ) -> View:
-    from clusteruse.analysis.series import choose, series_of
+    from clusteruse.analysis.sources import choose, source_for
     from clusteruse.analysis.windows import find_window
 
     if dataset.is_empty:
         raise InputError(dataset.why_empty())
-    series = series_of(dataset, choose(dataset, cluster, queue))
+    series = source_for(dataset, choose(dataset, cluster, queue), source)
     return View(dataset, series, find_window(series, period, start, end))
 
 
 def warn_of_losses(dataset: "Dataset") -> None:
     """On stderr, so that nobody takes a figure for complete when input was left out."""
-    from clusteruse.analysis.quality import losses
+    from clusteruse.analysis.quality import losses, runaways
 
-    for loss in losses(dataset):
+    for loss in losses(dataset) + runaways(dataset):
         warn(loss)
 
 

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from clusteruse.cli import printable
+from clusteruse.cli import printable, warn
 from clusteruse.cli.options import View, load, select, warn_of_losses, window_flags, with_settings
 from clusteruse.settings import Settings
 
@@ -15,6 +15,7 @@ from clusteruse.settings import Settings
 def command(settings: Settings, as_json: bool, **flags: Any) -> None:
     """Print utilization, core-hours and the other figures of a window."""
     from clusteruse.analysis.figures import summary
+    from clusteruse.analysis.quality import caveats
 
     view = select(load(settings), **flags)
     if as_json:
@@ -22,11 +23,14 @@ def command(settings: Settings, as_json: bool, **flags: Any) -> None:
     else:
         click.echo("\n".join(printable(line) for line in _table(view)))
     warn_of_losses(view.dataset)
+    for caveat in caveats(view.series, view.window):
+        warn(caveat)
 
 
 def _table(view: View) -> list[str]:
     from clusteruse.analysis.figures import figures
-    from clusteruse.analysis.quality import accounting
+    from clusteruse.analysis.quality import balance
+    from clusteruse.analysis.series import Series
     from clusteruse.analysis.windows import extent
     from logparse.snapshots.columns import label
 
@@ -34,8 +38,12 @@ def _table(view: View) -> list[str]:
     found, clock = figures(series, window), series.clock
     span = " to ".join(f"{clock.wall(time):%Y-%m-%d %H:%M}" for time in (window.start, window.end))
     lines = [f"{series.name.title}: {span} ({clock.label})", ""]
-    if not found.samples:
-        return [*lines, f"No samples in this window; {extent(series)}."]
+    sampled = isinstance(series, Series)
+    if found.first is None:
+        return [
+            *lines,
+            f"No {'samples' if sampled else 'records'} in this window; {extent(series)}.",
+        ]
 
     def number(value: float | None, places: int = 1) -> str:
         return "no data" if value is None else f"{value:,.{places}f}"
@@ -47,7 +55,7 @@ def _table(view: View) -> list[str]:
         ("Utilization %", number(found.utilization_percent), ""),
         ("Core-hours", number(found.core_hours, 0 if (found.core_hours or 0) > 100 else 1), ""),
         ("Coverage %", number(found.coverage_percent), ""),
-        ("Samples", f"{found.samples:,}", ""),
+        ("Samples", f"{found.samples:,}", "") if sampled else ("Rebuilt from", "accounting", ""),
         ("", "", ""),
         ("", "mean", "max"),
     ]
@@ -58,7 +66,7 @@ def _table(view: View) -> list[str]:
     for name, value, most in rows:
         note = f"({expected})" if name == "Coverage %" and expected else f"{most:>{widths[2]}}"
         lines.append(f"{name:<{widths[0]}}  {value:>{widths[1]}}  {note}".rstrip())
-    lines += ["", accounting(dataset)]
+    lines += ["", balance(dataset.counts)]
     if found.above_100:
         lines.append(f"Samples above 100 %, counted as logged: {found.above_100:,}")
     return lines

@@ -1,4 +1,4 @@
-"""The whole page, for `clusteruse serve` and `streamlit run dash.py`."""
+"""The whole app, for `clusteruse serve` and `streamlit run dash.py`."""
 
 import streamlit as st
 
@@ -7,8 +7,8 @@ from clusteruse.demo import demo_settings
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings, load_settings
 from clusteruse.web import live
+from clusteruse.web.page import show_page
 from clusteruse.web.text import plain
-from clusteruse.web.usage import show_usage
 
 # Not a Material icon, which Streamlit would have the browser fetch from Google.
 _ICON = """<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16" fill="#1f7fd1">
@@ -20,7 +20,9 @@ _STYLE = """<style>
 [data-testid="stHeader"] [data-testid="stToolbar"] { pointer-events: none; }
 [data-testid="stStatusWidget"] { pointer-events: auto; }
 h1 { font-size: 1.9rem !important; padding: 0 0 1rem !important; }
-[data-testid="stLayoutWrapper"]:has(> .st-key-graph_description) { min-width: min(100%, 22rem); }
+[data-testid="stLayoutWrapper"]:has(> .st-key-graph_description, > .st-key-graph_heading) {
+  min-width: min(100%, 22rem);
+}
 @media (max-width: 440px) { .st-key-graph_period button { padding-inline: 0.45rem; } }
 </style>"""
 
@@ -37,12 +39,10 @@ def show_app(settings: Settings | None = None, *, demo: bool = False) -> None:
     with st.container(gap=None):
         # Logs that were found but cannot be read call for an explanation, not for a demo.
         own = None if demo or settings.logs else live.wait_for(store)
-        no_logs = own is not None and not own.snapshots.counts["lines"]
+        no_logs = own is not None and not own.counts["lines"]
         if no_logs:
             live.follow(store, own, None)
         if demo or no_logs:
             with st.spinner("Simulating a cluster"):
                 store = live.shared_store(demo_settings())
-    show_usage(
-        store, demo=demo or no_logs, passed_over=unread_files(own) if own and no_logs else []
-    )
+    show_page(store, demo=demo or no_logs, passed_over=unread_files(own) if own and no_logs else [])

@@ -9,6 +9,7 @@ export default function bridge({ data, parentElement, setTriggerValue }) {
   unpack(data).then((view) => {
     if (turn !== state.turn) return;
     state.view = view;
+    if (window.Bokeh?.index) dropDetached();
     state.draw();
   });
   return () => {
@@ -48,7 +49,7 @@ function connect() {
 
   const on = (type, action) =>
     window.addEventListener(type, action, { capture: true, signal: state.abort.signal });
-  const inChart = (event) => event.composedPath().some((n) => n.classList?.contains("bk-Figure"));
+  const inChart = (event) => event.composedPath().some((n) => n.classList?.contains("st-key-graph_charts"));
   on("pointerdown", (event) => (pressed = inChart(event)));
   for (const type of ["pointerup", "pointercancel", "blur"]) {
     on(type, (event) => {
@@ -75,7 +76,8 @@ function newestRoot(name) {
 function dropDetached() {
   for (const view of [...window.Bokeh.index.roots]) {
     const { document } = view.model;
-    if (!view.model.timeline || view.el.isConnected) continue;
+    const ours = view.model.timeline || view.model.name === "histogram";
+    if (!ours || view.el.isConnected) continue;
     document.clear();
     window.Bokeh.index.delete(view);
     window.Bokeh.documents.splice(window.Bokeh.documents.indexOf(document), 1);

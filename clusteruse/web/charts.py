@@ -6,6 +6,7 @@ from typing import Any
 import streamlit as st
 
 from clusteruse.analysis.chart import chart_view, zoomed_window
+from clusteruse.analysis.jobs.rebuilt import Rebuilt
 from clusteruse.analysis.resample import Resampled
 from clusteruse.analysis.series import Series
 from clusteruse.analysis.windows import Window
@@ -28,26 +29,45 @@ _JOBS = {
     "jobs_held": ("Held", theme.PURPLE),
     "jobs_exiting": ("Exiting", theme.GREEN),
 }
+_COUNTS = {"cpu_used": ("Cores in use", theme.BLUE), "gpu_used": ("GPUs in use", theme.GREEN)}
+GESTURES = (
+    "Drag across a chart to zoom in, and double-click to zoom out. Drag the box in the "
+    "navigator to move. Click a legend entry to hide it."
+)
 _BRIDGE = "graph_bridge"
 _SCRIPT = files("clusteruse.web").joinpath("bridge.js").read_text(encoding="utf-8")
 
 
-def other_keys(series: Series) -> list[str]:
-    return [key for key in series.logged if key not in (*_USAGE, *_NODES, *_JOBS)]
+def other_keys(series: Series | Rebuilt) -> list[str]:
+    charted = (*_USAGE, *_NODES, *_JOBS, *_counted(series))
+    return [key for key in series.logged if key not in charted]
 
 
-def panels_for(series: Series, nodes: bool, extra: list[str]) -> tuple[Panel, ...]:
+def _counted(series: Series | Rebuilt) -> list[str]:
+    """What accounting shows as a count, since some or all of it lacks a capacity."""
+    if isinstance(series, Series):
+        return []
+    return [key for key in _COUNTS if key in series.logged and not series.has_percent(key)]
+
+
+def panels_for(series: Series | Rebuilt, nodes: bool, extra: list[str]) -> tuple[Panel, ...]:
     """A key that was never logged gets no line."""
     usage = [Line(key, label(key), color, "%") for key, color in _USAGE.items()]
     if nodes:
         usage += [Line(k, label(k), c, dash="4 3", second_axis=True) for k, c in _NODES.items()]
-    usage = [line for line in usage if line.key in series.logged] or usage[:1]
+    always = usage[:1] if isinstance(series, Series) else []
+    usage = [line for line in usage if line.key in series.logged] or always
     jobs = [
         Line(key, label(key), color, short_label=short)
         for key, (short, color) in _JOBS.items()
         if key in series.logged
     ]
-    panels = [Panel(f"{series.name.title} % Usage", tuple(usage), 270, 100, "Nodes")]
+    panels = (
+        [Panel(f"{series.name.title} % Usage", tuple(usage), 270, 100, "Nodes")] if usage else []
+    )
+    for key in _counted(series):
+        title, color = _COUNTS[key]
+        panels.append(Panel(title, (Line(key, title, color),), 210 if panels else 270))
     panels += [Panel("Jobs", tuple(jobs), 210)] if jobs else []
     panels += [Panel(label(key), (Line(key, label(key), theme.BLUE),), 180, 0) for key in extra]
     return tuple(panels)
@@ -58,15 +78,25 @@ def charted_keys(panels: tuple[Panel, ...]) -> list[str]:
 
 
 def show_charts(
-    series: Series, window: Window, drawn: Resampled, panels: tuple[Panel, ...]
+    series: Series | Rebuilt, window: Window, drawn: Resampled, panels: tuple[Panel, ...]
 ) -> None:
+    message = chart_view(series, window, drawn, charted_keys(panels))
+    show_timeline(series, window, panels, message | {"hidden": state.view().hidden})
+
+
+def show_figure(document: str, key: str) -> None:
+    """What streamlit_bokeh() does, less the half second it spends serializing on every run."""
     # It registers its component on import, which fails until a server is running.
     import streamlit_bokeh
 
-    name, document = timeline_document(panels, f"Time ({series.clock.label})")
-    message = chart_view(series, window, drawn, charted_keys(panels))
-    message |= {"name": name, "hidden": state.view().hidden}
+    data = {"figure": document, "bokeh_theme": "streamlit", "use_container_width": False}
+    streamlit_bokeh._component_func(key=key, data=data)
 
+
+def show_timeline(
+    series: Series | Rebuilt, window: Window, panels: tuple[Panel, ...], message: dict[str, Any]
+) -> None:
+    name, document = timeline_document(panels, f"Time ({series.clock.label})")
     clock, keys = series.clock, series.keys  # for the callbacks, which must not hold the samples
 
     def sent(event: str) -> Any:
@@ -82,14 +112,10 @@ def show_charts(
             state.view().hidden = tuple(key for key in keys if key in hidden)
 
     with st.container(gap=None, key="graph_charts"):
-        # What streamlit_bokeh() does, less the half second it spends serializing on every run.
-        streamlit_bokeh._component_func(
-            key="graph_bokeh",
-            data={"figure": document, "bokeh_theme": "streamlit", "use_container_width": False},
-        )
+        show_figure(document, "graph_bokeh")
         st.components.v2.component("clusteruse_bridge", js=_SCRIPT)(
             key=_BRIDGE,
-            data=pack(message),
+            data=pack(message | {"name": name}),
             on_zoom_change=zoomed,
             on_hidden_change=hid,
             on_out_change=zooming_out(series, window),

@@ -8,8 +8,17 @@ from contextlib import suppress
 
 import streamlit as st
 
-from clusteruse.analysis.series import Series, SeriesName, choose, series_names, series_of
-from clusteruse.analysis.windows import EARLIEST, LATEST, PERIODS, Window, period_window, widened
+from clusteruse.analysis.series import SeriesName
+from clusteruse.analysis.sources import choose, series_names
+from clusteruse.analysis.windows import (
+    EARLIEST,
+    LATEST,
+    PERIODS,
+    Timed,
+    Window,
+    period_window,
+    widened,
+)
 from clusteruse.errors import InputError
 from clusteruse.store import Dataset
 from clusteruse.web import state
@@ -19,7 +28,7 @@ MOST_EXTRA_CHARTS = 6
 _ZOOM_OUT = 4
 
 
-def pick_series(dataset: Dataset) -> tuple[Series, str | None]:
+def pick_series(dataset: Dataset) -> tuple[SeriesName, str | None]:
     """The series, and a notice if it is not the one that the link asked for."""
     names, chosen = series_names(dataset), state.view()
     name = names[0]
@@ -37,10 +46,10 @@ def pick_series(dataset: Dataset) -> tuple[Series, str | None]:
         )
     asked = SeriesName(chosen.cluster or name.cluster, chosen.queue or name.queue)
     notice = f"The logs hold no {asked.title}. This is {name.title}." if asked != name else None
-    return series_of(dataset, name), notice
+    return name, notice
 
 
-def window_controls(series: Series, window: Window) -> None:
+def window_controls(series: Timed, window: Window) -> None:
     labels = {key: period.label for key, period in PERIODS.items()} | {state.CUSTOM: "Custom"}
     period = st.session_state[state.PERIOD]
     state.drawing(series.clock, window)
@@ -87,7 +96,7 @@ def window_controls(series: Series, window: Window) -> None:
             )
 
 
-def zooming_out(series: Series, window: Window) -> Callable[[], None]:
+def zooming_out(series: Timed, window: Window) -> Callable[[], None]:
     wider, clock = widened(window, series, _ZOOM_OUT), series.clock
     shows_all = wider.length >= period_window(series, "all").length
 
@@ -101,9 +110,9 @@ def zooming_out(series: Series, window: Window) -> Callable[[], None]:
     return zoom_out
 
 
-def chart_options(others: list[str]) -> tuple[bool, list[str]]:
+def chart_options(others: list[str], has_nodes: bool) -> tuple[bool, list[str]]:
     """Whether to show node counts, and which of the `others` keys to chart."""
-    nodes = st.toggle("Show node counts", key=state.NODES)
+    nodes = has_nodes and st.toggle("Show node counts", key=state.NODES, persist_state="session")
     kept = [key for key in st.session_state.get(state.KEYS, []) if key in others]
     if kept[:MOST_EXTRA_CHARTS] != st.session_state.get(state.KEYS, []):
         st.session_state[state.KEYS] = kept[:MOST_EXTRA_CHARTS]
@@ -116,6 +125,7 @@ def chart_options(others: list[str]) -> tuple[bool, list[str]]:
         placeholder="Chart other keys",
         label_visibility="collapsed",
         select_all=False,
+        persist_state="session",
         width=250,
     )
     return nodes, extra

@@ -2,15 +2,20 @@
 
 import math
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import streamlit as st
 
 from clusteruse.analysis.figures import Figures, figures
+from clusteruse.analysis.jobs.rebuilt import Rebuilt
+from clusteruse.analysis.jobs.runs import Runs, shared
+from clusteruse.analysis.jobs.usage import at_newest
 from clusteruse.analysis.series import Series
 from clusteruse.analysis.windows import Window
+from clusteruse.store import count
 
 MEANS = ["jobs_running", "jobs_queued", "nodes_offline"]
+REBUILT_MEANS = ["cpu_used", "jobs_running", "jobs_queued"]
 # Core-hours grow with the time that was logged, so they compare only at a like coverage.
 _COVERAGE_SLACK = 0.03
 
@@ -55,16 +60,28 @@ _TILES = (
 )
 
 
-def show_headline(series: Series, window: Window) -> tuple[Figures, bool]:
+_REBUILT_TILES = (
+    _TILES[0]._replace(help="Core-hours used over core-hours installed, where capacity is known."),
+    _TILES[1]._replace(help="Cores times run time within the window, running jobs included."),
+    _mean("Mean cores in use", "cpu_used", "off"),
+    *_TILES[2:4],
+    _TILES[5]._replace(
+        help="How much of the window lies within the records, and has a capacity if any is known."
+    ),
+)
+
+
+def show_headline(series: Series | Rebuilt, window: Window) -> tuple[Figures, bool]:
     """Returns the figures, and whether there was a window before to compare with."""
-    now, before = figures(series, window, MEANS), figures(series, window.before(), MEANS)
+    tiles, keys = (_TILES, MEANS) if isinstance(series, Series) else (_REBUILT_TILES, REBUILT_MEANS)
+    now, before = figures(series, window, keys), figures(series, window.before(), keys)
     unlike = not math.isclose(
         now.coverage_percent, before.coverage_percent, rel_tol=_COVERAGE_SLACK
     )
-    grid = st.grid(len(_TILES), min_column_width=150, gap="xsmall", key="graph_headline")
-    for tile in _TILES:
+    grid = tile_grid(len(tiles))
+    for tile in tiles:
         value = tile.value(now)
-        earlier = tile.value(before) if before.samples else None
+        earlier = tile.value(before) if before.first else None
         change = _change(value, earlier, tile)
         if tile.change == "percent" and unlike and change:
             change, note = None, "coverage differs"
@@ -80,7 +97,11 @@ def show_headline(series: Series, window: Window) -> tuple[Figures, bool]:
             border=True,
             height="stretch",
         )
-    return now, bool(before.samples)
+    return now, bool(before.first)
+
+
+def tile_grid(tiles: int, key: str = "graph_headline") -> Any:
+    return st.grid(tiles, min_column_width=150, gap="xsmall", key=key)
 
 
 def newest_sample(series: Series) -> str:
@@ -100,15 +121,29 @@ def newest_sample(series: Series) -> str:
     return f"Newest sample, {time}: {' · '.join(said) or '**no counts**'}"
 
 
+def newest_record(runs: Runs) -> str:
+    now, said = shared(runs, "unfinished", at_newest), []
+    for phase, link in (("running", "on"), ("waiting", "for")):
+        if jobs := now[f"{phase}_jobs"]:
+            cores = now[f"{phase}_cores"]
+            on = f" {link} {count(cores, 'core')}" if cores else ""
+            said.append(f"**{count(jobs, 'job')}** {phase}{on}")
+    time = f"{runs.clock.wall(runs.newest):%Y-%m-%d %H:%M}"
+    unseen = "the logs hold finished jobs only, so the last hours may read low"
+    return f"Newest record, {time}: {' · '.join(said) or unseen}"
+
+
 def _value(value: float | None, tile: _Tile) -> str:
     if value is None:
         return "no data"
     if tile.change == "points":
         # Only all of the window is 100 %.
         return f"{99.9 if 99.9 < value < 100 - 1e-9 else value:,.1f}%"
-    if value >= 1e7:
-        return f"{value / 1e6:,.1f} M"
-    return _number(value)
+    return amount(value)
+
+
+def amount(value: float) -> str:
+    return f"{value / 1e6:,.1f} M" if value >= 1e7 else _number(value)
 
 
 def _number(value: float) -> str:

@@ -9,7 +9,7 @@ from clusteruse.analysis.series import Series, SeriesName, series_of
 from clusteruse.settings import Settings
 from clusteruse.spans import format_roughly
 from clusteruse.store import REFRESH_SECONDS, Dataset, Store
-from clusteruse.web import state, tables
+from clusteruse.web import links, state, tables
 from clusteruse.web.text import code, plain
 from logparse.find import UNREADABLE
 
@@ -43,10 +43,11 @@ def explain_nothing(store: Store, dataset: Dataset | None) -> None:
     places = "\n".join(f"- {code(place)}" for place in dataset.places())
     st.warning(f"**No logs found.** Looked in:\n{places}", icon=":material/search_off:")
     st.markdown(
-        "A log has lines such as `2025-03-01 00:05, cpu_used=15906, cpu_total=33160`, and "
-        "`clusteruse collect` writes them. This page opens as soon as there is one."
+        "A log is a scheduler's job accounting, or has lines such as "
+        "`2025-03-01 00:05, cpu_used=15906, cpu_total=33160`. "
+        "`clusteruse collect` writes both. This page opens as soon as there is one."
     )
-    if dataset.snapshots.counts["lines"]:
+    if dataset.counts["lines"]:
         tables.quality_details(dataset)
     else:
         tables.show_skipped(dataset)
@@ -94,4 +95,4 @@ def _watch(store: Store, version: int | None, shown: list[str], name: SeriesName
         or shown != notices(store, dataset, series)
         or state.is_behind()
     ):
-        state.redraw()
+        links.redraw()

@@ -1,17 +1,17 @@
-"""What the viewer is looking at: kept in session state, and mirrored in the URL."""
+"""What the viewer is looking at, and the edits that change it."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
 
 import streamlit as st
-from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from clusteruse.analysis.clock import Clock
-from clusteruse.analysis.series import Series, SeriesName
+from clusteruse.analysis.series import SeriesName
 from clusteruse.analysis.windows import (
     EARLIEST,
     LATEST,
     PERIODS,
+    Timed,
     Window,
     as_range,
     find_window,
@@ -23,16 +23,22 @@ from clusteruse.errors import InputError
 PERIOD, NODES = "graph_period", "graph_nodes"
 CUSTOM, DEFAULT_PERIOD = "custom", "1d"
 
-KEYS = "graph_keys"
-_VIEW, _URL, _SEEN, _CONTROLS = "graph_view", "graph_url", "graph_seen", "graph_controls"
-_CHOICES = (
-    *(PERIOD, NODES, KEYS, _VIEW),
-    *(
-        f"graph_{name}"
-        for name in ("data", "rows", "page", "quality", "kind", "problems", "skipped")
-    ),
-)
-PARAMETERS = ("period", "from", "to", "nodes", "keys", "hide", "cluster", "queue")
+KEYS, SEARCH = "graph_keys", "graph_search"
+VIEW, _CONTROLS = "graph_view", "graph_controls"
+# Choices among a few values, each with its label. The first is the default.
+PICKS = {
+    "page": {"usage": "Usage", "jobs": "Jobs"},
+    "source": {"snapshots": "Snapshots", "accounting": "Accounting"},
+    "measure": {"cores": "Core-hours", "gpus": "GPU-hours"},
+    "by": {name: name.capitalize() for name in ("user", "account", "queue", "state", "size")},
+    "tab": {
+        name: name.capitalize() for name in ("waits", "histograms", "efficiency", "allocations")
+    }
+    | {"list": "Job table"},
+    "order": {"usage": "Most core-hours", "latest": "Latest", "wait": "Longest wait"},
+}
+FILTERS = {"users": "user", "accounts": "account", "queues": "queue", "states": "state"}
+LONGEST_SEARCH = 200
 
 
 @dataclass
@@ -45,11 +51,12 @@ class View:
     hidden: tuple[str, ...] = ()
     cluster: str | None = None
     queue: str | None = None
+    picks: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
 class _Controls:
-    """The widgets for the series, the period and its ends, as the server last knew them."""
+    """The widgets for the series, the period, its ends and PICKS, as the server last knew them."""
 
     widgets: dict[str, tuple[int, object]] = field(default_factory=dict)  # name: serial, value
     series: dict[str, SeriesName] = field(default_factory=dict)  # by title
@@ -58,33 +65,21 @@ class _Controls:
 
 
 def view() -> View:
-    found: View = st.session_state.setdefault(_VIEW, View())
+    found: View = st.session_state.setdefault(VIEW, View())
     return found
 
 
-def prepare(use_url: bool) -> None:
-    """Call before any widget. Takes up the URL if it is new, as after a link or Back."""
+def picked(parameter: str) -> str:
+    return view().picks.get(parameter, next(iter(PICKS[parameter])))
+
+
+def key_of(name: str) -> str:
+    return f"graph_{name}"
+
+
+def settle_period() -> None:
+    """Call before any widget, once the edits and the URL are taken up."""
     state = st.session_state
-    take_edits()
-    # Back changes the URL and nothing else. A quick second click also brings an older URL,
-    # because the browser has not yet heard of the first.
-    navigated = _URL not in state or (
-        state[_URL] != _url() and state.get(_SEEN) == _choices() and _may_be_back()
-    )
-    if use_url and navigated:
-        url = state[_URL] = _url()
-        period = url.get("period", "")
-        state[_VIEW] = View(
-            home=period if period in PERIODS else DEFAULT_PERIOD,
-            start=url.get("from"),
-            end=url.get("to"),
-            hidden=_names(url.get("hide")),
-            cluster=url.get("cluster"),
-            queue=url.get("queue"),
-        )
-        state[PERIOD] = CUSTOM if "from" in url or "to" in url else view().home
-        state[NODES] = url.get("nodes") in ("1", "true")
-        state[KEYS] = list(_names(url.get("keys")))
     if state.get(PERIOD) not in (*PERIODS, CUSTOM):
         state[PERIOD] = view().home
     if state[PERIOD] != CUSTOM:
@@ -113,12 +108,12 @@ def drawing(clock: Clock, window: Window) -> None:
 
 
 def take_edits() -> None:
-    """Apply what the viewer has changed in the series, the period and its ends.
+    """Apply what the viewer has changed in the series, the period, its ends and PICKS.
 
     Not left to callbacks: the next request can cut one short, and it is never called again.
     """
     controls = _controls()
-    for name in ("from", "to", "period", "series"):
+    for name in ("from", "to", "period", "series", *PICKS):
         serial, known = controls.widgets.get(name, (0, None))
         value = st.session_state.get(_key(name, serial))
         if value is None or value == known:
@@ -128,6 +123,8 @@ def take_edits() -> None:
         elif name == "series":
             if value in controls.series:
                 view().cluster, view().queue = controls.series[value]
+        elif name in PICKS:
+            view().picks[name] = {label: key for key, label in PICKS[name].items()}[value]
         elif controls.window:
             clock, window = controls.window
             window = _with_end(window, name, clock.instant(value))
@@ -146,7 +143,7 @@ def is_behind() -> bool:
     return True
 
 
-def current_window(series: Series) -> tuple[Window, str | None]:
+def current_window(series: Timed) -> tuple[Window, str | None]:
     """The window to show, and what is wrong with the range that was asked for, if anything."""
     chosen = view()
     if st.session_state[PERIOD] == CUSTOM:
@@ -169,31 +166,6 @@ def go_home() -> None:
     st.session_state[PERIOD] = view().home
 
 
-def write_url() -> None:
-    chosen, state = view(), st.session_state
-    values = {
-        "period": chosen.home if chosen.home != DEFAULT_PERIOD else None,
-        "from": chosen.start,
-        "to": chosen.end,
-        "nodes": "1" if state.get(NODES) else None,
-        "keys": ",".join(state.get(KEYS, [])),
-        "hide": ",".join(chosen.hidden),
-        "cluster": chosen.cluster,
-        "queue": chosen.queue,
-    }
-    url = {name: value for name, value in values.items() if value}
-    if url != _url() or url != state[_URL]:
-        others = {k: v for k, v in st.query_params.to_dict().items() if k not in PARAMETERS}
-        st.query_params.from_dict(others | url)
-    state[_URL], state[_SEEN] = url, _choices()
-
-
-def redraw() -> None:
-    """Run the page again for new data, which is no navigation either."""
-    st.session_state.pop(_SEEN, None)
-    st.rerun()
-
-
 def _controls() -> _Controls:
     found: _Controls = st.session_state.setdefault(_CONTROLS, _Controls())
     return found
@@ -205,7 +177,8 @@ def _key(name: str, serial: int) -> str:
 
 def _asked() -> tuple[str | None, ...]:
     chosen = view()
-    return st.session_state.get(PERIOD), chosen.start, chosen.end, chosen.cluster, chosen.queue
+    window = st.session_state.get(PERIOD), chosen.start, chosen.end
+    return *window, chosen.cluster, chosen.queue, *map(picked, PICKS)
 
 
 def _with_end(window: Window, name: str, instant: datetime) -> Window:
@@ -216,20 +189,3 @@ def _with_end(window: Window, name: str, instant: datetime) -> Window:
     else:
         moved = Window(window.start if instant > window.start else instant - window.length, instant)
     return Window(max(moved.start, EARLIEST), min(moved.end, LATEST))
-
-
-def _may_be_back() -> bool:
-    """A late request can bring an older URL and no news. Streamlit knows, but not publicly."""
-    return getattr(get_script_run_ctx(), "is_history_navigation", True)
-
-
-def _choices() -> dict[str, str]:
-    return {key: repr(st.session_state.get(key)) for key in _CHOICES}
-
-
-def _url() -> dict[str, str]:
-    return {name: st.query_params[name] for name in PARAMETERS if st.query_params.get(name)}
-
-
-def _names(listed: str | None) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(listed.split(","))) if listed else ()

@@ -2,6 +2,8 @@
 
 import re
 
+from clusteruse.analysis.clock import Clock
+
 
 def plain(text: str) -> str:
     """Shows as it is written: no markup, link, emoji code or formula."""
@@ -13,3 +15,7 @@ def plain(text: str) -> str:
 def code(text: str) -> str:
     """As inline code, which copies exactly."""
     return "`" + " ".join(text.split()).replace("`", "'") + "`"
+
+
+def zone_of(clock: Clock) -> str:
+    return plain(f"Times in {clock.zone}") if clock.zone else "Times as logged"

@@ -1,81 +1,53 @@
 """The usage page: how full the cluster is and has been."""
 
-from collections.abc import Sequence
-
 import streamlit as st
 
 from clusteruse.analysis.figures import Figures
+from clusteruse.analysis.jobs.agreement import agreement
+from clusteruse.analysis.jobs.rebuilt import Rebuilt
 from clusteruse.analysis.resample import Resampled, resample, step_for
-from clusteruse.analysis.series import Series
+from clusteruse.analysis.series import Series, series_of
+from clusteruse.analysis.sources import ACCOUNTING, SNAPSHOTS, rebuilt_for, sources_of
 from clusteruse.analysis.windows import Window, extent
 from clusteruse.spans import format_roughly
-from clusteruse.store import Store, count
-from clusteruse.web import charts, controls, live, state, tables
-from clusteruse.web.headline import newest_sample, show_headline
-from clusteruse.web.text import plain
-from logparse.find import Skipped
+from clusteruse.store import Dataset, count
+from clusteruse.web import charts, controls, picks, tables
+from clusteruse.web.headline import amount, show_headline
+from clusteruse.web.jobs.listing import show_jobs_that_ran
+from clusteruse.web.text import zone_of
 
 
-def show_usage(
-    store: Store, *, embedded: bool = False, demo: bool = False, passed_over: Sequence[Skipped] = ()
-) -> None:
-    """`passed_over` are files in the default folder that did not keep the demo away."""
-    state.prepare(use_url=not embedded)
-    # Each part has a container that is always there. Streamlit knows an element by its position,
-    # and would redraw the charts whenever a notice came or went above them.
-    top = st.container(gap="small")
-    with top:
-        dataset = live.wait_for(store)
-    if dataset is None or dataset.is_empty:
-        live.explain_nothing(store, dataset)
-        live.follow(store, dataset, None)
-        return
-    with top:
-        with st.container(horizontal=True, vertical_alignment="bottom"):
-            heading = st.container(gap="xxsmall")
-            series, missing = controls.pick_series(dataset)
-        if not embedded:
-            heading.title(plain(f"{series.name.title} usage"), anchor=False)
-        heading.markdown(newest_sample(series))
-        notices = live.notices(store, dataset, None if demo else series)
-        if demo:
-            st.info(
-                "**Demo: a simulated cluster.** These figures are synthetic. To see your own, run "
-                "`clusteruse serve PATH`, or put logs in `log/clusteruse/`.",
-                icon=":material/science:",
-            )
-        notices += [f"{file} is no log: {reason}" for file, reason in passed_over[:3]]
-        window, fault = state.current_window(series)
-        for notice in filter(None, [*notices, missing, fault]):
-            st.warning(plain(notice), icon=":material/warning:")
-    controls.window_controls(series, window)
+def show_usage(dataset: Dataset, series: Series | Rebuilt, window: Window) -> None:
+    sources = sources_of(dataset, series.name)
     found, compared = show_headline(series, window)
     with st.container(horizontal=True, vertical_alignment="center"):
         caption = st.container(key="graph_description")
-        nodes, extra = controls.chart_options(charts.other_keys(series))
+        if len(sources) > 1:
+            picks.pick("source", "Drawn from")
+        nodes, extra = controls.chart_options(charts.other_keys(series), isinstance(series, Series))
     panels = charts.panels_for(series, nodes, extra)
     drawn = resample(series, window, step_for(series, window), charts.charted_keys(panels))
     caption.caption(_description(series, window, drawn, found, compared))
     charts.show_charts(series, window, drawn, panels)
-    st.caption(
-        "Drag across a chart to zoom in, and double-click to zoom out. Drag the box in the "
-        "navigator to move. Click a legend entry to hide it."
-    )
+    st.caption(charts.GESTURES)
+    with st.container():
+        if ACCOUNTING in sources:
+            rebuilt = series if isinstance(series, Rebuilt) else rebuilt_for(dataset, series.name)
+            if SNAPSHOTS in sources:
+                st.markdown(_agreement(series_of(dataset, series.name), rebuilt, window))
+            show_jobs_that_ran(dataset, rebuilt.runs, window)
     tables.show_data(series, window, drawn)
-    tables.show_quality(dataset)
-    live.follow(store, dataset, None if demo else series)
-    if not embedded:
-        state.write_url()
 
 
 def _description(
-    series: Series, window: Window, drawn: Resampled, found: Figures, compared: bool
+    series: Series | Rebuilt, window: Window, drawn: Resampled, found: Figures, compared: bool
 ) -> str:
-    zone = f"Times in {series.clock.zone}" if series.clock.zone else "Times as logged"
-    if not found.samples:
-        return f"**No samples in this window**; {extent(series)}. {plain(zone)}."
+    sampled, zone = isinstance(series, Series), zone_of(series.clock)
+    if found.first is None:
+        kind = "samples" if sampled else "records"
+        return f"**No {kind} in this window**; {extent(series)}. {zone}."
     parts = [f"**{drawn.resolution.capitalize()}**{' with min–max bands' if drawn.step else ''}"]
-    parts.append(plain(zone))
+    parts += [zone] if sampled else ["Rebuilt from job accounting", zone]
     if found.expected:
         parts.append(f"{found.measured:,} of {count(found.expected, 'expected sample')}")
     if compared:
@@ -83,3 +55,26 @@ def _description(
     if found.above_100:
         parts.append(f"**{count(found.above_100, 'sample')} above 100%**, shown as logged")
     return " · ".join(parts)
+
+
+def _agreement(series: Series, rebuilt: Rebuilt, window: Window) -> str:
+    found = agreement(series, rebuilt, window)
+    if found is None:
+        said = "Snapshots and accounting share no time in this window, so they cannot be compared."
+    elif not found.apart:
+        said = f"**Snapshots and accounting agree** on the cores in use, at {_all(found.samples)}."
+    else:
+        share = 100 * found.apart / max(found.sampled, found.accounted)
+        size = f"{share:.1f}%" if share >= 0.05 else "under 0.1%"
+        said = (
+            f"**Snapshots and accounting disagree by {size}**, sample by sample. Over the "
+            f"{count(found.samples, 'sample')} that both cover, snapshots give "
+            f"{amount(found.sampled)} core-hours and accounting {amount(found.accounted)}."
+        )
+    if series.clock != rebuilt.clock:
+        said += " One has its times in UTC and the other as logged: set `timezone`."
+    return said
+
+
+def _all(samples: int) -> str:
+    return f"all {samples:,} samples that both cover" if samples > 1 else "the one sample"

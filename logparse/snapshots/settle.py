@@ -1,11 +1,11 @@
 """The rows of every file to one sample for each series and time, with the books balanced."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import polars as pl
 
 from logparse import limits
+from logparse.ledger import MIXED_TIMES, Ledger, first_difference
 from logparse.problems import CONFLICT, REJECTED, WARNING, problems
 from logparse.segment import Lines
 from logparse.snapshots import columns
@@ -15,28 +15,17 @@ from logparse.snapshots.zones import to_instants
 
 _NODE_KEYS = ("nodes_running", "nodes_offline", "nodes_total", "nodes_running_percent")
 _MEANS = "These rows are exported means. Maxima, core-hours and coverage are approximate."
-_MIXED_TIMES = (
-    "Some times have an offset and some have none, which are taken for UTC. "
-    "Set timezone, or the two kinds may be hours apart."
-)
 _ZONE_HINT = ". If the clocks went back in this hour, set timezone to keep both"
 
 
 @dataclass(frozen=True, eq=False)
-class Snapshots:
+class Snapshots(Ledger):
     # Sorted by series, then `time`: UTC, or as written where no zone is known.
     samples: pl.DataFrame
-    counts: dict[str, int]  # lines, kept, duplicates, conflicts, rejected
-    files: pl.Series  # the name for each number in a `file` column
-    zone: str | None
-    doubts: list[str]  # about every figure, and not about any one line
-    _listed: pl.DataFrame
     _conflicts: tuple[pl.DataFrame, pl.DataFrame]  # the lines that lost, and those they lost to
 
-    @cached_property
-    def problems(self) -> pl.DataFrame:
-        """Every rejected line, conflict and warning, by file and line."""
-        listed = [self._listed, self._explained_conflicts()]
+    def _late_problems(self) -> list[pl.DataFrame]:
+        listed = [self._explained_conflicts()]
         for key in set(columns.PERCENTS) & set(self.samples.columns):
             over = self.samples.select("file", "line", key).filter(pl.col(key) > 100)
             reason = pl.format(f"{key} is {{}}, above 100; shown as it is", pl.col(key).round(2))
@@ -46,35 +35,16 @@ class Snapshots:
         ).fill_null(False)
         over = self.samples.filter(unflagged).select("file", "line")
         listed.append(problems(over, WARNING, "cpu_used is above cpu_total"))
-        table = pl.concat(listed).sort("file", "line", "kind", "reason")
-        return table.with_columns(file=self.files.gather(table["file"]))
-
-    def first(self, kind: str) -> tuple[int, str] | None:
-        """How many rejected lines, or warnings about unread text, there are; and the first."""
-        found = self._listed.filter(pl.col("kind") == kind).sort("file", "line")
-        for file, line, reason in found.select("file", "line", "reason").head(1).rows():
-            return found.height, f"{self.files[file]}, line {line}: {reason}"
-        return None
+        return listed
 
     def _explained_conflicts(self) -> pl.DataFrame:
         lost, kept = self._conflicts
-        keys = columns.value_columns(lost)
-
-        def shown(values: pl.Series) -> pl.Series:
-            return values.cast(pl.String).fill_null("empty")
-
-        differences = [
-            pl.when(lost[key].ne_missing(kept[key])).then(
-                f"{key} is " + shown(lost[key]) + " here and " + shown(kept[key]) + " there"
-            )
-            for key in keys
-        ]
         hint = pl.when(pl.lit(_may_be_repeated_hour(lost)) & (self.zone is None))
         reason = pl.format(
             "same time as {}:{}, which was kept; {}{}",
             self.files.gather(kept["file"]),
             kept["line"],
-            pl.coalesce(differences),
+            first_difference(lost, kept, columns.value_columns(lost)),
             hint.then(pl.lit(_ZONE_HINT)).otherwise(pl.lit("")),
         )
         return problems(lost.select("file", "line"), CONFLICT, reason)
@@ -98,7 +68,7 @@ def settle(lines: Lines, zone: str | None = None, cluster: str | None = None) ->
     all_offsets = OFFSET in rows.columns and not rows[OFFSET].has_nulls()
     doubts = [_MEANS] if means else []
     if zone is None and OFFSET in rows.columns and not all_offsets:
-        doubts.append(_MIXED_TIMES)
+        doubts.append(MIXED_TIMES)
     rows, skipped_hour = to_instants(rows, zone, series)
     rows = rows.select("time", *series, *columns.value_columns(rows), "file", "line")
     samples, lost, kept = last_written(rows, series)
@@ -114,7 +84,7 @@ def settle(lines: Lines, zone: str | None = None, cluster: str | None = None) ->
     }
     conflicts = (lost.filter(conflicting), kept.filter(conflicting))
     shown_in = zone or ("UTC" if all_offsets and rows.height else None)
-    return Snapshots(samples, counts, files, shown_in, doubts, listed, conflicts)
+    return Snapshots(counts, files, shown_in, doubts, listed, samples, conflicts)
 
 
 def _without_text(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[pl.DataFrame]]:

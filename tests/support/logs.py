@@ -6,7 +6,8 @@ from contextlib import redirect_stderr, redirect_stdout
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from clusteruse.analysis.series import choose, series_of
+from clusteruse.analysis.series import series_of
+from clusteruse.analysis.sources import choose
 from clusteruse.cli import run
 from clusteruse.settings import Settings
 from clusteruse.store import Store
@@ -54,5 +55,11 @@ def cli(*arguments):
 
 def summary(*arguments):
     result = cli("summary", "--json", *arguments)
+    assert result.code == 0, result.err
+    return json.loads(result.out)
+
+
+def jobs(*arguments):
+    result = cli("jobs", "--json", *arguments)
     assert result.code == 0, result.err
     return json.loads(result.out)

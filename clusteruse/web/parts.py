@@ -1,0 +1,71 @@
+"""Expanders, paged tables and downloads, as every page has them."""
+
+import io
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import polars as pl
+import streamlit as st
+
+from clusteruse.analysis.clock import Clock
+from clusteruse.analysis.tables import write_table
+from clusteruse.analysis.windows import Window
+
+PAGE_ROWS = 100
+_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
+
+
+@contextmanager
+def expander(label: str, key: str, *, opened: bool = False) -> Iterator[bool]:
+    """Stays open when its label changes, as it does with every new sample."""
+    was_open = bool(st.session_state.get(key, opened))
+    box = st.expander(label, expanded=was_open, key=key, on_change="rerun")
+    with box:
+        yield bool(box.open)
+
+
+def pager(key: str, height: int, rows: int = PAGE_ROWS) -> int:
+    """The first row of the page that the viewer has turned to."""
+    pages = math.ceil(height / rows)
+    if pages <= 1:
+        return 0
+    st.session_state[key] = min(st.session_state.get(key, 1), pages)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        start: int = (st.pagination(pages, key=key) - 1) * rows
+        st.caption(f"Rows {start + 1:,} to {min(start + rows, height):,} of {height:,}")
+    return start
+
+
+def paged(
+    key: str,
+    height: int,
+    rows: Callable[[int, int], pl.DataFrame],
+    headings: dict[str, Any] | None = None,
+) -> None:
+    place = st.empty()
+    table = rows(pager(key, height), PAGE_ROWS).with_columns(pl.selectors.float().round(3))
+    place.dataframe(table, hide_index=True, column_config=headings, placeholder="")
+
+
+def file_name(stem: str, clock: Clock, window: Window) -> str:
+    start, end = clock.wall(window.start), clock.wall(window.end)
+    return f"{stem}-{start:%Y%m%d-%H%M}-{end:%Y%m%d-%H%M}"
+
+
+def download(label: str, kind: str, name: str, table: Callable[[], pl.DataFrame]) -> None:
+    def content() -> bytes:
+        out = io.BytesIO()
+        write_table(table(), kind, out)
+        return out.getvalue()
+
+    st.download_button(
+        label,
+        content,
+        file_name=f"{name}.{kind}",
+        mime=_TYPES[kind],
+        icon=":material/download:",
+        on_click="ignore",
+        key=f"graph_{label.replace(' ', '_')}",
+    )

@@ -1,0 +1,64 @@
+// Part of timeline.js: layers as bars, one on another.
+
+const BAR_GAP = 0.06; // of its width, on each side
+const LONGEST_LABEL = 22;
+
+function stackPainter({ rows, lines, charts }) {
+  let view = null;
+  let painting = false;
+
+  function paint(next) {
+    [view, painting] = [next, true];
+    lines.forEach(({ bars, item }, n) => {
+      const layer = view.layers[n];
+      bars.visible = item.visible = Boolean(layer);
+      setStyle(`row${n}`, layer ? "table-row" : "none");
+      if (!layer) return;
+      const { label, color } = layer;
+      const cut = label.length > LONGEST_LABEL;
+      item.label = { value: cut ? `${label.slice(0, LONGEST_LABEL - 1)}…` : label };
+      bars.glyph.fill_color = color;
+      setStyle(`layer${n}`, color);
+    });
+    painting = false;
+    pile();
+  }
+
+  // A hidden layer leaves no hole.
+  function pile() {
+    const [left, right] = [view.time, view.ends].map((times) => Float64Array.from(times));
+    const across = (share) => left.map((t, i) => t + share * (right[i] - t));
+    const data = { left, right, at: across(0.5), row: Int32Array.from(left.keys()) };
+    [data.inner_left, data.inner_right] = [across(BAR_GAP), across(1 - BAR_GAP)];
+    let tops = new Float64Array(left.length);
+    lines.forEach(({ bars }, n) => {
+      data[`bottom${n}`] = tops;
+      if (bars.visible) tops = tops.map((top, i) => top + view.layers[n].values[i]);
+      data[`top${n}`] = tops;
+    });
+    rows.data = data;
+    charts[0].y_range.setv({ start: 0, end: 1.05 * (Math.max(...tops) || 1) });
+  }
+
+  rows.describe = (row, field) => {
+    const number = (value) => numberText(value, value < 100 ? 1 : 0);
+    if (field === "time") return `${spanText(view.time[row], view.ends[row])} (${view.zone})`;
+    const total = view.layers.reduce((sum, layer) => sum + layer.values[row], 0);
+    if (field === "note") return `${number(total)} in all`;
+    const layer = view.layers[Number(field.match(/\d+/)[0])];
+    if (!layer) return "";
+    if (field.startsWith("label")) return layer.label;
+    if (field.startsWith("mean")) return number(layer.values[row]);
+    return total ? `${Math.round((100 * layer.values[row]) / total)}%` : "";
+  };
+  for (const { bars } of lines) bars.properties.visible.change.connect(() => painting || pile());
+  return paint;
+}
+
+function spanText(start, end) {
+  if (end - start <= 864e5 && (end - start < 864e5 || start % 864e5 === 0)) {
+    return timeText(start, end - start);
+  }
+  const edge = (time, back) => (time % 864e5 ? timeText(time) : timeText(time - back, 864e5));
+  return `${edge(start, 0)} – ${edge(end, 864e5)}`;
+}
