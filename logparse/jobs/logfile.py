@@ -1,6 +1,7 @@
 """What the logs that a scheduler appends to have in common: PBS, Grid Engine, LSF and SWF."""
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 import polars as pl
@@ -91,24 +92,35 @@ def sound_lines(batch: Text, comments: str = "#") -> Lines:
     rows, ends = batch.lines()
     text = pl.col("text")
     rows = with_pieces(rows, ends)
-    commented = ((text >= mark) & (text < chr(ord(mark) + 1)) for mark in comments)
-    # Few lines need a closer look than this, and stripping all would copy them.
-    odd = rows.filter((text < "!") | (text > "~") | pl.any_horizontal(commented))
+    odd = rows.filter(_opens_oddly(comments))
     blank = odd["line"]
     if odd.height:
         odd = odd.with_columns(text.str.strip_chars_start(" \t\0\x1a\ufeff"))
         blank = odd.filter(text.str.contains(f"^(?:[{comments}]|$)"))["line"]
         rows = rows.with_columns(rows["text"].scatter(odd["line"], odd["text"]))
         rows = rows.filter(~pl.col("line").is_in(blank.implode()))
-    limit = limits.JOB_LINE_BYTES
-    faults = {
-        f"longer than {limit:,} bytes": text.str.len_bytes() > limit,
-        "unfinished: it may be half written": text.str.ends_with(MARK),
-    }
-    if b"\0" in batch.content:
-        faults["cut off by zero bytes, as after a crash"] = text.str.contains("\0", literal=True)
     lines = Lines(rows, [], blank, ends)
-    return lines._replace(rows=lines.reject(rows, first_true(faults)))
+    return lines._replace(rows=lines.reject(rows, _damage(b"\0" in batch.content)))
+
+
+@cache
+def _opens_oddly(comments: str) -> pl.Expr:
+    """Few lines need a closer look than this, and stripping all would copy them."""
+    text = pl.col("text")
+    commented = ((text >= mark) & (text < chr(ord(mark) + 1)) for mark in comments)
+    return pl.any_horizontal(text < "!", text > "~", *commented)
+
+
+@cache
+def _damage(has_zeros: bool) -> pl.Expr:
+    text, limit = pl.col("text").str, limits.JOB_LINE_BYTES
+    faults = {
+        f"longer than {limit:,} bytes": text.len_bytes() > limit,
+        "unfinished: it may be half written": text.ends_with(MARK),
+    }
+    if has_zeros:
+        faults["cut off by zero bytes, as after a crash"] = text.contains("\0", literal=True)
+    return first_true(faults)
 
 
 def number(text: pl.Expr) -> pl.Expr:

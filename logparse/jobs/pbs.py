@@ -6,6 +6,7 @@ A line is `date time;type;id;message`. pbs_message.py reads the message.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import polars as pl
 
@@ -45,7 +46,7 @@ _ENDINGS = {
 }
 _TYPES = pl.Enum(list("ERSQDAM"))
 _STAMP_BYTES = 19
-_ID_BYTES = 32  # enough to reach the dot before the server's name
+_HEAD_BYTES = 40  # enough to reach the dot before the server's name
 _ZONE_STEP, _FARTHEST_ZONE = 900, 14 * 3600
 
 _type, _line, _text, _job = pl.col("type"), pl.col("line"), pl.col("text"), pl.col("job")
@@ -83,31 +84,35 @@ class PbsFormat(JobFormat):
 def _events(lines: Lines) -> pl.DataFrame:
     """The lines that say something of a job, with `type`, `id`, and a number for the `job`."""
     # Most lines are soon outdated, so bytes at fixed places judge them, which is quicker by far.
-    whole, head, semicolons = _text.cast(pl.Binary).bin, pl.col("head").bin, pl.col("semicolons")
     rows = lines.rows.with_columns(
-        type=whole.slice(_STAMP_BYTES, 3),
-        head=whole.slice(_STAMP_BYTES + 3, _ID_BYTES),
+        head=_text.cast(pl.Binary).bin.slice(_STAMP_BYTES, _HEAD_BYTES),
         semicolons=_text.str.count_matches(";", literal=True),
     )
-    glued = pl.when(semicolons > 3).then(_text).str.contains(f".{_HEAD}")
-    faults = {
-        "not a PBS accounting line": ~(_type.bin.starts_with(b";") & _type.bin.ends_with(b";"))
-        | (semicolons < 3),
-        "two lines run together": glued,
-    }
-    rows = lines.reject(rows, first_true(faults))
-    letters = {ord(letter): letter for letter in _TYPES.categories}
-    id_end = pl.min_horizontal(head.find(b"."), head.find(b";")).fill_null(0)
-    rows = rows.select(
-        "line",
-        "piece",
-        "text",
-        type=_type.bin.get(1).replace_strict(letters, default=None, return_dtype=_TYPES),
-        id=head.head(id_end).cast(pl.String),
-    )
+    rows = lines.reject(rows, _line_fault()).select("line", "piece", "text", *_type_and_id())
     is_parent = pl.col("id").str.ends_with("[]")
     rows = rows.filter(_type.is_not_null(), ~is_parent)
     return rows.with_columns(job=_line.first().over("piece", "id"))
+
+
+@cache
+def _line_fault() -> pl.Expr:
+    head, semicolons = pl.col("head").bin, pl.col("semicolons")
+    typed = head.starts_with(b";") & head.get(2, null_on_oob=True).eq_missing(ord(";"))
+    glued = pl.when(semicolons > 3).then(_text).str.contains(f".{_HEAD}")
+    return first_true(
+        {"not a PBS accounting line": ~typed | (semicolons < 3), "two lines run together": glued}
+    )
+
+
+@cache
+def _type_and_id() -> list[pl.Expr]:
+    head = pl.col("head").bin
+    letters = {ord(letter): letter for letter in _TYPES.categories}
+    end = head.find(b".").fill_null(_HEAD_BYTES).cast(pl.Int32)
+    dotless = head.slice(3, (end - 3).clip(0)).bin
+    id = dotless.head(dotless.find(b";").fill_null(_HEAD_BYTES)).cast(pl.String, strict=False)
+    type = head.get(1).replace_strict(letters, default=None, return_dtype=_TYPES)
+    return [type.alias("type"), id.alias("id")]
 
 
 def _current(events: pl.DataFrame, lines: Lines) -> pl.DataFrame:
@@ -131,7 +136,7 @@ def _current(events: pl.DataFrame, lines: Lines) -> pl.DataFrame:
     ran, queued, left = pl.col("ran"), pl.col("queued"), pl.col("left")
     current = _ENDED | (_line == pl.coalesce(ran, pl.max_horizontal(queued, left)))
     # Leaving the queue is told without the job's details, and so is a rerun in older Torque.
-    has_keys = pl.when(_type == "R").then(_text).str.contains("=", literal=True)
+    has_keys = pl.when(_type == "R").then(_text).cast(pl.Binary).bin.contains(b"=")
     rows = rows.filter(current).with_columns(message=_text, bare=has_keys.eq_missing(False))
     bare = pl.col("bare")
     if not rows.select((_LEFT | bare).any()).item():
@@ -198,20 +203,23 @@ def _later_attempts(rows: pl.DataFrame) -> pl.DataFrame:
         "line", pl.when(follows).then(pl.col("end", "cpu_seconds").shift()).name.suffix("_before")
     )
     rows = rows.join(earlier, on="line", how="left", maintain_order="left")
+    return rows.with_columns(_own_wait_and_usage())
+
+
+@cache
+def _own_wait_and_usage() -> list[pl.Expr]:
     before, cpu = pl.col("end_before"), pl.col("cpu_seconds")
     later = before.is_not_null() | (pl.col("attempt") > 1).fill_null(False)
     # Where the attempt before is in another piece, this one's wait is not known.
     since = pl.when(before.is_not_null()).then(pl.min_horizontal(before, "start"))
+    eligible = pl.when(before.is_not_null()).then(pl.max_horizontal(since, "eligible"))
     carried = later & (pl.col("walltime") > pl.col("end") - pl.col("start") + 5)
-    own_cpu = cpu - pl.col("cpu_seconds_before")
-    return rows.with_columns(
-        submit=pl.when(later).then(since).otherwise("submit"),
-        eligible=pl.when(~later)
-        .then("eligible")
-        .when(before.is_not_null())
-        .then(pl.max_horizontal(since, "eligible")),
-        cpu_seconds=pl.when(carried).then(pl.when(own_cpu >= 0).then(own_cpu)).otherwise(cpu),
-    )
+    own = cpu - pl.col("cpu_seconds_before")
+    return [
+        pl.when(later).then(since).otherwise("submit").alias("submit"),
+        pl.when(later).then(eligible).otherwise("eligible").alias("eligible"),
+        pl.when(carried).then(pl.when(own >= 0).then(own)).otherwise(cpu).alias("cpu_seconds"),
+    ]
 
 
 def _records(rows: pl.DataFrame, lines: Lines) -> pl.DataFrame:
@@ -221,16 +229,21 @@ def _records(rows: pl.DataFrame, lines: Lines) -> pl.DataFrame:
         lines.listed.append(problems(rows.filter(unstarted), WARNING, reason))
         start = pl.when(unstarted).then(pl.col("end") - pl.col("walltime")).otherwise("start")
         rows = rows.with_columns(start=start)
-    phases = {"E": FINISHED, "R": FINISHED, "S": RUNNING, "Q": WAITING}
+    return rows.with_columns(_columns())
+
+
+@cache
+def _columns() -> list[pl.Expr]:
     letter = _type.cast(pl.String)
+    phases = {"E": FINISHED, "R": FINISHED, "S": RUNNING, "Q": WAITING}
     states = {"R": "REQUEUED", "S": "RUNNING", "Q": "PENDING", "D": "CANCELLED", "A": "CANCELLED"}
     deleted = (pl.col("state") == "FAILED") & (pl.col("deleted") < _line)
-    return rows.with_columns(
+    by_exit = pl.when(deleted).then(pl.lit("CANCELLED")).otherwise("state")
+    by_type = letter.replace_strict(states, default=None)
+    return [
         from_epoch(pl.col(TIMES)).name.keep(),
-        id=unless(pl.col("id")),
-        local=False,
-        phase=letter.replace_strict(phases, default=WITHDRAWN),
-        state=pl.when(_type == "E")
-        .then(pl.when(deleted).then(pl.lit("CANCELLED")).otherwise("state"))
-        .otherwise(letter.replace_strict(states, default=None)),
-    )
+        unless(pl.col("id")).alias("id"),
+        pl.lit(False).alias("local"),
+        letter.replace_strict(phases, default=WITHDRAWN).alias("phase"),
+        pl.when(_type == "E").then(by_exit).otherwise(by_type).alias("state"),
+    ]

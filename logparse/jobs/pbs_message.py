@@ -72,23 +72,19 @@ def fields(rows: pl.DataFrame) -> pl.DataFrame:
     filled = found.select(pl.all().bin.size().max() == _WINDOW).row(0, named=True)
     if longer := tuple(name for name, full in filled.items() if full and name not in _LONG):
         found = found.with_columns(_after_keys(rows, longer, None))
-    rows = rows.with_columns(found.cast(pl.String))
-    texts = pl.col("user", "group", "account", "project", "name", "queue")
+    rows = rows.hstack(found.cast(pl.String))
     if len(odd):
+        texts = pl.col("user", "group", "account", "project", "name", "queue")
         rows = rows.with_columns(texts.str.replace_all(_SPACE, " ", literal=True))
     return rows
 
 
 @cache
 def _may_hide_keys() -> pl.Expr:
+    has = _message.str.contains
+    plain_name = has(" jobname=[^ ]* queue=[^ ]* ctime=[0-9]* qtime=")
     return (
-        _message.str.contains('="[^" ]* ')
-        | _message.str.contains("='", literal=True)
-        | (
-            _message.str.contains(" jobname=", literal=True)
-            & ~_message.str.contains(" jobname=[^ ]* queue=")
-        )
-        | (_message.str.count_matches(" queue=", literal=True) > 1)
+        has('="[^" ]* ') | has("'", literal=True) | (has(" jobname=", literal=True) & ~plain_name)
     )
 
 
@@ -152,10 +148,10 @@ def fault() -> pl.Expr:
 def values(rows: pl.DataFrame) -> pl.DataFrame:
     """The fields as a record's columns, but for times, which are epochs."""
     rows = rows.with_columns(_typed())
-    rows = rows.with_columns(_allocated(rows))
+    rows = rows.with_columns(pl.when(pl.col("cores") > 0).then("cores"), walltime=_walltime())
     if rows["cores"].has_nulls() or rows["torque"].any():
         rows = _from_requests(rows)
-    return rows.with_columns(walltime=_walltime()).with_columns(_derived())
+    return rows.with_columns(_derived())
 
 
 @cache
@@ -175,10 +171,11 @@ def _typed() -> list[pl.Expr]:
         *(size(pl.col(name), _UNITS).alias(name) for name in ("memory_requested", "memory_used")),
         *map(whole, ("gpus", "exit", "attempt")),
         (pl.col("project").is_null() & pl.col("vnodes").is_null()).alias("torque"),
+        *_allocated(),
     ]
 
 
-def _allocated(rows: pl.DataFrame) -> pl.DataFrame:
+def _allocated() -> list[pl.Expr]:
     """Cores and nodes, from the lists of where the job ran."""
     item = pl.element()
     ncpus = pl.col("vnodes").str.extract_all(":ncpus=[0-9]+")
@@ -186,8 +183,8 @@ def _allocated(rows: pl.DataFrame) -> pl.DataFrame:
     several = pl.when(pl.col("hosts").str.contains("+", literal=True)).then("hosts")
     names = several.str.split("+").list.eval(item.str.splitn("/", 2).struct[0])
     one = pl.when(pl.col("hosts") != "").then(1)
-    found = rows.select(cores=count(cores), nodes=count(pl.coalesce(names.list.n_unique(), one)))
-    return found.with_columns(cores=pl.when(pl.col("cores") > 0).then("cores"))
+    nodes = pl.coalesce(names.list.n_unique(), one)
+    return [count(cores).alias("cores"), count(nodes).alias("nodes")]
 
 
 def _from_requests(rows: pl.DataFrame) -> pl.DataFrame:

@@ -177,6 +177,7 @@ def test_cores_nodes_and_gpus_in_each_spelling():
         "exec_host=a/0+a/1+b/0 Resource_List.ncpus=1": (3, 2, None),
         "exec_host=a-1/0-3,7+b/0-7": (13, 2, None),
         "exec_host=a/0*128": (128, 1, None),
+        "Resource_List.ncpus=1 exec_host=a/0-1+b/0": (3, 2, None),
         "exec_host=a/0*0 exec_vnode=(a[1]:mem=9kb:ncpus=24+a[0]:ncpus=24)": (48, 1, None),
         "Resource_List.nodect=3 Resource_List.nodes=2:ppn=8:gpus=2+big:ppn=4": (20, 3, 4),
         "Resource_List.procs=7": (7, None, None),
@@ -222,6 +223,13 @@ def test_a_name_never_passes_for_keys(written, name):
     assert found("name", "user", "account", "queue", "submit", "start", "end") == [
         (name, "ana", "lab", "cpu", at(9), at(10), at(11))
     ]
+
+
+@pytest.mark.parametrize("length", [15, 16, 17, 300])
+def test_long_values_are_read_whole(length):
+    long = "é" * length
+    who = f"user={long} project=x{long} jobname={long} queue=cpu"
+    assert read(ended(who=who))("user", "account", "name") == [(long, f"x{long}", long)]
 
 
 def test_a_quoted_value_never_passes_for_keys():
