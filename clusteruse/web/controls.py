@@ -113,6 +113,8 @@ def zooming_out(series: Timed, window: Window) -> Callable[[], None]:
 def chart_options(others: list[str], has_nodes: bool) -> tuple[bool, list[str]]:
     """Whether to show node counts, and which of the `others` keys to chart."""
     nodes = has_nodes and st.toggle("Show node counts", key=state.NODES, persist_state="session")
+    if not others:
+        return nodes, []
     kept = [key for key in st.session_state.get(state.KEYS, []) if key in others]
     if kept[:MOST_EXTRA_CHARTS] != st.session_state.get(state.KEYS, []):
         st.session_state[state.KEYS] = kept[:MOST_EXTRA_CHARTS]

@@ -32,7 +32,7 @@ def _mean(label: str, key: str, color: Literal["inverse", "off"]) -> _Tile:
     return _Tile(label, lambda f: f.mean[key], "count", color)
 
 
-_TILES = (
+_TILES: tuple[_Tile, ...] = (
     _Tile(
         "Utilization",
         lambda f: f.utilization_percent,
@@ -78,6 +78,8 @@ def show_headline(series: Series | Rebuilt, window: Window) -> tuple[Figures, bo
     unlike = not math.isclose(
         now.coverage_percent, before.coverage_percent, rel_tol=_COVERAGE_SLACK
     )
+    if isinstance(series, Rebuilt) and "cpu_percent" not in series.logged:
+        tiles = tiles[1:]  # a notice says how to get it
     grid = tile_grid(len(tiles))
     for tile in tiles:
         value = tile.value(now)

@@ -168,6 +168,10 @@ class Dashboard:
         wanted = list(bytes.fromhex(color[1:]))
         return (abs(self.pixels(index) - wanted).sum(axis=2) < 110).any(axis=0)
 
+    def shows(self, element, color):
+        picture = Image.open(io.BytesIO(element.screenshot())).convert("RGB")
+        return tuple(bytes.fromhex(color[1:])) in {rgb for _, rgb in picture.getcolors(1 << 24)}
+
     def period(self, label):
         self.page.locator(".st-key-graph_period").get_by_text(label, exact=True).click()
 

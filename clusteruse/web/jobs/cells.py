@@ -47,11 +47,11 @@ def number(label: str, values: pl.Series | None = None) -> Any:
     """Whole numbers, unless all of `values` are small."""
     largest = None if values is None else values.max()
     places = 0 if not isinstance(largest, float) or largest >= 1000 else 1 if largest >= 10 else 3
-    return st.column_config.NumberColumn(label, format=f"%,.{places}f")
+    return st.column_config.NumberColumn(label, format=f"%,.{places}f", alignment="right")
 
 
 def percent(label: str) -> Any:
-    return st.column_config.NumberColumn(label, format="%.0f%%")
+    return st.column_config.NumberColumn(label, format="%.0f%%", alignment="right")
 
 
 def bar(label: str, color: str = theme.BLUE) -> Any:

@@ -104,7 +104,7 @@ def _ranking(runs: Runs, window: Window, by: str, measure: str) -> None:
     found = groups(runs, window, by, ["core_hours", "gpu_hours", "jobs"])
     found = found.sort(measure, descending=True, nulls_last=True, maintain_order=True)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        st.container().subheader(f"Ranked by {by}", anchor=False)
+        st.container().markdown(f"##### Ranked by {by}", anchors=False)
         name = file_name(f"clusteruse-by-{by}", runs.clock, window)
         download(
             "Download every figure", "csv", name, lambda: _zoned(runs, groups(runs, window, by))
