@@ -1,0 +1,1 @@
+"""Slurm's accounting: what `sacct -P` and `sacct --json` print."""

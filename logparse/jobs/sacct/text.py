@@ -1,0 +1,148 @@
+"""`sacct -P` and its kin: whether a stream is that, and its pieces if so."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from logparse import limits, problems
+from logparse.batch import Batch, NotALog, Options, Pieces, Text, terminated
+from logparse.jobs import records
+from logparse.jobs.sacct import columns, times, values
+from logparse.jobs.sacct.cells import cells_of
+from logparse.jobs.sacct.layout import Layout, from_header
+from logparse.jobs.sacct.opening import opening
+from logparse.jobs.sacct.runs import batch_of
+from logparse.text import as_windows_1252, with_replacements
+from logparse.unpack import Damaged
+
+_LONGEST_JOB = 64 * limits.MB  # with its steps; past this it is cut anywhere
+_ID = re.compile(f" *({columns.ID})({columns.STEP})? *")
+# Values that would look otherwise if they were cut short.
+_COMPLETE = re.compile(
+    r"[0-9-]{10}[T ][0-9:]{8}|(?:[0-9]+-)?[0-9]+:[0-9]{2}:[0-9]{2}|[0-9:]{5}\.[0-9]{3}|Unknown|None"
+)
+
+
+@dataclass(frozen=True)
+class SacctFormat(records.JobFormat):
+    layout: Layout
+
+    def parse(self, text: Text) -> Batch:
+        layout = self.layout
+        if reason := _why_unusable(layout):
+            lines, ends = text.lines()
+            blank = lines["text"].str.replace_all(layout.delimiter, "", literal=True) == ""
+            listed = problems.problems(lines.filter(~blank), problems.REJECTED, reason)
+            return records.job_batch(records.SCHEMA.to_frame(), [listed], blank.arg_true(), ends)
+        return batch_of(cells_of(text, layout), layout.date_order, layout.quotes)
+
+
+def pieces(start: bytes, blocks: Iterator[bytes], options: Options) -> Pieces | None:
+    if not (found := opening(start, options.columns)):
+        return None
+    layout, titles = found
+    if reason := _why_unusable(layout):
+        raise NotALog(reason)
+    return _pieces(layout, titles, blocks, options)
+
+
+def _why_unusable(layout: Layout) -> str | None:
+    lacking = columns.lacking(layout.names)
+    return lacking and f"sacct output without {lacking}; add that to sacct's --format"
+
+
+def _pieces(layout: Layout, titles: int, blocks: Iterator[bytes], options: Options) -> Pieces:
+    """A piece never parts a job from its steps, or a row from the rest of its name."""
+    held, dated = b"", False
+    blocks = map(as_windows_1252 if layout.quotes else with_replacements, blocks)
+    try:
+        # The lambda sees the layout that is in force when the last line comes.
+        for block in terminated(blocks, lambda line: _is_whole(line, layout)):
+            if titles:
+                block, titles = b"\n" * titles + block.split(b"\n", titles)[-1], 0
+            for header, part in _by_header(block):
+                if header:
+                    if held:
+                        yield SacctFormat(layout), held
+                    # Left as a row of empty cells, the header does not make its batch ragged.
+                    held = (header.delimiter * (len(header.names) - 1) + "\n").encode()
+                    layout, dated = header, False
+                if not dated and part.strip(b"\n"):
+                    layout, dated = _with_date_order(layout, part, options), True
+                cut = _last_job(part, layout)
+                if cut or len(held) > _LONGEST_JOB:
+                    yield SacctFormat(layout), b"".join([held, memoryview(part)[:cut]])
+                    held = b""
+                held += part[cut:]
+    except Damaged:
+        if held:
+            yield SacctFormat(layout), held
+        raise
+    if held:
+        yield SacctFormat(layout), held
+
+
+def _by_header(block: bytes) -> Iterator[tuple[Layout | None, bytes]]:
+    """Exports joined with `cat` have a header each. The lines under each, and those before any."""
+    lowered, header, position, end = block.lower(), None, 0, 0
+    while (at := lowered.find(b"jobid", end)) >= 0:
+        start, end = block.rfind(b"\n", 0, at) + 1, block.index(b"\n", at) + 1
+        if end - start < limits.LINE_BYTES and (
+            found := from_header(block[start : end - 1].decode())
+        ):
+            yield header, block[position:start]
+            header, position = found, end
+    yield header, block[position:]
+
+
+def _last_job(block: bytes, layout: Layout) -> int:
+    """Where the last job starts that follows a whole row of another; 0 if none does."""
+    end, later = len(block), None
+    while end and layout.id in layout.used:
+        start = block.rfind(b"\n", 0, end - 1) + 1
+        cells = layout.split(block[start : end - 1].decode())
+        row = (
+            _ID.fullmatch(cells[layout.used[layout.id]])
+            if len(cells) == len(layout.names)
+            else None
+        )
+        if row and later and not later[2] and row[1] != later[1]:
+            return end
+        end, later = start, row
+    return 0
+
+
+def _is_whole(line: str, layout: Layout) -> bool:
+    """Whether a last line with no newline gives the same figures as it will when it has one."""
+    cells, last = layout.split(line), layout.names[-1]
+    if from_header(line):
+        return True
+    if len(cells) < len(layout.names):
+        return False
+    if last == "state":
+        return cells[-1].split(" ")[0] in values.STATES
+    if last == "jobname" or layout.used.get(last) != len(layout.names) - 1:
+        return True
+    closed = layout.quotes and line.endswith('"') and line.count('"') % 2 == 0
+    epoch = last in columns.TIMES and re.fullmatch("[0-9]{10}", cells[-1])
+    return bool(closed or epoch or _COMPLETE.fullmatch(cells[-1]))
+
+
+def _with_date_order(layout: Layout, block: bytes, options: Options) -> Layout:
+    """One order for the whole table, so that no month is read in part."""
+    positions = [layout.used[name] for name in columns.TIMES if name in layout.used]
+
+    def stamps(text: bytes) -> Iterator[str]:
+        for cells in map(layout.split, text.decode(errors="replace").split("\n")):
+            if len(cells) == len(layout.names):
+                yield from (cells[position] for position in positions)
+
+    sample = block if layout.quotes else block[:2048]
+    if not (example := next(filter(times.OPEN_DATE.match, stamps(sample)), None)):
+        return layout
+    if order := times.date_order_of(stamps(block)) or options.date_order:
+        return replace(layout, date_order=order)
+    raise NotALog(
+        f'sacct output in which "{example[:30]}" could have the day or the month first; '
+        "pass --date-order day-first or month-first"
+    )

@@ -1,0 +1,176 @@
+"""How sacct spells counts, sizes, lengths of time, resources and states.
+
+A reader of one text raises ValueError. Those run once for each distinct text of a batch.
+"""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+import polars as pl
+
+from logparse.jobs.sacct.columns import NO_VALUE
+
+NO_VAL = 0xFFFFFFFE  # Slurm's "not set", and one more is "no limit"
+MB = 1 << 20
+_SCALES = {unit: 1024**power for power, unit in enumerate("KMGTP", 1)}
+_AMOUNT = re.compile(r"([0-9]{1,20}(?:\.[0-9]+)?)([KMGTP]?)")
+_PER_CPU_FLAG = 0x80000000 * MB  # which some releases leave in ReqMem
+_COUNTED = ("cpu", "node", "gres/gpu")
+_GRES_GPU = re.compile(r"(?:gpu|7696487)(?::([^:]*[^:0-9][^:]*|[^:]+(?=:)))?(?::([0-9]+))?")
+_USUAL = r"^(?:[0-9]{1,5}-)?[0-9]{2}:[0-5][0-9]:[0-5][0-9]$"
+_SHORT = r"^[0-9]{2}:[0-5][0-9]\.[0-9]{3}$"
+_LOOSE = (
+    r"^(?:(?:(?<d>[0-9]{1,5})-)?(?<h>[0-9]{1,7}):)?(?<m>[0-5]?[0-9]):(?<s>[0-5][0-9](?:\.[0-9]+)?)$"
+)
+_SHORT_STATES = dict(
+    pair.split("=")
+    for pair in """BF=BOOT_FAIL CA=CANCELLED CD=COMPLETED CF=CONFIGURING CG=COMPLETING DL=DEADLINE
+    F=FAILED NF=NODE_FAIL OOM=OUT_OF_MEMORY PD=PENDING PR=PREEMPTED R=RUNNING RQ=REQUEUED
+    RS=RESIZING RV=REVOKED S=SUSPENDED TO=TIMEOUT""".split()
+)
+STATES = frozenset(_SHORT_STATES.values())
+
+
+class Tres(NamedTuple):
+    cores: int | None
+    nodes: int | None
+    gpus: int
+    memory: float | None
+    gpu_type: str | None
+
+
+TRES = pl.Schema(
+    {
+        "cores": pl.Int32,
+        "nodes": pl.Int32,
+        "gpus": pl.Int32,
+        "memory": pl.Float64,
+        "gpu_type": pl.Categorical(),
+    }
+)
+
+
+def once_each(
+    texts: pl.Series, read: Callable[[str], tuple[object, ...]], schema: pl.Schema
+) -> pl.DataFrame:
+    """What `read` gives for each text, and whether that is `unreadable`."""
+    distinct = texts.unique().drop_nulls()
+    rows, nothing = [], (None,) * len(schema)
+    for text in distinct.to_list():
+        try:
+            rows.append((*nothing, False) if text in NO_VALUE else (*read(text), False))
+        except ValueError:
+            rows.append((*nothing, True))
+    table = pl.DataFrame(rows, pl.Schema({**schema, "unreadable": pl.Boolean}), orient="row")
+    return table.select(pl.all().gather(texts.cast(pl.Enum(distinct)).to_physical()))
+
+
+def _amount(text: str, unit: int = 1) -> float:
+    if not (found := _AMOUNT.fullmatch(text)):
+        raise ValueError(text)
+    return float(found[1]) * _SCALES.get(found[2], unit)
+
+
+def count(text: str) -> int | None:
+    """1.50K is 1536."""
+    number = _amount(text)
+    if number in (NO_VAL, NO_VAL + 1):
+        return None
+    if number >= 1 << 31 or (text[-1].isdigit() and not re.fullmatch(r"[0-9]+(?:\.0)?", text)):
+        raise ValueError(text)
+    return round(number)
+
+
+@lru_cache(1 << 14)
+def tres(text: str) -> Tres:
+    """From cpu=8,gres/gpu:l40=2,gres/gpu=2,mem=4G,node=1, where the two GPUs are listed twice."""
+    amounts = dict(item.split("=") for item in text.split(","))
+    typed = {k[9:]: count(v) or 0 for k, v in amounts.items() if k.startswith("gres/gpu:")}
+    cores, nodes, gpus = (count(amounts[k]) if k in amounts else None for k in _COUNTED)
+    memory = _amount(amounts["mem"], MB) if "mem" in amounts else None
+    return Tres(cores, nodes, gpus or _total(typed), memory or None, _type_of(typed))
+
+
+def gres(text: str) -> Tres:
+    """From AllocGRES, as gpu:v100:2. Some releases print 7696487, Slurm's number for "gpu"."""
+    typed: dict[str, int] = {}
+    for item in re.sub(r"\([^()]*\)", "", text).split(","):
+        if found := _GRES_GPU.fullmatch(item):
+            kind = found[1] or ""
+            typed[kind] = typed.get(kind, 0) + (count(found[2] or "1") or 0)
+    return Tres(None, None, _total(typed), None, _type_of(typed))
+
+
+def _total(typed: dict[str, int]) -> int:
+    return count(str(sum(typed.values()))) or 0
+
+
+def _type_of(typed: dict[str, int]) -> str | None:
+    return "+".join(sorted(kind for kind, number in typed.items() if kind and number)) or None
+
+
+def memory_request(text: str) -> tuple[float | None, str | None]:
+    """Bytes, and "c" or "n" if they are for each CPU or node. 0 asks for all of a node's."""
+    per = text[-1] if text[-1] in "cn" else None
+    size = _amount(text.rstrip("cn?"), MB)
+    if _PER_CPU_FLAG <= size < NO_VAL * MB:
+        size, per = size - _PER_CPU_FLAG, "c"
+    return size if 0 < size < _PER_CPU_FLAG else None, per
+
+
+def state(text: str) -> tuple[str]:
+    """From "CANCELLED by 1234", CA, or OUT_OF_ME+ as a narrow column leaves it."""
+    if not (found := re.match(r"([A-Z_]+)(\+)?(?: |$)", text.upper())):
+        raise ValueError(text)
+    longer = [name for name in STATES if found[2] and name.startswith(found[1])]
+    return (longer[0] if len(longer) == 1 else _SHORT_STATES.get(found[1], found[1]),)
+
+
+def hosts(text: str) -> tuple[int | None]:
+    """How many a list such as n[01-03,07],gpu1 names."""
+    if text == "None assigned":
+        return (None,)
+    total = 0
+    for host in re.findall(r"(?:[^,\[]|\[[^\[\]]*\])+", text):
+        number = 1
+        for ranges in re.findall(r"\[([^\[\]]*)\]", host):
+            spans = (span.split("-") for span in ranges.split(","))
+            number *= sum(int(span[-1]) - int(span[0]) + 1 for span in spans)
+        total += number
+    return (count(str(total)),)
+
+
+def sizes(text: pl.Expr) -> pl.Expr:
+    """Bytes, from 1156K. For MaxRSS, where few texts repeat."""
+    scale = text.str.tail(1).replace_strict(_SCALES, default=1, return_dtype=pl.Float64)
+    number = text.str.strip_chars_end("KMGTP").cast(pl.Float64, strict=False)
+    return pl.when(number.is_between(0, 1e18)).then(number * scale)
+
+
+def seconds(texts: pl.Series) -> pl.Series:
+    """From D-HH:MM:SS, HH:MM:SS or MM:SS.mmm."""
+    text = pl.col(texts.name)
+
+    def number(part: pl.Expr) -> pl.Expr:
+        return part.cast(pl.Int32, strict=False).cast(pl.Float64)
+
+    # Cutting at fixed places is several times quicker than a pattern with groups.
+    days = number(text.str.head(-9)).fill_null(0)
+    hours, minutes = number(text.str.slice(-8, 2)), number(text.str.slice(-5, 2))
+    whole = ((days * 24 + hours) * 60 + minutes) * 60 + number(text.str.tail(2))
+    short = number(text.str.head(2)) * 60 + text.str.tail(6).cast(pl.Float64, strict=False)
+    value = pl.when(text.str.contains(_USUAL)).then(whole)
+    if texts.str.contains(".", literal=True).any():
+        value = pl.coalesce(value, pl.when(text.str.contains(_SHORT)).then(short))
+    values = texts.to_frame().select(value).to_series()
+    if values.null_count() == texts.null_count():
+        return values
+    rest = (values.is_null() & texts.is_not_null()).arg_true()
+    parts = texts.gather(rest).str.extract_groups(_LOOSE).struct.unnest().cast(pl.Float64)
+    d, h, m, s = map(pl.col, "dhms")
+    loose = ((d.fill_null(0) * 24 + h.fill_null(0)) * 60 + m) * 60 + s
+    # A bare 01:30 could be a spreadsheet's hours and minutes.
+    sure = h.is_not_null() | texts.gather(rest).str.contains(".", literal=True)
+    return values.scatter(rest, parts.select(pl.when(sure).then(loose)).to_series())
