@@ -7,7 +7,7 @@ from logparse import limits
 from logparse.unpack import Damaged, Stream
 
 SAMPLE_BYTES = 8192
-_PRINTABLE = bytes(range(32, 256)) + b"\t\n"
+_PRINTABLE = bytes(range(32, 256)) + b"\t\n\x1f"  # the last is a safe --delimiter for sacct
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from logparse.jobs import gridengine
-from tests.support.accounting import (
+from tests.support.job_records import (
     GB,
     HOUR,
     TEN,

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from logparse import unpack
 from logparse.jobs import lsf
-from tests.support.accounting import (
+from tests.support.job_records import (
     GB,
     HOUR,
     TEN,

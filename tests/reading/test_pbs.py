@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from logparse import limits
 from logparse import read as reading
 from logparse.jobs import pbs
-from tests.support.accounting import (
+from tests.support.job_records import (
     GB,
     HOUR,
     TEN,

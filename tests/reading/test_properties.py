@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
+from logparse import read
 from logparse.batch import Text
-from logparse.snapshots import read, tuned
+from logparse.snapshots import tuned
 from logparse.snapshots.batch import SnapshotFormat, parse_batch
 from logparse.snapshots.ordering import last_written
 from tests.support.logs import load, steady, write

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from logparse.jobs import swf
-from tests.support.accounting import (
+from tests.support.job_records import (
     HOUR,
     TEN,
     at,

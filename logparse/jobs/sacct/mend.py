@@ -78,7 +78,7 @@ def readings(cells: list[str], layout: Layout) -> list[list[str]]:
     """The used cells, in the ways that the row fits its columns: none, the one, or two of many."""
     names = layout.names
     # Spreadsheets pad rows to the widest.
-    while layout.quotes and len(cells) > len(names) and not cells[-1]:
+    while layout.quotes and names[-1] and len(cells) > len(names) and not cells[-1]:
         cells = cells[:-1]
     if not 0 <= len(cells) - len(names) <= _MOST_SURPLUS:
         return []

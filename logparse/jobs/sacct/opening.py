@@ -49,10 +49,10 @@ def opening(start: bytes, given: tuple[str, ...]) -> tuple[Layout, int] | None:
 def _fitting(line: str, names: tuple[str, ...], exactly: bool) -> Layout | None:
     for layout in _candidates(line, names):
         cells = layout.split(line)
-        if (len(cells) == len(layout.names) or not exactly) and readings(cells, layout):
-            # Names that say little would fit any table.
-            if not columns.lacking(layout.names) or _is_a_row(line):
-                return layout
+        fits = (len(cells) == len(layout.names) or not exactly) and readings(cells, layout)
+        # Names that say little would fit any table.
+        if fits and (not columns.lacking(layout.names) or _is_a_row(line)):
+            return layout
     return None
 
 

@@ -57,7 +57,7 @@ def _pieces(layout: Layout, titles: int, blocks: Iterator[bytes], options: Optio
     blocks = map(as_windows_1252 if layout.quotes else with_replacements, blocks)
     try:
         # The lambda sees the layout that is in force when the last line comes.
-        for block in terminated(blocks, lambda line: _is_whole(line, layout)):
+        for block in terminated(blocks, lambda line: _is_whole(line, layout)):  # noqa: B023
             if titles:
                 block, titles = b"\n" * titles + block.split(b"\n", titles)[-1], 0
             for header, part in _by_header(block):

@@ -60,7 +60,7 @@ def _read(texts: pl.Series, date_order: str | None) -> pl.DataFrame | None:
     if name in ("alloctres", "reqtres", "allocgres"):
         return once_each(texts, values.gres if name == "allocgres" else values.tres, values.TRES)
     if name == "reqmem":
-        schema = pl.Schema({"value": pl.Float64, "per": pl.Enum(["c", "n"])})
+        schema = pl.Schema({"value": pl.Float64(), "per": pl.Enum(["c", "n"])})
         return once_each(texts, values.memory_request, schema)
     if name == "state":
         return once_each(texts, values.state, pl.Schema({"value": pl.Categorical()}))

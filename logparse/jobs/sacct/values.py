@@ -24,12 +24,25 @@ _SHORT = r"^[0-9]{2}:[0-5][0-9]\.[0-9]{3}$"
 _LOOSE = (
     r"^(?:(?:(?<d>[0-9]{1,5})-)?(?<h>[0-9]{1,7}):)?(?<m>[0-5]?[0-9]):(?<s>[0-5][0-9](?:\.[0-9]+)?)$"
 )
-_SHORT_STATES = dict(
-    pair.split("=")
-    for pair in """BF=BOOT_FAIL CA=CANCELLED CD=COMPLETED CF=CONFIGURING CG=COMPLETING DL=DEADLINE
-    F=FAILED NF=NODE_FAIL OOM=OUT_OF_MEMORY PD=PENDING PR=PREEMPTED R=RUNNING RQ=REQUEUED
-    RS=RESIZING RV=REVOKED S=SUSPENDED TO=TIMEOUT""".split()
-)
+_SHORT_STATES = {
+    "BF": "BOOT_FAIL",
+    "CA": "CANCELLED",
+    "CD": "COMPLETED",
+    "CF": "CONFIGURING",
+    "CG": "COMPLETING",
+    "DL": "DEADLINE",
+    "F": "FAILED",
+    "NF": "NODE_FAIL",
+    "OOM": "OUT_OF_MEMORY",
+    "PD": "PENDING",
+    "PR": "PREEMPTED",
+    "R": "RUNNING",
+    "RQ": "REQUEUED",
+    "RS": "RESIZING",
+    "RV": "REVOKED",
+    "S": "SUSPENDED",
+    "TO": "TIMEOUT",
+}
 STATES = frozenset(_SHORT_STATES.values())
 
 
@@ -43,10 +56,10 @@ class Tres(NamedTuple):
 
 TRES = pl.Schema(
     {
-        "cores": pl.Int32,
-        "nodes": pl.Int32,
-        "gpus": pl.Int32,
-        "memory": pl.Float64,
+        "cores": pl.Int32(),
+        "nodes": pl.Int32(),
+        "gpus": pl.Int32(),
+        "memory": pl.Float64(),
         "gpu_type": pl.Categorical(),
     }
 )
@@ -63,14 +76,14 @@ def once_each(
             rows.append((*nothing, False) if text in NO_VALUE else (*read(text), False))
         except ValueError:
             rows.append((*nothing, True))
-    table = pl.DataFrame(rows, pl.Schema({**schema, "unreadable": pl.Boolean}), orient="row")
+    table = pl.DataFrame(rows, pl.Schema({**schema, "unreadable": pl.Boolean()}), orient="row")
     return table.select(pl.all().gather(texts.cast(pl.Enum(distinct)).to_physical()))
 
 
 def _amount(text: str, unit: int = 1) -> float:
     if not (found := _AMOUNT.fullmatch(text)):
         raise ValueError(text)
-    return float(found[1]) * _SCALES.get(found[2], unit)
+    return float(found[1]) * int(_SCALES.get(found[2], unit))
 
 
 def count(text: str) -> int | None:
@@ -161,7 +174,7 @@ def seconds(texts: pl.Series) -> pl.Series:
     hours, minutes = number(text.str.slice(-8, 2)), number(text.str.slice(-5, 2))
     whole = ((days * 24 + hours) * 60 + minutes) * 60 + number(text.str.tail(2))
     short = number(text.str.head(2)) * 60 + text.str.tail(6).cast(pl.Float64, strict=False)
-    value = pl.when(text.str.contains(_USUAL)).then(whole)
+    value: pl.Expr = pl.when(text.str.contains(_USUAL)).then(whole)
     if texts.str.contains(".", literal=True).any():
         value = pl.coalesce(value, pl.when(text.str.contains(_SHORT)).then(short))
     values = texts.to_frame().select(value).to_series()
