@@ -1,5 +1,6 @@
-"""The synthetic archive, and ten times it. Made once, then reused."""
+"""Synthetic inputs. Made once, then reused."""
 
+import json
 import re
 import subprocess
 import sys
@@ -29,3 +30,12 @@ def ten_times(work):
                     out.write(text)
         part.rename(single)
     return folder, single
+
+
+def accounting(work, name, maker, *arguments):
+    """Its path and right answers. Made by another process, so that this one stays small."""
+    path, truth = work / name, work / f"{name}.truth.json"
+    if not truth.exists():
+        command = [sys.executable, Path(__file__).with_name(maker), path, *arguments]
+        truth.write_bytes(subprocess.run(command, check=True, capture_output=True).stdout)
+    return path, json.loads(truth.read_text())

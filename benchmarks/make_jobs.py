@@ -1,8 +1,9 @@
 """Synthetic `sacct -P` output, in Open XDMoD's 26 columns under a header.
 
-python -m benchmarks.make_jobs PATH ROWS [--monthly]
+make_jobs.py PATH ROWS [--monthly]        (prints each user's core-seconds)
 """
 
+import json
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -156,4 +157,5 @@ def _duration(seconds: pl.Expr) -> pl.Expr:
 
 
 if __name__ == "__main__":
-    write_sacct(Path(sys.argv[1]), int(sys.argv[2]), monthly="--monthly" in sys.argv)
+    used = write_sacct(Path(sys.argv[1]), int(sys.argv[2]), monthly="--monthly" in sys.argv)
+    print(json.dumps(used))

@@ -29,15 +29,15 @@ class Soak(NamedTuple):
     thirds: list[float]  # the median megabytes in each third of the run
 
 
-def _connect(url):
+def connected(url):
     address = url.replace("http", "ws", 1) + "/_stcore/stream"
     return connect(address, subprotocols=["streamlit"], max_size=None, proxy=None)
 
 
-def _view(socket, period):
+def view(socket, query):
     """Whether the page came whole, and its line on the newest sample."""
     request = BackMsg()
-    request.rerun_script.query_string = f"period={period}"
+    request.rerun_script.query_string = query
     socket.send(request.SerializeToString())
     kinds, newest = [], None
     while True:
@@ -58,21 +58,19 @@ def _megabytes(pid):
 
 def soak(folder, viewers, seconds):
     with serving([CLUSTERUSE, "serve", folder]) as url, growing(folder) as append:
-        with _connect(url) as socket:
+        with connected(url) as socket:
             for period in PERIODS:
-                _view(socket, period)
+                view(socket, f"period={period}")
             alone = _megabytes(url.pid)
         end = time.monotonic() + seconds
 
         def browse(seed):
             rng, seen = random.Random(seed), []
-            with _connect(url) as socket:
+            with connected(url) as socket:
                 while time.monotonic() < end:
                     time.sleep(rng.uniform(1, 7))
-                    started = time.monotonic()
-                    seen.append(
-                        (*_view(socket, rng.choice(list(PERIODS))), time.monotonic() - started)
-                    )
+                    query, started = f"period={rng.choice(list(PERIODS))}", time.monotonic()
+                    seen.append((*view(socket, query), time.monotonic() - started))
             return seen
 
         with ThreadPoolExecutor(viewers) as pool:
@@ -82,7 +80,7 @@ def soak(folder, viewers, seconds):
                 memory.append(_megabytes(url.pid))
                 if len(memory) % 5 == 0:
                     append()
-            whole, newest, took = zip(*(view for seen in browsing for view in seen), strict=True)
+            whole, newest, took = zip(*(each for seen in browsing for each in seen), strict=True)
     third = len(memory) // 3
     thirds = [statistics.median(memory[n * third : (n + 1) * third]) for n in range(3)]
     return Soak(
