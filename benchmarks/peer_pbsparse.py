@@ -1,12 +1,11 @@
 #!/usr/bin/env python3
 """The peer for the PBS benchmark: pbsparse totalling a folder of accounting logs.
 
-    peer_pbsparse.py FOLDER [--raw]        (needs: pip install pbsparse)
+    peer_pbsparse.py FOLDER [TYPES]        (needs: pip install pbsparse)
 
-`type_filter` lets pbsparse pass over all but the E and R lines without parsing them, and
-`process=True` gives typed times, memory and durations, as clusteruse does. With --raw it converts
-nothing, which is the least work that can give these totals. Either way it does less than
-clusteruse: no running or waiting jobs, no duplicates, no rejected lines, and only one core.
+Like clusteruse, it parses every line into typed times, sizes and durations. With TYPES as ER it
+passes over all but the lines that end a run, which is enough for these totals, though not for
+running or waiting jobs. It looks for no duplicates and lists no bad lines.
 """
 
 import json
@@ -15,16 +14,12 @@ from pathlib import Path
 
 from pbsparse import get_pbs_records
 
-typed = "--raw" not in sys.argv
+folder, *types = sys.argv[1:]
 jobs = core_seconds = 0
-for path in sorted(Path(sys.argv[1]).iterdir()):
-    for record in get_pbs_records(str(path), process=typed, type_filter="ER"):
-        if "[]" in record.id:
-            continue
-        if typed:
+for path in sorted(Path(folder).iterdir()):
+    for record in get_pbs_records(str(path), process=True, type_filter="".join(types)):
+        if record.type in "ER" and "[]" not in record.id:
             ran = int(record.end.timestamp() - record.start.timestamp())
-        else:
-            ran = int(record.end) - int(record.start)
-        jobs += 1
-        core_seconds += int(record.Resource_List["ncpus"]) * ran
+            jobs += 1
+            core_seconds += int(record.Resource_List["ncpus"]) * ran
 print(json.dumps({"jobs": jobs, "core_seconds": core_seconds}))

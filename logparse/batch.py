@@ -76,7 +76,8 @@ class Text:
 
     def lines(self) -> tuple[pl.DataFrame, list[int]]:
         """Each `line` with its `text`, and the number of the first line after each piece."""
-        lines = pl.read_lines(self.content, name="text").slice(1).with_row_index("line")
+        lines = pl.scan_lines(self.content, name="text").collect(engine="in-memory")
+        lines = lines.slice(1).with_row_index("line")
         line_ends = (lines["text"].str.len_bytes() + 1).cum_sum()
         ends = line_ends.search_sorted(pl.Series(self.ends, dtype=pl.UInt32), side="right")
         return lines, ends.to_list()

@@ -151,15 +151,18 @@ def _current(events: pl.DataFrame, lines: Lines) -> pl.DataFrame:
         reason = "a rerun with no times: the attempt that it ends is not counted"
         lines.listed.append(problems(rows.filter(lost), WARNING, reason))
         rows = rows.filter(~lost)
-    places = events["line"].search_sorted(rows.select(lender.fill_null(_line)).to_series())
-    return rows.with_columns(message=events["text"].gather(places), borrowed=_LEFT | bare)
+    lenders = rows.select(lender).to_series()
+    places = events["line"].search_sorted(lenders).set(lenders.is_null(), None)
+    lent = events["text"].gather(places)
+    return rows.with_columns(message=pl.coalesce(lent, _text), borrowed=_LEFT | bare)
 
 
 def _with_stamps(rows: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
     """Give a line that has no epoch the time of its stamp, in the zone of the nearest that has."""
     borrowed, stamp, offset = pl.col("borrowed"), pl.col("stamp"), pl.col("offset")
     only_queue = (_type == "Q") & pl.col("submit").is_null()
-    wanting = rows.filter(borrowed | only_queue).select("line", "piece", stamp=_STAMP)
+    narrow = rows["line", "piece", "text"].filter(rows.select(borrowed | only_queue).to_series())
+    wanting = narrow.select("line", "piece", stamp=_STAMP)
     if wanting.is_empty():
         return rows
     epoch = pl.when(~borrowed).then(pl.coalesce("end", "start"))

@@ -110,6 +110,11 @@ def test_delimiters(read, delimiter, trailing):
     assert found("user", "cores", "gpus") == [("ana", 4, 1)]
 
 
+def test_a_name_that_opens_with_a_hash_is_no_comment(read):
+    found = read("JobName|JobID|Start|End", "# March", f"#1|a|7|{HOUR}")
+    assert (found("name", "id"), found.counted) == ([("#1|a", "7")], 1)
+
+
 def test_a_table_that_a_spreadsheet_saved(read):
     found = read(
         "March usage,,,,,,",

@@ -68,10 +68,11 @@ def test_any_order_and_any_name_round_trips(order, jobs):
 @given(st.permutations(NAMES), jobs_named(st.from_regex(r"a[ab|\n]{0,5}b", fullmatch=True)))
 def test_line_breaks_in_names_never_shift_a_row(order, jobs):
     expected = [(str(n), f"u{n}", seconds, cores) for n, (_, seconds, cores) in enumerate(jobs)]
-    found = records(table(order, jobs), "id", "user", "elapsed", "cores")
-    # A line that opens with a user's name cannot be told from one that goes on with a job's.
-    if order[0] != "User" or order[1] != "JobName":
-        assert found == expected
+    content = table(order, jobs)
+    if records(content, "id", "user", "elapsed", "cores") != expected:
+        # A part of a name can pass for whole cells. Then what is left over must be listed.
+        assert order[:2] == ["User", "JobName"] or any("|" in name for name, _, _ in jobs)
+        assert any(batch.format.parse(batch).problems.height for batch in batches(content))
 
 
 @st.composite

@@ -9,6 +9,8 @@ from logparse.jobs.records import TIMES
 # What each order sorts by, largest first.
 ORDERS = {"usage": hours("cores"), "latest": pl.col("until"), "wait": WAIT_SECONDS}
 _NAMES = ("cluster", "id", "name", "user", "group", "account", "queue", "state")
+_TEXTS = ("id", "name")
+_LABELS = tuple(name for name in _NAMES if name not in _TEXTS)
 
 
 def matching(runs: Runs, window: Window, search: str = "") -> pl.LazyFrame:
@@ -16,8 +18,11 @@ def matching(runs: Runs, window: Window, search: str = "") -> pl.LazyFrame:
     rows = runs.within(window)
     for word in search.split():
         pattern = f"(?i){pl.escape_regex(word)}"
+        # All the labels share one short list, which is quicker to search than their columns.
+        labels = pl.Categories().to_series()
+        labels = labels.filter(labels.str.contains(pattern)).cast(pl.Categorical).implode()
         rows = rows.filter(
-            pl.any_horizontal(pl.col(name).cast(pl.String).str.contains(pattern) for name in _NAMES)
+            pl.any_horizontal(pl.col(_TEXTS).str.contains(pattern), pl.col(_LABELS).is_in(labels))
         )
     return rows
 

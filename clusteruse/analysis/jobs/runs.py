@@ -101,21 +101,27 @@ class Runs:
 
     def cut(self, edges: pl.Series) -> pl.LazyFrame:
         """As `within`, with a row for each `bucket` between these times that a run touches."""
-        edges = edges.dt.epoch("us")
+        bounds = edges.dt.epoch("us")
+        inner = bounds.to_numpy()[1:-1]
 
         def bucket(time: pl.Expr) -> pl.Expr:
             def find(times: pl.Series) -> pl.Series:
-                return edges.search_sorted(times, side="right").clip(1, len(edges) - 1) - 1
+                # NumPy's search is several times quicker than Polars' on times nearly in order.
+                return pl.Series(inner.searchsorted(times.to_numpy(), "right").astype("u4"))
 
             return time.map_batches(find, pl.UInt32, is_elementwise=True)
 
-        def edge(index: pl.Expr) -> pl.Expr:
-            return index.map_batches(edges.gather, pl.Int64, is_elementwise=True)
-
         number = pl.col("bucket")
-        touched = pl.int_ranges(bucket(_SINCE), bucket(_UNTIL - 1) + 1, dtype=pl.UInt32)
-        pieces = self._touching(edges[0], edges[-1]).with_columns(bucket=touched).explode("bucket")
-        return _clipped(pieces, edge(number), edge(number + 1))
+        start, end = (
+            number.map_batches(side.gather, pl.Int64, is_elementwise=True)
+            for side in (bounds, bounds[1:])
+        )
+        firsts = self._touching(bounds[0], bounds[-1]).with_columns(bucket=bucket(_SINCE))
+        # Few runs reach a second bucket, and only those need more rows.
+        further = pl.int_ranges(number + 1, bucket(_UNTIL - 1) + 1, dtype=pl.UInt32)
+        crossing = firsts.filter(end < _UNTIL, number < len(inner))
+        pieces = pl.concat([firsts, crossing.with_columns(bucket=further).explode("bucket")])
+        return _clipped(pieces, start, end)
 
     def _touching(self, start: int, end: int) -> pl.LazyFrame:
         return self.rows.filter(IS_FINISHED | IS_RUNNING, end > _SINCE, start < _UNTIL)

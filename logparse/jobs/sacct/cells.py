@@ -91,14 +91,15 @@ def _schema(width: int) -> pl.Schema:
 
 
 def _read(content: bytes, delimiter: str, width: int) -> pl.DataFrame:
-    return pl.read_csv(
+    # A batch is small, and threads run several at once.
+    return pl.scan_csv(
         content,
         has_header=False,
         separator=delimiter,
         quote_char=None,
         schema=_schema(width),
         skip_lines=1,
-    )
+    ).collect(engine="in-memory")
 
 
 def _used(table: pl.DataFrame, layout: Layout) -> pl.DataFrame:

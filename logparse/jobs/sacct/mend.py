@@ -106,7 +106,9 @@ def readings(cells: list[str], layout: Layout) -> list[list[str]]:
 
 
 def _is_blank(text: str, layout: Layout) -> bool:
-    return text.startswith("#") or bool(_BLANK.fullmatch(text.replace(layout.delimiter, "")))
+    could_be_named_so = columns.is_free(layout.names[0]) and layout.delimiter in text
+    is_comment = text.startswith("#") and not could_be_named_so
+    return is_comment or bool(_BLANK.fullmatch(text.replace(layout.delimiter, "")))
 
 
 def _unusable(text: str) -> str | None:

@@ -43,7 +43,9 @@ def _pieces(table: pl.DataFrame, ends: list[int]) -> pl.Series:
 
 
 def _are_steps(table: pl.DataFrame, ends: list[int], saved: bool) -> pl.Series:
-    is_step = table["id"].str.contains(f"{STEP}$")
+    is_step = table["id"].str.contains(".", literal=True)
+    if is_step.any():
+        is_step = table["id"].str.contains(f"{STEP}$")
     if not saved or not (marks := [n for n in ("user", "partition") if n in table]):
         return is_step
     # A spreadsheet turns step 123.0 into 123. Only jobs have a user and a partition.
@@ -106,7 +108,7 @@ def _records(jobs: pl.DataFrame) -> pl.DataFrame:
         cpu_seconds=pl.when(started).then(_cpu_seconds(has)),
         memory_requested=_memory_requested(has, cores, nodes),
         memory_used=_memory_used(has, nodes),
-    ).collect()
+    ).collect(engine="in-memory")
 
 
 def _with_times(jobs: pl.DataFrame, has: _Columns) -> pl.LazyFrame:

@@ -17,21 +17,17 @@ _NO_TIME = [*NO_VALUE, "0"]
 def read_times(texts: pl.Series, date_order: str | None) -> pl.DataFrame:
     """`value`, whether it is `local`, and whether the text is `unreadable`."""
     value = texts.str.to_datetime("%Y-%m-%dT%H:%M:%S", time_unit="us", strict=False, cache=False)
-    text, time = pl.col("text"), pl.col("value")
     # The format also takes a last digit that is missing.
-    table = pl.DataFrame({"text": texts, "value": value}).with_columns(
-        pl.when(text.str.len_bytes() == 19).then(time)
+    read = value.is_not_null() & (texts.str.len_bytes() == 19)
+    table = pl.DataFrame({"value": value, "read": read}).select(
+        pl.when("read").then("value"), local=pl.when("read").then(True), unreadable=False
     )
-    table = table.select(
-        time,
-        local=pl.when(time.is_not_null()).then(True),
-        unreadable=time.is_null() & ~text.is_in(_NO_TIME).fill_null(True),
-    )
-    rest = table["unreadable"].arg_true()
+    rest = (~read & texts.is_not_null()).arg_true()
+    rest = rest.filter(~texts.gather(rest).is_in(_NO_TIME))
     if rest.is_empty():
         return table
     others = _other_spellings(texts.gather(rest), date_order)
-    others = others.with_columns(unreadable=time.is_null())
+    others = others.with_columns(unreadable=pl.col("value").is_null())
     return pl.DataFrame([table[name].scatter(rest, others[name]) for name in table.columns])
 
 

@@ -51,6 +51,9 @@ def _read(texts: pl.Series, date_order: str | None) -> pl.DataFrame | None:
     if name in columns.TIMES:
         return read_times(texts, date_order)
     if name in _COUNTS:
+        plain = texts.cast(pl.UInt16, strict=False)
+        if plain.null_count() == texts.null_count():
+            return plain.cast(pl.Int32).to_frame("value")
         return once_each(texts, lambda text: (values.count(text),), _COUNT)
     if name in _LENGTHS:
         return _checked(texts, pl.lit(values.seconds(texts)))

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from logparse.jobs.sacct.columns import NO_VALUE
@@ -20,6 +21,7 @@ _PER_CPU_FLAG = 0x80000000 * MB  # which some releases leave in ReqMem
 _COUNTED = ("cpu", "node", "gres/gpu")
 _GRES_GPU = re.compile(r"(?:gpu|7696487)(?::([^:]*[^:0-9][^:]*|[^:]+(?=:)))?(?::([0-9]+))?")
 _USUAL = r"^(?:[0-9]{1,5}-)?[0-9]{2}:[0-5][0-9]:[0-5][0-9]$"
+_CLOCK_WEIGHTS = np.array([36_000, 3600, 0, 600, 60, 0, 10, 1], np.int32)
 _SHORT = r"^[0-9]{2}:[0-5][0-9]\.[0-9]{3}$"
 _LOOSE = (
     r"^(?:(?:(?<d>[0-9]{1,5})-)?(?<h>[0-9]{1,7}):)?(?<m>[0-5]?[0-9]):(?<s>[0-5][0-9](?:\.[0-9]+)?)$"
@@ -69,15 +71,16 @@ def once_each(
     texts: pl.Series, read: Callable[[str], tuple[object, ...]], schema: pl.Schema
 ) -> pl.DataFrame:
     """What `read` gives for each text, and whether that is `unreadable`."""
-    distinct = texts.unique().drop_nulls()
+    distinct = pl.Categories.random()
+    numbered = texts.cast(pl.Categorical(distinct))
     rows, nothing = [], (None,) * len(schema)
-    for text in distinct.to_list():
+    for text in distinct.to_series().to_list():
         try:
             rows.append((*nothing, False) if text in NO_VALUE else (*read(text), False))
         except ValueError:
             rows.append((*nothing, True))
     table = pl.DataFrame(rows, pl.Schema({**schema, "unreadable": pl.Boolean()}), orient="row")
-    return table.select(pl.all().gather(texts.cast(pl.Enum(distinct)).to_physical()))
+    return table[numbered.to_physical()]
 
 
 def _amount(text: str, unit: int = 1) -> float:
@@ -165,21 +168,21 @@ def sizes(text: pl.Expr) -> pl.Expr:
 def seconds(texts: pl.Series) -> pl.Series:
     """From D-HH:MM:SS, HH:MM:SS or MM:SS.mmm."""
     text = pl.col(texts.name)
-
-    def number(part: pl.Expr) -> pl.Expr:
-        return part.cast(pl.Int32, strict=False).cast(pl.Float64)
-
-    # Cutting at fixed places is several times quicker than a pattern with groups.
-    days = number(text.str.head(-9)).fill_null(0)
-    hours, minutes = number(text.str.slice(-8, 2)), number(text.str.slice(-5, 2))
-    whole = ((days * 24 + hours) * 60 + minutes) * 60 + number(text.str.tail(2))
-    short = number(text.str.head(2)) * 60 + text.str.tail(6).cast(pl.Float64, strict=False)
-    value: pl.Expr = pl.when(text.str.contains(_USUAL)).then(whole)
-    if texts.str.contains(".", literal=True).any():
-        value = pl.coalesce(value, pl.when(text.str.contains(_SHORT)).then(short))
-    values = texts.to_frame().select(value).to_series()
+    # Weighing the last eight bytes is several times quicker than a pattern with groups.
+    clock = pl.when(text.str.contains(_USUAL)).then(text).cast(pl.Binary).bin.tail(8)
+    days = pl.when(text.str.len_bytes() > 8).then(text).str.head(-9).cast(pl.Float64, strict=False)
+    usual = texts.to_frame().select(
+        clock=clock.bin.reinterpret(dtype=pl.UInt64, endianness="little"), days=days.fill_null(0)
+    )
+    digits = usual["clock"].fill_null(0).to_numpy().view("u1").reshape(-1, 8) & 0x0F
+    whole = pl.col("days") * 86_400 + pl.Series(digits @ _CLOCK_WEIGHTS)
+    values = usual.select(pl.when(pl.col("clock").is_not_null()).then(whole)).to_series()
     if values.null_count() == texts.null_count():
         return values
+    short = text.str.head(2).cast(pl.Float64, strict=False) * 60
+    short += text.str.tail(6).cast(pl.Float64, strict=False)
+    value = pl.coalesce(values, pl.when(text.str.contains(_SHORT)).then(short))
+    values = texts.to_frame().select(value).to_series()
     rest = (values.is_null() & texts.is_not_null()).arg_true()
     parts = texts.gather(rest).str.extract_groups(_LOOSE).struct.unnest().cast(pl.Float64)
     d, h, m, s = map(pl.col, "dhms")

@@ -1,0 +1,57 @@
+"""The table of figures for snapshot logs."""
+
+import json
+
+from benchmarks import commands, inputs
+from benchmarks.table import under
+
+PARTS = ("commands", "scale", "views", "viewers")
+VIEWERS = 20
+
+
+def rows(work, parts, rounds, minutes):
+    folder = inputs.archive(work)
+    samples = json.loads((work / "archive.truth.json").read_text())["rows"]["kept"]
+    found = commands.on_the_archive(folder, samples, rounds if "commands" in parts else 1)
+    peer = found["peer"].seconds
+
+    def faster(name, seconds, factor):
+        result = f"{seconds:.3g} s, {peer / seconds:.1f}× faster"
+        return name, result, f"{factor}× faster", peer / seconds >= factor
+
+    yield "The peer", f"{peer:.2f} s, {found['peer'].megabytes:.0f} MB", "", None
+    if "commands" in parts:
+        yield "Python reading the bytes, nothing else", f"{found['bytes'].seconds:.2f} s", "", None
+        yield "Python importing Polars, nothing else", f"{found['polars'].seconds:.2f} s", "", None
+        yield faster("`summary --no-cache`", found["uncached"].seconds, 2)
+        yield under("Its peak memory", found["uncached"].megabytes, 600, "MB")
+        yield faster("`summary` from the cache", found["cached"].seconds, 5)
+        yield faster("The same, after one appended line", found["appended"].seconds, 5)
+    if "scale" in parts:
+        large = commands.at_ten_times(folder, *inputs.ten_times(work), samples, min(rounds, 3))
+        for key, name in (("many", "in 31,770 files"), ("single", "in one file")):
+            ratio = large[key].seconds / large["once"].seconds
+            result = f"{large[key].seconds:.1f} s, {ratio:.1f}× the time"
+            yield f"Ten times the archive, {name}", result, "at most 12×", ratio <= 12
+            yield under("Its peak memory", large[key].megabytes, 2500, "MB")
+    # Only now, since a child's peak memory starts from the size of this process.
+    from benchmarks import viewers, views
+
+    if "views" in parts:
+        seconds, extra_keys = views.computed(folder, rounds)
+        yield faster("Series and headline figures, slowest window", seconds, 30)
+        seconds, size = views.drawn(folder, extra_keys, rounds)
+        yield faster("Period switch or zoom to the drawn chart, slowest", seconds, 3)
+        yield under("Sent for the largest view, with every chart on", size / 1000, 500, "kB")
+    if "viewers" in parts:
+        soak = viewers.soak(folder, VIEWERS, minutes * 60)
+        result = (
+            f"{soak.errors} errors in {soak.views:,} views; median {soak.median_seconds:.2f} s; "
+            f"{soak.newest_seen} newest samples seen"
+        )
+        yield f"{VIEWERS} viewers for {minutes:g} minutes", result, "no errors", not soak.errors
+        levels = ", ".join(f"{level:.0f}" for level in soak.thirds)
+        result = f"{soak.alone:.0f} MB with one viewer; then {levels} MB"
+        level = soak.thirds[2] < 1.05 * soak.thirds[1]
+        yield "Server memory, by thirds of that run", result, "last third within 5 %", level
+        yield under("For each viewer", max(0, max(soak.thirds) - soak.alone) / VIEWERS, 25, "MB")
