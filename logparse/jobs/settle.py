@@ -78,6 +78,7 @@ def settle(lines: Lines, zone: str | None = None) -> Jobs:
     spans = _spans(rows)
     rows = beside(rows.drop("elapsed"), *_stretches(rows, spans))
     runs = rows.lazy().filter("counted").drop("counted")
+    doubts += _core_doubts(runs) if 0 < rows["cores"].null_count() < rows.height else []
     total, rejected = sum(m.lines for m in members), int((listed["kind"] == REJECTED).sum())
     counts = {
         "lines": total,
@@ -122,6 +123,15 @@ def _zone_doubts(rows: pl.DataFrame) -> list[str]:
             "which are counted up to an hour short. Set timezone."
         )
     return doubts
+
+
+def _core_doubts(runs: pl.LazyFrame) -> list[str]:
+    unsized = runs.filter(pl.col("cores").is_null(), pl.col("seconds") > 0)
+    count, example = unsized.select(pl.len(), pl.col("id").first()).collect().row(0)
+    lacking = (
+        f"Core-hours leave out {count:,} of the runs, such as {example}: no cores are recorded."
+    )
+    return [lacking] if count else []
 
 
 def _forwards(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -122,8 +122,8 @@ def test_waits_and_histograms(logs):
     }
     assert found == {
         "size": {"2-4 cores": 2, "5-16 cores": 1},
-        "run time": {"< 4 h": 3},
-        "wait": {"< 1 min": 1, "< 1 h": 1, "< 4 h": 1},
+        "run time": {"1-4 h": 3},
+        "wait": {"under 1 min": 1, "10-60 min": 1, "1-4 h": 1},
     }
 
 

@@ -131,3 +131,9 @@ def test_months_follow_the_site_clock_and_both_spellings_meet(tmp_path):
     found = jobs(tmp_path, "--by", "month", "--timezone", "Europe/Berlin")
     assert by_name(found) == {"2024-03": 1, "2024-04": 2}
     assert "Set timezone" in cli("jobs", tmp_path).err
+
+
+def test_runs_without_cores_are_pointed_out(tmp_path):
+    sacct(tmp_path / "a", "JobID|Start|End|NCPUS", "1|@10:00|@11:00|4", "2|@10:00|@11:00|")
+    assert jobs(tmp_path)["core_hours"] == 4
+    assert "Core-hours leave out 1 of the runs, such as 2" in cli("jobs", tmp_path).err

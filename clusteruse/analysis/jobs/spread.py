@@ -7,9 +7,9 @@ from clusteruse.analysis.jobs.usage import SIZE, SIZES, key_of, named
 from clusteruse.analysis.windows import Window
 
 # Each class of lengths reaches up to, but not including, its limit.
-_LIMITS = {"1 min": 60, "10 min": 600, "1 h": 3600, "4 h": 14_400, "12 h": 43_200}
-_LIMITS |= {"1 d": 86_400, "3 d": 259_200}
-_LENGTHS = [*(f"< {label}" for label in _LIMITS), "3 d or more"]
+_LIMITS = {"under 1 min": 60, "1-10 min": 600, "10-60 min": 3600, "1-4 h": 14_400}
+_LIMITS |= {"4-12 h": 43_200, "12-24 h": 86_400, "1-3 d": 259_200}
+_LENGTHS = [*_LIMITS, "3 d or more"]
 
 
 def _started_in(runs: Runs, window: Window) -> pl.LazyFrame:

@@ -102,6 +102,7 @@ def _coloured(layers: list[Layer], by: str) -> list[dict[str, object]]:
 
 def _ranking(runs: Runs, window: Window, by: str, measure: str) -> None:
     found = groups(runs, window, by, ["core_hours", "gpu_hours", "jobs"])
+    found = found.filter((pl.col("jobs") > 0) | (pl.col(measure) > 0))  # not just running jobs
     found = found.sort(measure, descending=True, nulls_last=True, maintain_order=True)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.container().markdown(f"##### Ranked by {by}", anchors=False)
@@ -117,7 +118,7 @@ def _ranking(runs: Runs, window: Window, by: str, measure: str) -> None:
     share = (100 * pl.col(measure) / pl.col(measure).sum()).fill_nan(None)
     columns = {
         "name": by.capitalize(),
-        "share": bar("Share"),
+        "share": bar(f"Share of {'core' if measure == 'core_hours' else 'GPU'}-hours"),
         "core_hours": number("Core-hours", found["core_hours"]),
         "gpu_hours": number("GPU-hours", found["gpu_hours"]),
         "jobs": number("Jobs"),
