@@ -17,10 +17,11 @@ from logparse.catalog import Catalog
 from logparse.find import Listing, Skipped
 from logparse.ledger import Ledger
 from logparse.problems import REJECTED
-from logparse.segment import JOBS, SAMPLES, Lines
+from logparse.segment import CAUSES, JOBS, SAMPLES, Lines
 from logparse.snapshots.settle import Snapshots, settle
 
 if TYPE_CHECKING:
+    from logparse.causes.settle import Causes
     from logparse.jobs.settle import Jobs
 
 REFRESH_SECONDS = 2.0
@@ -34,6 +35,7 @@ class Dataset:
 
     snapshots: Snapshots
     jobs: "Jobs | None"  # None where no file is accounting
+    causes: "Causes | None"
     skipped: list[Skipped]
     listings: list[Listing]
     vanished: list[str]
@@ -46,7 +48,7 @@ class Dataset:
 
     @property
     def ledgers(self) -> list[Ledger]:
-        return [self.snapshots, *([self.jobs] if self.jobs else [])]
+        return [self.snapshots, *filter(None, (self.jobs, self.causes))]
 
     @property
     def counts(self) -> dict[str, int]:
@@ -119,9 +121,17 @@ class Store:
         jobs = before.jobs if before and job_files == self._job_files else self._jobs(lines[JOBS])
         self._job_files = job_files
         version = before.version + 1 if before else 0
+        causes = self._causes(lines[CAUSES])
         return Dataset(
-            snapshots, jobs, skipped, catalog.listings, catalog.vanished, settings, version
+            snapshots, jobs, causes, skipped, catalog.listings, catalog.vanished, settings, version
         )
+
+    def _causes(self, lines: Lines) -> "Causes | None":
+        if not lines.members:
+            return None
+        from logparse.causes import settle
+
+        return settle.settle(lines, self.settings.timezone)
 
     def _jobs(self, lines: Lines) -> "Jobs | None":
         if not lines.members:

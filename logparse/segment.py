@@ -10,10 +10,11 @@ import polars as pl
 from logparse.find import Fingerprint
 
 # The kinds of data, each with the columns that its rows always have.
-SAMPLES, JOBS = "samples", "jobs"
+SAMPLES, JOBS, CAUSES = "samples", "jobs", "causes"
 KINDS = {
     SAMPLES: pl.Schema({"line": pl.UInt32(), "time": pl.Datetime("us")}),
     JOBS: pl.Schema({"line": pl.UInt32()}),
+    CAUSES: pl.Schema({"line": pl.UInt32()}),
 }
 PROBLEMS = "problems"
 

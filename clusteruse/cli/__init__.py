@@ -12,7 +12,8 @@ from clusteruse import __version__
 from clusteruse.cli.memory import tune_allocators
 from clusteruse.errors import InputError
 
-COMMANDS = ("serve", "demo", "summary", "jobs", "export", "check", "collect", "cache")
+_READING = ("summary", "capacity", "jobs", "report", "status", "export", "check")
+COMMANDS = ("serve", "demo", *_READING, "collect", "cache")
 
 
 class _LazyGroup(click.Group):
@@ -76,7 +77,7 @@ def _fail(message: str, code: int) -> int:
 
 def main() -> NoReturn:
     tune_allocators()
-    if sys.argv[1:2] not in (["summary"], ["jobs"], ["export"], ["check"]):
+    if len(sys.argv) < 2 or sys.argv[1] not in _READING:
         sys.exit(run())
     # These last under a second, of which collecting and tearing down objects would be a tenth.
     gc.disable()

@@ -55,7 +55,10 @@ def with_settings(command: Command) -> Command:
         named = {name: flags.pop(name) for name in names}
         if "" in paths:
             raise InputError("a PATH is empty")
-        return command(load_settings(paths, cache=not no_cache, **named), **flags)
+        settings = load_settings(paths, cache=not no_cache, **named)
+        if "cluster" in flags:
+            settings, flags["cluster"] = settings.pick(flags["cluster"])
+        return command(settings, **flags)
 
     return wrapper
 

@@ -1,0 +1,1 @@
+"""Why nodes are down and why jobs wait, as `collect` records it."""
