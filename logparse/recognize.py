@@ -4,7 +4,7 @@ from itertools import chain
 
 from logparse.batch import NotALog, Options, Pieces
 from logparse.snapshots import recognize as snapshots
-from logparse.text import as_windows_1252, is_binary, line_blocks
+from logparse.text import SAMPLE_BYTES, as_windows_1252, is_binary, line_blocks
 from logparse.unpack import Stream
 
 
@@ -15,6 +15,12 @@ def pieces_of(stream: Stream, options: Options) -> Pieces:
     rest = line_blocks(stream)
     start = next(rest, b"")
     blocks = chain([start], rest)
+    # First, because a node's reason may look like a sample.
+    if b'"why"' in start[:SAMPLE_BYTES]:
+        from logparse.causes.reader import cause_pieces
+
+        if (pieces := cause_pieces(start, blocks)) is not None:
+            return pieces
     if not snapshots.opens_with_a_sample(start):
         if is_binary(start):
             raise NotALog("binary data, not a log")

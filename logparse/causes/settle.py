@@ -4,14 +4,47 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from logparse.causes.lines import DOWN, GONE, UP
+from logparse.causes.reader import SCHEMA
 from logparse.ledger import Ledger
-from logparse.segment import Lines
+from logparse.problems import CONFLICT, REJECTED, problems
+from logparse.segment import Lines, join
+
+_SAID = ("kind", "state", "since", "reason", "queues", "down", "waiting")
 
 
 @dataclass(frozen=True, eq=False)
 class Causes(Ledger):
-    rows: pl.DataFrame  # `reason` is the only column with free text
+    # `file` and the reader's SCHEMA, as written. `reason` is the only column with free text.
+    # Times are UTC whatever `zone` is: where there is none, their offsets give the wall clock.
+    rows: pl.DataFrame
 
 
 def settle(lines: Lines, zone: str | None = None) -> Causes:
-    raise NotImplementedError
+    """Of the lines about one thing at one time, the last written is kept."""
+    rows, listed, files, members = lines
+    rows = join([rows], SCHEMA)  # where every line was rejected, there are no columns yet
+    topic = pl.when(~pl.col("kind").is_in([DOWN, UP, GONE])).then("kind")
+    about = pl.struct("time", "cluster", "queue", "node", topic)
+    lost = kept = rows.clear()
+    if not (is_last := rows.select(about.is_last_distinct()).to_series()).all():
+        last = rows.with_row_index().select(pl.col("index").last().over(about)).to_series()
+        lost, kept, rows = rows.filter(~is_last), rows[last.filter(~is_last)], rows.filter(is_last)
+    differs = pl.coalesce(pl.when(lost[k].ne_missing(kept[k])).then(pl.lit(k)) for k in _SAID)
+    # The values stay out of the message, since a reason may have to be withheld.
+    message = pl.format(
+        "same time as {}:{}, which was kept; they differ in {}",
+        files.gather(kept["file"]),
+        kept["line"],
+        differs.replace({"kind": "why", "waiting": "jobs"}),
+    )
+    conflicts = lost.select("file", "line").with_columns(message=message).drop_nulls("message")
+    counts = {
+        "lines": sum(member.lines for member in members),
+        "kept": rows.height,
+        "duplicates": lost.height - conflicts.height,
+        "conflicts": conflicts.height,
+        "rejected": int((listed["kind"] == REJECTED).sum()),
+    }
+    listed = pl.concat([listed, problems(conflicts, CONFLICT, pl.col("message"))])
+    return Causes(counts, files, zone, [], listed, rows)

@@ -1,0 +1,110 @@
+"""Files of causes to rows: one for each line."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import chain, repeat
+
+import polars as pl
+
+from logparse.batch import Batch, Pieces, Text, counted_lines
+from logparse.causes.lines import Down, Line, Listed, Waiting, decode
+from logparse.jobs.logfile import mostly, opening_lines, sound_lines, whole_lines
+from logparse.problems import SCHEMA as PROBLEMS
+from logparse.segment import CAUSES, Member
+
+_TIME = pl.Datetime("us")
+SCHEMA = pl.Schema(
+    {
+        "line": pl.UInt32(),
+        "kind": pl.Categorical(),
+        "time": _TIME,  # UTC
+        "time_offset": pl.Int32(),  # the seconds by which the site's clock was ahead
+        "cluster": pl.Categorical(),
+        "queue": pl.Categorical(),
+        "node": pl.String(),
+        "state": pl.Categorical(),
+        "since": _TIME,
+        "since_offset": pl.Int32(),
+        "reason": pl.String(),
+        "queues": pl.List(pl.String),
+        "down": pl.Int32(),
+        "waiting": pl.List(pl.Struct({"code": pl.Categorical(), "jobs": pl.Int32()})),
+    }
+)
+_OURS = re.compile(r'\{.*"why" *: *"(?:nodes?|jobs)-')
+
+
+def cause_pieces(start: bytes, blocks: Iterator[bytes]) -> Pieces | None:
+    """`start` is the first of `blocks`. Takes none of them from a stream of another kind."""
+    if not mostly(opening_lines(start), _OURS.match):
+        return None
+    ended = whole_lines(blocks, lambda line: line[0] == "#" or not isinstance(decode(line), str))
+    return zip(repeat(_Format()), ended)
+
+
+@dataclass(frozen=True)
+class _Format:
+    def describe(self, member: Member) -> None:
+        member.kind = CAUSES
+
+    def parse(self, text: Text) -> Batch:
+        lines = sound_lines(text)
+        decoded = [decode(line) for line in lines.rows["text"].to_list()]
+        faults = pl.Series([d if isinstance(d, str) else None for d in decoded], dtype=pl.String)
+        numbers = lines.reject(lines.rows, pl.lit(faults))["line"]
+        rows = _rows(numbers, [d for d in decoded if not isinstance(d, str)])
+        listed = pl.concat([PROBLEMS.to_frame(), *lines.listed]).sort("line", maintain_order=True)
+        return Batch(rows, listed, lines.ends, counted_lines(lines.blank, lines.ends))
+
+
+def _rows(numbers: pl.Series, lines: list[Line]) -> pl.DataFrame:
+    def texts(name: str, among: list[Line] | list[Down]) -> pl.Series:
+        return pl.Series(name, [getattr(line, name, None) or None for line in among], pl.String)
+
+    rows = pl.DataFrame(
+        [
+            numbers,
+            pl.Series("kind", [line.__struct_config__.tag for line in lines], pl.String),
+            *_times("time", [line.time for line in lines]),
+            *(texts(name, lines) for name in ("cluster", "queue", "node")),
+            pl.Series("down", [n.down if isinstance(n, Listed) else None for n in lines], pl.Int32),
+        ]
+    )
+    downs = [line for line in lines if isinstance(line, Down)]
+    details = pl.DataFrame(
+        [
+            numbers.filter(pl.Series([isinstance(line, Down) for line in lines], dtype=pl.Boolean)),
+            *_times("since", [line.since for line in downs]),
+            *(texts(name, downs) for name in ("state", "reason")),
+            pl.Series("queues", [line.queues for line in downs], SCHEMA["queues"]),
+        ]
+    )
+    for more in (details, _waiting(numbers, lines)):
+        rows = rows.join(more, on="line", how="left", maintain_order="left")
+    return rows.select(pl.col(name).cast(dtype) for name, dtype in SCHEMA.items()).rechunk()
+
+
+def _times(name: str, times: list[datetime] | list[datetime | None]) -> list[pl.Series]:
+    instants = [time and round(time.timestamp() * 1e6) for time in times]
+    offsets = [time and time.utcoffset() for time in times]
+    seconds = {offset: int(offset.total_seconds()) for offset in set(offsets) if offset is not None}
+    return [
+        pl.Series(name, instants, pl.Int64).cast(_TIME),
+        pl.Series(f"{name}_offset", [None if o is None else seconds[o] for o in offsets], pl.Int32),
+    ]
+
+
+def _waiting(numbers: pl.Series, lines: list[Line]) -> pl.DataFrame:
+    """A row for each line on which any job waits."""
+    counts = [line.jobs if isinstance(line, Waiting) else {} for line in lines]
+    lengths = pl.Series([len(jobs) for jobs in counts], dtype=pl.UInt32)
+    flat = pl.DataFrame(
+        [
+            numbers.repeat_by(lengths).explode().drop_nulls(),
+            pl.Series("code", list(chain.from_iterable(counts)), pl.String).cast(pl.Categorical),
+            pl.Series("jobs", list(chain.from_iterable(map(dict.values, counts))), pl.Int32),
+        ]
+    )
+    return flat.group_by("line").agg(waiting=pl.struct("code", "jobs"))
