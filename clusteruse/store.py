@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -21,6 +22,7 @@ from logparse.segment import CAUSES, JOBS, SAMPLES, Lines
 from logparse.snapshots.settle import Snapshots, settle
 
 if TYPE_CHECKING:
+    from clusteruse.anonymize.mask import Mask
     from logparse.causes.settle import Causes
     from logparse.jobs.settle import Jobs
 
@@ -39,7 +41,7 @@ class Dataset:
     skipped: list[Skipped]
     listings: list[Listing]
     vanished: list[str]
-    settings: Settings
+    settings: Settings  # with `anonymize`, its allocations have the accounts' pseudonyms
     version: int
 
     @property
@@ -109,12 +111,25 @@ class Store:
                 self._dataset = self._settled()
                 self._outdated = False
         except limits.TooManyKeysInAll as error:
-            raise InputError(str(error)) from error
+            told = limits.TooManyKeysInAll() if self.settings.anonymize else error  # names a file
+            raise InputError(str(told)) from error
         return self._dataset
+
+    @cached_property
+    def _mask(self) -> "Mask | None":
+        if not self.settings.anonymize:
+            return None
+        from clusteruse.anonymize.mask import Mask
+
+        return Mask(self.settings)
 
     def _settled(self) -> Dataset:
         catalog, settings, before = self._catalog, self.settings, self._dataset
-        lines, skipped = catalog.lines()
+        (lines, skipped), listings = catalog.lines(), catalog.listings
+        if mask := self._mask:
+            lines = {kind: mask.lines(each) for kind, each in lines.items()}
+            skipped, listings = mask.skipped(skipped), mask.listings(listings)
+            settings = mask.settings
         snapshots = settle(lines[SAMPLES], settings.timezone, settings.cluster)
         # A new sample every five minutes is no reason to go through millions of jobs again.
         job_files = catalog.fingerprints(JOBS) if lines[JOBS].members else None
@@ -123,7 +138,7 @@ class Store:
         version = before.version + 1 if before else 0
         causes = self._causes(lines[CAUSES])
         return Dataset(
-            snapshots, jobs, causes, skipped, catalog.listings, catalog.vanished, settings, version
+            snapshots, jobs, causes, skipped, listings, catalog.vanished, settings, version
         )
 
     def _causes(self, lines: Lines) -> "Causes | None":
@@ -131,13 +146,16 @@ class Store:
             return None
         from logparse.causes import settle
 
-        return settle.settle(lines, self.settings.timezone)
+        causes = settle.settle(lines, self.settings.timezone)
+        return self._mask.causes(causes) if self._mask else causes
 
     def _jobs(self, lines: Lines) -> "Jobs | None":
         if not lines.members:
             return None
         from logparse.jobs import settle
 
+        if mask := self._mask:
+            return mask.job_names(settle.settle(mask.records(lines), self.settings.timezone))
         return settle.settle(lines, self.settings.timezone)
 
     def current(self, wait: float = 0.0) -> Dataset | None:
@@ -170,5 +188,7 @@ class Store:
                 gc.collect()
             self.fault = None
         except BaseException as error:  # a panic in Polars is no Exception
-            self.fault = str(error) if isinstance(error, InputError) else repr(error)
+            # A library's message may quote the value that it choked on.
+            unforeseen = type(error).__name__ if self.settings.anonymize else repr(error)
+            self.fault = str(error) if isinstance(error, InputError) else unforeseen
         self._finished = time.monotonic()

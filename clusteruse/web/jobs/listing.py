@@ -71,8 +71,10 @@ def show_listing(dataset: Dataset, runs: Runs, window: Window) -> None:
     )
     for row, _ in picked.selection.cells[:1]:
         _show_source(dataset, *table.select("id", "file", "line").row(row))
+    hidden = dataset.settings.anonymize
     st.caption(
-        "Click a job to see its line in the logs. Core-hours are those within the window."
+        ("Names are pseudonyms." if hidden else "Click a job to see its line in the logs.")
+        + " Core-hours are those within the window."
         + (
             " To download this many jobs, use `clusteruse jobs --list`."
             * (total > _MOST_DOWNLOADED)
@@ -98,6 +100,9 @@ def _shown(table: pl.DataFrame) -> pl.DataFrame:
 
 def _show_source(dataset: Dataset, job: str, file: str, line: int) -> None:
     st.markdown(f"Job {code(job)} is line {line:,} of {code(file)}")
+    if dataset.settings.anonymize:
+        st.markdown("Its text is withheld, since `anonymize` is set.")
+        return
     text = source_line(dataset.listings, file, line)
     if text is None:
         st.markdown("That file has just changed, or cannot be read.")

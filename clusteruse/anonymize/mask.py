@@ -1,0 +1,71 @@
+"""Each part of a Dataset, with its names hidden."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import msgspec
+import polars as pl
+
+from clusteruse.anonymize import wording
+from clusteruse.anonymize.key import find_key
+from clusteruse.anonymize.pseudonyms import Pseudonyms
+from clusteruse.settings import Settings
+from logparse.find import Listing, Skipped
+from logparse.segment import Lines, beside
+
+if TYPE_CHECKING:
+    from logparse.causes.settle import Causes
+    from logparse.jobs.settle import Jobs
+
+_LABELS = ("user", "group", "account")
+
+
+class Mask:
+    def __init__(self, settings: Settings) -> None:
+        self._pseudonyms = names = Pseudonyms(find_key(settings.anonymize_key_file))
+        grants = tuple(
+            msgspec.structs.replace(grant, account=names.of("account", grant.account))
+            for grant in settings.allocations
+        )
+        self.settings = msgspec.structs.replace(settings, allocations=grants)
+
+    def lines(self, lines: Lines) -> Lines:
+        """Before they are settled, so that a conflict is worded with pseudonyms too."""
+        files = [wording.file_name(self._pseudonyms, name) for name in lines.files]
+        return lines._replace(
+            files=pl.Series("file", files, pl.String),
+            problems=lines.problems.with_columns(
+                reason=wording.unquoted(pl.col("reason")), text=pl.lit(None, pl.String)
+            ),
+        )
+
+    def records(self, lines: Lines) -> Lines:
+        rows = lines.rows
+        if rows.height:
+            hidden = [self._pseudonyms.labels(kind, rows[kind]) for kind in _LABELS]
+            rows = beside(rows.drop(_LABELS), *hidden)
+        return lines._replace(rows=rows)
+
+    def job_names(self, jobs: "Jobs") -> "Jobs":
+        name = self._pseudonyms.when_read("job", pl.col("name"))
+        return replace(
+            jobs, runs=jobs.runs.with_columns(name), runaways=jobs.runaways.with_columns(name)
+        )
+
+    def causes(self, causes: "Causes") -> "Causes":
+        reason = pl.when(pl.col("reason").is_not_null()).then(pl.lit(wording.WITHHELD))
+        return replace(causes, rows=causes.rows.with_columns(reason=reason))
+
+    def skipped(self, skipped: list[Skipped]) -> list[Skipped]:
+        names = self._pseudonyms
+        return sorted(
+            Skipped(wording.file_name(names, file), wording.why_skipped(names, reason))
+            for file, reason in skipped
+        )
+
+    def listings(self, listings: list[Listing]) -> list[Listing]:
+        """Without the names that lead from a row to its line. Paths stay, to guard the input."""
+        return [
+            replace(item, files=[found._replace(name="") for found in item.files], skipped=[])
+            for item in listings
+        ]
