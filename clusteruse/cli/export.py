@@ -1,17 +1,14 @@
-import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from clusteruse.cli.options import View, load, select, warn_of_losses, window_flags, with_settings
+from clusteruse.cli.options import load, select, warn_of_losses, window_flags, with_settings
+from clusteruse.cli.saving import save
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings
 from clusteruse.spans import parse_span
-
-if TYPE_CHECKING:
-    import polars as pl
 
 _FORMATS = ("csv", "json", "parquet")
 _MOST_BUCKETS = 5_000_000
@@ -45,7 +42,7 @@ def command(
     if kind == "parquet" and target is None and sys.stdout.isatty():
         raise InputError("Parquet is not text; name a file with -o")
     step = None if every == "raw" else parse_span(every, "--every")
-    _, series, window = view = select(load(settings), **flags)
+    dataset, series, window = select(load(settings), **flags)
     if step is None:
         if not isinstance(series, Series):
             raise InputError(
@@ -59,30 +56,5 @@ def command(
     if target is None:
         write_table(table, kind, sys.stdout.buffer)
     else:
-        _refuse_to_overwrite_input(target, view)
-        _save(table, kind, target)
-    warn_of_losses(view.dataset)
-
-
-def _refuse_to_overwrite_input(target: Path, view: View) -> None:
-    read = {found.path for listing in view.dataset.listings for found in listing.files}
-    if target.is_file() and any(os.path.exists(p) and target.samefile(p) for p in read):
-        raise InputError(f"{target} is one of the files being read; write somewhere else")
-
-
-def _save(table: "pl.DataFrame", kind: str, target: Path) -> None:
-    """Whole or not at all, so that a full disk never leaves half an export."""
-    from clusteruse.analysis.tables import write_table
-
-    direct = target.exists() and not target.is_file()  # as /dev/stdout
-    final = target if direct else target.resolve()
-    part = final if direct else final.with_name(f".{final.name}.{os.getpid()}.part")
-    try:
-        with part.open("wb") as out:
-            write_table(table, kind, out)
-        if not direct:
-            part.replace(final)
-    except OSError as error:
-        if not direct and part.exists():
-            part.unlink()
-        raise InputError(f"cannot write {target}: {error.strerror or error}") from error
+        save(target, dataset, lambda out: write_table(table, kind, out))
+    warn_of_losses(dataset)
