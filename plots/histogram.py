@@ -29,7 +29,7 @@ def histogram_document(title: str, counts: dict[str, int]) -> str:
         x_axis_location=None,
         tools="",
         toolbar_location=None,
-        name="histogram",
+        name=theme.PLAIN_FIGURE,
     )
     chart.hbar(y="label", right="count", height=0.72, source=bars, color=theme.BLUE)
     chart.text(

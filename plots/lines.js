@@ -93,6 +93,7 @@ function describe(view, lines, row, field) {
   if (field === "note") {
     const offset = view.offset ? offsetText(view.offset[row]) : "";
     const many = samples > 1 ? `mean and range of ${samples} samples` : "1 sample";
+    if (view.sampled === null) return offset; // lines of several sources
     const [none, some] = view.sampled ? ["no samples", many] : ["no records", "mean and range"];
     return [offset, !samples ? none : view.step ? some : ""].filter(Boolean).join(", ");
   }

@@ -13,6 +13,7 @@ from bokeh.models import (
     CustomJSTickFormatter,
     InlineStyleSheet,
     NumeralTickFormatter,
+    PrintfTickFormatter,
 )
 from bokeh.models.annotations.legends import Legend
 from bokeh.plotting import figure
@@ -27,9 +28,20 @@ YELLOW = "#d6c53a"
 GREY = "#868e9b"
 PALE = "#868e9b59"
 LAYERS = (BLUE, ORANGE, GREEN, PURPLE, SKY, RED, YELLOW)
+PART_COLORS = {
+    "used": BLUE,
+    "offline": RED,
+    "reserved": PURPLE,
+    "stranded": SKY,
+    "idle_with_queue": YELLOW,
+    "idle": GREY,
+    "over_capacity": GREEN,
+    "no_data": PALE,
+}
 
 BAND_ALPHA, BAND_EDGE_ALPHA = 0.13, 0.3
 TEXT_SIZE = "12px"
+PLAIN_FIGURE = "plain"  # the name by which the page knows which figures to free
 
 _TIME_TICKS = files("plots").joinpath("time_ticks.js").read_text(encoding="utf-8")
 _TIME_LABEL = """
@@ -69,6 +81,19 @@ def value_ticker(*, whole: bool) -> BasicTicker:
 
 def count_ticks() -> NumeralTickFormatter:
     return NumeralTickFormatter(format="0,0.[000]")
+
+
+def percent_ticks() -> PrintfTickFormatter:
+    return PrintfTickFormatter(format="%d%%")
+
+
+def tooltip(content: str) -> str:
+    """It covers Bokeh's own white, in the colours that timeline.js takes from the page."""
+    return (
+        '<div style="font: 14px var(--chart-font); white-space: nowrap; margin: -6px; '
+        'padding: 8px 10px; color: var(--chart-text); background: var(--chart-background)">'
+        f"{content}</div>"
+    )
 
 
 def legend_above(items: list[Any]) -> Legend:

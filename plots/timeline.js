@@ -5,7 +5,7 @@
 const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
 
 export default function setUp(models) {
-  const { root, range, lines, charts, navigator, handle, overview } = models;
+  const { root, range, lines, charts, navigator, handle, overview, shaded } = models;
   wrapLegends(charts, navigator.outer_width);
   if (root.timeline) return;
   let showing = false;
@@ -18,6 +18,7 @@ export default function setUp(models) {
     paint(view);
     wrapLegends(charts, navigator.outer_width);
     overview.data = view.overview;
+    shaded.data = view.shaded;
     navigator.x_range.setv({ start: view.around[0], end: view.around[1] });
     range.setv({ start: view.start, end: view.end, reset_start: view.start, reset_end: view.end });
     // A box that fills the navigator has nowhere to move, so a drag there draws a new one.

@@ -40,6 +40,15 @@ _SCRIPT = "\n".join(
     files("plots").joinpath(name).read_text(encoding="utf-8")
     for name in ("timeline.js", "lines.js", "stack.js")
 )
+_SHADING: dict[str, Any] = {
+    "fill_color": theme.GREY,
+    "fill_alpha": 0.14,
+    "hatch_pattern": "/",
+    "hatch_color": "#444a55",
+    "hatch_alpha": 0.55,
+    "hatch_scale": 9,
+    "line_color": theme.GREY,
+}
 
 
 @dataclass(frozen=True)
@@ -89,6 +98,7 @@ def _timeline(name: str, panels: tuple[Panel, ...], axis_label: str) -> Column:
     tooltip = _tooltip(lines, stacked)
     describe = CustomJSHover(args={"rows": rows}, code="return rows.describe(value, format)")
 
+    shaded = ColumnDataSource({"left": [], "right": []}, name="shaded")
     charts = []
     drawn: list[dict[str, Any]] = []
     for panel in panels:
@@ -96,6 +106,7 @@ def _timeline(name: str, panels: tuple[Panel, ...], axis_label: str) -> Column:
         chart.y_range = Range1d(start=0, end=panel.least_top or 1)
         chart.yaxis.ticker = theme.value_ticker(whole=panel.least_top >= 1)
         drawn += _stack(chart, panel, rows) if stacked else _draw(chart, panel, rows, len(drawn))
+        chart.vstrip(x0="left", x1="right", source=shaded, **_SHADING)
         cells = chart.vstrip(x0="left", x1="right", source=rows, fill_color=None, line_color=None)
         hover = HoverTool(
             renderers=[cells],
@@ -128,7 +139,8 @@ def _timeline(name: str, panels: tuple[Panel, ...], axis_label: str) -> Column:
         "navigator": navigator,
         "handle": handle,
     }
-    models |= {"rows": rows, "overview": overview, "range": window, "lines": drawn}
+    models |= {"rows": rows, "overview": overview, "shaded": shaded, "range": window}
+    models["lines"] = drawn
     # The first layout is the earliest moment at which a figure runs a script. Resizing is next.
     navigator.js_on_change("outer_width", CustomJS(args=models, code=_SCRIPT))
     return root
@@ -251,10 +263,6 @@ def _tooltip(lines: list[Line], stacked: bool) -> str:
         f'<td style="opacity: 0.7; padding-left: 8px">@row{{range{number}}}</td></tr>'
         for number, line in list(enumerate(lines))[:: -1 if stacked else 1]
     )
-    return (
-        # It covers Bokeh's own white, in the colours that timeline.js takes from the page.
-        '<div style="font: 14px var(--chart-font); white-space: nowrap; margin: -6px; '
-        'padding: 8px 10px; color: var(--chart-text); background: var(--chart-background)">'
-        "<b>@row{time}</b>"
-        f'<div style="opacity: 0.7">@row{{note}}</div><table>{entries}</table></div>'
+    return theme.tooltip(
+        f'<b>@row{{time}}</b><div style="opacity: 0.7">@row{{note}}</div><table>{entries}</table>'
     )

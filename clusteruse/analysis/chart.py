@@ -20,7 +20,11 @@ _MILLISECOND = timedelta(milliseconds=1)
 
 
 def chart_view(
-    series: "Series | Rebuilt", window: Window, drawn: Resampled, keys: list[str]
+    series: "Series | Rebuilt",
+    window: Window,
+    drawn: Resampled,
+    keys: list[str],
+    overview: str | None = None,
 ) -> dict[str, Any]:
     """The message for plots/timeline.js, with a line for each of `keys`."""
     rows = _on_wall_clock(series.clock, drawn.rows)
@@ -31,7 +35,7 @@ def chart_view(
             {"low": rows[low], "high": rows[high]} if low and high else {}
         )
 
-    return _axes(series, window, keys[0], rows["time"] if drawn.step is None else None) | {
+    return _axes(series, window, overview or keys[0], None if drawn.step else rows["time"]) | {
         "step": drawn.step / _MILLISECOND if drawn.step else None,
         "sampled": isinstance(series, Series),
         "time": rows["time"],
@@ -42,13 +46,22 @@ def chart_view(
 
 
 def stack_view(
-    series: "Rebuilt", window: Window, edges: pl.Series, layers: list[dict[str, Any]]
+    series: "Series | Rebuilt", window: Window, edges: pl.Series, layers: list[dict[str, Any]]
 ) -> dict[str, Any]:
     """The message for a stack of bars. Each layer has a `label`, a `color` and its `values`."""
     starts = series.clock.walls(edges[:-1])
     ends = series.clock.walls(edges[1:] - TICK) + TICK
     overview = "cpu_used" if "cpu_used" in series.logged else "jobs_running"
     return _axes(series, window, overview, None) | {"time": starts, "ends": ends, "layers": layers}
+
+
+def shading(clock: Clock, spans: list[Window], window: Window) -> dict[str, pl.Series]:
+    """The spans that touch the window."""
+    shown = [span for span in spans if span.start < window.end and span.end > window.start]
+    return {
+        "left": pl.Series([clock.wall(span.start) for span in shown], dtype=pl.Datetime("us")),
+        "right": pl.Series([clock.wall(span.end) for span in shown], dtype=pl.Datetime("us")),
+    }
 
 
 def _axes(

@@ -90,8 +90,13 @@ def _parts(dataset: Dataset) -> dict[SeriesName, Series | pl.DataFrame]:
             parts: dict[SeriesName, Series | pl.DataFrame] = {}
             if keys := [key for key in columns.SERIES_KEYS if key in samples.columns]:
                 start = 0
-                for length, key in samples.select(pl.struct(keys).rle()).unnest(keys[0]).rows():
-                    cluster = key.get("cluster") or unnamed
+                runs = samples.select(pl.struct(keys).rle()).unnest(keys[0]).rows()
+                # A named cluster's lines may call it something else.
+                renamed = (
+                    dataset.settings.is_named and len({k.get("cluster") for _, k in runs}) == 1
+                )
+                for length, key in runs:
+                    cluster = unnamed if renamed else key.get("cluster") or unnamed
                     if (
                         key.get("cluster") == UNNAMED
                         and SeriesName(cluster, key.get("queue")) in parts

@@ -78,6 +78,8 @@ def runs_of(dataset: Dataset, cluster: str | None = None) -> "Runs":
     from clusteruse.analysis.jobs.runs import Runs
 
     clusters, cluster = job_clusters(dataset), _own_name(dataset, cluster)
+    if cluster is None and dataset.settings.is_named and dataset.settings.cluster in clusters:
+        cluster = dataset.settings.cluster
     if dataset.jobs is None or not clusters:
         raise InputError(dataset.why_empty("job accounting"))
     if cluster is not None and cluster not in clusters:

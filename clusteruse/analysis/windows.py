@@ -62,10 +62,14 @@ class Window:
         return replace(self, start=self.start - self.length, end=self.start)
 
     def samples(self, series: Series) -> pl.DataFrame:
+        return series.samples.slice(*self.rows(series))
+
+    def rows(self, series: Series) -> tuple[int, int]:
+        """The place of its first sample, and how many it has."""
         bounds = pl.Series([self.start, self.end], dtype=pl.Datetime("us"))
         times = series.samples["time"]
         first, last = times.search_sorted(bounds, side="right" if self.includes_end else "left")
-        return series.samples.slice(first, last - first)
+        return first, last - first
 
 
 def period_window(series: Timed, period: str) -> Window:

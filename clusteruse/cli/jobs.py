@@ -1,11 +1,11 @@
 import json
 import sys
-from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from clusteruse.cli import printable, warn
+from clusteruse.cli import warn
+from clusteruse.cli.columns import print_columns
 from clusteruse.cli.options import combined, load, time_flags, warn_of_losses, with_settings
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings
@@ -77,7 +77,7 @@ def command(
         if as_json or as_csv:
             write_table(table, "json" if as_json else "csv", sys.stdout.buffer)
         else:
-            _print([_LISTED, *table.select(_LISTED).iter_rows()], unknown="-")
+            print_columns([_LISTED, *table.select(_LISTED).iter_rows()], unknown="-")
     elif as_csv:
         table = groups(runs, window, by) if by else totals(runs, window)
         zoned = runs.clock.zoned(pl.selectors.datetime())
@@ -86,7 +86,8 @@ def command(
         click.echo(json.dumps(job_report(runs, window, by), indent=1))
     else:
         _print_report(job_report(runs, window, by), by, runs.clock.label)
-    if len(clusters := job_clusters(dataset)) > 1 and not flags["cluster"]:
+    clusters = [name for name, own in job_clusters(dataset).items() if own[0] in runs.clusters]
+    if len(clusters) > 1:
         warn(f"this adds up {', '.join(clusters)}; pick one with --cluster")
     warn_of_losses(dataset)
 
@@ -113,26 +114,7 @@ def _print_report(report: dict[str, Any], by: str | None, zone: str) -> None:
     click.echo(f"{start} to {end} ({zone})\n")
     if by:
         rows = [[group["name"], *(group[key] for key in _GROUPS)] for group in report["groups"]]
-        _print([[by, *_GROUPS.values()], *rows])
+        print_columns([[by, *_GROUPS.values()], *rows])
         click.echo()
-    _print([[label, report[key]] for key, label in _TOTALS.items()])
+    print_columns([[label, report[key]] for key, label in _TOTALS.items()])
     click.echo(f"\n{balance(report['rows'])}")
-
-
-def _print(rows: list[Any], unknown: str = "not recorded") -> None:
-    """Columns that hold a number are set to the right."""
-
-    def shown(value: Any) -> str:
-        if isinstance(value, datetime):
-            return f"{value:%Y-%m-%d %H:%M}"
-        if isinstance(value, int | float):
-            return f"{value:,.1f}" if isinstance(value, float) else f"{value:,}"
-        return unknown if value is None else printable(value)
-
-    columns = []
-    for values in zip(*rows, strict=True):
-        cells = [shown(value) for value in values]
-        numeric = any(isinstance(value, int | float) for value in values)
-        width = max(map(len, cells))
-        columns.append([cell.rjust(width) if numeric else cell.ljust(width) for cell in cells])
-    click.echo("\n".join("  ".join(cells).rstrip() for cells in zip(*columns, strict=True)))

@@ -52,6 +52,7 @@ class Settings(msgspec.Struct, frozen=True):
     anonymize: bool = False
     anonymize_key_file: Path | None = None
     sign_in: SignIn = SignIn()
+    is_named: bool = False  # whether these are one of the following
     clusters: tuple["Settings", ...] = ()  # the named ones, each with a store of its own
 
     @property
@@ -114,6 +115,7 @@ def load_settings(
             maintenance=stored.maintenance,
             events=stored.events,
             target_percent=own.target_percent or stored.target_percent,
+            is_named=isinstance(own, NamedCluster),
             anonymize=stored.anonymize,
             anonymize_key_file=beside_file(key) if key else None,
             sign_in=replace(stored.sign_in, password_file=password and str(beside_file(password))),

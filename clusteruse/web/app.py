@@ -20,7 +20,8 @@ _STYLE = """<style>
 [data-testid="stHeader"] [data-testid="stToolbar"] { pointer-events: none; }
 [data-testid="stStatusWidget"] { pointer-events: auto; }
 h1 { font-size: 1.9rem !important; padding: 0 0 1rem !important; }
-[data-testid="stLayoutWrapper"]:has(> .st-key-graph_description, > .st-key-graph_heading) {
+[data-testid="stLayoutWrapper"]:has(> .st-key-graph_description, > .st-key-graph_heading,
+  > .st-key-graph_event_counts, > .st-key-graph_slot_text) {
   min-width: min(100%, 22rem);
 }
 @media (max-width: 440px) { .st-key-graph_period button { padding-inline: 0.45rem; } }
@@ -35,14 +36,16 @@ def show_app(settings: Settings | None = None, *, demo: bool = False) -> None:
     except InputError as error:
         st.error(plain(str(error)), icon=":material/error:")
         return
-    store = live.shared_store(settings)
     with st.container(gap=None):
         # Logs that were found but cannot be read call for an explanation, not for a demo.
-        own = None if demo or settings.logs else live.wait_for(store)
+        store = None if demo or settings.logs or settings.clusters else live.shared_store(settings)
+        own = live.wait_for(store) if store else None
         no_logs = own is not None and not own.counts["lines"]
-        if no_logs:
+        if store and no_logs:
             live.follow(store, own, None)
         if demo or no_logs:
             with st.spinner("Simulating a cluster"):
-                store = live.shared_store(demo_settings())
-    show_page(store, demo=demo or no_logs, passed_over=unread_files(own) if own and no_logs else [])
+                settings = demo_settings()
+    show_page(
+        settings, demo=demo or no_logs, passed_over=unread_files(own) if own and no_logs else []
+    )

@@ -76,7 +76,7 @@ function newestRoot(name) {
 function dropDetached() {
   for (const view of [...window.Bokeh.index.roots]) {
     const { document } = view.model;
-    const ours = view.model.timeline || view.model.name === "histogram";
+    const ours = view.model.timeline || view.model.name === "plain";
     if (!ours || view.el.isConnected) continue;
     document.clear();
     window.Bokeh.index.delete(view);

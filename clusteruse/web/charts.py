@@ -5,11 +5,13 @@ from typing import Any
 
 import streamlit as st
 
-from clusteruse.analysis.chart import chart_view, zoomed_window
+from clusteruse.analysis.capacity.maintenance import maintenance_of
+from clusteruse.analysis.chart import chart_view, shading, zoomed_window
 from clusteruse.analysis.jobs.rebuilt import Rebuilt
 from clusteruse.analysis.resample import Resampled
 from clusteruse.analysis.series import Series
 from clusteruse.analysis.windows import Window
+from clusteruse.settings import Settings
 from clusteruse.web import state
 from clusteruse.web.controls import zooming_out
 from logparse.snapshots.columns import label
@@ -30,7 +32,7 @@ _JOBS = {
     "jobs_exiting": ("Exiting", theme.GREEN),
 }
 _COUNTS = {"cpu_used": ("Cores in use", theme.BLUE), "gpu_used": ("GPUs in use", theme.GREEN)}
-GESTURES = (
+_GESTURES = (
     "Drag across a chart to zoom in, and double-click to zoom out. Drag the box in the "
     "navigator to move. Click a legend entry to hide it."
 )
@@ -78,10 +80,14 @@ def charted_keys(panels: tuple[Panel, ...]) -> list[str]:
 
 
 def show_charts(
-    series: Series | Rebuilt, window: Window, drawn: Resampled, panels: tuple[Panel, ...]
+    settings: Settings,
+    series: Series | Rebuilt,
+    window: Window,
+    drawn: Resampled,
+    panels: tuple[Panel, ...],
 ) -> None:
     message = chart_view(series, window, drawn, charted_keys(panels))
-    show_timeline(series, window, panels, message | {"hidden": state.view().hidden})
+    show_timeline(settings, series, window, panels, message | {"hidden": state.view().hidden})
 
 
 def show_figure(document: str, key: str) -> None:
@@ -94,10 +100,16 @@ def show_figure(document: str, key: str) -> None:
 
 
 def show_timeline(
-    series: Series | Rebuilt, window: Window, panels: tuple[Panel, ...], message: dict[str, Any]
+    settings: Settings,
+    series: Series | Rebuilt,
+    window: Window,
+    panels: tuple[Panel, ...],
+    message: dict[str, Any],
 ) -> None:
     name, document = timeline_document(panels, f"Time ({series.clock.label})")
-    clock, keys = series.clock, series.keys  # for the callbacks, which must not hold the samples
+    clock = series.clock  # for the callbacks, which must not hold the samples
+    keys = list(dict.fromkeys([*series.keys, *charted_keys(panels)]))
+    shaded = shading(clock, maintenance_of(settings, series.name, clock), window)
 
     def sent(event: str) -> Any:
         return st.session_state[_BRIDGE].get(event)
@@ -115,8 +127,9 @@ def show_timeline(
         show_figure(document, "graph_bokeh")
         st.components.v2.component("clusteruse_bridge", js=_SCRIPT)(
             key=_BRIDGE,
-            data=pack(message | {"name": name}),
+            data=pack(message | {"name": name, "shaded": shaded}),
             on_zoom_change=zoomed,
             on_hidden_change=hid,
             on_out_change=zooming_out(series, window),
         )
+    st.caption(("**Hatched: planned maintenance.** " if len(shaded["left"]) else "") + _GESTURES)

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
-from clusteruse.analysis.series import SeriesName
+from clusteruse.analysis.series import UNNAMED, SeriesName
 from clusteruse.analysis.sources import choose, series_names
 from clusteruse.analysis.windows import (
     EARLIEST,
@@ -20,6 +21,7 @@ from clusteruse.analysis.windows import (
     widened,
 )
 from clusteruse.errors import InputError
+from clusteruse.settings import Settings
 from clusteruse.store import Dataset
 from clusteruse.web import state
 from logparse.snapshots.columns import label
@@ -28,32 +30,53 @@ MOST_EXTRA_CHARTS = 6
 _ZOOM_OUT = 4
 
 
-def pick_series(dataset: Dataset) -> tuple[SeriesName, str | None]:
-    """The series, and a notice if it is not the one that the link asked for."""
-    names, chosen = series_names(dataset), state.view()
-    name = names[0]
-    with suppress(InputError):
-        name = choose(dataset, chosen.cluster, chosen.queue)
-    if len(names) > 1:
-        titles = {name.title: name for name in names}
+def store_settings(settings: Settings) -> Settings:
+    """Those of the named cluster that the viewer has chosen, else of the usual or first one."""
+    for cluster in (state.view().cluster, None):
+        with suppress(InputError):
+            return settings.pick(cluster)[0]
+    return settings.each_store[0]
+
+
+def pick_series(
+    settings: Settings, own: Settings, dataset: Dataset | None
+) -> tuple[SeriesName, int, str | None]:
+    """The series, how many there are, and a notice if it is not the one that the link asked for.
+
+    `dataset` is what `own`, one of the settings' stores, holds.
+    """
+    held = series_names(dataset) if dataset else []
+    held, chosen = held or [SeriesName(own.cluster or UNNAMED)], state.view()
+    name = held[0]
+    if dataset:
+        with suppress(InputError):
+            name = choose(dataset, chosen.cluster, chosen.queue)
+    names = [
+        offered
+        for each in settings.each_store
+        for offered in (held if each == own else [SeriesName(each.cluster or UNNAMED)])
+    ]
+    if len(titles := {name.title: name for name in names}) > 1:
         state.offering(titles)
         st.selectbox(
             "Cluster or queue",
             titles,
             index=list(titles).index(name.title),
             key=state.widget_key("series", name.title),
-            width=280,
+            width=240,
         )
     asked = SeriesName(chosen.cluster or name.cluster, chosen.queue or name.queue)
     notice = f"The logs hold no {asked.title}. This is {name.title}." if asked != name else None
-    return name, notice
+    return name, len(titles), notice
 
 
-def window_controls(series: Timed, window: Window) -> None:
+def window_controls(series: Timed, window: Window) -> DeltaGenerator:
+    """Returns their row, which has room for more."""
     labels = {key: period.label for key, period in PERIODS.items()} | {state.CUSTOM: "Custom"}
     period = st.session_state[state.PERIOD]
-    state.drawing(series.clock, window)
-    with st.container(horizontal=True, vertical_alignment="bottom", gap="small"):
+    state.drawing((series.clock, window))
+    row = st.container(horizontal=True, vertical_alignment="bottom", gap="small")
+    with row:
         st.container(width="content", key=state.PERIOD).segmented_control(
             "Period",
             labels,
@@ -94,6 +117,7 @@ def window_controls(series: Timed, window: Window) -> None:
                 type="primary",
                 on_click=state.go_home,
             )
+    return row
 
 
 def zooming_out(series: Timed, window: Window) -> Callable[[], None]:

@@ -6,7 +6,6 @@ from typing import Any
 
 from clusteruse.errors import InputError
 from clusteruse.settings import load_settings
-from clusteruse.web import live
 from clusteruse.web.page import show_page
 from clusteruse.web.text import plain
 
@@ -32,4 +31,4 @@ def show_dash(
         except InputError as error:
             st.error(plain(str(error)))
             return
-        show_page(live.shared_store(settings), embedded=True)
+        show_page(settings, embedded=True)

@@ -136,12 +136,14 @@ def newest_record(runs: Runs) -> str:
 
 
 def _value(value: float | None, tile: _Tile) -> str:
+    return percent_text(value) if value is None or tile.change == "points" else amount(value)
+
+
+def percent_text(value: float | None) -> str:
     if value is None:
         return "no data"
-    if tile.change == "points":
-        # Only all of the window is 100 %.
-        return f"{99.9 if 99.9 < value < 100 - 1e-9 else value:,.1f}%"
-    return amount(value)
+    # Only all of it is 100 %.
+    return f"{99.9 if 99.9 < value < 100 - 1e-9 else value:,.1f}%"
 
 
 def amount(value: float) -> str:

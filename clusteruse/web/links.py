@@ -31,7 +31,7 @@ _URL, _SEEN = "graph_url", "graph_seen"
 _CHOICES = (
     *(PERIOD, NODES, KEYS, SEARCH, VIEW),
     *map(key_of, (*FILTERS, "ran", "ran_zoomed", "job_page", "data", "rows", "data_page")),
-    *map(key_of, ("quality", "kind", "problems", "skipped")),
+    *map(key_of, ("quality", "kind", "problems", "skipped", "event_page")),
 )
 
 

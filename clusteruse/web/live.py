@@ -1,11 +1,12 @@
 """The page's link to the store: the first load, new lines, and notices about both."""
 
 import threading
+from collections.abc import Sequence
 
 import streamlit as st
 
 from clusteruse.analysis.quality import doubts
-from clusteruse.analysis.series import Series, SeriesName, series_of
+from clusteruse.analysis.series import Series, SeriesName, sampled_names, series_of
 from clusteruse.settings import Settings
 from clusteruse.spans import format_roughly
 from clusteruse.store import REFRESH_SECONDS, Dataset, Store
@@ -79,20 +80,25 @@ def notices(store: Store, dataset: Dataset | None, series: Series | None) -> lis
     return found
 
 
-def follow(store: Store, dataset: Dataset | None, series: Series | None) -> None:
+def follow(
+    store: Store, dataset: Dataset | None, series: Series | None, others: Sequence[Dataset] = ()
+) -> None:
     """Redraw the page when there is something new to show, and only then."""
     # Not the data itself, or a session that has gone quiet would hold it in memory.
-    version = dataset.version if dataset else None
-    _watch(store, version, notices(store, dataset, series), series.name if series else None)
+    versions = {shared_store(each.settings): each.version for each in others}
+    followed = versions | {store: dataset.version if dataset else None}
+    _watch(store, followed, notices(store, dataset, series), series.name if series else None)
 
 
 @st.fragment(run_every=REFRESH_SECONDS + 1)
-def _watch(store: Store, version: int | None, shown: list[str], name: SeriesName | None) -> None:
+def _watch(
+    store: Store, versions: dict[Store, int | None], shown: list[str], name: SeriesName | None
+) -> None:
+    for each, version in versions.items():
+        if ((now := each.current()) and now.version) != version:
+            links.redraw()
     dataset = store.current()
-    series = series_of(dataset, name) if dataset and name else None
-    if (
-        (dataset.version if dataset else None) != version
-        or shown != notices(store, dataset, series)
-        or state.is_behind()
-    ):
+    held = dataset and name in sampled_names(dataset)
+    series = series_of(dataset, name) if dataset and name and held else None
+    if shown != notices(store, dataset, series) or state.is_behind():
         links.redraw()

@@ -7,8 +7,10 @@ import streamlit as st
 from clusteruse.analysis.quality import caveats, runaways
 from clusteruse.analysis.series import Series
 from clusteruse.analysis.sources import ACCOUNTING, SNAPSHOTS, source_for, sources_of
-from clusteruse.store import Store
+from clusteruse.settings import Settings
 from clusteruse.web import controls, links, live, picks, state, tables
+from clusteruse.web.capacity.page import show_capacity
+from clusteruse.web.compare import every_dataset, show_comparison
 from clusteruse.web.headline import newest_record, newest_sample
 from clusteruse.web.jobs.page import show_jobs
 from clusteruse.web.text import plain
@@ -17,39 +19,50 @@ from logparse.find import Skipped
 
 
 def show_page(
-    store: Store, *, embedded: bool = False, demo: bool = False, passed_over: Sequence[Skipped] = ()
+    settings: Settings,
+    *,
+    embedded: bool = False,
+    demo: bool = False,
+    passed_over: Sequence[Skipped] = (),
 ) -> None:
     """`passed_over` are files in the default folder that did not keep the demo away."""
     state.take_edits()
     if not embedded:
         links.read_url()
     state.settle_period()
+    store = live.shared_store(controls.store_settings(settings))
     # Each part has a container that is always there. Streamlit knows an element by its position,
     # and would redraw the charts whenever a notice came or went above them.
     top = st.container(gap="small")
     with top:
         dataset = live.wait_for(store)
     if dataset is None or dataset.is_empty:
+        if settings.clusters:
+            controls.pick_series(settings, store.settings, dataset)
+            state.drawing(None)
         live.explain_nothing(store, dataset)
         live.follow(store, dataset, None)
+        if settings.clusters and not embedded:
+            links.write_url()
         return
     with top:
         with st.container(horizontal=True, vertical_alignment="bottom"):
             heading = st.container(gap="xxsmall", key="graph_heading")
-            name, missing = controls.pick_series(dataset)
-            sources, page = sources_of(dataset, name), "usage"
-            if ACCOUNTING in sources:
-                page = picks.pick("page", "Page", size="large")
-        rebuild = page == "jobs" or state.picked("source") == ACCOUNTING or SNAPSHOTS not in sources
+            name, choices, missing = controls.pick_series(settings, store.settings, dataset)
+            sources = sources_of(dataset, name)
+            page = _pick_page(sources, choices)
+        rebuild = page == "jobs" or (page == "usage" and state.picked("source") == ACCOUNTING)
         series = source_for(
             dataset, name, ACCOUNTING if rebuild and ACCOUNTING in sources else None
         )
         if not embedded:
-            heading.title(plain(f"{name.title} {page}"), anchor=False)
+            title = "Side by side" if page == "compare" else f"{name.title} {page}"
+            heading.title(plain(title), anchor=False)
         sampled = series if isinstance(series, Series) else None
-        heading.markdown(
-            newest_sample(series) if isinstance(series, Series) else newest_record(series.runs)
-        )
+        if page != "compare":
+            heading.markdown(
+                newest_sample(series) if isinstance(series, Series) else newest_record(series.runs)
+            )
         followed = None if demo else sampled
         notices = live.notices(store, dataset, followed)
         if demo:
@@ -66,12 +79,29 @@ def show_page(
         for caveat in caveats(series, window) if page == "usage" else []:
             st.info(plain(caveat), icon=":material/info:")
     controls.window_controls(series, window)
+    others = []
     with st.container(key=f"graph_{page}_page"):
         if page == "jobs" and not isinstance(series, Series):
             show_jobs(dataset, series, window)
+        elif page == "capacity" and isinstance(series, Series):
+            show_capacity(dataset, series, window)
+        elif page == "compare":
+            others = every_dataset(settings)
+            show_comparison(others, series, window)
         else:
             show_usage(dataset, series, window)
     tables.show_quality(dataset)
-    live.follow(store, dataset, followed)
+    live.follow(store, dataset, followed, others)
     if not embedded:
         links.write_url()
+
+
+def _pick_page(sources: list[str], series: int) -> str:
+    """A page is offered once there is data for it."""
+    has_data = {
+        "usage": True,
+        "capacity": SNAPSHOTS in sources,
+        "jobs": ACCOUNTING in sources,
+        "compare": series > 1,
+    }
+    return picks.pick("page", "Page", "large", [page for page, there in has_data.items() if there])

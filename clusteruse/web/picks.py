@@ -1,6 +1,6 @@
 """Widgets for the choices in state.PICKS, which outlast the pages that do not show them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Literal
 
@@ -9,8 +9,15 @@ import streamlit as st
 from clusteruse.web import state
 
 
-def pick(parameter: str, label: str, size: Literal["medium", "large"] = "medium") -> str:
-    labels, value = state.PICKS[parameter], state.picked(parameter)
+def pick(
+    parameter: str,
+    label: str,
+    size: Literal["medium", "large"] = "medium",
+    among: Sequence[str] = (),
+) -> str:
+    """`among` narrows the choice. A value that is left out stays for when it is back."""
+    labels = {key: state.PICKS[parameter][key] for key in among or state.PICKS[parameter]}
+    value = state.picked(parameter) if state.picked(parameter) in labels else next(iter(labels))
     st.container(width="content", key=state.key_of(parameter)).segmented_control(
         label,
         list(labels.values()),

@@ -27,7 +27,7 @@ KEYS, SEARCH = "graph_keys", "graph_search"
 VIEW, _CONTROLS = "graph_view", "graph_controls"
 # Choices among a few values, each with its label. The first is the default.
 PICKS = {
-    "page": {"usage": "Usage", "jobs": "Jobs"},
+    "page": {"usage": "Usage", "capacity": "Capacity", "jobs": "Jobs", "compare": "Side by side"},
     "source": {"snapshots": "Snapshots", "accounting": "Accounting"},
     "measure": {"cores": "Core-hours", "gpus": "GPU-hours"},
     "by": {name: name.capitalize() for name in ("user", "account", "queue", "state", "size")},
@@ -36,6 +36,15 @@ PICKS = {
     }
     | {"list": "Job table"},
     "order": {"usage": "Most core-hours", "latest": "Latest", "wait": "Longest wait"},
+    "panel": {
+        "events": "Events",
+        "nodes": "Nodes",
+        "queue": "Queue",
+        "week": "Week",
+        "duration": "Load duration",
+        "months": "Months",
+    },
+    "slot": {str(hours): f"{hours} h" for hours in (4, 8, 12, 24)},
 }
 FILTERS = {"users": "user", "accounts": "account", "queues": "queue", "states": "state"}
 LONGEST_SEARCH = 200
@@ -102,9 +111,9 @@ def offering(series: dict[str, SeriesName]) -> None:
     _controls().series = series
 
 
-def drawing(clock: Clock, window: Window) -> None:
+def drawing(window: tuple[Clock, Window] | None) -> None:
     controls = _controls()
-    controls.window, controls.drawn_for = (clock, window), _asked()
+    controls.window, controls.drawn_for = window, _asked()
 
 
 def take_edits() -> None:

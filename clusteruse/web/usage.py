@@ -28,8 +28,7 @@ def show_usage(dataset: Dataset, series: Series | Rebuilt, window: Window) -> No
     panels = charts.panels_for(series, nodes, extra)
     drawn = resample(series, window, step_for(series, window), charts.charted_keys(panels))
     caption.caption(_description(series, window, drawn, found, compared))
-    charts.show_charts(series, window, drawn, panels)
-    st.caption(charts.GESTURES)
+    charts.show_charts(dataset.settings, series, window, drawn, panels)
     with st.container():
         if ACCOUNTING in sources:
             rebuilt = series if isinstance(series, Rebuilt) else rebuilt_for(dataset, series.name)

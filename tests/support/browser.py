@@ -18,7 +18,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support.processes import stop
 
 CLUSTERUSE = [sys.executable, "-m", "clusteruse"]
-_DOCUMENT = "window.Bokeh?.documents.findLast((d) => d.roots()[0]?.name != 'histogram')"
+_DOCUMENT = "window.Bokeh?.documents.findLast((d) => d.roots()[0]?.name != 'plain')"
 _FEATURES_OFF = (
     # The address bar's pop-ups are web pages, and cost each window over a second of CPU.
     *("WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "InitialWebUI", "WebUIReloadButton"),

@@ -50,8 +50,8 @@ def number(label: str, values: pl.Series | None = None) -> Any:
     return st.column_config.NumberColumn(label, format=f"%,.{places}f", alignment="right")
 
 
-def percent(label: str) -> Any:
-    return st.column_config.NumberColumn(label, format="%.0f%%", alignment="right")
+def percent(label: str, places: int = 0) -> Any:
+    return st.column_config.NumberColumn(label, format=f"%.{places}f%%", alignment="right")
 
 
 def bar(label: str, color: str = theme.BLUE) -> Any:

@@ -52,8 +52,7 @@ def show_jobs(dataset: Dataset, series: Rebuilt, window: Window) -> None:
     caption.caption(f"{said} · {zone_of(runs.clock)}")
     panel = stack_panel(f"{_MEASURES[measure]} by {by}", TOP + 2, 360)
     message = stack_view(series, window, edges, _coloured(layers, by))
-    charts.show_timeline(series, window, (panel,), message)
-    st.caption(charts.GESTURES)
+    charts.show_timeline(dataset.settings, series, window, (panel,), message)
     _ranking(runs, window, by, "core_hours" if measure == "cores" else "gpu_hours")
     with picks.tabs("tab") as tab:
         if tab == "waits":

@@ -1,0 +1,1 @@
+"""Where the capacity went, from snapshots."""

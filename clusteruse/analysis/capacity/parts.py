@@ -1,0 +1,83 @@
+"""Each sample's cores, split into parts that add up to those installed."""
+
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+import polars as pl
+
+from clusteruse.analysis.series import SECONDS, Series
+from clusteruse.analysis.windows import Window
+
+# In the order in which they take from what is left. Use beyond the total stands apart.
+PARTS = {
+    "used": "Used",
+    "offline": "Offline",
+    "reserved": "Reserved",
+    "stranded": "Stranded on busy nodes",
+    "idle_with_queue": "Idle while jobs queued",
+    "idle": "Idle",
+}
+OVER = "over_capacity"
+# The key without which a part is an estimate. Stranded cores always are.
+MEASURED_BY = {"offline": "cpu_offline", "stranded": None, "idle_with_queue": "cpu_queued"}
+
+Built = TypeVar("Built")
+_lock = threading.RLock()
+_built: WeakKeyDictionary[Series, dict[Hashable, Any]] = WeakKeyDictionary()
+
+
+def shared(series: Series, name: Hashable, build: Callable[[], Built]) -> Built:
+    """Built once, for every viewer of this series."""
+    with _lock:
+        built = _built.setdefault(series, {})
+        if name not in built:
+            built[name] = build()
+        found: Built = built[name]
+        return found
+
+
+def parts_of(series: Series) -> pl.DataFrame:
+    """For each sample: `time`, SECONDS, and the cores in `total`, in each of PARTS, and OVER.
+
+    A part that a sample says nothing of is null, and its cores fall to the later parts.
+    """
+    return shared(series, "parts", lambda: _split(series.samples))
+
+
+def parts_in(series: Series, window: Window) -> pl.DataFrame:
+    return parts_of(series).slice(*window.rows(series))
+
+
+def _split(samples: pl.DataFrame) -> pl.DataFrame:
+    def logged(key: str) -> pl.Expr:
+        return (pl.col(key) if key in samples.columns else pl.lit(None)).cast(pl.Float64)
+
+    in_use, nodes = logged("cpu_used"), logged("nodes_total")
+    total = pl.when(in_use.is_not_null()).then(logged("cpu_total"))
+    running, offline = logged("nodes_running"), logged("nodes_offline")
+    per_node = pl.when(nodes > 0).then(total / nodes)
+    # A scheduler may count a node as both running and offline.
+    down = pl.when(offline > nodes - running).then(nodes - running).otherwise(offline)
+    left = pl.col("Left")  # keys are in lower case, so working columns never meet one
+    claims = {
+        "offline": pl.coalesce(logged("cpu_offline"), per_node * down),
+        "reserved": logged("cpu_reserved"),
+        "stranded": per_node * running - in_use,
+        "idle_with_queue": pl.coalesce(logged("cpu_queued"), left * (logged("jobs_queued") > 0)),
+        "idle": left,
+    }
+    rows = samples.lazy().with_columns(
+        Total=total,
+        Used=pl.min_horizontal(in_use, total),
+        Over=(in_use - total).clip(lower_bound=0),
+    )
+    rows = rows.with_columns(Left=pl.col("Total") - pl.col("Used"))
+    for part, claim in claims.items():
+        taken = pl.when(left.is_not_null()).then(claim.clip(0, left))
+        rows = rows.with_columns(taken.alias(part.capitalize()))
+        # Rounded, or a trace of the estimates' fractions would be left as idle.
+        rows = rows.with_columns((left - pl.col(part.capitalize()).fill_null(0)).round(9))
+    named = {name: pl.col(name.capitalize()) for name in ("total", *PARTS)}
+    return rows.select("time", SECONDS, **named, **{OVER: "Over"}).collect().rechunk()

@@ -1,0 +1,43 @@
+"""What `capacity --json` prints. docs/reference.md describes each key."""
+
+from dataclasses import asdict
+from datetime import datetime
+from typing import Any
+
+from clusteruse.analysis.capacity.events import events
+from clusteruse.analysis.capacity.totals import capacity
+from clusteruse.analysis.causes import nodes_down_during
+from clusteruse.analysis.series import Series
+from clusteruse.analysis.windows import Window
+from clusteruse.store import Dataset
+
+
+def capacity_report(dataset: Dataset, series: Series, window: Window) -> dict[str, Any]:
+    def wall(instant: datetime) -> str:
+        return series.clock.wall(instant).isoformat()
+
+    listed = [
+        event
+        | {"start": wall(event["start"]), "end": wall(event["end"])}
+        | {"nodes": nodes_of(dataset, series, event)}
+        for event in events(series, window, dataset.settings).to_dicts()
+    ]
+    return {
+        "cluster": series.name.cluster,
+        "queue": series.name.queue,
+        "timezone": series.clock.zone,
+        "period": window.period,
+        "from": wall(window.start),
+        "to": wall(window.end),
+        **asdict(capacity(series, window, dataset.settings)),
+        "events": listed,
+        "rows": dataset.snapshots.counts,
+    }
+
+
+def nodes_of(dataset: Dataset, series: Series, event: dict[str, Any]) -> list[str] | None:
+    """Those that were down in an outage, where that is recorded."""
+    if event["kind"] != "outage" or dataset.causes is None:
+        return None
+    down = nodes_down_during(dataset, series, Window(event["start"], event["end"]))
+    return down["node"].cast(str).unique().sort().to_list() or None

@@ -1,0 +1,114 @@
+"""The parts of the capacity in a window: as totals, and over time."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from clusteruse.analysis.capacity.maintenance import is_planned, maintenance_of
+from clusteruse.analysis.capacity.parts import MEASURED_BY, OVER, PARTS, parts_in, parts_of
+from clusteruse.analysis.series import SECONDS, Series
+from clusteruse.analysis.windows import Window
+from clusteruse.settings import Settings
+
+NO_DATA = "no_data"
+_HOURS, _TOTAL, _OFFLINE = pl.col(SECONDS) / 3600, pl.col("total"), pl.col("offline")
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """docs/capacity.md defines each figure. None is unknown."""
+
+    core_hours: dict[str, float | None]  # by PARTS and OVER; all None if nothing was measured
+    installed_core_hours: float | None
+    utilization_percent: float | None
+    utilization_of_up_percent: float | None
+    availability_percent: float | None
+    availability_outside_maintenance_percent: float | None
+    planned_offline_core_hours: float | None
+    unplanned_offline_core_hours: float | None
+    coverage_percent: float
+    hours_without_data: float
+    estimated: list[str]
+    not_recorded: list[str]  # parts that the logs say nothing of, whose cores count as idle
+
+
+def capacity(series: Series, window: Window, settings: Settings) -> Capacity:
+    rows, samples = parts_in(series, window), window.samples(series)
+    planned = is_planned(rows["time"], maintenance_of(settings, series.name, series.clock))
+    sums = rows.lazy().with_columns(planned).select(**figures()).collect().row(0, named=True)
+    hours = window.length.total_seconds() / 3600
+    # The last sample's time may reach past the window's end.
+    covered = min(sums.pop("covered_hours"), hours)
+
+    def is_estimate(part: str) -> bool:
+        key = MEASURED_BY[part]
+        measured = samples[key].is_not_null() if key and key in samples.columns else False
+        return bool((rows[part].is_not_null() & (measured ^ True)).any())
+
+    by_part = {part: sums.pop(part) for part in (*PARTS, OVER)}
+    return Capacity(
+        core_hours=by_part if rows["used"].count() else dict.fromkeys(by_part),
+        coverage_percent=100 * covered / hours,
+        hours_without_data=hours - covered,
+        estimated=list(filter(is_estimate, MEASURED_BY)),
+        not_recorded=[part for part in PARTS if not rows[part].count()],
+        **sums,
+    )
+
+
+def figures() -> dict[str, pl.Expr]:
+    """Over rows of `parts_of` that also say whether they are `planned`."""
+
+    def core_hours(cores: pl.Expr) -> pl.Expr:
+        return (cores * _HOURS).sum()
+
+    def percent(part: pl.Expr, whole: pl.Expr) -> pl.Expr:
+        return pl.when(whole > 0).then(100 * part / whole)
+
+    def if_known(column: pl.Expr, value: pl.Expr) -> pl.Expr:
+        return pl.when(column.count() > 0).then(value)
+
+    in_use = pl.when(_TOTAL > 0).then(pl.col("used") + pl.col(OVER))
+    says_offline = _OFFLINE.is_not_null()
+    installed, offline = core_hours(_TOTAL * says_offline), core_hours(_OFFLINE)
+    planned = core_hours(_OFFLINE * pl.col("planned"))
+    unplanned = core_hours(_OFFLINE * ~pl.col("planned"))
+    up = core_hours(_TOTAL - _OFFLINE)
+    return {
+        **{part: core_hours(pl.col(part)) for part in (*PARTS, OVER)},
+        "installed_core_hours": if_known(_TOTAL, core_hours(_TOTAL)),
+        "utilization_percent": percent(core_hours(in_use), core_hours(_TOTAL)),
+        "utilization_of_up_percent": percent(core_hours(in_use * says_offline), up),
+        "availability_percent": 100 - percent(offline, installed),
+        "availability_outside_maintenance_percent": percent(up, up + unplanned),
+        "planned_offline_core_hours": if_known(_OFFLINE, planned),
+        "unplanned_offline_core_hours": if_known(_OFFLINE, unplanned),
+        "covered_hours": (_HOURS * _TOTAL.is_not_null()).sum(),
+    }
+
+
+def mean_cores(series: Series, edges: pl.Series) -> pl.DataFrame:
+    """For each bucket between these times: PARTS, OVER, and NO_DATA at the last size known.
+
+    A sample is spread over the time that it stands for, so that bars of any width are true.
+    """
+    every, bounds = parts_of(series), edges.dt.epoch("us").to_numpy()
+    at = every["time"].search_sorted(edges, side="right").cast(pl.Int64).to_numpy() - 1
+    first = max(at[0], 0)
+    rows, index = every[first : max(at[-1], 0) + 1], np.maximum(at - first, 0)
+    seconds, lengths = rows[SECONDS].to_numpy(), np.diff(bounds) / 1e6
+    passed = (bounds - rows["time"].gather(index).dt.epoch("us").to_numpy()) / 1e6
+    passed = passed.clip(0, seconds[index])
+
+    def mean(values: pl.Series) -> Any:
+        cores = values.cast(pl.Float64).fill_null(0).to_numpy()
+        # reduceat gives one element, and not nothing, for a bucket in which no sample begins.
+        whole = np.add.reduceat(cores * seconds, index)[:-1] * (np.diff(index) > 0)
+        return ((whole + np.diff(cores[index] * passed)) / lengths).clip(0)
+
+    means = {part: mean(rows[part]) for part in (*PARTS, OVER)}
+    sizes = every["total"].forward_fill().backward_fill().fill_null(0)
+    unknown = (1 - mean(rows["used"].is_not_null())).round(9)
+    return pl.DataFrame(means | {NO_DATA: unknown * sizes.gather(at[1:].clip(0)).to_numpy()})

@@ -1,0 +1,27 @@
+"""Tables for a terminal."""
+
+from datetime import datetime
+from typing import Any
+
+import click
+
+from clusteruse.cli import printable
+
+
+def print_columns(rows: list[Any], unknown: str = "not recorded") -> None:
+    """Columns that hold a number are set to the right."""
+
+    def shown(value: Any) -> str:
+        if isinstance(value, datetime):
+            return f"{value:%Y-%m-%d %H:%M}"
+        if isinstance(value, int | float):
+            return f"{value:,.1f}" if isinstance(value, float) else f"{value:,}"
+        return unknown if value is None else printable(value)
+
+    columns = []
+    for values in zip(*rows, strict=True):
+        cells = [shown(value) for value in values]
+        numeric = any(isinstance(value, int | float) for value in values)
+        width = max(map(len, cells))
+        columns.append([cell.rjust(width) if numeric else cell.ljust(width) for cell in cells])
+    click.echo("\n".join("  ".join(cells).rstrip() for cells in zip(*columns, strict=True)))

@@ -1,0 +1,136 @@
+"""The Capacity page: where the cores went, and what broke."""
+
+import polars as pl
+import streamlit as st
+
+from clusteruse.analysis.buckets import bar_edges
+from clusteruse.analysis.capacity.parts import OVER, PARTS
+from clusteruse.analysis.capacity.totals import NO_DATA, Capacity, capacity, mean_cores
+from clusteruse.analysis.chart import stack_view
+from clusteruse.analysis.series import Series
+from clusteruse.analysis.windows import Window, extent
+from clusteruse.store import Dataset
+from clusteruse.web import charts, picks
+from clusteruse.web.capacity import events, months, patterns, why
+from clusteruse.web.headline import amount, percent_text, tile_grid
+from clusteruse.web.jobs.cells import bar, number, show_table
+from clusteruse.web.text import zone_of
+from plots import theme
+from plots.timeline import stack_panel
+
+_LAYERS = PARTS | {OVER: "Over capacity", NO_DATA: "No data"}
+_MEANINGS = {
+    "used": "Allocated to jobs",
+    "offline": "Down, drained or in maintenance",
+    "reserved": "Held by a reservation, with no job",
+    "stranded": "Free cores on nodes that run a job",
+    "idle_with_queue": "Free, while jobs waited",
+    "idle": "Free, and no job asked for them",
+    OVER: "Use beyond the cores installed, as logged",
+}
+
+
+def show_capacity(dataset: Dataset, series: Series, window: Window) -> None:
+    found = capacity(series, window, dataset.settings)
+    _tiles(found)
+    edges, bucket = bar_edges(window, series.clock)
+    means = mean_cores(series, edges)
+    measured = found.core_hours["used"] is not None
+    said = f"**Mean cores in each {bucket}**"
+    if not measured:
+        said = f"**No cores were counted in this window**; {extent(series)}"
+    st.caption(f"{said} · {zone_of(series.clock)}")
+    layers = [
+        {"label": label, "color": theme.PART_COLORS[part], "values": means[part]}
+        for part, label in _LAYERS.items()
+        if means[part].sum() > 0
+    ]
+    panel = stack_panel("Where the capacity went", len(_LAYERS), 360)
+    message = stack_view(series, window, edges, layers)
+    charts.show_timeline(dataset.settings, series, window, (panel,), message)
+    with st.container():
+        if measured:
+            _parts(found)
+    with picks.tabs("panel") as tab:
+        shown = {
+            "events": events.show_events,
+            "nodes": why.show_nodes,
+            "queue": why.show_waiting,
+            "week": patterns.show_week,
+            "duration": patterns.show_duration,
+            "months": months.show_months,
+        }
+        shown[tab](dataset, series, window)
+
+
+def _tiles(found: Capacity) -> None:
+    def core_hours(part: str) -> str:
+        hours = found.core_hours[part]
+        if hours is None or part in found.not_recorded:
+            return "no data"
+        return f"{amount(hours)} :small[core-h]"
+
+    planned = found.planned_offline_core_hours
+    outside = percent_text(found.availability_outside_maintenance_percent)
+    estimate = dict.fromkeys(found.estimated, "estimate")
+    missing = found.hours_without_data
+    tiles = [
+        (
+            "Utilization",
+            percent_text(found.utilization_percent),
+            "of installed cores",
+            "Core-hours used over core-hours installed.",
+        ),
+        (
+            "Of cores that were up",
+            percent_text(found.utilization_of_up_percent),
+            estimate.get("offline"),
+            "Core-hours used over those that were not offline.",
+        ),
+        (
+            "Availability",
+            percent_text(found.availability_percent),
+            f"{outside} but for maintenance" if planned else estimate.get("offline"),
+            "The share of installed core-hours that were not offline, over the time that has data.",
+        ),
+        (
+            "Offline",
+            core_hours("offline"),
+            f"{amount(planned)} planned" if planned else estimate.get("offline"),
+            "Downtime is planned inside the maintenance windows of the settings.",
+        ),
+        (
+            PARTS["idle_with_queue"],
+            core_hours("idle_with_queue"),
+            estimate.get("idle_with_queue"),
+            None,
+        ),
+        (
+            "Coverage",
+            percent_text(found.coverage_percent),
+            f"{amount(missing)} h without data" if missing >= 0.05 else None,
+            "Time without data is in none of the parts.",
+        ),
+    ]
+    grid = tile_grid(len(tiles))
+    for label, value, note, help in tiles:
+        grid.metric(label, value, delta_description=note, help=help, border=True, height="stretch")
+
+
+def _parts(found: Capacity) -> None:
+    whole = sum(found.core_hours[part] or 0 for part in PARTS)
+    rows = []
+    for part in (*PARTS, *[OVER] * bool(found.core_hours[OVER])):
+        hours = None if part in found.not_recorded else found.core_hours[part]
+        note = " (an estimate)" if part in found.estimated else ""
+        rows.append(
+            {
+                "part": _LAYERS[part],
+                "share": 100 * hours / whole if hours is not None and whole else None,
+                "hours": hours,
+                "meaning": _MEANINGS[part] + note,
+            }
+        )
+    table = pl.DataFrame(rows)
+    columns = {"part": "Part", "share": bar("Share"), "hours": number("Core-hours", table["hours"])}
+    show_table(table, columns | {"meaning": "Cores that were"})
