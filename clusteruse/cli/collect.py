@@ -8,16 +8,18 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import click
+from msgspec.structs import replace
 
 from clusteruse.cli import warn
 from clusteruse.collect.clock import sample_times
 from clusteruse.collect.jobs.pulling import pull_jobs
+from clusteruse.collect.line import logged_name
 from clusteruse.collect.records import Outcome
-from clusteruse.collect.sampling import take_sample
+from clusteruse.collect.sampling import Sampler
 from clusteruse.collect.schedulers import SCHEDULERS, scheduler_on_path
 from clusteruse.collect.stopping import Stopped, stop_on_signals
 from clusteruse.errors import InputError
-from clusteruse.settings import load_settings
+from clusteruse.settings import Settings, load_settings
 from clusteruse.spans import parse_span
 
 _EARLIEST = date(2000, 1, 1)  # before Slurm; each day since --from costs a query
@@ -36,6 +38,8 @@ _EARLIEST = date(2000, 1, 1)  # before Slurm; each day since --from costs a quer
     type=click.Choice(list(SCHEDULERS), case_sensitive=False),
     help="pbs also means OpenPBS and Torque.  [default: the one on PATH]",
 )
+@click.option("--by-queue", is_flag=True, help="Add a line for each partition or queue.")
+@click.option("--cluster", metavar="NAME", help="Which of the settings' [[clusters]] this is.")
 @click.option("--out", metavar="DIR", help="Where to write.  [default: the first log folder]")
 @click.option("--every", metavar="TIME", help="Keep sampling, such as every 30s, 5m or 1h.")
 @click.option(
@@ -51,6 +55,8 @@ def command(
     jobs: bool,
     since: str | None,
     scheduler: str | None,
+    by_queue: bool,
+    cluster: str | None,
     out: str | None,
     every: str | None,
     timeout: str,
@@ -58,6 +64,8 @@ def command(
     timezone: str | None,
 ) -> int:
     """Ask the scheduler and append one line to the day's log.
+
+    Files beside it get each node's going down or coming back, and why jobs wait.
 
     If the scheduler hangs or fails, the line's values are empty and the exit code is 1.
 
@@ -67,13 +75,20 @@ def command(
     interval = None if every is None else _seconds(every, "--every")
     patience = _seconds(timeout + "s" if timeout.isdecimal() else timeout, "--timeout")
     settings = load_settings(config=config, timezone=timezone, cache=False)
+    settings, label = _own_settings(settings, cluster, out)
     zone = ZoneInfo(settings.timezone) if settings.timezone else None
     folder = settings.paths[0] if out is None else Path(out)
     if jobs:
+        if by_queue:
+            raise InputError("--by-queue is for samples; job records name their queue already")
+        if label:
+            raise InputError("--jobs --cluster needs [[clusters]] in the settings; or use --out")
         first_day = None if since is None else _first_day(since, zone)
         collect = _puller(scheduler, folder, patience, first_day)
     elif since is None:
-        collect = _sampler(scheduler, folder, patience, interval)
+        chosen = SCHEDULERS[scheduler] if scheduler else scheduler_on_path()
+        with_seconds = interval is not None and interval % 60 != 0
+        collect = Sampler(chosen, folder, patience, with_seconds, by_queue, label).take
     else:
         raise InputError("--from needs --jobs: a sample can only be taken of the present")
     _make_writable(folder)
@@ -90,14 +105,19 @@ def command(
     return int(outcome.failed)
 
 
-def _sampler(
-    scheduler: str | None, folder: Path, timeout: int, interval: int | None
-) -> Callable[[datetime], Outcome]:
-    chosen = SCHEDULERS[scheduler] if scheduler else scheduler_on_path()
-    with_seconds = interval is not None and interval % 60 != 0
-    return lambda time: take_sample(
-        chosen, folder, time, timeout=timeout, with_seconds=with_seconds
-    )
+def _own_settings(
+    settings: Settings, cluster: str | None, out: str | None
+) -> tuple[Settings, str | None]:
+    """This cluster's, and the name to put in its lines if the settings name no clusters."""
+    if not cluster and len(settings.clusters) > 1:
+        if out is not None:
+            return settings, None
+        # The `cluster` setting is the one to show first, which need not be this host's.
+        settings = replace(settings, cluster=None)
+    settings, label = settings.pick(cluster or None)
+    if label and logged_name(label) != label:
+        raise InputError(f"--cluster: {label!r} cannot go in a log line; use letters and digits")
+    return settings, label
 
 
 def _puller(

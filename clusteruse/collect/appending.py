@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from clusteruse.collect.locking import lock
@@ -11,14 +12,21 @@ _TAIL_BYTES = 1 << 16
 
 
 def append_line(file: Path, line: str, lock_timeout: float) -> None:
-    """Add the whole line, or raise OSError and leave the file as it was."""
+    """Add the whole line, or lines, or raise OSError and leave the file as it was."""
+    with locked(file, lock_timeout) as descriptor:
+        size = os.fstat(descriptor).st_size
+        tail = os.pread(descriptor, _TAIL_BYTES, max(size - _TAIL_BYTES, 0))
+        write_all(descriptor, f"{_ending_for(tail)}{line}\n".encode(), size)
+
+
+@contextlib.contextmanager
+def locked(file: Path, lock_timeout: float) -> Iterator[int]:
+    """A descriptor to read and append with. Raises OSError."""
     file.parent.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(file, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o666)
     try:
         lock(descriptor, lock_timeout)
-        size = os.fstat(descriptor).st_size
-        tail = os.pread(descriptor, _TAIL_BYTES, max(size - _TAIL_BYTES, 0))
-        _write_all(descriptor, f"{_ending_for(tail)}{line}\n".encode(), size)
+        yield descriptor
     finally:
         os.close(descriptor)  # also releases the lock
 
@@ -36,7 +44,7 @@ def _is_sample(line: str) -> bool:
     return line.strip()[:1] not in ("", "#")
 
 
-def _write_all(descriptor: int, data: bytes, size_before: int) -> None:
+def write_all(descriptor: int, data: bytes, size_before: int) -> None:
     written = 0
     try:
         while written < len(data):

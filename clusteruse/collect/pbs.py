@@ -2,8 +2,18 @@
 
 import json
 import re
+from dataclasses import replace
 
-from clusteruse.collect.records import Job, JobState, Node, SchedulerError, excerpt, whole_number
+from clusteruse.collect.records import (
+    Job,
+    JobState,
+    Node,
+    SchedulerError,
+    excerpt,
+    moment,
+    whole_number,
+)
+from logparse.causes.meanings import HELD, OTHER
 
 Attributes = dict[str, str]  # named as in the text form: "resources_available.ncpus"
 
@@ -25,7 +35,22 @@ _JOB_STATES = {
 }
 _QSTAT_HEADING = re.compile(r"Job [Ii][Dd]\s.*|[- ]+")
 # Id, then the state from the right, because a job's name may hold spaces.
-_QSTAT_ROW = re.compile(r"(\d+)(\[\d*\])?\S*\s.*\s([A-Z])\s+\S+")
+_QSTAT_ROW = re.compile(r"(\d+)(\[\d*\])?\S*\s.*\s([A-Z])\s+(\S+)")
+_COMMENTED_ROW = re.compile(r"^(\d+)\S*\s.*\n +(\S.*)", re.MULTILINE)
+_QUEUE_ROW = re.compile(r"^(\S+) +\S+ +\S+ +(?:yes|no) +(?:yes|no) ", re.MULTILINE)
+# A job's comment names users, resources and times. The first of these that it holds is its reason.
+_COMMENTS = {
+    "can never run": "CanNeverRun",
+    "not started|not an execution queue": "QueueStopped",
+    "dedicated time": "ReservedForMaintenance",
+    "prime": "TimeOfDay",
+    "limit|amount of (queue|server) resource": "Limit",
+    "top job|starving|strict|draining system": "Priority",
+    "licen[sc]e": "Licenses",
+    "ineligible state": "ReqNodeNotAvail",
+    "insufficient|not enough|no available|in use": "Resources",
+    "^not running": OTHER,
+}
 
 
 def parse_nodes(text: str) -> list[Node]:
@@ -43,16 +68,32 @@ def parse_jobs(text: str) -> list[Job]:
             continue
         if not (row := _QSTAT_ROW.fullmatch(line)):
             raise SchedulerError(f"not a job: {excerpt(line)}")
-        number, index, letter = row.groups()
+        number, index, letter, queue = row.groups()
         if index == "[]":
             parents[number] = letter
             continue
         if letter == "Q" and parents.get(number) in ("H", "W"):
             letter = parents[number]  # no subjob can start while its array is held back
         state = _JOB_STATES.get(letter, JobState.OTHER)
-        # qstat says neither what a queued job asks for nor why it waits.
-        jobs.append(Job(state, None if state is JobState.QUEUED else 0))
+        # This table says neither what a queued job asks for nor why it waits.
+        awaited = None if state is JobState.QUEUED else 0
+        why = HELD if state is JobState.HELD else None
+        jobs.append(Job(state, awaited, (queue,), why, number))
     return jobs
+
+
+def parse_reasons(text: str) -> dict[str, str]:
+    """Read `qstat -s`, which has each job's comment under it, to a reason for each job number."""
+    reasons = {}
+    for number, comment in _COMMENTED_ROW.findall(text.lower()):
+        if code := next((c for words, c in _COMMENTS.items() if re.search(words, comment)), None):
+            reasons[number] = code
+    return reasons
+
+
+def parse_queues(text: str) -> list[str]:
+    """Read `qstat -Q`."""
+    return _QUEUE_ROW.findall(text)
 
 
 def _from_text(text: str) -> dict[str, Attributes]:
@@ -96,7 +137,17 @@ def _node(name: str, attributes: Attributes) -> Node:
         raise SchedulerError(f"node {name} has the unknown state {excerpt(min(unknown))}")
     if "sleep" in states or attributes.get("power_state", "Running") != "Running":
         states.discard("down")  # silent because it was switched off to save energy
-    return (_torque_node if "np" in attributes else _vnode)(name, attributes, states)
+    node = (_torque_node if "np" in attributes else _vnode)(name, attributes, states)
+    if queue := attributes.get("queue"):
+        node = replace(node, queues=(queue,))
+    if not node.out_of_service:
+        return node
+    return replace(
+        node,
+        faults=frozenset(states & _OUT_OF_SERVICE),
+        reason=attributes.get("comment") or attributes.get("note", ""),
+        since=moment(attributes.get("last_state_change_time", ""), "%a %b %d %H:%M:%S %Y"),
+    )
 
 
 def _torque_node(name: str, attributes: Attributes, states: set[str]) -> Node:

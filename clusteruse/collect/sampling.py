@@ -1,12 +1,24 @@
-"""Take one sample: ask the scheduler, count, and append the line."""
+"""Take one sample: ask the scheduler, count, and append the lines."""
 
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from time import monotonic
 
 from clusteruse.collect.appending import append_line
-from clusteruse.collect.counting import Counts, count_jobs, count_nodes, jobs_are_hidden
+from clusteruse.collect.causes import NodeLog, WaitingLog
+from clusteruse.collect.counting import (
+    Counts,
+    by_queue,
+    count_jobs,
+    count_nodes,
+    count_reasons,
+    jobs_are_hidden,
+)
 from clusteruse.collect.line import format_line
-from clusteruse.collect.records import Outcome, SchedulerError
+from clusteruse.collect.records import Job, Node, Outcome, SchedulerError
 from clusteruse.collect.schedulers import Scheduler
 from clusteruse.collect.stopping import signals_deferred
 
@@ -17,30 +29,96 @@ _HIDDEN_JOBS = (
 )
 
 
-def take_sample(
-    scheduler: Scheduler, folder: Path, time: datetime, *, timeout: float, with_seconds: bool
-) -> Outcome:
-    """A scheduler or disk that fails is reported in the result, not raised."""
-    sample = Outcome()
-    counts: Counts = {}
-    try:
-        nodes, jobs = scheduler.ask(timeout)
-    except SchedulerError as error:
-        sample.failed = True
-        sample.messages.append(str(error))
-    else:
-        counts = count_nodes(nodes)
-        if jobs_are_hidden(nodes, jobs):
-            sample.messages.append(_HIDDEN_JOBS)
-        else:
-            counts |= count_jobs(jobs)
-    sample.line = format_line(time, counts, with_seconds=with_seconds)
+@dataclass(frozen=True)
+class Sampler:
+    scheduler: Scheduler
+    folder: Path
+    timeout: float
+    with_seconds: bool = False
+    by_queue: bool = False
+    cluster: str | None = None  # to be named in every line
 
-    file = folder / f"{time:%Y-%m-%d}.log"
+    def take(self, time: datetime) -> Outcome:
+        """A scheduler or disk that fails is reported in the result, not raised."""
+        sample, deadline = Outcome(), monotonic() + self.timeout
+        node_log = NodeLog(self.folder, time, self.cluster)
+        try:
+            nodes, jobs = self.scheduler.ask(deadline)
+        except SchedulerError as error:
+            sample = Outcome(failed=True, messages=[str(error)])
+            self._write(sample, time, {None: {}})
+            return sample
+        if hidden := jobs_are_hidden(nodes, jobs):
+            sample.messages.append(_HIDDEN_JOBS)
+        queues = self._queues(sample, nodes, jobs, deadline) if self.by_queue else []
+        self._write(sample, time, _counts(nodes, None if hidden else jobs, queues))
+        if sample.failed:
+            return sample
+        with _writing(sample, node_log.file):
+            node_log.record(nodes, _LOCK_TIMEOUT)
+        if not hidden:
+            self._record_waiting(sample, time, jobs, queues, deadline)
+        return sample
+
+    def _queues(
+        self, sample: Outcome, nodes: list[Node], jobs: list[Job], deadline: float
+    ) -> list[str]:
+        """Those with nodes come first; see `format_line` on a cut last value."""
+        with_nodes, others = by_queue(nodes).keys(), set(by_queue(jobs))
+        try:
+            others.update(self.scheduler.queue_names(deadline))
+        except SchedulerError as error:
+            sample.messages.append(f"queues without a job are left out: {error}")
+        return [*sorted(with_nodes), *sorted(others - with_nodes)]
+
+    def _write(self, sample: Outcome, time: datetime, counts: dict[str | None, Counts]) -> None:
+        sample.line = "\n".join(
+            format_line(time, own, with_seconds=self.with_seconds, cluster=self.cluster, queue=name)
+            for name, own in counts.items()
+        )
+        file = self.folder / f"{time:%Y-%m-%d}.log"
+        with _writing(sample, file):
+            append_line(file, sample.line, _LOCK_TIMEOUT)
+
+    def _record_waiting(
+        self, sample: Outcome, time: datetime, jobs: list[Job], queues: list[str], deadline: float
+    ) -> None:
+        try:
+            jobs = self.scheduler.with_reasons(jobs, deadline)
+        except SchedulerError as error:
+            sample.messages.append(f"why jobs are queued is unknown: {error}")
+        reasons: dict[str | None, dict[str, int]] = {None: count_reasons(jobs)}
+        in_queue = by_queue(jobs)
+        reasons |= {queue: count_reasons(in_queue.get(queue, [])) for queue in queues}
+        # The very time of the snapshot line, by which the two are matched.
+        log = WaitingLog(
+            self.folder, time if self.with_seconds else time.replace(second=0), self.cluster
+        )
+        with _writing(sample, log.file):
+            log.record(reasons, _LOCK_TIMEOUT)
+
+
+def _counts(
+    nodes: list[Node], jobs: list[Job] | None, queues: list[str]
+) -> dict[str | None, Counts]:
+    """For the whole cluster, under None, and for each queue. `jobs` is None if they are hidden."""
+    counts: dict[str | None, Counts] = {None: count_nodes(nodes)}
+    if jobs is not None:
+        counts[None] |= count_jobs(jobs)
+    nodes_in, jobs_in = by_queue(nodes), by_queue(jobs or [])
+    for queue in queues:
+        # A PBS queue with no nodes of its own runs on whichever are free.
+        counts[queue] = count_nodes(nodes_in[queue]) if queue in nodes_in else {}
+        if jobs is not None:
+            counts[queue] |= count_jobs(jobs_in.get(queue, []))
+    return counts
+
+
+@contextlib.contextmanager
+def _writing(sample: Outcome, file: Path) -> Iterator[None]:
     try:
         with signals_deferred():
-            append_line(file, sample.line, _LOCK_TIMEOUT)
+            yield
     except OSError as error:
         sample.failed = True
         sample.messages.append(f"cannot write to {file}: {error.strerror}")
-    return sample

@@ -2,9 +2,8 @@
 
 import os
 import shutil
-import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from clusteruse.collect import pbs, slurm
@@ -14,6 +13,7 @@ from clusteruse.errors import InputError
 
 Command = tuple[str, ...]
 Record = TypeVar("Record")
+Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
@@ -23,18 +23,31 @@ class Scheduler:
     parse_nodes: Callable[[str], list[Node]]
     parse_jobs: Callable[[str], list[Job]]
     filters: tuple[str, ...]  # how the names of variables that would narrow the answer begin
+    # Where the job listing gives no reasons, and the node listing does not name every queue.
+    reasons: tuple[Command, Callable[[str], dict[str, str]]] | None = None
+    queues: tuple[Command, Callable[[str], list[str]]] | None = None
 
     @property
     def programs(self) -> tuple[str, str]:
         return self.node_commands[0][0], self.job_command[0]
 
-    def ask(self, timeout: float) -> tuple[list[Node], list[Job]]:
-        """Every node and job, within `timeout` seconds in all. Raises SchedulerError."""
-        deadline = time.monotonic() + timeout
+    def ask(self, deadline: float) -> tuple[list[Node], list[Job]]:
+        """Every node and job, by then on the clock of `time.monotonic`. Raises SchedulerError."""
         nodes = self._first_answer(self.node_commands, self.parse_nodes, deadline)
         if not nodes:
             raise SchedulerError(f"{self.programs[0]} lists no nodes")
         return nodes, self._answer(self.job_command, self.parse_jobs, deadline)
+
+    def with_reasons(self, jobs: list[Job], deadline: float) -> list[Job]:
+        """Asks only if a waiting job lacks one. Raises SchedulerError."""
+        if self.reasons is None or all(job.why for job in jobs if job.waits):
+            return jobs
+        reasons = self._answer(*self.reasons, deadline)
+        return [job if job.why else replace(job, why=reasons.get(job.number)) for job in jobs]
+
+    def queue_names(self, deadline: float) -> list[str]:
+        """Those that may have neither a node nor a job. Raises SchedulerError."""
+        return self._answer(*self.queues, deadline) if self.queues else []
 
     def _first_answer(
         self, commands: Sequence[Command], parse: Callable[[str], list[Record]], deadline: float
@@ -48,11 +61,10 @@ class Scheduler:
                 continue
         return self._answer(commands[-1], parse, deadline)
 
-    def _answer(
-        self, command: Command, parse: Callable[[str], list[Record]], deadline: float
-    ) -> list[Record]:
+    def _answer(self, command: Command, parse: Callable[[str], Answer], deadline: float) -> Answer:
         env = {key: value for key, value in os.environ.items() if not key.startswith(self.filters)}
-        output = output_of(command, env, deadline)
+        # Epoch times cannot be misread in the hour that happens twice.
+        output = output_of(command, env | {"SLURM_TIME_FORMAT": "%s"}, deadline)
         try:
             return parse(output)
         except SchedulerError as error:
@@ -84,6 +96,8 @@ SCHEDULERS = {
         parse_nodes=pbs.parse_nodes,
         parse_jobs=pbs.parse_jobs,
         filters=("PBS_QSTAT_",),
+        reasons=(("qstat", "-s"), pbs.parse_reasons),
+        queues=(("qstat", "-Q"), pbs.parse_queues),
     ),
 }
 

@@ -5,14 +5,17 @@ import shutil
 import tempfile
 import threading
 import time
+from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 
 from clusteruse.demo.accounting import write_jobs
 from clusteruse.demo.allocations import allocations
+from clusteruse.demo.causes import write_causes
+from clusteruse.demo.machine import MAINTENANCE
 from clusteruse.demo.simulation import simulate
 from clusteruse.demo.snapshots import write_snapshots
-from clusteruse.settings import Settings
+from clusteruse.settings import Maintenance, Settings
 
 _lock = threading.Lock()
 
@@ -30,10 +33,21 @@ def _written() -> Settings:
 
 
 def write_demo(folder: Path, now: int) -> Settings:
-    """Write the snapshots and jobs of one simulation that ends now, and say how to read them."""
+    """Write the logs of one simulation that ends now, and say how to read them."""
     history = simulate(now)
     write_snapshots(history, folder)
     write_jobs(history, folder)
+    write_causes(history, folder)
+    planned = history.pools[0].maintenance.tolist()
     return Settings(
-        logs=(folder,), cluster="Demo cluster", timezone="UTC", allocations=allocations(history)
+        logs=(folder,),
+        cluster="Demo cluster",
+        timezone="UTC",
+        allocations=allocations(history),
+        maintenance=tuple(Maintenance(_wall(at), _wall(at + MAINTENANCE)) for at in planned),
+        target_percent=80,
     )
+
+
+def _wall(time: int) -> datetime:
+    return datetime.fromtimestamp(time, UTC).replace(tzinfo=None)

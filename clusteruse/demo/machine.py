@@ -8,7 +8,7 @@ from clusteruse.demo.units import DAY, HOUR, Integers
 
 CORES_A_NODE = 64
 MEGABYTES_A_CORE = 4000
-_MAINTENANCE = 14 * HOUR
+MAINTENANCE = 14 * HOUR
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Pool:
     nodes: Integers
     nodes_up: Integers
     maintenance: Integers  # when each begins
+    faults: Integers  # rows of start, end and nodes lost
 
     def nodes_at(self, times: Integers) -> tuple[Integers, Integers]:
         """How many there are, and how many are up."""
@@ -58,7 +59,7 @@ def build_pools(first: int, end: int, rng: np.random.Generator) -> list[Pool]:
         return np.column_stack([start, start + length, rng.choice(sizes, count)])
 
     planned = np.column_stack(
-        [maintenance, maintenance + _MAINTENANCE, np.full_like(maintenance, max(STANDARD.nodes))]
+        [maintenance, maintenance + MAINTENANCE, np.full_like(maintenance, max(STANDARD.nodes))]
     )
     this_week = np.array([[end - 4 * DAY - 100, end - 4 * DAY + 5 * HOUR, 48]])
     downtime = {
@@ -75,5 +76,6 @@ def build_pools(first: int, end: int, rng: np.random.Generator) -> list[Pool]:
         changes = changes[changes >= first]
         nodes = np.array(kind.nodes)[np.searchsorted(extensions, changes, side="right")]
         down = ((start <= changes[:, None]) & (changes[:, None] < stop)) @ lost
-        pools.append(Pool(kind, changes, nodes, np.maximum(nodes - down, 0), maintenance))
+        up = np.maximum(nodes - down, 0)
+        pools.append(Pool(kind, changes, nodes, up, maintenance, np.concatenate(unplanned)))
     return pools

@@ -1,5 +1,6 @@
 """The snapshot logs, counted from the simulated jobs."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from clusteruse.demo.machine import CORES_A_NODE, Pool
 from clusteruse.demo.simulation import History
 from clusteruse.demo.text import stamp
 from clusteruse.demo.units import NEVER, Integers
+from clusteruse.demo.waiting import barred_by_maintenance, sum_between
 
 _EXITING = 60  # seconds for which an ended job is still listed
 _PACKING = 0.9  # how full a shared node in use is
@@ -51,20 +53,15 @@ def _counts(pool: Pool, jobs: pl.DataFrame, times: Integers) -> dict[str, Intege
         for name in ("submit", "eligible", "start", "end", "slots", "cores")
     )
 
-    def between(since: Integers, until: Integers, weights: Integers | None = None) -> Integers:
-        """At each sample, the sum over the jobs with since <= time < until."""
-        rises, falls = (
-            np.bincount(np.searchsorted(times, edge), weights, len(times) + 1)
-            for edge in (since, np.maximum(since, until))
-        )
-        return (rises - falls).cumsum()[:-1].astype(np.int64)
-
+    between = partial(sum_between, times)
+    leaves = np.minimum(start, end)
+    barred = barred_by_maintenance(pool, jobs)
     kind, used = pool.kind, between(start, end, slots)
     nodes, nodes_up = pool.nodes_at(times)
     slots_a_busy_node = max(kind.slots_a_node * _PACKING, 1)
     return {
         "jobs_running": between(start, end),
-        "jobs_queued": between(eligible, np.minimum(start, end)),
+        "jobs_queued": between(eligible, leaves),
         "jobs_held": between(submit, eligible),
         "jobs_exiting": between(np.maximum(start, end), end + _EXITING),
         "nodes_running": np.minimum(np.ceil(used / slots_a_busy_node).astype(np.int64), nodes_up),
@@ -72,6 +69,8 @@ def _counts(pool: Pool, jobs: pl.DataFrame, times: Integers) -> dict[str, Intege
         "nodes_total": nodes,
         "cpu_used": between(start, end, cores),
         "cpu_total": nodes * CORES_A_NODE,
+        "cpu_offline": (nodes - nodes_up) * CORES_A_NODE,
+        "cpu_queued": between(eligible, leaves, cores) - between(*barred, cores),
         "gpu_used": used * kind.gpus_a_slot,
         "gpu_total": nodes * kind.slots_a_node * kind.gpus_a_slot,
     }

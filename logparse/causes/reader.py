@@ -88,7 +88,7 @@ def _rows(numbers: pl.Series, lines: list[Line]) -> pl.DataFrame:
 
 def _times(name: str, times: list[datetime] | list[datetime | None]) -> list[pl.Series]:
     instants = [time and round(time.timestamp() * 1e6) for time in times]
-    offsets = [time and time.utcoffset() for time in times]
+    offsets = [time.utcoffset() if time else None for time in times]
     seconds = {offset: int(offset.total_seconds()) for offset in set(offsets) if offset is not None}
     return [
         pl.Series(name, instants, pl.Int64).cast(_TIME),
