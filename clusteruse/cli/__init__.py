@@ -14,6 +14,7 @@ from clusteruse.errors import InputError
 
 _READING = ("summary", "capacity", "jobs", "report", "status", "export", "check")
 COMMANDS = ("serve", "demo", *_READING, "collect", "cache")
+_UNKNOWN, _LONGEST_PLUGIN_TEXT = 3, 400
 
 
 class _LazyGroup(click.Group):
@@ -34,7 +35,9 @@ def cli() -> None:
 
 
 def run(arguments: list[str] | None = None) -> int:
-    """Run one command and return its exit code. Every fault ends as one line on stderr."""
+    """Run one command and return its exit code. Every fault ends as one line."""
+    is_plugin = (sys.argv[1:] if arguments is None else arguments)[:1] == ["status"]
+    fail = _fail_as_plugin if is_plugin else _fail
     try:
         code = cli.main(arguments, prog_name="clusteruse", standalone_mode=False)
         sys.stdout.flush()
@@ -43,20 +46,20 @@ def run(arguments: list[str] | None = None) -> int:
         click.echo(error.format_message())
         return 0
     except click.ClickException as error:
-        return _fail(error.format_message(), error.exit_code)
+        return fail(error.format_message(), error.exit_code)
     except InputError as error:
-        return _fail(str(error), 2)
+        return fail(str(error), 2)
     except (click.Abort, KeyboardInterrupt):
-        return 130
+        return fail("interrupted", 130) if is_plugin else 130
     except OSError as error:
         if "Broken pipe" in str(error):  # as under `| head`; Polars raises it without an errno
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 141
-        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
+        return fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
     except BaseException as error:  # a panic in Polars is no Exception
         if isinstance(error, SystemExit) or os.environ.get("CLUSTERUSE_DEBUG"):
             raise
-        return _fail(f"internal error: {error!r}. CLUSTERUSE_DEBUG=1 shows where.", 70)
+        return fail(f"internal error: {error!r}. CLUSTERUSE_DEBUG=1 shows where.", 70)
 
 
 def printable(text: str) -> str:
@@ -66,6 +69,12 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def plugin_text(text: str) -> str:
+    """For a Nagios line, where | begins the performance data and ; ends a passive check's text."""
+    text = printable(text).replace("|", "/").replace(";", ",")
+    return text if len(text) <= _LONGEST_PLUGIN_TEXT else f"{text[:_LONGEST_PLUGIN_TEXT]}..."
+
+
 def warn(message: str) -> None:
     click.echo(f"clusteruse: {printable(message)}", err=True)
 
@@ -73,6 +82,12 @@ def warn(message: str) -> None:
 def _fail(message: str, code: int) -> int:
     warn(message)
     return code
+
+
+def _fail_as_plugin(message: str, code: int) -> int:
+    """Nagios reads stdout alone, and would take the usual 2 for CRITICAL."""
+    click.echo(f"CLUSTERUSE UNKNOWN - {plugin_text(message)}")
+    return _UNKNOWN
 
 
 def main() -> NoReturn:
