@@ -1,11 +1,14 @@
+from typing import Any
+
 import click
 
 from clusteruse.cli.serve import server_flags, start
-from clusteruse.settings import Settings
+from clusteruse.settings import Settings, load_settings
 
 
 @click.command("demo")
+@click.option("--config", metavar="FILE", help="For its [sign_in].  [default: ./clusteruse.toml]")
 @server_flags
-def command(port: int | None, host: str, browse: bool) -> None:
+def command(config: str | None, **flags: Any) -> None:
     """Serve the dashboard on a simulated cluster."""
-    start(Settings(), host, port, demo=True, browse=browse)
+    start(Settings(sign_in=load_settings(config=config).sign_in), demo=True, **flags)

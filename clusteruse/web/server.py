@@ -1,5 +1,6 @@
 """Starting Streamlit, with settings fit for a site's own network."""
 
+import os
 import socket
 import threading
 import tomllib
@@ -10,25 +11,41 @@ from importlib.resources import files
 from typing import Any
 
 import streamlit as st
+from starlette.middleware import Middleware
 from streamlit import net_util
 
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings
 from clusteruse.web import live
 from clusteruse.web.app import show_app
+from clusteruse.web.service.access import Access
+from clusteruse.web.service.gate import Gate
+from clusteruse.web.service.paths import UnderBase
+from clusteruse.web.service.routes import routes
 
 DEFAULT_PORT = 8501
 
 
-def serve(settings: Settings, host: str, port: int | None, *, demo: bool, browse: bool) -> None:
+def serve(
+    settings: Settings,
+    access: Access,
+    host: str,
+    port: int | None,
+    base: str,
+    *,
+    demo: bool,
+    browse: bool,
+) -> None:
     port = _free_port(host, port)
     shown = {"0.0.0.0": "localhost", "::": "localhost"}.get(host, host)
-    url = f"http://{f'[{shown}]' if ':' in shown else shown}:{port}"
+    url = f"http://{f'[{shown}]' if ':' in shown else shown}:{port}{base and f'{base}/'}"
     # To judge a foreign Origin header, Streamlit would ask a public service for our address.
     for lookup in ("get_external_ip", "get_internal_ip"):
         setattr(net_util, lookup, lambda: None)
-    if not demo:
-        live.shared_store(settings).current()
+    # Or uvicorn would put X-Forwarded-For in place of the peer's address, which the gate goes by.
+    os.environ["FORWARDED_ALLOW_IPS"] = ""
+    for each in () if demo else settings.each_store:
+        live.shared_store(each).current()
 
     def page() -> None:
         show_app(settings, demo=demo)
@@ -42,11 +59,14 @@ def serve(settings: Settings, host: str, port: int | None, *, demo: bool, browse
 
     options = streamlit_options() | {"server.address": host, "server.port": port}
     options |= {
+        "server.baseUrlPath": base.lstrip("/"),
         "server.headless": True,
         "logger.hideWelcomeMessage": True,
         "logger.level": "warning",
     }
-    st.App(page, lifespan=announce).run(config=options)
+    middleware = [Middleware(UnderBase, base), Middleware(Gate, access, base, port)]
+    own = routes(settings, base, demo=demo)
+    st.App(page, lifespan=announce, routes=own, middleware=middleware).run(config=options)
 
 
 def streamlit_options() -> dict[str, Any]:

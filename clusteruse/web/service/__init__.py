@@ -1,0 +1,1 @@
+"""What the server has beside the page: the gate, /metrics and /api."""

@@ -1,0 +1,40 @@
+"""The stores as monitoring reads them: with a bounded wait, and saying when they are unsound."""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from clusteruse.settings import Settings
+from clusteruse.store import Dataset, Store
+from clusteruse.web.live import shared_store
+
+WAIT_SECONDS = 5.0  # Prometheus gives a scrape ten
+
+
+class Reading(NamedTuple):
+    dataset: Dataset | None
+    trouble: str | None  # why it may not be all that the logs hold now
+
+
+def read(each: Sequence[Settings]) -> list[Reading]:
+    stores, deadline = [shared_store(one) for one in each], time.monotonic() + WAIT_SECONDS
+    for store in stores:
+        store.current()  # so that they refresh side by side
+    datasets = [store.current(wait=max(0.0, deadline - time.monotonic())) for store in stores]
+    return [
+        Reading(found, _trouble(store, found))
+        for store, found in zip(stores, datasets, strict=True)
+    ]
+
+
+def _trouble(store: Store, dataset: Dataset | None) -> str | None:
+    if store.fault:
+        return f"the logs cannot be read: {store.fault}"
+    if dataset is None or store.is_stuck:
+        return "the logs are still being read"
+    if dataset.is_empty:
+        return dataset.why_empty()
+    faults = [f"{item.root}: {item.fault}" for item in dataset.listings if item.fault]
+    return (
+        "; ".join(faults + [f"{root} has gone, or is empty" for root in dataset.vanished]) or None
+    )
