@@ -1,0 +1,117 @@
+"""The site from docs/service.md, with a real nginx, HTTPS and a sub-path, all on loopback."""
+
+import csv
+import os
+import shutil
+import socket
+import subprocess
+import time
+from contextlib import ExitStack, suppress
+
+import pytest
+from playwright.sync_api import expect
+
+from plots import theme
+from tests.service.site import PASSWORD, blocks, free_port
+from tests.support.browser import Dashboard
+from tests.support.logs import steady, write
+from tests.support.needs import need
+from tests.support.processes import stop
+
+pytestmark = pytest.mark.browser
+
+NGINX = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin")
+TEMPORARY = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+
+
+@pytest.fixture
+def nginx(tmp_path):
+    """Starts one before a server. Only addresses and file names differ from the docs."""
+    need(NGINX and shutil.which("openssl"), "nginx and openssl")
+    with ExitStack() as stack:
+
+        def start(upstream):
+            port, (site,) = free_port(), blocks("nginx")
+            for theirs, ours in {
+                "listen 443": f"listen 127.0.0.1:{port}",
+                "http://127.0.0.1:8501": upstream,
+                "/etc/ssl/certs/hpc.example.org.pem": "cert.pem",
+                "/etc/ssl/private/hpc.example.org.key": "key.pem",
+            }.items():
+                assert theirs in site
+                site = site.replace(theirs, ours)
+            certify = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+            certify += " -subj /CN=localhost -keyout key.pem -out cert.pem"
+            subprocess.run(certify.split(), cwd=tmp_path, check=True, capture_output=True)
+            config = write(
+                tmp_path / "nginx.conf",
+                "daemon off; master_process off; pid nginx.pid; error_log stderr; events {}",
+                "http { access_log off;",
+                *(f"{kind}_temp_path {kind};" for kind in TEMPORARY),
+                site,
+                "}",
+            )
+            process = subprocess.Popen([NGINX, "-e", "stderr", "-p", tmp_path, "-c", config])
+            stack.callback(stop, process)
+            for _ in range(100):
+                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                    return f"https://127.0.0.1:{port}"
+                time.sleep(0.1)
+            raise AssertionError("nginx did not start")
+
+        yield start
+
+
+class SecureDashboard(Dashboard):
+    def _request(self, request):
+        if not request.url.startswith("https://127.0.0.1:"):
+            super()._request(request)
+
+
+@pytest.fixture
+def context(browser):
+    with ExitStack() as stack:
+        yield lambda **options: stack.enter_context(
+            browser.new_context(ignore_https_errors=True, **options)
+        )
+
+
+def test_sign_in_zoom_and_download(nginx, serve, context, tmp_path):
+    log = write(tmp_path / "a.log", *steady("2024-03-01 00:00", 7 * 24, 60))
+    config = write(tmp_path / "site.toml", "[sign_in]", 'user_header = "X-Remote-User"')
+    environment = os.environ | {"CLUSTERUSE_PASSWORD": PASSWORD}
+    site = nginx(serve(log, "--config", config, "--base-path", "/usage", env=environment))
+    page = context(viewport={"width": 1400, "height": 1200}).new_page()
+    dashboard = SecureDashboard(page)
+    # nginx is a trusted proxy, so it must not pass this on.
+    stranger = context(extra_http_headers={"X-Remote-User": "thandi"})
+
+    def sign_in(password):
+        page.get_by_label("Password").fill(password)
+        page.get_by_role("button", name="Sign in").click()
+
+    page.goto(f"{site}/usage?period=1w")
+    sign_in("wrong")
+    expect(page.get_by_role("alert")).to_have_text("That is not the password.")
+    dashboard.complaints = [text for text in dashboard.complaints if "status of 403" not in text]
+    sign_in(PASSWORD)
+    dashboard.wait_for_rows("== 168")
+    assert page.url == f"{site}/usage/?period=1w"
+    assert dashboard.columns_with(0, theme.BLUE).mean() > 0.9
+    (cookie,) = (c for c in page.context.cookies() if c["name"].startswith("clusteruse"))
+    assert (cookie["secure"], cookie["httpOnly"]) == (True, True)
+
+    dashboard.drag(0, 0.25, 0.5)
+    dashboard.wait_for_rows("< 50")
+    page.get_by_text("Data (").click()
+    with page.expect_download() as started:
+        page.get_by_role("button", name="Download CSV").click()
+    with open(started.value.path()) as file:
+        used = [float(row["cpu_percent"]) for row in csv.DictReader(file)]
+    assert set(used) == {50}
+    assert 40 <= len(used) <= 44  # a quarter of 168 hours
+
+    assert started.value.url.startswith(f"{site}/usage/media/")
+    for url in (started.value.url, f"{site}/usage/metrics", f"{site}/usage/api/summary"):
+        assert (page.request.get(url).status, stranger.request.get(url).status) == (200, 401)
+    assert dashboard.complaints == []
