@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from clusteruse.analysis.causes import down_now, wait_reasons
 from clusteruse.analysis.jobs.allocations import standing
 from clusteruse.analysis.jobs.listing import matching
-from clusteruse.analysis.sources import runs_of
+from clusteruse.analysis.series import series_of
+from clusteruse.analysis.sources import choose, runs_of
 from clusteruse.analysis.windows import period_window
 from clusteruse.anonymize import pseudonyms, wording
 from clusteruse.anonymize.key import VARIABLE, find_key
@@ -51,6 +53,8 @@ def hidden(logs):
         "summary",
         "summary --json --source accounting",
         "export",
+        "capacity --json",
+        "report -o -",
         "jobs --by user",
         "jobs --by account --json",
         "jobs --by user --csv",
@@ -73,7 +77,7 @@ def test_check_still_says_what_is_wrong_and_where(logs):
     assert f"user is {lost} here and {kept} there" in said
     assert "2024-03-01.log:51: rejected: does not start with a time\n" in said
     assert "2024-03-01.log:49: warning: cpu_used: (withheld) is no number; left empty" in said
-    assert "jobs.json:1: rejected: cannot read time.start (withheld)\n" in said
+    assert "jobs.json:1: rejected: cannot read start (withheld)\n" in said
     assert f"skipped: already read as {alias('file', 'zebedee-home')}\n" in said
     assert "skipped: damaged: (withheld)\n" in said
 
@@ -110,6 +114,14 @@ def test_search_filters_and_allocations_know_only_pseudonyms(logs):
     (grant,) = dataset.settings.allocations
     assert (grant.account, standing(runs, grant).used) == (alias("account", "zebedeelab"), 8 + 4)
     assert dataset.jobs.runaways["name"].to_list() == [alias("job", "zebedee-runaway")]
+
+
+def test_why_a_node_is_down_is_withheld_but_not_why_jobs_wait(logs):
+    dataset = hidden(logs)
+    series = series_of(dataset, choose(dataset))
+    assert down_now(dataset, series).select("node", "reason").rows() == [("n1", "(withheld)")]
+    waits = wait_reasons(dataset, series, period_window(series, "all"))
+    assert waits["reason"].to_list() == ["Priority"]
 
 
 def test_a_row_leads_to_no_line_and_input_is_still_guarded(logs):

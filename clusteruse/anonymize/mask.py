@@ -53,6 +53,7 @@ class Mask:
         )
 
     def causes(self, causes: "Causes") -> "Causes":
+        """The codes for why jobs wait are the scheduler's own words, and stay."""
         reason = pl.when(pl.col("reason").is_not_null()).then(pl.lit(wording.WITHHELD))
         return replace(causes, rows=causes.rows.with_columns(reason=reason))
 

@@ -31,10 +31,17 @@ def plant(folder):
     )
     write(
         folder / "2024-03-01.log",
-        *steady("2024-03-01 08:00", 48, pairs="cpu_used=4, cpu_total=40"),
+        *steady("2024-03-01 08:00", 48, pairs="cpu_used=4, cpu_total=40, jobs_queued=3"),
         "2024-03-01 12:00, cpu_used=zebedee, cpu_total=40 asked by zebedee",
         "2024-03-01 12:05, cpu_used=4, zebedee=1, zebedee=2",
         "zebedee logged in",
+    )
+    said = {"time": "2024-03-01T11:55:00Z", "node": "n1", "reason": "zebedee broke it"}
+    write(
+        folder / "causes.jsonl",
+        json.dumps({"why": "node-down", **said}),
+        json.dumps({"why": "node-zebedee", **said}),
+        json.dumps({"why": "jobs-waiting", "time": said["time"], "jobs": {"Priority": 3}}),
     )
     write(folder / "notes.txt", "zebedee wrote this")
     (folder / "zebedee-link").symlink_to("zebedee-home")
