@@ -15,7 +15,7 @@ TIMES = {"Submit": "sent", "Eligible": "due", "Start": "began", "End": "ended"}
 KEYS = (
     *("jobs_running", "jobs_queued", "jobs_held", "jobs_exiting"),
     *("nodes_running", "nodes_offline", "nodes_total"),
-    *("cpu_used", "cpu_total", "gpu_used", "gpu_total", "power_kw"),
+    *("cpu_used", "cpu_total", "cpu_offline", "cpu_queued", "gpu_used", "gpu_total", "power_kw"),
 )
 
 
@@ -26,7 +26,7 @@ def settings(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def ask(settings):
-    """Runs SQL on `samples` and `jobs`. In `jobs`, a time that has not come is infinity."""
+    """Runs SQL on `samples`, `nodes`, `waiting` and `jobs`, where a time to come is infinity."""
     [folder] = settings.logs
     values = ", ".join(f"replace({key}, ' {key}=', '')::int AS {key}" for key in KEYS)
     times = ", ".join(
@@ -41,7 +41,11 @@ def ask(settings):
             CREATE TABLE jobs AS SELECT *, {times}, NCPUS::int AS cores,
                 coalesce(try_cast(regexp_extract(AllocTRES, 'gpu=(\\d+)', 1) AS int), 0) AS gpus
             FROM read_csv('{folder}/synthetic-jobs-*.txt', delim='|', all_varchar=true)
-            WHERE JobID NOT LIKE '%.batch'""")
+            WHERE JobID NOT LIKE '%.batch';
+            CREATE TABLE nodes AS FROM read_json('{folder}/*-nodes.jsonl', columns={{
+                why: 'text', time: 'timestamp', node: 'text', state: 'text'}});
+            CREATE TABLE waiting AS FROM read_json('{folder}/*-waiting.jsonl', columns={{
+                time: 'timestamp', jobs: 'map(text, int)'}})""")
         yield lambda query, *values: database.execute(query, values).fetchall()
 
 
@@ -71,7 +75,40 @@ def test_every_sample_agrees_with_the_jobs(ask, key, since, until, amount):
 def test_capacity_is_never_exceeded(ask):
     assert not ask("""
         SELECT time FROM samples WHERE cpu_used > 64 * nodes_running OR gpu_used > gpu_total
-            OR nodes_running + nodes_offline > nodes_total OR cpu_total != 64 * nodes_total""")
+            OR nodes_running + nodes_offline > nodes_total OR cpu_total != 64 * nodes_total
+            OR cpu_offline != 64 * nodes_offline OR cpu_queued NOT BETWEEN 0 AND 3072 * jobs_queued
+        """)
+
+
+def test_every_sample_agrees_with_the_nodes_on_record(ask):
+    [(with_some, different)] = ask("""
+        WITH changes AS (
+            SELECT time, (why = 'node-down')::int
+                - lag((why = 'node-down')::int, 1, 0) OVER (PARTITION BY node ORDER BY time) AS step
+            FROM nodes WHERE node IS NOT NULL),
+        levels AS (SELECT time, sum(sum(step)) OVER (ORDER BY time) AS level
+                   FROM changes GROUP BY time)
+        SELECT count_if(level > 0), count_if(nodes_offline != coalesce(level, 0))
+        FROM samples ASOF LEFT JOIN levels USING (time)""")
+    assert with_some > 365 * 288
+    assert different == 0
+
+
+def test_the_reasons_add_up_to_the_jobs_that_wait(ask):
+    [(compared, different)] = ask("""
+        SELECT count(*),
+            count_if(coalesce(list_sum(map_values(jobs)), 0) != jobs_queued + jobs_held)
+        FROM waiting JOIN samples USING (time)""")
+    assert compared > 50 * 288
+    assert different == 0
+
+
+def test_the_settings_name_each_time_that_the_machine_was_stopped(ask, settings):
+    planned = "SELECT DISTINCT time FROM nodes WHERE state = 'maintenance'"
+    stopped = "SELECT time FROM samples WHERE nodes_offline = nodes_total"
+    times = [time for (time,) in ask(f"{planned} UNION {stopped}")]
+    inside = [sum(m.start <= time < m.end for time in times) for m in settings.maintenance]
+    assert (sum(inside), max(inside)) == (len(times), 14 * 12)
 
 
 def test_jobs_are_in_order_and_none_is_from_the_future(ask):

@@ -151,16 +151,18 @@ def wait_coverage_percent(dataset: Dataset, series: Series, window: Window) -> f
 def node_list(names: Iterable[str]) -> str:
     """As a scheduler would write them: gpu3,n[001-048,050]."""
     groups: dict[tuple[str, str], list[str]] = defaultdict(list)
+    unnumbered = []
     for name in set(names):
         # The last number of the host's own name; its domain may hold digits too.
-        found = re.fullmatch(r"([^.\[]*?)([0-9]{1,18})([^0-9.\[]*(?:\..*)?)", name)
-        before, digits, after = found.groups() if found else (name, "", "")
-        groups[before, after if found else "\0"].append(digits)
-    parts = []
-    for (before, after), numbers in sorted(groups.items()):
-        middle = f"[{_ranges(numbers)}]" if len(numbers) > 1 else numbers[0]
-        parts.append(before + middle + after.strip("\0"))
-    return ",".join(parts)
+        if found := re.fullmatch(r"([^.\[]*?)([0-9]{1,18})([^0-9.\[]*(?:\..*)?)", name):
+            groups[found[1], found[3]].append(found[2])
+        else:
+            unnumbered.append(name)
+    numbered = [
+        before + (f"[{_ranges(numbers)}]" if len(numbers) > 1 else numbers[0]) + after
+        for (before, after), numbers in groups.items()
+    ]
+    return ",".join(sorted(unnumbered + numbered))
 
 
 def _ranges(numbers: list[str]) -> str:

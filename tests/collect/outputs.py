@@ -1,5 +1,7 @@
 """Made-up scheduler output, in the shape of the real thing."""
 
+import json
+
 
 def scontrol_line(
     name="n1", state="IDLE", used=0, cpus=8, gres="Gres=(null)", tres=("", ""), **text
@@ -30,3 +32,8 @@ def qstat_table(*ids_and_states):
 def values(line):
     """The keys and values of a log line, as text."""
     return dict(pair.split("=") for pair in line.strip().split(", ")[1:])
+
+
+def why_lines(folder, topic):
+    files = sorted(folder.glob(f"why-{topic}-*.jsonl"))
+    return [json.loads(line) for file in files for line in file.read_text().splitlines()]

@@ -1,8 +1,16 @@
 """`clusteruse collect` against Slurm's own daemons, running real jobs."""
 
+import time
+from datetime import datetime
+
 import pytest
 
-from tests.collect.outputs import values
+from clusteruse.analysis.causes import down_now, most_failing, wait_reasons
+from clusteruse.analysis.series import series_of
+from clusteruse.analysis.sources import choose
+from clusteruse.analysis.windows import period_window
+from tests.collect.outputs import values, why_lines
+from tests.support.logs import load
 from tests.support.slurm import FILLED
 
 pytestmark = pytest.mark.slurm
@@ -54,3 +62,47 @@ def test_an_idle_cluster_then_reserved_then_in_maintenance(host, live):
     live.run("scontrol", "update", "reservationname=r", "flags=maint")
     wait_for_flag("+MAINT")
     assert state() == ("2", "16", "0")
+
+
+def test_why_nodes_are_down_and_jobs_wait_by_queue(host, live):
+    def collected():
+        done = host.collect("--scheduler", "slurm", "--by-queue")
+        assert (done.returncode, done.stderr) == (0, "")
+        return {line.pop("queue", None): line for line in map(values, done.stdout.splitlines())}
+
+    def view(queue=None):
+        dataset = load(host.logs)
+        series = series_of(dataset, choose(dataset, queue=queue))
+        return dataset, series, period_window(series, "1d")
+
+    def down(queue=None):
+        return sorted(down_now(*view(queue)[:2]).select("node", "state", "reason").rows())
+
+    live.fill()
+    live.submit("--partition=batch,secret", "--hold")
+    lines = collected()
+    assert lines[None] == FILLED | {"jobs_held": "3"}
+    keys = ("nodes_total", "cpu_used", "jobs_running", "jobs_queued", "jobs_held")
+    assert [lines["batch"][key] for key in keys] == ["2", "6", "1", "5", "3"]
+    assert [lines["secret"][key] for key in keys] == ["1", "6", "2", "0", "1"]
+    now = dict(wait_reasons(*view()).select("reason", "now").rows())
+    assert (now.pop("JobHeldUser"), now.pop("BeginTime")) == (3, 1)
+    assert (now.keys() <= {"Resources", "Priority"}, sum(now.values())) == (True, 4)
+    assert wait_reasons(*view("secret")).select("reason", "now").rows() == [("JobHeldUser", 1)]
+    [n2] = down()
+    assert (n2[0], n2[2], down("secret")) == ("n2", "maintenance", [])
+
+    reason, began = 'fan [3] is "loud", cpu_used=1', int(time.time())
+    live.run("scontrol", "update", "nodename=n1", "state=drain", f"reason={reason}")
+    ended = time.time()
+    collected()
+    assert down() == [("n1", "draining", reason), n2]
+    since = datetime.fromisoformat(why_lines(host.logs, "nodes")[-1]["since"])
+    assert began <= since.timestamp() <= ended
+
+    live.run("scontrol", "update", "nodename=n1", "state=resume")
+    live.wait_for(lambda: "RESPONDING" not in live.run("scontrol", "show", "node", "n1"), "n1")
+    collected()
+    assert down() == [n2]
+    failures = most_failing(*view("secret")).select("node", "failures", "last_reason")
+    assert failures.rows() == [("n1", 1, reason)]
