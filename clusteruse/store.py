@@ -43,6 +43,7 @@ class Dataset:
     vanished: list[str]
     settings: Settings  # with `anonymize`, its allocations have the accounts' pseudonyms
     version: int
+    origin: Settings  # as its store was given them: for finding that store, and never to show
 
     @property
     def is_empty(self) -> bool:
@@ -138,7 +139,8 @@ class Store:
         version = before.version + 1 if before else 0
         causes = self._causes(lines[CAUSES])
         return Dataset(
-            snapshots, jobs, causes, skipped, listings, catalog.vanished, settings, version
+            *(snapshots, jobs, causes, skipped, listings, catalog.vanished, settings, version),
+            origin=self.settings,
         )
 
     def _causes(self, lines: Lines) -> "Causes | None":

@@ -113,6 +113,7 @@ def test_search_filters_and_allocations_know_only_pseudonyms(logs):
     assert jobs(logs, "--user", alias("user", "zebedee2"), *HIDDEN)["core_hours"] == 4
     (grant,) = dataset.settings.allocations
     assert (grant.account, standing(runs, grant).used) == (alias("account", "zebedeelab"), 8 + 4)
+    assert dataset.origin == load_settings([logs], config="hidden.toml")
     assert dataset.jobs.runaways["name"].to_list() == [alias("job", "zebedee-runaway")]
 
 

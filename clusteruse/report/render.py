@@ -6,7 +6,6 @@ from typing import Any
 
 import jinja2
 
-from clusteruse import __version__
 from clusteruse.analysis.jobs.rebuilt import Rebuilt
 from clusteruse.analysis.series import UNNAMED, Series
 from clusteruse.analysis.windows import Window
@@ -42,7 +41,6 @@ def render_report(dataset: Dataset, series: Series | Rebuilt, window: Window) ->
         rankings=rankings,
         coverage=coverage(dataset, series, runs, now),
         limits=settings.events,
-        version=__version__,
         **_losses(dataset, series, now),
     )
 
