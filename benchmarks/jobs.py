@@ -4,7 +4,6 @@ import json
 import math
 import statistics
 import sys
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -118,15 +117,8 @@ def on_sacct(file, truth, rounds):
 
 def pages(folder, queries, rounds):
     """Each view is asked of a real server, by a new viewer, and timed to the page's end."""
-    from benchmarks import viewers
+    from benchmarks.viewers import timed
     from tests.support.browser import serving
-
-    def timed(url, query):
-        with viewers.connected(url) as socket:
-            started = time.perf_counter()
-            if not viewers.view(socket, query)[0]:
-                raise SystemExit(f"the page at ?{query} is not whole")
-            return time.perf_counter() - started
 
     warm(folder)
     with serving([CLUSTERUSE, "serve", folder, "--no-cache", "--cores", "40000"]) as url:

@@ -41,7 +41,16 @@ def rows(work, parts, rounds, minutes):
         seconds, extra_keys = views.computed(folder, rounds)
         yield faster("Series and headline figures, slowest window", seconds, 30)
         seconds, size = views.drawn(folder, extra_keys, rounds)
-        yield faster("Period switch or zoom to the drawn chart, slowest", seconds, 3)
+        yield faster("Period switch or zoom to the drawn chart, slowest", seconds["usage"], 3)
+        for name, pages in (
+            ("The same on the Capacity page", seconds),
+            (
+                "All of the Capacity page from the server, slowest period",
+                views.served(folder, rounds),
+            ),
+        ):
+            result = f"{pages['capacity']:.2f} s, and the Usage page {pages['usage']:.2f} s"
+            yield name, result, "no slower", pages["capacity"] <= pages["usage"]
         yield under("Sent for the largest view, with every chart on", size / 1000, 500, "kB")
     if "viewers" in parts:
         soak = viewers.soak(folder, VIEWERS, minutes * 60)

@@ -52,6 +52,15 @@ def view(socket, query):
             kinds.clear()
 
 
+def timed(url, query):
+    """Seconds until a new viewer has the whole page."""
+    with connected(url) as socket:
+        started = time.perf_counter()
+        if not view(socket, query)[0]:
+            raise SystemExit(f"the page at ?{query} is not whole")
+        return time.perf_counter() - started
+
+
 def _megabytes(pid):
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * 4096 / 1e6
 

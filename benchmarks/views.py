@@ -3,7 +3,9 @@
 import statistics
 import time
 from datetime import timedelta
+from itertools import product
 
+from benchmarks import viewers
 from benchmarks.commands import CLUSTERUSE
 from clusteruse.analysis.chart import chart_view
 from clusteruse.analysis.figures import figures
@@ -18,6 +20,7 @@ from clusteruse.web.headline import MEANS
 from plots.packing import pack
 from tests.support.browser import Dashboard, chromium, serving
 
+PAGES = ("usage", "capacity")
 # Milliseconds from the mouse button's release to the frame after the one that paints new rows.
 _STOPWATCH = """() => {
     const rows = Bokeh.documents.at(-1).get_model_by_name("rows");
@@ -48,25 +51,40 @@ def computed(folder, rounds):
     return slowest, other_keys(series)
 
 
+def _slowest_gesture(dashboard, url, rounds):
+    page, times = dashboard.open(url).page, {}
+    page.evaluate(_STOPWATCH)
+    labels = ("1 Week", "1 Month", "1 Year", "1 Day", "All")
+    gestures = [(dashboard.period, label) for label in labels]
+    gestures += [
+        (dashboard.drag, *drag) for drag in ((-1, 0.5, 0.6), (0, 0.4, 0.5), (0, 0.2, 0.25))
+    ]
+    for _ in range(rounds):
+        for gesture, *arguments in gestures:
+            page.evaluate("window.took = null")
+            gesture(*arguments)
+            took = page.wait_for_function("window.took").json_value()
+            times.setdefault(tuple(arguments), []).append(took / 1000)
+            page.wait_for_timeout(400)
+    return max(map(statistics.median, times.values()))
+
+
+def served(folder, rounds):
+    """For each page, seconds until all of it has come from the server, at its slowest period."""
+    times = {page: {period: [] for period in PERIODS} for page in PAGES}
+    with serving([CLUSTERUSE, "serve", folder]) as url:
+        for _, period, page in product(range(rounds + 1), PERIODS, PAGES):
+            times[page][period].append(viewers.timed(url, f"page={page}&period={period}"))
+    return {page: max(statistics.median(t[1:]) for t in times[page].values()) for page in PAGES}
+
+
 def drawn(folder, extra_keys, rounds):
-    """Seconds for the slowest gesture, and bytes for the largest view with every chart on."""
+    """Each page's seconds for its slowest gesture, and bytes for the largest view."""
     with serving([CLUSTERUSE, "serve", folder]) as url, chromium() as browser:
         page, received = browser.new_page(viewport={"width": 1600, "height": 1200}), []
         page.on("websocket", lambda ws: ws.on("framereceived", lambda f: received.append(len(f))))
-        dashboard, times = Dashboard(page).open(url), {}
-        page.evaluate(_STOPWATCH)
-        labels = ("1 Week", "1 Month", "1 Year", "1 Day", "All")
-        gestures = [(dashboard.period, label) for label in labels]
-        gestures += [
-            (dashboard.drag, *drag) for drag in ((-1, 0.5, 0.6), (0, 0.4, 0.5), (0, 0.2, 0.25))
-        ]
-        for _ in range(rounds):
-            for gesture, *arguments in gestures:
-                page.evaluate("window.took = null")
-                gesture(*arguments)
-                took = page.wait_for_function("window.took").json_value()
-                times.setdefault(tuple(arguments), []).append(took / 1000)
-                page.wait_for_timeout(400)
+        dashboard = Dashboard(page)
+        slowest = {p: _slowest_gesture(dashboard, f"{url}/?page={p}", rounds) for p in PAGES}
         sizes = []
         # Each of these ranges is close to the most points that a view has.
         for view in ("period=all", "from=2025-05-12", "from=2024-03-01", "from=2025-09-21T15:00"):
@@ -76,4 +94,4 @@ def drawn(folder, extra_keys, rounds):
             sizes.append(sum(received))
     if dashboard.complaints:
         raise SystemExit(f"the page complained: {dashboard.complaints}")
-    return max(map(statistics.median, times.values())), max(sizes)
+    return slowest, max(sizes)

@@ -16,9 +16,9 @@ from logparse.cache import Cache
 from logparse.find import HEADER_ONLY, Fingerprint, Found, Listing, Skipped, find_files
 from logparse.read import Progress, read_files
 from logparse.segment import (
+    CAUSES,
     KINDS,
     PROBLEMS,
-    SAMPLES,
     Entry,
     Lines,
     Member,
@@ -166,8 +166,8 @@ class Catalog:
         # The last written wins, and an export must never displace a log or a fuller export.
         named.sort(key=lambda item: (item[2].columns or math.inf, item[0]))
         means = [name for name, _, member in named if member.means]
-        if means and any(m.row_count and m.kind == SAMPLES and not m.means for _, _, m in named):
-            reason = "an export of means, passed over since there are samples to read"
+        if means and any(m.row_count and m.kind != CAUSES and not m.means for _, _, m in named):
+            reason = "an export of means, passed over since there are samples or jobs to read"
             skipped += [Skipped(name, reason) for name in means]
             named = [item for item in named if not item[2].means]
         by_kind = {k: self._lines(k, [n for n in named if n[2].kind == k]) for k in KINDS}

@@ -6,10 +6,11 @@ import click
 
 from clusteruse import __all__ as public_names
 from clusteruse.cli import COMMANDS, cli
-from clusteruse.settings import SettingsFile, load_settings
+from clusteruse.settings import SettingsFile, Thresholds, load_settings
 from clusteruse.web.links import PARAMETERS
 from logparse import limits
 from logparse.snapshots.columns import METRICS
+from tests.support.capacity import capacity
 from tests.support.logs import jobs, summary
 from tests.support.needs import ROOT
 
@@ -22,18 +23,28 @@ def test_the_public_interface_is_in_the_reference():
     commands = [cli.get_command(click.Context(cli), name) for name in COMMANDS]
     flags = [flag for c in commands for p in c.params for flag in p.opts if flag.startswith("-")]
     names = [*COMMANDS, *flags, *PARAMETERS, *public_names, *summary(SAMPLES)]
+    names += capacity(SAMPLES)
     names += [*jobs(SAMPLES, "--by", "user"), *jobs(SAMPLES, "--list")[0]]
     assert [name for name in names if not re.search(f"`{name}[` ]", REFERENCE)] == []
     settings = SettingsFile.__struct_fields__
     assert [
-        name for name in settings if not re.search(rf"\n({name} = |\[\[{name})", REFERENCE)
+        name for name in settings if not re.search(rf"\n({name} = |\[+{name})", REFERENCE)
     ] == []
 
 
-def test_the_settings_example_loads(tmp_path):
-    (tmp_path / "example").write_text(re.search("```toml\n(.*?)```", REFERENCE, re.DOTALL)[1])
-    settings = load_settings(config=tmp_path / "example")
-    assert (settings.capacity[0].gpus, settings.allocations[0].account) == (54, "climate")
+def test_the_settings_examples_load(tmp_path):
+    loaded = []
+    for example in re.findall("```toml\n(.*?)```", REFERENCE, re.DOTALL):
+        (tmp_path / "example").write_text(example)
+        loaded.append(load_settings(config=tmp_path / "example"))
+    one, several = loaded
+    assert (one.capacity[0].gpus, one.allocations[0].account) == (54, "climate")
+    assert several.clusters[0].timezone == "Africa/Johannesburg"
+
+
+def test_every_threshold_is_described():
+    page = (ROOT / "docs" / "capacity.md").read_text()
+    assert [name for name in Thresholds.__struct_fields__ if f"`{name}`" not in page] == []
 
 
 def test_keys_and_limits_are_stated():

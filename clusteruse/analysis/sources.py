@@ -103,6 +103,7 @@ def rebuilt_for(dataset: Dataset, name: SeriesName) -> "Rebuilt":
 
     runs = runs_of(dataset, name.cluster)
     samples = series_of(dataset, name).samples if name in sampled_names(dataset) else None
-    meant = (None, name.cluster, *runs.clusters)
-    sizes = [size for size in dataset.settings.capacity if size.cluster in meant]
+    given, meant = dataset.settings.capacity, {name.cluster, *runs.clusters} - {None}
+    own = [size for size in given if size.cluster in meant]
+    sizes = own or [size for size in given if size.cluster is None]
     return Rebuilt(name, runs, capacity_of(runs, sizes, samples))

@@ -95,14 +95,14 @@ def load_settings(
         return file.parent / os.path.expanduser(path)
 
     def merged(own: SettingsFile | NamedCluster, cluster: str | None) -> Settings:
-        zone, size = own.timezone or stored.timezone, cores or getattr(own, "cores", None)
+        zone, size = own.timezone or stored.timezone, getattr(own, "cores", None)
         if timezone is not None:
             zone = checked_zone(timezone, "--timezone")
         elif zone:
             zone = checked_zone(zone, f"{file}: timezone")
         logs = [own.logs] if isinstance(own.logs, str) else own.logs
         key, password = stored.anonymize_key_file, stored.sign_in.password_file
-        dated = () if cores else tuple(c for c in stored.capacity if not size or c.cluster)
+        dated = (Capacity(size, cluster=cluster), *stored.capacity) if size else stored.capacity
         return Settings(
             logs=given or tuple(map(beside_file, logs)),
             cluster=cluster or None,
@@ -110,7 +110,7 @@ def load_settings(
             date_order=date_order or own.date_order or stored.date_order,
             cache=cache_folder() if cache else None,
             columns=tuple(re.findall(r"[^|,\s]+", columns or own.columns or stored.columns or "")),
-            capacity=(Capacity(size), *dated) if size else dated,
+            capacity=(Capacity(cores),) if cores else dated,
             allocations=stored.allocations,
             maintenance=stored.maintenance,
             events=stored.events,

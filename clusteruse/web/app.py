@@ -8,6 +8,7 @@ from clusteruse.errors import InputError
 from clusteruse.settings import Settings, load_settings
 from clusteruse.web import live
 from clusteruse.web.page import show_page
+from clusteruse.web.service.script import refuse_without_gate
 from clusteruse.web.text import plain
 
 # Not a Material icon, which Streamlit would have the browser fetch from Google.
@@ -32,7 +33,9 @@ def show_app(settings: Settings | None = None, *, demo: bool = False) -> None:
     st.set_page_config("clusteruse", _ICON, layout="wide")
     st.html(_STYLE)
     try:
-        settings = settings or load_settings()
+        if settings is None:
+            settings = load_settings()
+            refuse_without_gate(settings)
     except InputError as error:
         st.error(plain(str(error)), icon=":material/error:")
         return

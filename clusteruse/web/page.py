@@ -13,6 +13,7 @@ from clusteruse.web.capacity.page import show_capacity
 from clusteruse.web.compare import every_dataset, show_comparison
 from clusteruse.web.headline import newest_record, newest_sample
 from clusteruse.web.jobs.page import show_jobs
+from clusteruse.web.report import report_button
 from clusteruse.web.text import plain
 from clusteruse.web.usage import show_usage
 from logparse.find import Skipped
@@ -78,7 +79,9 @@ def show_page(
             st.warning(plain(notice), icon=":material/warning:")
         for caveat in caveats(series, window) if page == "usage" else []:
             st.info(plain(caveat), icon=":material/info:")
-    controls.window_controls(series, window)
+    with controls.window_controls(series, window):
+        if page != "compare":
+            report_button(dataset, series, window)
     others = []
     with st.container(key=f"graph_{page}_page"):
         if page == "jobs" and not isinstance(series, Series):

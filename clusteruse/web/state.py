@@ -44,6 +44,14 @@ PICKS = {
         "duration": "Load duration",
         "months": "Months",
     },
+    "events": {
+        "all": "All",
+        "outage": "Outages",
+        "idle_with_queue": "Idle",
+        "no_answer": "No answer",
+        "gap": "Gaps",
+        "resize": "Size",
+    },
     "slot": {str(hours): f"{hours} h" for hours in (4, 8, 12, 24)},
 }
 FILTERS = {"users": "user", "accounts": "account", "queues": "queue", "states": "state"}

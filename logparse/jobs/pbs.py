@@ -125,6 +125,7 @@ def _current(events: pl.DataFrame, lines: Lines) -> pl.DataFrame:
         events.select(
             "job",
             ran=last(_ENDED | (_type == "S")),
+            ended=last(_ENDED),
             queued=last(_type == "Q"),
             left=last(_LEFT),
             deleted=last(_type == "D"),
@@ -134,27 +135,29 @@ def _current(events: pl.DataFrame, lines: Lines) -> pl.DataFrame:
     )
     rows = events.join(jobs, on="job", maintain_order="left")
     ran, queued, left = pl.col("ran"), pl.col("queued"), pl.col("left")
-    current = _ENDED | (_line == pl.coalesce(ran, pl.max_horizontal(queued, left)))
+    # A job that is deleted or aborted while it runs has an E to come, unless its node is lost.
+    stopped = (_line == left) & (left > ran) & (ran > pl.col("ended")).fill_null(True)
+    current = _ENDED | stopped | (_line == pl.coalesce(ran, pl.max_horizontal(queued, left)))
     # Leaving the queue is told without the job's details, and so is a rerun in older Torque.
     has_keys = pl.when(_type == "R").then(_text).cast(pl.Binary).bin.contains(b"=")
     rows = rows.filter(current).with_columns(message=_text, bare=has_keys.eq_missing(False))
     bare = pl.col("bare")
     if not rows.select((_LEFT | bare).any()).item():
-        return rows.with_columns(borrowed=False)
+        return rows.with_columns(borrowed=False, lost=False)
     lender: pl.Expr = pl.when(_LEFT).then(queued)
+    lost = pl.lit(False)
     if rows.select(bare.any()).item():
         runs = events.filter(_ENDED | (_type == "S"))
         before = runs.select("line", started=last(_type == "S").shift().over("job"))
         rows = rows.join(before, on="line", how="left", maintain_order="left")
         lender = pl.when(bare).then("started").otherwise(lender)
         lost = bare & pl.col("started").is_null()
-        reason = "a rerun with no times: the attempt that it ends is not counted"
+        reason = "a rerun with no times: its attempt counts only if another file has its S line"
         lines.listed.append(problems(rows.filter(lost), WARNING, reason))
-        rows = rows.filter(~lost)
     lenders = rows.select(lender).to_series()
     places = events["line"].search_sorted(lenders).set(lenders.is_null(), None)
     lent = events["text"].gather(places)
-    return rows.with_columns(message=pl.coalesce(lent, _text), borrowed=_LEFT | bare)
+    return rows.with_columns(message=pl.coalesce(lent, _text), borrowed=_LEFT | bare, lost=lost)
 
 
 def _with_stamps(rows: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
@@ -187,7 +190,9 @@ def _with_stamps(rows: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
     )
     rows, time = rows.join(placed, on="line", how="left", maintain_order="left"), pl.col("time")
     # A withdrawal that cannot be placed still needs a time, and must not pass for the newest.
-    submit = pl.coalesce("submit", pl.when(_LEFT & time.is_null()).then("earliest"))
+    submit = pl.coalesce(
+        "submit", pl.when((_LEFT | pl.col("lost")) & time.is_null()).then("earliest")
+    )
     return rows.filter(~only_queue | time.is_not_null()).with_columns(
         submit=pl.when(only_queue).then(time).otherwise(submit),
         end=pl.when(borrowed).then(time).otherwise("end"),
@@ -247,6 +252,10 @@ def _columns() -> list[pl.Expr]:
         from_epoch(pl.col(TIMES)).name.keep(),
         unless(pl.col("id")).alias("id"),
         pl.lit(False).alias("local"),
-        letter.replace_strict(phases, default=WITHDRAWN).alias("phase"),
+        pl.when(~pl.col("lost"))
+        .then(letter)
+        .replace_strict(phases, default=None)
+        .fill_null(WITHDRAWN)
+        .alias("phase"),
         pl.when(_type == "E").then(by_exit).otherwise(by_type).alias("state"),
     ]

@@ -24,14 +24,20 @@ def repeated_runs(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     suspects = rows.filter(hashes.is_in(twice.implode()) & (rows["phase"] == FINISHED))
     fullness = pl.sum_horizontal(pl.col(*SCHEMA).is_not_null())
     ranked = suspects.with_columns(_MOMENT).sort(fullness, "row").with_row_index("rank")
-    pairs = ranked.select("rank", winner=pl.col("rank").max().over(_RUN))
+    # An export without the Cluster column meets the one cluster that has such a run.
+    cluster, twin = pl.col("cluster"), _RUN[1:]
+    only = pl.when(cluster.drop_nulls().n_unique() == 1).then(cluster.drop_nulls().first())
+    named = ranked
+    if 0 < ranked["cluster"].null_count() < ranked.height:
+        named = ranked.with_columns(cluster.fill_null(only.over(twin)))
+    pairs = named.select("rank", winner=pl.col("rank").max().over(_RUN))
     pairs = pairs.filter(pl.col("rank") != pl.col("winner"))
     return ranked[pairs["rank"]], ranked[pairs["winner"]]
 
 
 def outdated(rows: pl.DataFrame) -> pl.Series:
     """The `row` of each record of an unfinished job that another record has overtaken."""
-    narrow = rows.select("row", "file", "cluster", "id", "phase", *TIMES)
+    narrow = rows.select("row", "cluster", "id", "phase", *TIMES)
     unfinished = narrow.filter(_PHASE != FINISHED)
     if unfinished.is_empty():
         return unfinished["row"]
@@ -69,21 +75,18 @@ def outdated(rows: pl.DataFrame) -> pl.Series:
 
 
 def _unfolded_since(rows: pl.DataFrame, unfinished: pl.DataFrame) -> pl.DataFrame:
-    """Waiting tasks such as 123_[5-9], where a later export tells of the same array."""
-    array = pl.col("id").str.split_exact("_", 1).struct[0].alias("array")
-    folded = unfinished.filter(_FOLDED, _PHASE == WAITING).with_columns(array)
+    """Waiting tasks such as 123_[5-9], where another record shows that the first has left."""
+    id, submit = pl.col("id"), pl.col("submit")
+    folded = unfinished.filter(_FOLDED, _PHASE == WAITING)
     if folded.is_empty():
         return folded
-    newest = pl.max_horizontal("submit", "start", "end").max().alias("exported")
-    exports = rows.group_by("file").agg(newest)
-    tasks = rows.lazy().filter(pl.col("id").str.contains("_", literal=True))
-    last_told = (
-        tasks.select("cluster", array, "file")
-        .filter(pl.col("array").is_in(folded["array"].implode()))
-        .join(exports.lazy(), on="file")
-        .group_by("cluster", "array")
-        .agg(last=pl.col("exported").max())
-        .collect()
+    folded = folded.with_columns(
+        array=id.str.extract("^([0-9]+)_"), first=id.str.extract(r"_\[([0-9]+)")
+    ).with_columns(task=pl.format("{}_{}", "array", "first"))
+    told = rows.filter(id.is_in(folded["task"].implode())).select("cluster", task=id, then=submit)
+    overtaken = folded.join(told, on=["cluster", "task"], nulls_equal=True).filter(
+        (pl.col("then") >= submit).fill_null(True)
     )
-    told = folded.join(exports, on="file").join(last_told, ["cluster", "array"], nulls_equal=True)
-    return told.filter(pl.col("exported") < pl.col("last"))
+    first = pl.col("first").cast(pl.Int64, strict=False)
+    earlier = folded.filter(first < first.max().over("cluster", "array", "submit"))
+    return pl.concat([overtaken.select("row"), earlier.select("row")])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from logparse.jobs import merge
 from logparse.jobs.records import FINISHED, RUNNING, SCHEMA, WAITING
 from logparse.jobs.repeats import COMPARED, outdated, repeated_runs
 from logparse.jobs.zones import to_instants
@@ -68,12 +69,14 @@ def settle(lines: Lines, zone: str | None = None) -> Jobs:
     listed = pl.concat([listed, backwards])
     rows = beside(rows, pl.int_range(rows.height, dtype=pl.UInt32, eager=True).alias("row"))
 
+    rows = merge.closed_by_withdrawals(rows)
     lost, kept = repeated_runs(rows)
+    rows = merge.filled_from(rows, lost, kept)
     differs = pl.any_horizontal(lost[key] != kept[key] for key in COMPARED)
     conflicting = pl.select(differs.fill_null(False)).to_series()
     dropped = pl.concat([lost["row"], outdated(rows)])
     counted = pl.repeat(True, rows.height, eager=True).scatter(dropped, False)
-    rows = beside(rows.drop("row"), counted.alias("counted"))
+    rows = merge.waiting_from_the_attempt_before(beside(rows, counted.alias("counted"))).drop("row")
 
     spans = _spans(rows)
     rows = beside(rows.drop("elapsed"), *_stretches(rows, spans))
@@ -154,6 +157,7 @@ def _spans(rows: pl.DataFrame) -> dict[str | None, Span]:
     first = pl.when(_PHASE.is_in([FINISHED, RUNNING])).then(pl.coalesce("start", "end", "submit"))
     found = (
         rows.lazy()
+        .filter("counted")
         .group_by("cluster")
         .agg(
             first=pl.coalesce(first.min(), pl.col("submit").min()),
@@ -180,10 +184,14 @@ def _stretches(rows: pl.DataFrame, spans: dict[str | None, Span]) -> pl.DataFram
         .then(limit)
         .otherwise(max(longest / _MICRO, _WITHOUT_LIMIT.total_seconds()))
     )
-    runaway = running & ((newest - start) / _MICRO > limit + limit.clip(*_GRACE_SECONDS))
+    # Its Elapsed stands still, so it holds however old the record is.
+    paused = running & pl.col("state").eq_missing("SUSPENDED") & pl.col("elapsed").is_not_null()
+    runaway = running & ~paused & ((newest - start) / _MICRO > limit + limit.clip(*_GRACE_SECONDS))
     stop = (
         pl.when(runaway)
         .then(start + (limit * _MICRO).cast(pl.Int64))
+        .when(paused)
+        .then(pl.min_horizontal(start + (pl.col("elapsed") * _MICRO).cast(pl.Int64), newest))
         .when(running | (_PHASE == WAITING))
         .then(newest)
         .otherwise(end)

@@ -122,7 +122,7 @@ class SwfFormat(JobFormat):
         submit = (
             pl.when(submit >= max(_EPOCH, self.origin)).then(submit).otherwise(submit + self.origin)
         )
-        ran = run.is_not_null() & pl.col("given").is_not_null()
+        ran = run.is_not_null() & (pl.col("given").is_not_null() | (run > 0))
         start = pl.when(ran).then(submit + wait.fill_null(0))
         cores = pl.when(ran).then("given").otherwise(pl.coalesce("asked", "given"))
         measured = pl.when(self.measured).then(cores)

@@ -30,7 +30,10 @@ class Header:
     @property
     def means(self) -> bool:
         """Whether the rows are means over time, as `export --every 1h` writes them."""
-        return "samples" in self.names and any(f"{name}_min" in self.names for name in self.names)
+        # An export of accounting has no samples to count, and a raw one names each row's file.
+        of_accounting = "jobs_running_min" in self.names and "file" not in self.names
+        sampled = "samples" in self.names and any(f"{n}_min" in self.names for n in self.names)
+        return sampled or of_accounting
 
     def holds_values(self, name: str) -> bool:
         extreme = re.fullmatch(r"(.+)_(?:min|max)_*", name)
@@ -125,7 +128,7 @@ def as_log_lines(lines: pl.DataFrame, header: Header) -> tuple[pl.DataFrame, pl.
         dated = pl.format("{} {}", cell(header.names.index("date")), time).str.strip_chars()
         time = pl.when(time.str.contains(r"^[0-9]{1,2}:")).then(dated).otherwise(time)
     passed_over, unfinished = text.str.contains(r'^[\s,;|"]*(?:#|$)'), text.str.ends_with(MARK)
-    if header.means:
+    if header.means and "samples" in header.names:
         passed_over |= cell(header.names.index("samples")) == "0"
     # Spreadsheets may add empty cells to a row. Any other misfit could be shifted.
     surplus = cells.list.slice(width).list.join("").str.contains(r'[^\s"]')

@@ -137,3 +137,34 @@ def test_runs_without_cores_are_pointed_out(tmp_path):
     sacct(tmp_path / "a", "JobID|Start|End|NCPUS", "1|@10:00|@11:00|4", "2|@10:00|@11:00|")
     assert jobs(tmp_path)["core_hours"] == 4
     assert "Core-hours leave out 1 of the runs, such as 2" in cli("jobs", tmp_path).err
+
+
+def test_a_suspended_job_counts_for_its_elapsed(tmp_path):
+    rows = ("1|SUSPENDED|@00:00|Unknown|01:00:00|4", "2|COMPLETED|@01:00|@11:00|10:00:00|4")
+    sacct(tmp_path / "a", "JobID|State|Start|End|Elapsed|NCPUS", *rows)
+    assert jobs(tmp_path)["running_core_hours"] == 4
+    assert summary(tmp_path, "--cores", 4)["max"]["cpu_percent"] == 100
+
+
+def test_without_start_or_end_no_job_waits_for_ever(tmp_path):
+    rows = ("1|CANCELLED|@09:00|None|00:00:00", "2|COMPLETED|@09:00|@10:00|01:00:00")
+    found = jobs(sacct(tmp_path / "a", "JobID|State|Submit|Start|Elapsed", *rows))
+    assert (found["jobs"], found["unfinished"]["waiting_jobs"]) == (2, 0)
+    rows = ("1|RUNNING|@09:00|Unknown|05:00:00", "2|COMPLETED|@09:00|@10:00|01:00:00")
+    result = cli("jobs", sacct(tmp_path / "a", "JobID|State|Submit|End|Elapsed", *rows))
+    assert "line 2: a running job has no start" in result.err
+
+
+def test_a_clusters_own_capacity_wins_over_the_general_one(tmp_path):
+    sacct(tmp_path / "a", "JobID|Cluster|Start|End|NCPUS", "1|b|@10:00|@11:00|8")
+    tables = ('[[capacity]]\ncores = 8\ncluster = "b"', "[[capacity]]\ncores = 100")
+    config = write(tmp_path / "c", *tables)
+    assert summary(tmp_path / "a", "--config", config)["utilization_percent"] == 100
+
+
+def test_an_swf_job_that_ran_on_unknown_processors_is_pointed_out(tmp_path):
+    rows = (
+        f"{n} 0 0 3600 {cores} -1 -1 4 -1 -1 1 1 1 -1 1 -1 -1 -1" for n, cores in ((1, 4), (2, -1))
+    )
+    write(tmp_path / "a", "; UnixStartTime: 1709251200", *rows)
+    assert "Core-hours leave out 1 of the runs, such as 2" in cli("jobs", tmp_path).err

@@ -115,6 +115,7 @@ def test_the_last_word_on_each_job_is_its_record():
         (4, "2", "running", "RUNNING", 8, None),
         (6, "3", "withdrawn", "CANCELLED", 8, at(9, 30)),
         (7, "4", "running", "RUNNING", 8, None),
+        (8, "4", "withdrawn", "CANCELLED", None, at(9, 30)),
         (10, "5", "withdrawn", "CANCELLED", 8, at(9, 45)),
         (11, "6", "withdrawn", None, None, at(9, 30)),
     ]
@@ -162,7 +163,10 @@ def test_a_rerun_without_the_attempt_before_has_no_wait_nor_carried_usage():
 
 def test_a_rerun_with_no_message_closes_the_start_before_it():
     found = read(started(), "03/01/2024 03:20:00;R;1.srv;", "03/01/2024 03:20:00;R;2.srv;")
-    assert found("state", "start", "end", "cores") == [("REQUEUED", at(10), at(10, 20), 8)]
+    assert found("state", "start", "end", "cores") == [
+        ("REQUEUED", at(10), at(10, 20), 8),
+        ("REQUEUED", None, at(10, 20), None),
+    ]
     assert [problem[:2] for problem in found.problems] == [(3, "warning")]
 
 

@@ -64,8 +64,8 @@ def test_unknown_values_are_null():
     assert found("start", "end") == [(at(9, 1), at(9, 1).replace(microsecond=500_000))]
 
 
-def test_no_run_time_or_no_cores_means_never_started():
-    found = read(HEADER, line(run=-1, status=5), line(cores=-1, wait=-1, status=0))
+def test_no_run_time_means_never_started():
+    found = read(HEADER, line(run=-1, status=5), line(cores=-1, run=0, wait=-1, status=0))
     assert found("submit", "start", "end", "cores", "state") == [
         (at(9), None, at(10), 8, "CANCELLED"),
         (at(9), None, None, 8, "FAILED"),

@@ -55,6 +55,15 @@ def test_both_commands_serve_the_default_folder_on_loopback_only(serve, viewer, 
         assert listening_addresses(url) == {"0100007F"}
 
 
+def test_the_script_shows_nothing_where_sign_in_is_set(serve, viewer, tmp_path):
+    write(tmp_path / "log/clusteruse/a.log", *steady("2024-03-01 00:00", 5))
+    write(tmp_path / "clusteruse.toml", "[sign_in]", 'user_header = "X-User"')
+    page = viewer()
+    page.page.goto(serve(ROOT / "dash.py", "--server.headless=true", cwd=tmp_path, **STREAMLIT))
+    expect(page.text("streamlit run cannot ask for it")).to_be_visible()
+    expect(page.figure("Utilization")).to_have_count(0)
+
+
 def test_embedded_in_a_tab(serve, viewer, tmp_path):
     pairs = "cpu_used=50, cpu_total=100, nodes_running=3"
     write(tmp_path / "log/clusteruse/a.log", *steady("2024-03-01 00:00", 7 * 24, 60, pairs))

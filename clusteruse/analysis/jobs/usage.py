@@ -149,7 +149,8 @@ def stacked(runs: Runs, edges: pl.Series, by: str, resource: str, top: int) -> l
 
 def at_newest(runs: Runs) -> dict[str, int | None]:
     """The jobs that had not ended by the newest time in the data, and their cores."""
-    waiting, running = pl.col("phase") == WAITING, IS_RUNNING & ~pl.col("runaway")
+    waiting = pl.col("phase") == WAITING
+    running = IS_RUNNING & ~pl.col("runaway") & pl.col("state").ne_missing("SUSPENDED")
     counts = {}
     for name, chosen in (("running", running), ("waiting", waiting)):
         cores = pl.when(chosen).then(_CORES.cast(pl.Int64) * TASKS)

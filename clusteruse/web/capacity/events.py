@@ -11,7 +11,7 @@ from clusteruse.analysis.capacity.report import nodes_of
 from clusteruse.analysis.series import Series
 from clusteruse.analysis.windows import Window
 from clusteruse.store import Dataset
-from clusteruse.web import links, state
+from clusteruse.web import links, picks, state
 from clusteruse.web.jobs.cells import length, number
 from clusteruse.web.parts import download, file_name, pager
 
@@ -28,6 +28,9 @@ def show_events(dataset: Dataset, series: Series, window: Window) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         said = " · ".join(f"{KINDS[kind]} **{counts[kind]:,}**" for kind in KINDS if kind in counts)
         st.container(key="graph_event_counts").markdown(said)
+        if len(counts) > 1:
+            kind = picks.pick("events", "Kind", among=["all", *(k for k in KINDS if k in counts)])
+            found = found if kind == "all" else found.filter(kind=kind)
         zoned = found.with_columns(clock.zoned(pl.col("start", "end")))
         name = file_name("clusteruse-events", clock, window)
         download("Download events", "csv", name, lambda: zoned)

@@ -132,5 +132,5 @@ def _parts(found: Capacity) -> None:
             }
         )
     table = pl.DataFrame(rows)
-    columns = {"part": "Part", "share": bar("Share"), "hours": number("Core-hours", table["hours"])}
+    columns = {"part": "Part", "hours": number("Core-hours", table["hours"]), "share": bar("Share")}
     show_table(table, columns | {"meaning": "Cores that were"})

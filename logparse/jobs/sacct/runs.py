@@ -118,19 +118,20 @@ def _with_times(jobs: pl.DataFrame, has: _Columns) -> pl.LazyFrame:
     start, end = pl.col("start"), pl.col("end")
     elapsed = has("elapsed", "elapsedraw", dtype=pl.Float64)
     length = (elapsed.clip(upper_bound=1e10) * 1e6).cast(pl.Int64).cast(pl.Duration("us"))
+    ended, began = pl.col("end").is_not_null(), pl.col("start").is_not_null()
     if "end" not in jobs:
-        end = start + length
+        end, ended = start + length, ended | (state.is_not_null() & ~pending & ~live)
     elif "start" not in jobs:
-        start = pl.when(elapsed > 0).then(end - length)
+        start, began = pl.when(elapsed > 0).then(end - length), began | live
     # Older releases give a job that was cancelled in the queue its end as a start.
     no_nodes = (has("nodelist", dtype=pl.String) == "None assigned") | (
         has("allocnodes", dtype=pl.Int32) == 0
     )
     never_ran = pending | ((start == end) & no_nodes).fill_null(False)
     phase = (
-        pl.when(pl.col("end").is_not_null())
+        pl.when(ended)
         .then(pl.lit(FINISHED, PHASE))
-        .when(pl.col("start").is_not_null())
+        .when(began)
         .then(pl.lit(RUNNING, PHASE))
         .otherwise(pl.lit(WAITING, PHASE))
     )
