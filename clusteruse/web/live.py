@@ -85,7 +85,7 @@ def follow(
 ) -> None:
     """Redraw the page when there is something new to show, and only then."""
     # Not the data itself, or a session that has gone quiet would hold it in memory.
-    versions = {shared_store(each.settings): each.version for each in others}
+    versions = {shared_store(each.origin): each.version for each in others}
     followed = versions | {store: dataset.version if dataset else None}
     _watch(store, followed, notices(store, dataset, series), series.name if series else None)
 

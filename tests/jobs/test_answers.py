@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from clusteruse.analysis.jobs.agreement import agreement
-from clusteruse.analysis.jobs.allocations import standing
+from clusteruse.analysis.jobs.allocations import spending, standing
 from clusteruse.analysis.jobs.listing import matching, page_of
 from clusteruse.analysis.jobs.spread import histograms, waits
 from clusteruse.analysis.series import series_of
@@ -264,3 +264,12 @@ def test_other_columns_read_a_cached_file_anew(tmp_path):
     assert "--columns" in cli("jobs", tmp_path).err
     assert jobs(tmp_path, "--columns", "JobID|Start|End|NCPUS|NNodes")["core_hours"] == 4
     assert jobs(tmp_path, "--columns", "JobID|Start|End|NNodes|NCPUS")["core_hours"] == 2
+
+
+def test_an_allocation_is_spent_on_every_cluster_unless_it_names_one(tmp_path):
+    rows = ("1|a|x|@10:00|@11:00|4", "2|b|x|@10:00|@11:00|8")
+    sacct(tmp_path / "a", "JobID|Cluster|Account|Start|End|NCPUS", *rows)
+    year = date(2024, 1, 1), date(2024, 12, 31)
+    grants = tuple(Allocation("x", 100, *year, cluster) for cluster in (None, "a", "b"))
+    found = spending(load(tmp_path, allocations=grants), "a")
+    assert [standing(runs, grant).used for grant, runs in found] == [12, 4]

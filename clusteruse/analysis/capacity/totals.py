@@ -1,13 +1,14 @@
 """The parts of the capacity in a window: as totals, and over time."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from clusteruse.analysis.capacity.maintenance import is_planned, maintenance_of
-from clusteruse.analysis.capacity.parts import MEASURED_BY, OVER, PARTS, parts_in, parts_of
+from clusteruse.analysis.capacity.parts import MEASURED_BY, OVER, PARTS, parts_in, parts_of, shared
 from clusteruse.analysis.series import SECONDS, Series
 from clusteruse.analysis.windows import Window
 from clusteruse.settings import Settings
@@ -74,8 +75,7 @@ def figures() -> dict[str, pl.Expr]:
     says_offline = _OFFLINE.is_not_null()
     installed, offline = core_hours(_TOTAL * says_offline), core_hours(_OFFLINE)
     planned = core_hours(_OFFLINE * pl.col("planned"))
-    unplanned = core_hours(_OFFLINE * ~pl.col("planned"))
-    up = core_hours(_TOTAL - _OFFLINE)
+    unplanned, up = (offline - planned).round(6), (installed - offline).round(6)
     return {
         **{part: core_hours(pl.col(part)) for part in (*PARTS, OVER)},
         "installed_core_hours": if_known(_TOTAL, core_hours(_TOTAL)),
@@ -103,12 +103,15 @@ def mean_cores(series: Series, edges: pl.Series) -> pl.DataFrame:
     passed = passed.clip(0, seconds[index])
 
     def mean(values: pl.Series) -> Any:
+        if not values.count():
+            return np.zeros(len(lengths))
         cores = values.cast(pl.Float64).fill_null(0).to_numpy()
-        # reduceat gives one element, and not nothing, for a bucket in which no sample begins.
-        whole = np.add.reduceat(cores * seconds, index)[:-1] * (np.diff(index) > 0)
+        whole = [np.einsum("i,i", cores[a:b], seconds[a:b]) for a, b in pairwise(index)]
         return ((whole + np.diff(cores[index] * passed)) / lengths).clip(0)
 
     means = {part: mean(rows[part]) for part in (*PARTS, OVER)}
-    sizes = every["total"].forward_fill().backward_fill().fill_null(0)
     unknown = (1 - mean(rows["used"].is_not_null())).round(9)
+    sizes = shared(
+        series, "sizes", lambda: every["total"].forward_fill().backward_fill().fill_null(0)
+    )
     return pl.DataFrame(means | {NO_DATA: unknown * sizes.gather(at[1:].clip(0)).to_numpy()})

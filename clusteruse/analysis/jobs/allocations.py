@@ -7,8 +7,10 @@ import polars as pl
 
 from clusteruse.analysis.buckets import clipped, step_edges
 from clusteruse.analysis.jobs.runs import Runs, hours
+from clusteruse.analysis.sources import runs_of
 from clusteruse.analysis.windows import Window
 from clusteruse.settings import Allocation
+from clusteruse.store import Dataset
 
 RATE_DAYS = 30  # the present rate is that of the last so many days
 _DAY = timedelta(days=1)
@@ -25,6 +27,16 @@ class Standing:
     @property
     def is_spent(self) -> bool:
         return self.used is not None and self.used >= self.allocation.core_hours
+
+
+def spending(dataset: Dataset, cluster: str) -> list[tuple[Allocation, Runs]]:
+    """The allocations that hold on a cluster, each with the runs that it may be spent by."""
+    own, every = runs_of(dataset, cluster), runs_of(dataset)
+    return [
+        (allocation, own if allocation.cluster else every)
+        for allocation in dataset.settings.allocations
+        if allocation.cluster in (None, cluster, *own.clusters)
+    ]
 
 
 def standing(runs: Runs, allocation: Allocation) -> Standing:

@@ -1,13 +1,11 @@
 """The tab of accounts against their allocations."""
 
-from collections.abc import Sequence
-
 import polars as pl
 import streamlit as st
 
-from clusteruse.analysis.jobs.allocations import RATE_DAYS, Standing, standing
-from clusteruse.analysis.jobs.runs import Runs, values_of
-from clusteruse.settings import Allocation
+from clusteruse.analysis.jobs.allocations import RATE_DAYS, Standing, spending, standing
+from clusteruse.analysis.jobs.runs import values_of
+from clusteruse.store import Dataset
 from clusteruse.web.jobs.cells import bar, number, show_table
 
 _EXAMPLE = """[[allocations]]
@@ -17,10 +15,8 @@ from = 2026-01-01
 to = 2026-12-31"""
 
 
-def show_allocations(
-    runs: Runs, filters: dict[str, list[str]], allocations: Sequence[Allocation]
-) -> None:
-    """`runs` are all the cluster's: an allocation is spent by every job of its account."""
+def show_allocations(dataset: Dataset, cluster: str, filters: dict[str, list[str]]) -> None:
+    allocations = spending(dataset, cluster)
     if not allocations:
         st.markdown("No allocations are set. Add one for each account to `clusteruse.toml`:")
         st.code(_EXAMPLE, language="toml")
@@ -28,12 +24,16 @@ def show_allocations(
     st.caption(
         f"Core-hours over each allocation's own dates, running jobs included. The rate is that of "
         f"the last {RATE_DAYS} days in the records."
+        + " One that names no cluster is spent on all of them."
+        * any(len(runs.clusters) > 1 for _, runs in allocations)
     )
-    accounts, known = filters["account"], values_of(runs, "account")
+    accounts = filters["account"]
     narrowed = any(values for key, values in filters.items() if key != "account")
     rows = []
-    for allocation in (a for a in allocations if not accounts or a.account in accounts):
-        found = standing(runs, allocation)
+    for allocation, runs in allocations:
+        if accounts and allocation.account not in accounts:
+            continue
+        found, known = standing(runs, allocation), values_of(runs, "account")
         outlook = _outlook(found) if allocation.account in known else "No job has this account"
         rows.append(
             {

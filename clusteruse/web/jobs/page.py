@@ -62,7 +62,7 @@ def show_jobs(dataset: Dataset, series: Rebuilt, window: Window) -> None:
         elif tab == "efficiency":
             efficiency.show_efficiency(runs, window)
         elif tab == "allocations":
-            allocations.show_allocations(series.runs, filters, dataset.settings.allocations)
+            allocations.show_allocations(dataset, series.name.cluster, filters)
         else:
             listing.show_listing(dataset, runs, window)
 
