@@ -84,4 +84,4 @@ def _table(every: _Shown, window: Window) -> None:
         "newest": "Newest data",
     }
     show_table(table, columns, unknown="no data")
-    st.caption("Cores and jobs are means. Nothing is added up, since queues may share nodes.")
+    st.caption("Cores and jobs are means. Each row stands by itself, and nothing is added up.")

@@ -68,7 +68,7 @@ def _tiles(found: Capacity) -> None:
         hours = found.core_hours[part]
         if hours is None or part in found.not_recorded:
             return "no data"
-        return f"{amount(hours)} :small[core-h]"
+        return amount(hours)
 
     planned = found.planned_offline_core_hours
     outside = percent_text(found.availability_outside_maintenance_percent)
@@ -82,7 +82,7 @@ def _tiles(found: Capacity) -> None:
             "Core-hours used over core-hours installed.",
         ),
         (
-            "Of cores that were up",
+            "Of cores up",
             percent_text(found.utilization_of_up_percent),
             estimate.get("offline"),
             "Core-hours used over those that were not offline.",
@@ -100,7 +100,7 @@ def _tiles(found: Capacity) -> None:
             "Downtime is planned inside the maintenance windows of the settings.",
         ),
         (
-            PARTS["idle_with_queue"],
+            "Idle with a queue",
             core_hours("idle_with_queue"),
             estimate.get("idle_with_queue"),
             None,
