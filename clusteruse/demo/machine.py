@@ -67,7 +67,12 @@ def build_pools(first: int, end: int, rng: np.random.Generator) -> list[Pool]:
         SHARED: [faults(days // 90, (2, 30), [1])],
         GPU: [faults(days // 30, (6, 90), [1])],
     }
-    downtime[STANDARD].append(this_week)
+    # Single nodes, so that the last day has some failures to show.
+    today = np.array(
+        [[end - 20 * HOUR - 70, end - 15 * HOUR, 1], [end - 7 * HOUR - 40, end + DAY, 1]]
+    )
+    downtime[STANDARD] += [this_week, today]
+    downtime[GPU].append(np.array([[end - 13 * HOUR - 200, end + DAY, 1]]))
 
     pools = []
     for kind, unplanned in downtime.items():

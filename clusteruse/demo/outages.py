@@ -43,8 +43,8 @@ def nodes_down(pool: Pool, rng: np.random.Generator) -> Iterator[dict[str, Cause
         active = [fault for fault in active if fault[0] > now]
         while coming and coming[-1][0] <= now:
             start, end, lost = coming.pop()
-            first, cause = _draw(pool, lost, size, rng)
-            active.append((end, lost, first, Cause(*cause, start), []))
+            first, said = _draw(pool, lost, size, rng)
+            active.append((end, lost, first, Cause(*said, start), []))
         down = {node: cause for *_, cause, nodes in active for node in nodes}
         for _, lost, first, cause, nodes in active:
             # Where faults overlap in a small pool, one gets its nodes when the other frees them.
