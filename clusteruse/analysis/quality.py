@@ -4,7 +4,9 @@ from typing import TYPE_CHECKING
 
 from clusteruse.analysis.figures import figures
 from clusteruse.analysis.series import Series
+from clusteruse.analysis.sources import series_names
 from clusteruse.analysis.windows import Window
+from clusteruse.settings import clusters_named_in
 from clusteruse.store import Dataset, count
 from logparse.find import EMPTY, Skipped
 from logparse.problems import REJECTED, WARNING
@@ -52,7 +54,20 @@ def doubts(dataset: Dataset) -> list[str]:
                 f"{lost / counts['lines']:.0%} of the lines are left out: {counts['rejected']:,} "
                 f"rejected, and {counts['conflicts']:,} in conflict with another line."
             )
-    return found
+    return found + _unknown_clusters(dataset)
+
+
+def _unknown_clusters(dataset: Dataset) -> list[str]:
+    settings = dataset.settings
+    if settings.is_named or not (named := clusters_named_in(settings)):
+        return []
+    held = {name.cluster for name in series_names(dataset)}
+    unknown = named - held - set(dataset.jobs.spans if dataset.jobs else ()) - {settings.cluster}
+    return [
+        f"The settings name a cluster {name!r}, but the logs hold {', '.join(sorted(held))}."
+        for name in sorted(filter(None, unknown))
+        if held
+    ]
 
 
 def runaways(dataset: Dataset) -> list[str]:

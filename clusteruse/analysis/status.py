@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from clusteruse.analysis.capacity.parts import parts_of
+from clusteruse.analysis.capacity.parts import ANSWERED, parts_of
 from clusteruse.analysis.series import Series
 from clusteruse.settings import Thresholds
 from clusteruse.spans import format_roughly
@@ -82,8 +82,7 @@ def status(
 
 
 def answered(samples: pl.DataFrame) -> pl.DataFrame:
-    """Those that count cores or nodes. Some collectors write 0 jobs when they get no answer."""
-    return samples.filter(pl.any_horizontal(pl.col("^(cpu|nodes)_.*$").is_not_null()))
+    return samples.filter(ANSWERED)
 
 
 def _age(age: timedelta, ahead: timedelta | None, limits: tuple[float, float]) -> Check:

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from clusteruse.cli import warn
 from clusteruse.cli.columns import print_columns
 from clusteruse.cli.options import load, select, time_flags, warn_of_losses, with_settings
 from clusteruse.errors import InputError
@@ -28,6 +29,7 @@ _PERCENTS = {
 def command(settings: Settings, as_json: bool, **flags: Any) -> None:
     """Print where the capacity went, and the outages and other events."""
     from clusteruse.analysis.capacity.report import capacity_report
+    from clusteruse.analysis.capacity.totals import capacity
     from clusteruse.analysis.series import Series
     from clusteruse.analysis.windows import extent
 
@@ -43,11 +45,13 @@ def command(settings: Settings, as_json: bool, **flags: Any) -> None:
         span = " to ".join(report[key][:16].replace("T", " ") for key in ("from", "to"))
         print_columns([[f"{series.name.title}: {span} ({series.clock.label})"], [""]])
         if report["core_hours"]["used"] is None:
-            click.echo(f"No cores were counted in this window; {extent(series)}.")
+            click.echo(f"No cores installed were counted in this window; {extent(series)}.")
         else:
             _print_parts(report)
         _print_events(report["events"])
     warn_of_losses(dataset)
+    for caveat in capacity(series, window, dataset.settings).caveats:
+        warn(caveat)
 
 
 def _print_parts(report: dict[str, Any]) -> None:

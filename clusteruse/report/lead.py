@@ -1,6 +1,7 @@
 """The sentences that the report opens with."""
 
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 
 from clusteruse.analysis.clock import Clock
 from clusteruse.report import words
@@ -65,7 +66,10 @@ def _gaps(now: Facts) -> Iterator[str]:
     covered = now.use.coverage_percent
     if now.use.measured or not now.sampled:
         span = now.accounting.span_percent if now.accounting and not now.sampled else covered
-        if span < COMPLETE_PERCENT:
+        if now.capacity and now.capacity.unsized_core_hours:
+            known = words.percent(now.capacity.coverage_percent)
+            yield f"Its size is on record for {known} of the time, and that share is for this part."
+        elif span < COMPLETE_PERCENT:
             yield (
                 f"The logs cover {words.percent(span)} of the time, and these figures are for "
                 "that part alone."
@@ -148,6 +152,9 @@ def _availability(now: Facts, clock: Clock) -> Iterator[str]:
     if found.planned_offline_core_hours and aside is not None:
         said += f", or {words.percent(aside)} with planned maintenance set aside"
     yield f"Availability was {said}."
+    if (known := found.availability_coverage_percent) < 0.99 * found.coverage_percent:
+        yield f"That rests on the {words.percent(known)} of the time for which it is on record."
+    yield from _unanswered(now)
     if not outages:
         yield "The logs show no major outage."
         return
@@ -158,12 +165,31 @@ def _availability(now: Facts, clock: Clock) -> Iterator[str]:
         f"lasted {words.length(worst['end'] - worst['start'])} and cost {words.roughly(lost)} "
         f"core-hours{f' in {now.period.phrase}' * (lost != whole)}"
     )
-    planned = ", for planned maintenance" * worst["planned"]
+    share = round(worst["planned_percent"])
+    planned = f", {share}% of it planned maintenance" if share else ""
+    planned = ", for planned maintenance" if share == 100 else planned
     if len(outages) == 1:
         yield f"There was one major outage{planned}. It {story}."
     else:
         yield f"There were {words.counted(len(outages), 'major outage')}."
         yield f"The costliest{planned and planned + ','} {story}."
+
+
+def _unanswered(now: Facts) -> Iterator[str]:
+    window = now.period.window
+    silent = sum(
+        (
+            min(event["end"], window.end) - max(event["start"], window.start)
+            for event in now.events
+            if event["kind"] == "no_answer"
+        ),
+        timedelta(),
+    )
+    if silent > timedelta():
+        yield (
+            f"For {words.length(silent)} the scheduler did not answer, so whether the cluster "
+            "was up then is not known."
+        )
 
 
 def _users(now: Facts, rankings: Sequence[Ranking]) -> Iterator[str]:

@@ -30,6 +30,7 @@ __all__ = [
     "SignIn",
     "Thresholds",
     "cache_folder",
+    "clusters_named_in",
     "load_settings",
 ]
 
@@ -131,6 +132,13 @@ def _check_clusters(stored: SettingsFile, file: Path) -> None:
         raise InputError(f"{file}: with [[clusters]], each has its own logs; remove the top one")
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"{file}: two [[clusters]] are named {twice[0]!r}")
+    if names and (unknown := clusters_named_in(stored) - set(names)):
+        raise InputError(f"{file}: cluster = {min(unknown)!r} is none of {', '.join(names)}")
+
+
+def clusters_named_in(settings: Settings | SettingsFile) -> set[str]:
+    tables = (settings.maintenance, settings.capacity, settings.allocations)
+    return {entry.cluster for table in tables for entry in table if entry.cluster}
 
 
 def cache_folder() -> Path:

@@ -136,7 +136,7 @@ def _current(events: pl.DataFrame, lines: Lines) -> pl.DataFrame:
     rows = events.join(jobs, on="job", maintain_order="left")
     ran, queued, left = pl.col("ran"), pl.col("queued"), pl.col("left")
     # A job that is deleted or aborted while it runs has an E to come, unless its node is lost.
-    stopped = (_line == left) & (left > ran) & (ran > pl.col("ended")).fill_null(True)
+    stopped = _LEFT & (_line > ran) & (ran > pl.col("ended")).fill_null(True)
     current = _ENDED | stopped | (_line == pl.coalesce(ran, pl.max_horizontal(queued, left)))
     # Leaving the queue is told without the job's details, and so is a rerun in older Torque.
     has_keys = pl.when(_type == "R").then(_text).cast(pl.Binary).bin.contains(b"=")

@@ -65,6 +65,7 @@ def test_two_may_share_a_folder(tmp_path):
         (TWO.replace("Asia/Tokyo", "Asia/Tokio"), "Did you mean 'Asia/Tokyo'"),
         ('[[maintenance]]\nfrom = "soon"\nto = 2024-01-01', "line 1: maintenance: `from` is no"),
         ("[[maintenance]]\nfrom = 2024-01-02\nto = 2024-01-01", "must be before `to`"),
+        (f'{TWO}[[capacity]]\ncores = 1\ncluster = "north"', "'north' is none of North, South"),
         ("target_percent = 0", "line 1: setting 'target_percent' must be a number above 0"),
         ("[events]\noutage = 3", "line 1: events: Object contains unknown field `outage`"),
     ],

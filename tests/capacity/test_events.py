@@ -33,6 +33,8 @@ def found_in(tmp_path, states, *flags, **options):
         ("DDDD..DD", [("outage", 0, 8)]),
         ("DDDD...DDD", [("outage", 0, 4), ("outage", 7, 10)]),
         ("DDD" + "d" * 20 + "DDDd", [("outage", 0, 26)]),
+        ("DDDD" + "d" * 24 + "DDD", [("outage", 0, 4), ("outage", 28, 31)]),
+        ("LL" + " " * 400, [("gap", 2, 402)]),
         ("DDD" + "?" * 12 + "DDD", [("outage", 0, 18), ("no_answer", 3, 15)]),
         ("DDD" + " " * 12 + "DDD", [("outage", 0, 18), ("gap", 3, 15)]),
         ("DDDD" + " " * 288 + "DDD", [("outage", 0, 4), ("outage", 292, 295), ("gap", 4, 292)]),
@@ -51,6 +53,18 @@ def test_what_is_an_event(tmp_path, states, events):
 
 def test_one_sample_is_no_event_however_long_it_stands(tmp_path):
     assert found_in(tmp_path, "D...?... ...I", minutes=60) == []
+
+
+def test_an_odd_first_sample_is_no_resize(tmp_path):
+    assert capacity(story(tmp_path / "a", "L" + "." * 600))["events"] == []
+
+
+def test_a_window_between_two_samples_of_an_event_shows_it(tmp_path):
+    story(tmp_path / "a", ".DD.", 60)
+    (found,) = capacity(tmp_path, "--from", "2024-03-04 02:10", "--to", "2024-03-04 02:50")[
+        "events"
+    ]
+    assert (found["core_hours_lost"], found["core_hours_lost_in_window"]) == (100, 0)
 
 
 def test_a_resize_lasts_and_a_dip_does_not(tmp_path):

@@ -95,6 +95,43 @@ def test_maintenance_parts_planned_from_unplanned(tmp_path):
     assert [event["planned"] for event in found["events"]] == [True, False]
 
 
+def test_use_of_an_unknown_size_stands_apart(tmp_path):
+    write(tmp_path / "a", *steady("2024-03-01 00:00", 12, 60, "cpu_used=60"))
+    write(tmp_path / "b", *steady("2024-03-01 12:00", 12, 60, "cpu_used=60, cpu_total=100"))
+    found = capacity(tmp_path)
+    hours = found["core_hours"]
+    assert (hours["used"], hours["idle"], found["unsized_core_hours"]) == (720, 480, 720)
+    assert "Another 720 core-hours" in cli("capacity", tmp_path).err
+    assert "Its size is on record for 50.0%" in cli("report", tmp_path, "-o", "-").out
+
+
+def test_availability_says_what_it_rests_on(tmp_path):
+    write(tmp_path / "a", *steady("2024-03-01 00:00", 3, 60, "cpu_used=90, cpu_total=100"))
+    write(tmp_path / "b", "2024-03-01 03:00, cpu_used=0, cpu_total=100, cpu_offline=50")
+    found = capacity(tmp_path)
+    assert (found["availability_percent"], found["availability_coverage_percent"]) == (50, 25)
+    assert "rest on the 25.0% of the time" in cli("capacity", tmp_path).err
+    assert "That rests on the 25.0% of the time" in cli("report", tmp_path, "-o", "-").out
+
+
+def test_zeros_for_totals_are_no_answer(tmp_path):
+    story(tmp_path / "a", "." * 12 + "0" * 36)
+    found = capacity(tmp_path)
+    assert (found["coverage_percent"], [e["kind"] for e in found["events"]]) == (25, ["no_answer"])
+    assert "no_answer=10800s" in cli("status", tmp_path).out
+    assert "the scheduler did not answer" in cli("report", tmp_path, "-o", "-").out
+
+
+def test_an_overrun_is_not_passed_off_as_planned(tmp_path):
+    story(tmp_path / "a", "D" * 48)
+    window = '[[maintenance]]\nfrom = "2024-03-04 00:00"\nto = "2024-03-04 03:00"'
+    flags = tmp_path / "a", "--config", write(tmp_path / "c", window)
+    assert capacity(*flags)["events"][0]["planned_percent"] == 75
+    assert "outage, 75% of it planned maintenance" in cli("report", *flags, "-o", "-").out
+    write(tmp_path / "c", window, 'cluster = "Typo"')
+    assert "name a cluster 'Typo', but the logs hold Cluster" in cli("capacity", *flags).err
+
+
 def test_accounting_alone_says_what_is_missing(tmp_path):
     result = cli("capacity", three_jobs(tmp_path / "a"))
     assert result.code == 2 and "clusteruse collect" in result.err
@@ -103,7 +140,7 @@ def test_accounting_alone_says_what_is_missing(tmp_path):
 KEYS = ("cpu_offline", "cpu_reserved", "cpu_queued", "jobs_queued")
 KEYS += ("nodes_running", "nodes_offline", "nodes_total")
 samples = st.fixed_dictionaries(
-    {"cpu_used": st.integers(0, 130), "cpu_total": st.integers(0, 120)},
+    {"cpu_used": st.integers(0, 130), "cpu_total": st.integers(1, 120)},
     optional=dict.fromkeys(KEYS, st.integers(0, 60)),
 )
 

@@ -54,6 +54,11 @@ def test_a_run_with_no_e_line_ends_when_it_is_stopped(logged, line, later, state
     assert (by_name(found)[state], found["running_core_hours"]) == (8 * 2, 0)
 
 
+def test_the_first_of_two_deletions_ends_a_run(logged):
+    folder = logged([started(), deleted(clock="04:00:00")], [deleted(clock="06:00:00"), FRAME])
+    assert by_name(jobs(folder, "--by", "state"))["CANCELLED"] == 8
+
+
 def test_an_e_line_wins_over_the_deletion_before_it(logged):
     found = jobs(logged([started(), deleted(clock="03:30:00")], [ended(exit=271), FRAME]))
     assert (found["jobs"], found["core_hours"], found["rows"]["conflicts"]) == (2, 8 + 48, 0)

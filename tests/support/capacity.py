@@ -20,6 +20,7 @@ STATES = {
     "d": counts(70, offline=20, queued=0).replace("cpu_total=100", "cpu_total=100, cpu_offline=22"),
     "I": counts(40, queued=7),
     "L": counts(180, total=200),
+    "0": counts(0, total=0),
     "?": "jobs_queued=3, nodes_running=0, nodes_offline=0, nodes_total=0, cpu_used=, cpu_total=",
 }
 

@@ -58,7 +58,7 @@ def test_the_parts_are_drawn_and_an_event_opens_its_window(viewer, url):
     # 36 of 336 hours with half of the cores down, 24 of them as planned.
     expect(page.figure("Availability")).to_have_text("94.6%")
     expect(page.text("98.1% but for maintenance")).to_be_visible()
-    expect(page.figure("Offline")).to_have_text("1,800 core-h")
+    expect(page.figure("Offline")).to_have_text("1,800")
     assert 0.02 < share_with(page, theme.RED) < 36 / 336
     assert page.model("shaded", ".data.left.length") == 1
     expect(page.text("Hatched: planned maintenance")).to_be_visible()
@@ -69,11 +69,11 @@ def test_the_parts_are_drawn_and_an_event_opens_its_window(viewer, url):
     table.hover(position={"x": 40, "y": 88})
     table.click(position={"x": 40, "y": 88}, delay=50)
     expect(page.page).to_have_url(re.compile("from=2024-03-06T21%3A00&to=2024-03-07T15%3A00"))
-    expect(page.figure("Offline")).to_have_text("600 core-h")
+    expect(page.figure("Offline")).to_have_text("600")
     page.wait_for("model('shaded').data.left.length == 0")
     assert share_with(page, theme.RED) > 0.5
     page.page.go_back()
-    expect(page.figure("Offline")).to_have_text("1,800 core-h")
+    expect(page.figure("Offline")).to_have_text("1,800")
     page.drag(0, 0.02, 0.15)
     expect(page.text("No events in this window")).to_be_visible()
 

@@ -1,13 +1,12 @@
 """What went wrong, found in the samples."""
 
-from datetime import timedelta
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from clusteruse.analysis.capacity.maintenance import maintenance_of
-from clusteruse.analysis.capacity.parts import parts_of, shared
+from clusteruse.analysis.capacity.parts import ANSWERED, parts_of, shared
 from clusteruse.analysis.capacity.resizes import resizes
 from clusteruse.analysis.capacity.stretches import Flags, Places, Samples, stretches
 from clusteruse.analysis.causes import node_list
@@ -24,7 +23,8 @@ KINDS = {
     "resize": "Change in size",
 }
 _PART = {"outage": "offline", "idle_with_queue": "idle_with_queue"}
-_NEARLY = 0.8  # of a threshold: an event that hovers there is not over
+# At this share of its threshold an event is hardly over: such time counts for so little.
+_NEARLY, _HARDLY = 0.8, 1 / 8
 _SCHEMA = pl.Schema(
     {
         "kind": pl.String(),
@@ -44,29 +44,26 @@ def events(series: Series, window: Window, settings: Settings) -> pl.DataFrame:
     """Those that touch the window, costliest first, and then longest. Each is told whole.
 
     Columns: `kind`, `start`, `end`, `core_hours_lost`, `core_hours_lost_in_window`, `planned`,
-    `peak_percent` of the cores, and for a resize, which ends as it starts, `cores_before` and
-    `cores_after`.
+    `planned_percent`, `peak_percent` of the cores, and for a resize, which ends as it starts,
+    `cores_before` and `cores_after`.
     """
     every = shared(series, settings.events, lambda: _found(series, settings.events))
     first, length = window.rows(series)
     start, end = pl.col("start"), pl.col("end")
-    has_samples = pl.col("after") > pl.col("first")
-    found = every.filter(
-        pl.when(has_samples)
-        .then((pl.col("first") < first + length) & (pl.col("after") > first))
-        .otherwise((start < window.end) & (end > window.start))
-    )
+    by_samples = (pl.col("first") < first + length) & (pl.col("after") > first)
+    found = every.filter(by_samples | ((start < window.end) & (end > window.start)))
     inside, parts = [], parts_of(series)
     for kind, a, b, lost in found.select("kind", "first", "after", "core_hours_lost").iter_rows():
         if lost is not None and (a < first or b > first + length):
-            rows = parts[max(a, first) : min(b, first + length)]
+            rows = parts[max(a, first) : max(min(b, first + length), a, first)]
             lost = (rows[_PART[kind]] * rows[SECONDS]).sum() / 3600
         inside.append(lost)
     return (
         found.with_columns(
             core_hours_lost_in_window=pl.Series(inside, dtype=pl.Float64),
-            planned=_planned(found, maintenance_of(settings, series.name, series.clock)),
+            planned_percent=_planned(found, maintenance_of(settings, series.name, series.clock)),
         )
+        .with_columns(planned=pl.col("planned_percent") > 50)
         .sort("core_hours_lost", end - start, start, descending=True, nulls_last=True)
         .drop("first", "after")
     )
@@ -74,7 +71,8 @@ def events(series: Series, window: Window, settings: Settings) -> pl.DataFrame:
 
 def described(event: dict[str, Any]) -> str:
     """What a row of `events` says beyond its kind, times and cost. It may have `nodes` too."""
-    said = ["planned"] if event["planned"] else []
+    share = round(event["planned_percent"])
+    said = ["planned" if share == 100 else f"{share}% planned"] if share else []
     if event["kind"] == "resize":
         said.append(f"{event['cores_before']:,} to {event['cores_after']:,} cores")
     elif event["peak_percent"] is not None:
@@ -85,14 +83,14 @@ def described(event: dict[str, Any]) -> str:
 
 
 def _planned(found: pl.DataFrame, maintenance: list[Window]) -> pl.Series:
-    """Whether most of each lies in maintenance."""
+    """The percentage of each that lies in maintenance."""
     starts, ends = (found[name].to_numpy() for name in ("start", "end"))
     ends = np.maximum(ends, starts + np.timedelta64(1, "us"))
     inside = np.zeros(found.height, "m8[us]")
     for each in maintenance:
         start, end = np.datetime64(each.start, "us"), np.datetime64(each.end, "us")
         inside += ends.clip(start, end) - starts.clip(start, end)
-    return pl.Series(2 * inside > ends - starts)
+    return pl.Series(100 * (inside / (ends - starts)))
 
 
 def _found(series: Series, limits: Thresholds) -> pl.DataFrame:
@@ -110,7 +108,8 @@ def _found(series: Series, limits: Thresholds) -> pl.DataFrame:
     for kind, part in _PART.items():
         percent, minutes = (getattr(limits, f"{kind}_{unit}") for unit in ("percent", "minutes"))
         share = (100 * parts[part] / parts["total"]).round(9).to_numpy()
-        first, last = stretches(samples, share >= percent, share < _NEARLY * percent, 60 * minutes)
+        over = np.where(share < _NEARLY * percent, 1, _HARDLY * (share < percent))
+        first, last = stretches(samples, share >= percent, over, 60 * minutes)
         if len(first):
             spans = np.column_stack([first, last + 1]).ravel()
             lost = np.append(parts[part].fill_null(0).to_numpy() * seconds, 0)
@@ -121,7 +120,7 @@ def _found(series: Series, limits: Thresholds) -> pl.DataFrame:
                 )
             )
     empty = _unanswered(series)
-    first, last = stretches(samples, empty, ~empty, 60 * limits.no_answer_minutes)
+    first, last = stretches(samples, empty, (~empty).astype(float), 60 * limits.no_answer_minutes)
     found += [listed("no_answer", first, last)] if len(first) else []
 
     missing = samples.starts[1:] - samples.ends[:-1]
@@ -129,8 +128,7 @@ def _found(series: Series, limits: Thresholds) -> pl.DataFrame:
     gaps = {"start": ends.gather(before), "end": parts["time"].gather(before + 1)}
     found.append(pl.DataFrame(gaps).with_columns(kind=pl.lit("gap"), first=0, after=0))
 
-    lasting = timedelta(minutes=limits.resize_minutes)
-    for time, old, new in resizes(series, limits.resize_percent, lasting):
+    for time, old, new in resizes(series, limits.resize_percent, 60 * limits.resize_minutes):
         row = parts["time"].search_sorted(time)
         change = {"kind": "resize", "start": time, "end": time, "first": row, "after": row + 1}
         found.append(pl.DataFrame(change | {"cores_before": old, "cores_after": new}))
@@ -138,6 +136,6 @@ def _found(series: Series, limits: Thresholds) -> pl.DataFrame:
 
 
 def _unanswered(series: Series) -> Flags:
-    keys = [key for key in ("cpu_used", "cpu_total", "nodes_total") if key in series.logged]
-    empty = pl.all_horizontal(pl.col(keys or series.keys).is_null())
+    counts_any = not {"cpu_used", "cpu_total", "nodes_total"}.isdisjoint(series.logged)
+    empty = ~ANSWERED if counts_any else pl.all_horizontal(pl.col(series.keys).is_null())
     return series.samples.select(empty).to_series().to_numpy()

@@ -5,9 +5,9 @@ from datetime import timedelta
 import polars as pl
 
 from clusteruse.analysis.buckets import TICK, month_edges
-from clusteruse.analysis.capacity.parts import OVER, parts_of, shared
+from clusteruse.analysis.capacity.parts import parts_of, shared
 from clusteruse.analysis.capacity.totals import figures
-from clusteruse.analysis.series import Series
+from clusteruse.analysis.series import SECONDS, Series
 from clusteruse.analysis.windows import Window
 from logparse.segment import repeated
 
@@ -31,12 +31,16 @@ def _every_month(series: Series) -> pl.DataFrame:
     around = Window(series.first - _MONTH_OR_MORE, series.newest + _MONTH_OR_MORE)
     edges, rows = month_edges(around, series.clock), parts_of(series)
     counts = rows["time"].search_sorted(edges, side="left").diff().slice(1)
-    shown = ("used", OVER, "utilization_percent", "availability_percent", "covered_hours")
+    shown = ("utilization_percent", "availability_percent", "covered_hours")
+    used = pl.col("cpu_used")
     sums = (
         rows.lazy()
-        .with_columns(number=repeated(range(len(counts)), counts))
+        .with_columns(series.samples["cpu_used"], number=repeated(range(len(counts)), counts))
         .group_by("number")
-        .agg(**{name: figures()[name] for name in shown}, measured=pl.col("used").count() > 0)
+        .agg(
+            **{name: figures()[name] for name in shown},
+            core_hours=pl.when(used.count() > 0).then((used * pl.col(SECONDS)).sum() / 3600),
+        )
         .collect()
     )
     calendar = pl.DataFrame({"start": edges[:-1], "end": edges[1:]}).with_row_index("number")
@@ -48,7 +52,7 @@ def _every_month(series: Series) -> pl.DataFrame:
         .join(sums, on="number", how="left", maintain_order="left")
         .select(
             "month",
-            pl.when("measured").then(pl.col("used") + pl.col(OVER)).alias("core_hours"),
+            "core_hours",
             "utilization_percent",
             "availability_percent",
             coverage_percent=(100 * pl.col("covered_hours") / hours).fill_null(0).clip(0, 100),

@@ -22,6 +22,10 @@ PARTS = {
 OVER = "over_capacity"
 # The key without which a part is an estimate. Stranded cores always are.
 MEASURED_BY = {"offline": "cpu_offline", "stranded": None, "idle_with_queue": "cpu_queued"}
+# Some scripts write zeros, and not empty values, when the scheduler does not answer.
+ANSWERED = pl.any_horizontal(pl.col("^(cpu|nodes)_.*$").is_not_null()) & (
+    pl.col("cpu_total").ne_missing(0) | (pl.col("cpu_used") > 0).fill_null(False)
+)
 
 Built = TypeVar("Built")
 _lock = threading.RLock()
@@ -55,7 +59,7 @@ def _split(samples: pl.DataFrame) -> pl.DataFrame:
         return (pl.col(key) if key in samples.columns else pl.lit(None)).cast(pl.Float64)
 
     in_use, nodes = logged("cpu_used"), logged("nodes_total")
-    total = pl.when(in_use.is_not_null()).then(logged("cpu_total"))
+    total = pl.when(in_use.is_not_null(), logged("cpu_total") > 0).then(logged("cpu_total"))
     running, offline = logged("nodes_running"), logged("nodes_offline")
     per_node = pl.when(nodes > 0).then(total / nodes)
     # A scheduler may count a node as both running and offline.
@@ -70,7 +74,7 @@ def _split(samples: pl.DataFrame) -> pl.DataFrame:
     }
     rows = samples.lazy().with_columns(
         Total=total,
-        Used=pl.min_horizontal(in_use, total),
+        Used=pl.when(total.is_not_null()).then(in_use.clip(upper_bound=total)),
         Over=(in_use - total).clip(lower_bound=0),
     )
     rows = rows.with_columns(Left=pl.col("Total") - pl.col("Used"))

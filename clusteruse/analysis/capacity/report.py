@@ -1,7 +1,7 @@
 """What `capacity --json` prints. docs/reference.md describes each key."""
 
 from dataclasses import asdict
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from clusteruse.analysis.capacity.events import events
@@ -10,6 +10,8 @@ from clusteruse.analysis.causes import nodes_down_during
 from clusteruse.analysis.series import Series
 from clusteruse.analysis.windows import Window
 from clusteruse.store import Dataset
+
+_LATENESS = timedelta(minutes=2)
 
 
 def capacity_report(dataset: Dataset, series: Series, window: Window) -> dict[str, Any]:
@@ -39,5 +41,7 @@ def nodes_of(dataset: Dataset, series: Series, event: dict[str, Any]) -> list[st
     """Those that were down in an outage, where that is recorded."""
     if event["kind"] != "outage" or dataset.causes is None:
         return None
-    down = nodes_down_during(dataset, series, Window(event["start"], event["end"]))
+    # A node that came back as it began is recorded some seconds after the sample's time.
+    start = event["start"] + min(_LATENESS, (event["end"] - event["start"]) / 2)
+    down = nodes_down_during(dataset, series, Window(start, event["end"]))
     return down["node"].cast(str).unique().sort().to_list() or None

@@ -7,20 +7,20 @@ from numpy.typing import NDArray
 
 Flags = NDArray[np.bool_]
 Places = NDArray[np.int64]
-Seconds = NDArray[np.float64]
+Values = NDArray[np.float64]
 
 _LONGEST_DOUBT = 86_400  # seconds in which it may or may not have held
 _JITTER = 0.99  # three five-minute samples are a quarter of an hour, even if one came early
 
 
 class Samples(NamedTuple):
-    starts: Seconds
-    ends: Seconds
+    starts: Values
+    ends: Values
 
 
-def stretches(samples: Samples, holds: Flags, over: Flags, least: float) -> tuple[Places, Places]:
-    """The first and last sample of each. A sample in which it neither `holds` nor is `over` is
-    in doubt, as is a gap.
+def stretches(samples: Samples, holds: Flags, over: Values, least: float) -> tuple[Places, Places]:
+    """The first and last sample of each. `over` says, from 0 to 1, how surely it is over in a
+    sample. Where that is 0 and it does not hold, as in a gap, it is in doubt.
 
     It must hold for `least` seconds and two samples, with no break of more than one sample. It
     then goes on until it has been over for as long, or in doubt for a day.

@@ -14,7 +14,7 @@ from clusteruse.analysis.windows import Window
 from clusteruse.settings import Settings
 
 NO_DATA = "no_data"
-_HOURS, _TOTAL, _OFFLINE = pl.col(SECONDS) / 3600, pl.col("total"), pl.col("offline")
+_SECONDS, _TOTAL, _OFFLINE = pl.col(SECONDS), pl.col("total"), pl.col("offline")
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,27 @@ class Capacity:
     planned_offline_core_hours: float | None
     unplanned_offline_core_hours: float | None
     coverage_percent: float
+    availability_coverage_percent: float
     hours_without_data: float
+    unsized_core_hours: float  # in use while no total was logged, and so in no part
     estimated: list[str]
     not_recorded: list[str]  # parts that the logs say nothing of, whose cores count as idle
+
+    @property
+    def caveats(self) -> list[str]:
+        said = []
+        if self.unsized_core_hours:
+            said.append(
+                f"Another {self.unsized_core_hours:,.0f} core-hours were used while the size of "
+                "the cluster was not on record. They are in none of the parts."
+            )
+        if 0 < self.availability_coverage_percent < 0.99 * self.coverage_percent:
+            said.append(
+                "Availability, and the use of the cores that were up, rest on the "
+                f"{self.availability_coverage_percent:.1f}% of the time for which offline cores "
+                "are on record."
+            )
+        return said
 
 
 def capacity(series: Series, window: Window, settings: Settings) -> Capacity:
@@ -42,6 +60,8 @@ def capacity(series: Series, window: Window, settings: Settings) -> Capacity:
     hours = window.length.total_seconds() / 3600
     # The last sample's time may reach past the window's end.
     covered = min(sums.pop("covered_hours"), hours)
+    known = min(sums.pop("availability_hours"), hours)
+    unsized = samples["cpu_used", SECONDS].filter(rows["total"].is_null())
 
     def is_estimate(part: str) -> bool:
         key = MEASURED_BY[part]
@@ -52,7 +72,9 @@ def capacity(series: Series, window: Window, settings: Settings) -> Capacity:
     return Capacity(
         core_hours=by_part if rows["used"].count() else dict.fromkeys(by_part),
         coverage_percent=100 * covered / hours,
+        availability_coverage_percent=100 * known / hours,
         hours_without_data=hours - covered,
+        unsized_core_hours=float((unsized["cpu_used"] * unsized[SECONDS]).sum()) / 3600,
         estimated=list(filter(is_estimate, MEASURED_BY)),
         not_recorded=[part for part in PARTS if not rows[part].count()],
         **sums,
@@ -62,30 +84,30 @@ def capacity(series: Series, window: Window, settings: Settings) -> Capacity:
 def figures() -> dict[str, pl.Expr]:
     """Over rows of `parts_of` that also say whether they are `planned`."""
 
-    def core_hours(cores: pl.Expr) -> pl.Expr:
-        return (cores * _HOURS).sum()
+    def core_seconds(cores: pl.Expr) -> pl.Expr:
+        return (cores * _SECONDS).sum()
 
     def percent(part: pl.Expr, whole: pl.Expr) -> pl.Expr:
         return pl.when(whole > 0).then(100 * part / whole)
 
-    def if_known(column: pl.Expr, value: pl.Expr) -> pl.Expr:
-        return pl.when(column.count() > 0).then(value)
+    def hours(seconds: pl.Expr, if_known: pl.Expr) -> pl.Expr:
+        return pl.when(if_known.count() > 0).then(seconds / 3600)
 
-    in_use = pl.when(_TOTAL > 0).then(pl.col("used") + pl.col(OVER))
-    says_offline = _OFFLINE.is_not_null()
-    installed, offline = core_hours(_TOTAL * says_offline), core_hours(_OFFLINE)
-    planned = core_hours(_OFFLINE * pl.col("planned"))
-    unplanned, up = (offline - planned).round(6), (installed - offline).round(6)
+    in_use, says_offline = pl.col("used") + pl.col(OVER), _OFFLINE.is_not_null()
+    installed, offline = core_seconds(_TOTAL * says_offline), core_seconds(_OFFLINE)
+    planned = core_seconds(_OFFLINE * pl.col("planned"))
+    unplanned, up = (offline - planned).round(3), (installed - offline).round(3)
     return {
-        **{part: core_hours(pl.col(part)) for part in (*PARTS, OVER)},
-        "installed_core_hours": if_known(_TOTAL, core_hours(_TOTAL)),
-        "utilization_percent": percent(core_hours(in_use), core_hours(_TOTAL)),
-        "utilization_of_up_percent": percent(core_hours(in_use * says_offline), up),
+        **{part: core_seconds(pl.col(part)) / 3600 for part in (*PARTS, OVER)},
+        "installed_core_hours": hours(core_seconds(_TOTAL), _TOTAL),
+        "utilization_percent": percent(core_seconds(in_use), core_seconds(_TOTAL)),
+        "utilization_of_up_percent": percent(core_seconds(in_use * says_offline), up),
         "availability_percent": 100 - percent(offline, installed),
         "availability_outside_maintenance_percent": percent(up, up + unplanned),
-        "planned_offline_core_hours": if_known(_OFFLINE, planned),
-        "unplanned_offline_core_hours": if_known(_OFFLINE, unplanned),
-        "covered_hours": (_HOURS * _TOTAL.is_not_null()).sum(),
+        "planned_offline_core_hours": hours(planned, _OFFLINE),
+        "unplanned_offline_core_hours": hours(unplanned, _OFFLINE),
+        "covered_hours": (_SECONDS * _TOTAL.is_not_null()).sum() / 3600,
+        "availability_hours": (_SECONDS * says_offline).sum() / 3600,
     }
 
 

@@ -33,12 +33,15 @@ _MEANINGS = {
 def show_capacity(dataset: Dataset, series: Series, window: Window) -> None:
     found = capacity(series, window, dataset.settings)
     _tiles(found)
+    with st.container():
+        for caveat in found.caveats:
+            st.info(caveat, icon=":material/info:")
     edges, bucket = bar_edges(window, series.clock)
     means = mean_cores(series, edges)
     measured = found.core_hours["used"] is not None
     said = f"**Mean cores in each {bucket}**"
     if not measured:
-        said = f"**No cores were counted in this window**; {extent(series)}"
+        said = f"**No cores installed were counted in this window**; {extent(series)}"
     st.caption(f"{said} · {zone_of(series.clock)}")
     layers = [
         {"label": label, "color": theme.PART_COLORS[part], "values": means[part]}
@@ -70,9 +73,12 @@ def _tiles(found: Capacity) -> None:
             return "no data"
         return amount(hours)
 
+    def unit(estimated: bool) -> str:
+        return "core-hours, estimated" if estimated else "core-hours"
+
     planned = found.planned_offline_core_hours
     outside = percent_text(found.availability_outside_maintenance_percent)
-    estimate = dict.fromkeys(found.estimated, "estimate")
+    offline, idle = (part in found.estimated for part in ("offline", "idle_with_queue"))
     missing = found.hours_without_data
     tiles = [
         (
@@ -84,25 +90,25 @@ def _tiles(found: Capacity) -> None:
         (
             "Of cores up",
             percent_text(found.utilization_of_up_percent),
-            estimate.get("offline"),
+            "an estimate" * offline,
             "Core-hours used over those that were not offline.",
         ),
         (
             "Availability",
             percent_text(found.availability_percent),
-            f"{outside} but for maintenance" if planned else estimate.get("offline"),
+            f"{outside} but for maintenance" if planned else "an estimate" * offline,
             "The share of installed core-hours that were not offline, over the time that has data.",
         ),
         (
             "Offline",
             core_hours("offline"),
-            f"{amount(planned)} planned" if planned else estimate.get("offline"),
+            unit(offline) + (f"; {amount(planned)} planned" if planned else ""),
             "Downtime is planned inside the maintenance windows of the settings.",
         ),
         (
             "Idle with a queue",
             core_hours("idle_with_queue"),
-            estimate.get("idle_with_queue"),
+            unit(idle),
             None,
         ),
         (
@@ -114,7 +120,9 @@ def _tiles(found: Capacity) -> None:
     ]
     grid = tile_grid(len(tiles))
     for label, value, note, help in tiles:
-        grid.metric(label, value, delta_description=note, help=help, border=True, height="stretch")
+        grid.metric(
+            label, value, delta_description=note or None, help=help, border=True, height="stretch"
+        )
 
 
 def _parts(found: Capacity) -> None:

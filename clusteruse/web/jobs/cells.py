@@ -16,7 +16,7 @@ _TILES = {
     "gpu_hours": ("GPU-hours", None),
     "running_core_hours": ("Still running", "Core-hours of jobs that had not ended yet."),
     "lost_core_hours": (
-        "Failed or timed out",
+        "Lost to failures",
         "Core-hours of runs that failed, timed out, ran out of memory or lost a node.",
     ),
     "cpu_efficiency_percent": ("CPU efficiency", "CPU time over cores times run time."),
@@ -38,9 +38,9 @@ def show_tiles(figures: dict[str, float | None], key: str) -> None:
         elif name.endswith("percent"):
             shown = f"{value:,.1f}%"
         else:
-            unit = " :small[core-h]" if name.endswith("_core_hours") else ""
-            shown = amount(value) + unit
-        grid.metric(label, shown, help=help, border=True, height="stretch")
+            shown = amount(value)
+        unit = "core-hours" if name.endswith("_core_hours") and value is not None else None
+        grid.metric(label, shown, delta_description=unit, help=help, border=True, height="stretch")
 
 
 def number(label: str, values: pl.Series | None = None) -> Any:
