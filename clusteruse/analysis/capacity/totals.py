@@ -61,7 +61,7 @@ def capacity(series: Series, window: Window, settings: Settings) -> Capacity:
     # The last sample's time may reach past the window's end.
     covered = min(sums.pop("covered_hours"), hours)
     known = min(sums.pop("availability_hours"), hours)
-    unsized = samples["cpu_used", SECONDS].filter(rows["total"].is_null())
+    unsized = samples["cpu_used", SECONDS][rows["total"].is_null().arg_true()]
 
     def is_estimate(part: str) -> bool:
         key = MEASURED_BY[part]

@@ -14,6 +14,7 @@ from logparse.unfinished import MARK
 
 _UNIT = "\x1f"  # stands in for a delimiter that Polars cannot split on
 _ROW_ID = rf"^[ \t]*{columns.ID}(?:{columns.STEP})?[ \t]*$"
+_BARE_ID = rf"^{columns.ID}(?:{columns.STEP})?$"
 _LAST_LINE = f"{MARK}\n".encode()
 
 
@@ -47,10 +48,10 @@ def quickly(text: Text, layout: Layout) -> Cells | None:
     if line_ends[-1] != text.size or (lengths + table.width - 1 > limits.LINE_BYTES).any():
         return None
     table, blank = _used(table.with_row_index("line"), layout), lengths == 0
-    if not (_is_row(table, layout) | blank).all():
+    if not (table[layout.id].str.contains(_BARE_ID).fill_null(False) | blank).all():
         return None
     ends = line_ends.search_sorted(pl.Series(text.ends, dtype=pl.UInt32), side="right").to_list()
-    return Cells(_trimmed(table.filter(~blank), layout), [], blank.arg_true(), ends)
+    return Cells(_trimmed(table.filter(~blank), layout, but=layout.id), [], blank.arg_true(), ends)
 
 
 def carefully(text: Text, layout: Layout) -> Cells:
@@ -126,13 +127,13 @@ def _with_units(lines: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     return lines.with_columns(text=pl.coalesce(unquoted, simple))
 
 
-def _trimmed(table: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+def _trimmed(table: pl.DataFrame, layout: Layout, but: str = "") -> pl.DataFrame:
     """sacct pads nothing, but an editor may at a line's ends, and a person anywhere."""
     outer = (0, len(layout.names) - 1)
     names = [
         name
         for name, position in layout.used.items()
-        if layout.quotes or (position in outer and name != "jobname")
+        if layout.quotes or (position in outer and name not in ("jobname", but))
     ]
     trimmed = pl.col(names).str.strip_chars(" \t")
     return table.with_columns(pl.when(trimmed != "").then(trimmed))

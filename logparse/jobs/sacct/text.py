@@ -18,6 +18,7 @@ from logparse.text import as_windows_1252, with_replacements
 from logparse.unpack import Damaged
 
 _LONGEST_JOB = 64 * limits.MB  # with its steps; past this it is cut anywhere
+_CACHED_BYTES = 1 << 17  # what a core can work on without going to memory
 _ID = re.compile(f" *({columns.ID})({columns.STEP})? *")
 # Values that would look otherwise if they were cut short.
 _COMPLETE = re.compile(
@@ -101,12 +102,12 @@ def _by_header(block: bytes) -> Iterator[tuple[Layout | None, bytes]]:
 
 def _places(block: bytes, word: bytes) -> list[int]:
     """Where these letters are, in any case. `bytes.lower` and `find` take four times as long."""
-    letters = np.frombuffer(block, np.uint8) | 0x20
-    last = len(word) - 1
-    places = np.flatnonzero((letters[:-last] == word[0]) & (letters[last:] == word[last]))
-    for offset, letter in enumerate(word):
-        places = places[letters[places + offset] == letter]
-    return list(map(int, places))
+    whole, last, found = np.frombuffer(block, np.uint8), len(word) - 1, []
+    for start in range(0, len(block), _CACHED_BYTES):
+        letters = whole[start : start + _CACHED_BYTES + last] | 0x20
+        likely = (letters[:-last] == word[0]) & (letters[last:] == word[last])
+        found += [start + int(at) for at in np.flatnonzero(likely)]
+    return [at for at in found if block[at : at + len(word)].lower() == word]
 
 
 def _last_job(block: bytes, layout: Layout) -> int:

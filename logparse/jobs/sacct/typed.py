@@ -55,6 +55,9 @@ def _read(texts: pl.Series, date_order: str | None) -> pl.DataFrame | None:
         if plain.null_count() == texts.null_count():
             return plain.cast(pl.Int32).to_frame("value")
         return once_each(texts, lambda text: (values.count(text),), _COUNT)
+    if name == "timelimit":
+        distinct, places = values.numbered(texts)
+        return _checked(texts, pl.lit(values.seconds(distinct).gather(places)))
     if name in _LENGTHS:
         return _checked(texts, pl.lit(values.seconds(texts)))
     if name in _RAW:

@@ -71,16 +71,22 @@ def once_each(
     texts: pl.Series, read: Callable[[str], tuple[object, ...]], schema: pl.Schema
 ) -> pl.DataFrame:
     """What `read` gives for each text, and whether that is `unreadable`."""
-    distinct = pl.Categories.random()
-    numbered = texts.cast(pl.Categorical(distinct))
+    distinct, places = numbered(texts)
     rows, nothing = [], (None,) * len(schema)
-    for text in distinct.to_series().to_list():
+    for text in distinct.to_list():
         try:
             rows.append((*nothing, False) if text in NO_VALUE else (*read(text), False))
         except ValueError:
             rows.append((*nothing, True))
     table = pl.DataFrame(rows, pl.Schema({**schema, "unreadable": pl.Boolean()}), orient="row")
-    return table[numbered.to_physical()]
+    return table[places]
+
+
+def numbered(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The distinct texts, and each text's place among them."""
+    distinct = pl.Categories.random()
+    labels = texts.cast(pl.Categorical(distinct))
+    return distinct.to_series().alias(texts.name), labels.to_physical()
 
 
 def _amount(text: str, unit: int = 1) -> float:
