@@ -12,8 +12,8 @@ from clusteruse import __version__
 from clusteruse.cli.memory import tune_allocators
 from clusteruse.errors import InputError
 
-_READING = ("summary", "capacity", "jobs", "report", "status", "export", "check")
-COMMANDS = ("serve", "demo", *_READING, "collect", "cache")
+_READING = ("summary", "capacity", "jobs", "gpus", "report", "status", "export", "check")
+COMMANDS = ("serve", "demo", *_READING, "collect", "roster", "cache")
 _UNKNOWN, _LONGEST_PLUGIN_TEXT = 3, 400
 
 

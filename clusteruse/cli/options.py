@@ -47,11 +47,14 @@ def with_settings(command: Command) -> Command:
             metavar="N",
             help="The machine's size, for percentages from accounting.",
         ),
+        click.option(
+            "--roster", metavar="FILE", help="The GPU roster.  [default: ./gpu_roster.yaml]"
+        ),
         click.option("--no-cache", is_flag=True, help="Neither read nor write the cache."),
     )
     @functools.wraps(command)
     def wrapper(paths: tuple[str, ...], no_cache: bool, **flags: Any) -> Any:
-        names = ("config", "timezone", "date_order", "columns", "cores")
+        names = ("config", "timezone", "date_order", "columns", "cores", "roster")
         named = {name: flags.pop(name) for name in names}
         if "" in paths:
             raise InputError("a PATH is empty")

@@ -14,6 +14,7 @@ from clusteruse.settings.tables import (
     Allocation,
     Capacity,
     DateOrder,
+    GpuLimits,
     Maintenance,
     NamedCluster,
     SettingsFile,
@@ -24,6 +25,7 @@ from clusteruse.settings.tables import (
 __all__ = [
     "Allocation",
     "Capacity",
+    "GpuLimits",
     "Maintenance",
     "Settings",
     "SettingsFile",
@@ -50,6 +52,8 @@ class Settings(msgspec.Struct, frozen=True):
     maintenance: tuple[Maintenance, ...] = ()
     events: Thresholds = Thresholds()
     target_percent: float | None = None
+    gpus: GpuLimits = GpuLimits()
+    roster: Path | None = None  # None where the user named none
     anonymize: bool = False
     anonymize_key_file: Path | None = None
     sign_in: SignIn = SignIn()
@@ -84,6 +88,7 @@ def load_settings(
     date_order: DateOrder | None = None,
     columns: str | None = None,
     cores: int | None = None,
+    roster: str | os.PathLike[str] | None = None,
     cache: bool = True,
 ) -> Settings:
     """Merge the arguments over `config`, else over ./clusteruse.toml where there is one."""
@@ -94,6 +99,9 @@ def load_settings(
 
     def beside_file(path: str) -> Path:
         return file.parent / os.path.expanduser(path)
+
+    named_roster = roster or (stored.roster and beside_file(stored.roster))
+    named_roster = named_roster or os.environ.get("ROSTER_PATH")
 
     def merged(own: SettingsFile | NamedCluster, cluster: str | None) -> Settings:
         zone, size = own.timezone or stored.timezone, getattr(own, "cores", None)
@@ -117,6 +125,8 @@ def load_settings(
             events=stored.events,
             target_percent=own.target_percent or stored.target_percent,
             is_named=isinstance(own, NamedCluster),
+            gpus=stored.gpus,
+            roster=Path(named_roster) if named_roster else None,
             anonymize=stored.anonymize,
             anonymize_key_file=beside_file(key) if key else None,
             sign_in=replace(stored.sign_in, password_file=password and str(beside_file(password))),

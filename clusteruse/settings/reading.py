@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from clusteruse.errors import InputError
-from clusteruse.settings.tables import SettingsFile, SignIn, Thresholds
+from clusteruse.settings.tables import GpuLimits, SettingsFile, SignIn, Thresholds
 
 _TABLES = {
     "capacity": "Each has cores = 4096, and may have gpus, cluster and from = 2024-01-31.",
@@ -16,6 +16,7 @@ _TABLES = {
     "clusters": "Each has a name and logs, and may have timezone and cores.",
     "maintenance": 'Each has from and to, as from = "2024-01-31 08:00", and may have cluster.',
     "events": f"It may have {', '.join(Thresholds.__struct_fields__)}.",
+    "gpus": f"It may have {', '.join(GpuLimits.__struct_fields__)}.",
     "sign_in": f"It may have {', '.join(SignIn.__struct_fields__)}.",
 }
 _WANTED = {
@@ -24,7 +25,7 @@ _WANTED = {
     "target_percent": "a number above 0, and at most 100",
     "anonymize": "true or false",
     **{name: f"written as [[{name}]] tables" for name in _TABLES},
-    **{name: f"written as a [{name}] table" for name in ("events", "sign_in")},
+    **{name: f"written as a [{name}] table" for name in ("events", "gpus", "sign_in")},
 }
 
 

@@ -86,6 +86,12 @@ class Thresholds(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     resize_minutes: Minutes = 1440
 
 
+class GpuLimits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    idle_percent: Annotated[float, msgspec.Meta(ge=0, le=100)] = 5  # of load, at most
+    idle_minutes: Minutes = 60
+    stale_minutes: Minutes = 15
+
+
 class SignIn(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     password_file: Name | None = None
     user_header: Name | None = None
@@ -119,6 +125,8 @@ class SettingsFile(msgspec.Struct, forbid_unknown_fields=True):
     maintenance: tuple[Maintenance, ...] = ()
     events: Thresholds = Thresholds()
     target_percent: Percent | None = None
+    gpus: GpuLimits = GpuLimits()
+    roster: Name | None = None
     anonymize: bool = False
     anonymize_key_file: Name | None = None
     sign_in: SignIn = SignIn()

@@ -1,0 +1,1 @@
+"""What GPUs were doing, and for whom."""

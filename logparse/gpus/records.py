@@ -1,0 +1,21 @@
+"""The one typed table that every GPU format is read into. Null is unknown, and never 0."""
+
+import polars as pl
+
+USER_SEPARATOR = ", "
+MEASURES = ("util_pct", "mem_used_mib", "mem_total_mib", "power_w", "temp_c")
+SCHEMA = pl.Schema(
+    {
+        "line": pl.UInt32(),
+        "time": pl.Datetime("us"),  # when its server was read
+        "poll": pl.Datetime("us"),  # in a history table, shared by the rows of one poll
+        "server": pl.Categorical(),
+        "device": pl.Categorical(),
+        "name": pl.Categorical(),  # the model
+        "users": pl.Categorical(),  # as listed, repeats too; null where none is named
+        "in_use": pl.Boolean(),  # true without users is "in use, user unknown"; false is FREE
+        "mig": pl.Boolean(),
+        **dict.fromkeys(MEASURES, pl.Float32()),
+        "fault": pl.Categorical(),  # why a server gave no GPUs; such a row has no device
+    }
+)
