@@ -11,6 +11,7 @@ from clusteruse.demo.simulation import simulate
 NOW = datetime(2026, 8, 9, 3, 22)  # a Sunday night in the holidays: the worst for a first screen
 END = datetime(2026, 8, 9, 3, 20)
 EPOCH = int(NOW.replace(tzinfo=UTC).timestamp())
+GPU_KEYS = ("host", "gpu", "name", "users", "util_pct")
 TIMES = {"Submit": "sent", "Eligible": "due", "Start": "began", "End": "ended"}
 KEYS = (
     *("jobs_running", "jobs_queued", "jobs_held", "jobs_exiting"),
@@ -176,3 +177,38 @@ def test_two_allocations_will_not_last(ask, settings):
 
 def test_the_same_moment_gives_the_same_jobs():
     assert simulate(EPOCH).jobs.equals(simulate(EPOCH).jobs)
+
+
+@pytest.fixture(scope="module")
+def gpus(ask, settings):
+    """Adds the table `gpus`, with a row for each of the collector's lines."""
+    text = {key: f"""regexp_extract(line, '{key}="?([^",]*)', 1)""" for key in GPU_KEYS}
+    ask(f"""
+        CREATE TABLE gpus AS SELECT (line[:16] || ':00')::timestamp AS time,
+            {", ".join(f"{value} AS {key}" for key, value in text.items())}
+        FROM read_csv('{settings.logs[0]}/synthetic-gpus.txt', names=['line'], header=false,
+                      delim='|', quote='')""")
+
+
+def test_each_poll_has_the_gpus_of_the_running_jobs(ask, gpus):
+    held = "SELECT time, users, count(*) FROM gpus WHERE host LIKE 'gpu%' AND users != ''"
+    running = """SELECT time, "User", sum(gpus) FROM (SELECT DISTINCT time FROM gpus)
+        JOIN jobs ON began <= time AND time < ended WHERE gpus > 0"""
+    found = set(ask(f"{held} GROUP BY ALL"))
+    assert len(found) > 14 * 144 * 3
+    assert found == set(ask(f"{running} GROUP BY ALL"))
+
+
+def test_the_stale_server_is_the_node_that_is_down(ask, gpus):
+    stale = ask("SELECT host FROM gpus GROUP BY host HAVING max(time) < ?", END)
+    assert len(stale) == 1
+    assert stale == ask("""SELECT node FROM nodes WHERE node LIKE 'gpu%' GROUP BY node
+        HAVING arg_max(why, time) = 'node-down'""")
+
+
+def test_the_variety_of_gpus(ask, gpus):
+    assert ask("SELECT count(DISTINCT name) FROM gpus") == [(3,)]
+    assert ask("SELECT host FROM gpus WHERE time = ? AND users LIKE '% %'", END) == [("lab1",)]
+    idle = """SELECT host FROM gpus WHERE time > ? GROUP BY host, gpu
+        HAVING bool_and(users != '' AND util_pct = '0')"""
+    assert 3 <= len(ask(idle, END - timedelta(hours=2))) <= 10

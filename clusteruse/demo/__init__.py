@@ -12,7 +12,9 @@ from pathlib import Path
 from clusteruse.demo.accounting import write_jobs
 from clusteruse.demo.allocations import allocations
 from clusteruse.demo.causes import write_causes
+from clusteruse.demo.gpus import write_gpus
 from clusteruse.demo.machine import MAINTENANCE
+from clusteruse.demo.roster import write_roster
 from clusteruse.demo.simulation import simulate
 from clusteruse.demo.snapshots import write_snapshots
 from clusteruse.settings import Maintenance, Settings
@@ -34,18 +36,21 @@ def _written() -> Settings:
 
 def write_demo(folder: Path, now: int) -> Settings:
     """Write the logs of one simulation that ends now, and say how to read them."""
-    history = simulate(now)
-    write_snapshots(history, folder)
-    write_jobs(history, folder)
-    write_causes(history, folder)
+    history, logs = simulate(now), folder / "logs"
+    logs.mkdir(exist_ok=True)
+    write_snapshots(history, logs)
+    write_jobs(history, logs)
+    write_causes(history, logs)
+    write_gpus(history, logs)
     planned = history.pools[0].maintenance.tolist()
     return Settings(
-        logs=(folder,),
+        logs=(logs,),
         cluster="Demo cluster",
         timezone="UTC",
         allocations=allocations(history),
         maintenance=tuple(Maintenance(_wall(at), _wall(at + MAINTENANCE)) for at in planned),
         target_percent=80,
+        roster=write_roster(folder),
     )
 
 

@@ -26,12 +26,12 @@ def _write(file: Path, lines: Iterable[Line]) -> None:
 
 
 def _node_lines(history: History) -> Iterator[Line]:
-    times, rng = history.sample_times, np.random.default_rng(11)
+    times = history.sample_times
     # A change is seen by the next sample, unless another has undone it by then.
     seen: dict[int, dict[int, dict[str, Cause]]] = {}
     for number, pool in enumerate(history.pools):
         samples = np.searchsorted(times, pool.changes).tolist()
-        for sample, down in zip(samples, nodes_down(pool, rng), strict=True):
+        for sample, down in zip(samples, nodes_down(pool), strict=True):
             if sample < len(times):
                 seen.setdefault(sample, {})[number] = down
     before: dict[int, dict[str, Cause]] = {}

@@ -33,9 +33,13 @@ class Cause(NamedTuple):
     since: int
 
 
-def nodes_down(pool: Pool, rng: np.random.Generator) -> Iterator[dict[str, Cause]]:
+def node_names(pool: Pool) -> list[str]:
+    return [_NAMES[pool.kind].format(number + 1) for number in range(max(pool.kind.nodes))]
+
+
+def nodes_down(pool: Pool) -> Iterator[dict[str, Cause]]:
     """At each of `pool.changes`: as many nodes as `pool.nodes_up` leaves out."""
-    names = [_NAMES[pool.kind].format(number + 1) for number in range(max(pool.kind.nodes))]
+    names, rng = node_names(pool), np.random.default_rng(11)
     coming = sorted(pool.faults.tolist(), reverse=True)
     planned: list[int] = pool.maintenance.tolist()
     active: list[tuple[int, int, int, Cause, list[int]]] = []
