@@ -3,9 +3,10 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from clusteruse.roster import Roster
     from clusteruse.web.embed import show_dash
 
-__all__ = ["__version__", "show_dash"]
+__all__ = ["Roster", "__version__", "show_dash"]
 __version__ = "0.1.0"
 
 
@@ -15,4 +16,8 @@ def __getattr__(name: str) -> object:
         from clusteruse.web.embed import show_dash
 
         return show_dash
+    if name == "Roster":
+        from clusteruse.roster import Roster
+
+        return Roster
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
