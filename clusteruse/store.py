@@ -18,12 +18,13 @@ from logparse.catalog import Catalog
 from logparse.find import Listing, Skipped
 from logparse.ledger import Ledger
 from logparse.problems import REJECTED
-from logparse.segment import CAUSES, JOBS, SAMPLES, Lines
+from logparse.segment import CAUSES, GPUS, JOBS, SAMPLES, Lines
 from logparse.snapshots.settle import Snapshots, settle
 
 if TYPE_CHECKING:
     from clusteruse.anonymize.mask import Mask
     from logparse.causes.settle import Causes
+    from logparse.gpus.settle import Gpus
     from logparse.jobs.settle import Jobs
 
 REFRESH_SECONDS = 2.0
@@ -44,14 +45,20 @@ class Dataset:
     settings: Settings  # with `anonymize`, its allocations have the accounts' pseudonyms
     version: int
     origin: Settings  # as its store was given them: for finding that store, and never to show
+    gpus: "Gpus | None" = None  # None where no file is about GPUs
 
     @property
     def is_empty(self) -> bool:
+        """No snapshots and no jobs. There may still be GPUs."""
         return self.snapshots.samples.is_empty() and not (self.jobs and self.jobs.spans)
 
     @property
+    def has_gpus(self) -> bool:
+        return self.gpus is not None and not self.gpus.rows.is_empty()
+
+    @property
     def ledgers(self) -> list[Ledger]:
-        return [self.snapshots, *filter(None, (self.jobs, self.causes))]
+        return [self.snapshots, *filter(None, (self.jobs, self.causes, self.gpus))]
 
     @property
     def counts(self) -> dict[str, int]:
@@ -80,6 +87,9 @@ class Dataset:
         causes = [f"skipped {file}: {reason}" for file, reason in self.skipped]
         if rejected := self.first(REJECTED):
             causes.insert(0, f"rejected {rejected[1]}")
+        if self.has_gpus and self.is_empty:
+            wanted = "snapshots or job accounting" if wanted == "logs" else wanted
+            causes.insert(0, "for the GPU readings there, run `clusteruse gpus`")
         more = [f"and {len(causes) - 3:,} more"] if len(causes) > 3 else []
         return "; ".join([f"No {wanted} found in {', '.join(self.places())}", *causes[:3], *more])
 
@@ -100,6 +110,7 @@ class Store:
         self._dataset: Dataset | None = None
         self._outdated = True
         self._job_files: object = None
+        self._gpu_files: object = None
         self._lock = threading.Lock()
         self._worker: threading.Thread | None = None
         self._started = self._finished = -float("inf")
@@ -135,13 +146,24 @@ class Store:
         # A new sample every five minutes is no reason to go through millions of jobs again.
         job_files = catalog.fingerprints(JOBS) if lines[JOBS].members else None
         jobs = before.jobs if before and job_files == self._job_files else self._jobs(lines[JOBS])
-        self._job_files = job_files
+        gpu_files = catalog.fingerprints(GPUS) if lines[GPUS].members else None
+        gpus = before.gpus if before and gpu_files == self._gpu_files else self._gpus(lines[GPUS])
+        self._job_files, self._gpu_files = job_files, gpu_files
         version = before.version + 1 if before else 0
         causes = self._causes(lines[CAUSES])
         return Dataset(
             *(snapshots, jobs, causes, skipped, listings, catalog.vanished, settings, version),
             origin=self.settings,
+            gpus=gpus,
         )
+
+    def _gpus(self, lines: Lines) -> "Gpus | None":
+        if not lines.members:
+            return None
+        from logparse.gpus import settle
+
+        hidden = self._mask.gpu_users(lines) if self._mask else lines
+        return settle.settle(hidden, self.settings.timezone)
 
     def _causes(self, lines: Lines) -> "Causes | None":
         if not lines.members:

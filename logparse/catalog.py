@@ -16,9 +16,10 @@ from logparse.cache import Cache
 from logparse.find import HEADER_ONLY, Fingerprint, Found, Listing, Skipped, find_files
 from logparse.read import Progress, read_files
 from logparse.segment import (
-    CAUSES,
+    JOBS,
     KINDS,
     PROBLEMS,
+    SAMPLES,
     Entry,
     Lines,
     Member,
@@ -166,7 +167,8 @@ class Catalog:
         # The last written wins, and an export must never displace a log or a fuller export.
         named.sort(key=lambda item: (item[2].columns or math.inf, item[0]))
         means = [name for name, _, member in named if member.means]
-        if means and any(m.row_count and m.kind != CAUSES and not m.means for _, _, m in named):
+        fuller = (m.row_count and m.kind in (SAMPLES, JOBS) and not m.means for _, _, m in named)
+        if means and any(fuller):
             reason = "an export of means, passed over since there are samples or jobs to read"
             skipped += [Skipped(name, reason) for name in means]
             named = [item for item in named if not item[2].means]

@@ -113,7 +113,7 @@ class _Reader:
         try:
             if isinstance(stream, unpack.Damaged):
                 raise stream
-            for format, block in pieces_of(stream, self._options):
+            for format, block in pieces_of(stream, self._options, found, suffix):
                 format.describe(reading.member)
                 if reading.refused:
                     return

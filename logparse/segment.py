@@ -10,11 +10,12 @@ import polars as pl
 from logparse.find import Fingerprint
 
 # The kinds of data, each with the columns that its rows always have.
-SAMPLES, JOBS, CAUSES = "samples", "jobs", "causes"
+SAMPLES, JOBS, CAUSES, GPUS = "samples", "jobs", "causes", "gpus"
 KINDS = {
     SAMPLES: pl.Schema({"line": pl.UInt32(), "time": pl.Datetime("us")}),
     JOBS: pl.Schema({"line": pl.UInt32()}),
     CAUSES: pl.Schema({"line": pl.UInt32()}),
+    GPUS: pl.Schema({"line": pl.UInt32()}),
 }
 PROBLEMS = "problems"
 

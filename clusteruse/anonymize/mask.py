@@ -46,6 +46,21 @@ class Mask:
             rows = beside(rows.drop(_LABELS), *hidden)
         return lines._replace(rows=rows)
 
+    def gpu_users(self, lines: Lines) -> Lines:
+        """Each name in a GPU's list, so that a user is the same here as in the jobs."""
+        from logparse.gpus.records import USER_SEPARATOR
+
+        rows = lines.rows
+        if not rows.height or not rows["users"].count():
+            return lines
+        lists = rows["users"].unique().drop_nulls()
+        split = [listed.split(USER_SEPARATOR) for listed in lists]
+        names = pl.Series(list({name for listed in split for name in listed}))
+        hidden = dict(zip(names, self._pseudonyms.labels("user", names), strict=True))
+        joined = [USER_SEPARATOR.join(hidden[name] for name in listed) for listed in split]
+        users = rows["users"].replace_strict(lists, pl.Series(joined, dtype=lists.dtype))
+        return lines._replace(rows=beside(rows.drop("users"), users))
+
     def job_names(self, jobs: "Jobs") -> "Jobs":
         name = self._pseudonyms.when_read("job", pl.col("name"))
         return replace(

@@ -102,7 +102,7 @@ def load(settings: Settings) -> "Dataset":
         dataset = Store(settings).refresh(progress)
     # A figure that silently lacks one of the named folders would be a wrong one.
     faults = [f"{item.root}: {item.fault}" for item in dataset.listings if item.fault]
-    if faults and not dataset.is_empty:
+    if faults and (dataset.has_gpus or not dataset.is_empty):
         raise InputError("; ".join(faults))
     return dataset
 

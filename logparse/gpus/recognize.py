@@ -1,0 +1,15 @@
+"""Which GPU format a stream holds, if any."""
+
+from collections.abc import Iterator
+
+from logparse.batch import Options, Pieces
+from logparse.gpus import collected
+from logparse.gpus.origin import Origin
+
+
+def gpu_pieces(
+    start: bytes, blocks: Iterator[bytes], options: Options, origin: Origin
+) -> Pieces | None:
+    """`start` is the first of `blocks`. A format that is not the stream's takes none of them."""
+    readers = (collected.pieces,)
+    return next(filter(None, (read(start, blocks, options, origin) for read in readers)), None)
