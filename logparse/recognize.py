@@ -2,6 +2,7 @@
 
 import re
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from logparse.batch import NotALog, Options, Pieces
 from logparse.find import Found, readable
@@ -9,17 +10,29 @@ from logparse.snapshots import recognize as snapshots
 from logparse.text import SAMPLE_BYTES, as_windows_1252, is_binary, line_blocks
 from logparse.unpack import Stream
 
+if TYPE_CHECKING:
+    from logparse.gpus.origin import Origin
+
 # Something that each GPU format opens with, so that other sites never load those readers.
 _GPU_SIGN = re.compile(
-    rb"gpu *=|nvidia_smi_log|username|query_time|utilization\.gpu|memory\.used|power\.draw"
-    rb"|temperature\.gpu|used_(?:gpu_)?memory"
+    rb"gpu *=|nvidia_smi_log|username|query_time|utilization\.gpu|memory\.(?:used|total)"
+    rb"|power\.draw|temperature\.gpu|used_(?:gpu_)?memory| mib[,\n]"
 )
+_PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05", b"ccopy_reg\n", b"cpandas.")
 
 
 def pieces_of(stream: Stream, options: Options, found: Found, suffix: str) -> Pieces:
     """`suffix` is the stream's name inside the file. Raises NotALog."""
+    if stream.head.startswith(_PICKLES):
+        raise NotALog(_how_to_convert(found.name + suffix))
     if stream.head.startswith(b"PAR1"):
-        return snapshots.parquet_pieces(stream.read_whole())
+        content = stream.read_whole()
+        if b"username" in content[-SAMPLE_BYTES * 32 :].lower():
+            from logparse.gpus.board import parquet_pieces
+
+            if (pieces := parquet_pieces(content, options, _origin(found, suffix))) is not None:
+                return pieces
+        return snapshots.parquet_pieces(content)
     rest = line_blocks(stream)
     start = next(rest, b"")
     blocks = chain([start], rest)
@@ -32,12 +45,11 @@ def pieces_of(stream: Stream, options: Options, found: Found, suffix: str) -> Pi
     if not snapshots.opens_with_a_sample(start):
         if is_binary(start):
             raise NotALog("binary data, not a log")
-        if _GPU_SIGN.search(start[:SAMPLE_BYTES].lower() + " ".join(options.columns).encode()):
-            from logparse.gpus.origin import Origin
+        named = " ".join(options.columns).encode(errors="replace")
+        if _GPU_SIGN.search((start[:SAMPLE_BYTES] + named).lower()):
             from logparse.gpus.recognize import gpu_pieces
 
-            origin = Origin(readable(found.path) + suffix, found.fingerprint[1])
-            if (pieces := gpu_pieces(start, blocks, options, origin)) is not None:
+            if (pieces := gpu_pieces(start, blocks, options, _origin(found, suffix))) is not None:
                 return pieces
         # Not at the top: a site with snapshots alone is spared loading these readers.
         from logparse.jobs.recognize import job_pieces
@@ -45,3 +57,19 @@ def pieces_of(stream: Stream, options: Options, found: Found, suffix: str) -> Pi
         if (pieces := job_pieces(start, blocks, options)) is not None:
             return pieces
     return snapshots.text_pieces(map(as_windows_1252, blocks))
+
+
+def _origin(found: Found, suffix: str) -> "Origin":
+    from logparse.gpus.origin import Origin
+
+    return Origin(readable(found.path) + suffix, found.fingerprint[1])
+
+
+def _how_to_convert(path: str) -> str:
+    name = path.rpartition("/")[2]
+    # The command is meant to be pasted, so a name that a shell would act on stays out of it.
+    name = name if re.fullmatch(r"[\w.-]+", name) else "FILE"
+    return (
+        "a pickle, which is never loaded since that can run code. If you trust it, convert it: "
+        f"python -c \"import pandas; pandas.read_pickle('{name}').to_csv('history.csv')\""
+    )

@@ -1,5 +1,6 @@
 """The cells that any GPU format gives, all text, to typed rows."""
 
+import re
 from collections.abc import Iterable
 
 import polars as pl
@@ -16,11 +17,22 @@ CELLS = pl.Schema({"line": pl.UInt32()} | dict.fromkeys((*NAMES, *MEASURES), pl.
 OFFSETS = {"time": "time_offset", "poll": "poll_offset"}
 STORED = pl.Schema(SCHEMA | dict.fromkeys(OFFSETS.values(), pl.Int16()))
 HELD_MIB = 2048  # more than a driver and a desktop take
+FILE_TIME = "no time is given; taken to be when the file was last changed"
 Cells = dict[str, str | int | None]
 
 _UNITS = {"util_pct": "%", "power_w": "W", "temp_c": "°?C", "processes": ""}
 _MOST = {"util_pct": 100, "temp_c": 200}
-_UNKNOWN = r"(?i)^\s*(?:|n/?a|nan|null|none|-|\[.*\]|not supported|unknown error|err!)\s*$"
+UNKNOWN = r"(?i)^\s*(?:|n/?a|nan|null|none|-|\[.*\]|not supported|unknown error|err!)\s*$"
+
+
+def known(text: str | None) -> str | None:
+    return None if text is None or re.match(UNKNOWN, text) else text.strip()
+
+
+def with_file_time(cells: pl.DataFrame, stamp: str, listed: list[pl.DataFrame]) -> pl.DataFrame:
+    """For a table without times, with a warning for each `piece`."""
+    listed.append(problems(cells.filter(pl.col("piece").is_first_distinct()), WARNING, FILE_TIME))
+    return cells.with_columns(time=pl.lit(stamp))
 
 
 def cell_frame(records: Iterable[Cells]) -> pl.DataFrame:
@@ -102,7 +114,7 @@ def _numbers(cells: pl.DataFrame, key: str, listed: list[pl.DataFrame]) -> pl.Se
     sound = values.is_between(-50 if key == "temp_c" else 0, _MOST.get(key, 1e9)).fill_null(False)
     if sound.sum() == written.count():
         return values
-    odd = cells.select("line", key).filter(~sound).filter(~pl.col(key).str.contains(_UNKNOWN))
+    odd = cells.select("line", key).filter(~sound).filter(~pl.col(key).str.contains(UNKNOWN))
     reason = pl.format(f'{key} cannot be "{{}}"; left empty', pl.col(key).str.head(60))
     listed.append(problems(odd, WARNING, reason))
     return values.zip_with(sound, values.clear(len(values)))
