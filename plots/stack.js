@@ -14,7 +14,8 @@ function stackPainter({ rows, lines, charts }) {
       bars.visible = item.visible = Boolean(layer);
       setStyle(`row${n}`, layer ? "table-row" : "none");
       if (!layer) return;
-      const { label, color } = layer;
+      const { label } = layer;
+      const color = layer.color === "ink" ? charts[0].title.text_color : layer.color;
       const cut = label.length > LONGEST_LABEL;
       item.label = { value: cut ? `${label.slice(0, LONGEST_LABEL - 1)}…` : label };
       bars.glyph.fill_color = color;
@@ -33,7 +34,7 @@ function stackPainter({ rows, lines, charts }) {
     let tops = new Float64Array(left.length);
     lines.forEach(({ bars }, n) => {
       data[`bottom${n}`] = tops;
-      if (bars.visible) tops = tops.map((top, i) => top + view.layers[n].values[i]);
+      if (bars.visible) tops = tops.map((top, i) => top + (view.layers[n].values[i] || 0));
       data[`top${n}`] = tops;
     });
     rows.data = data;
@@ -44,10 +45,11 @@ function stackPainter({ rows, lines, charts }) {
     const number = (value) => numberText(value, value < 100 ? 1 : 0);
     if (field === "time") return `${spanText(view.time[row], view.ends[row])} (${view.zone})`;
     const total = view.layers.reduce((sum, layer) => sum + layer.values[row], 0);
-    if (field === "note") return `${number(total)} in all`;
+    if (field === "note") return isNaN(total) ? "no data" : `${number(total)} in all`;
     const layer = view.layers[Number(field.match(/\d+/)[0])];
     if (!layer) return "";
     if (field.startsWith("label")) return layer.label;
+    if (isNaN(total)) return "";
     if (field.startsWith("mean")) return number(layer.values[row]);
     return total ? `${Math.round((100 * layer.values[row]) / total)}%` : "";
   };

@@ -4,6 +4,7 @@ The colours are Okabe and Ito's colour-blind-safe hues, moved to a lightness tha
 and on near-black alike. Text and grid colours come from the page, so they follow its theme.
 """
 
+import colorsys
 from importlib.resources import files
 from typing import Any
 
@@ -28,6 +29,8 @@ YELLOW = "#d6c53a"
 GREY = "#868e9b"
 PALE = "#868e9b59"
 LAYERS = (BLUE, ORANGE, GREEN, PURPLE, SKY, RED, YELLOW)
+INK = "ink"  # stack.js paints it in the page's text colour
+_MORE = ("#7a5bd0", "#8fc74a", "#a6324f", "#0e6f7c", "#f2a9b8", "#8a5a2b", "#63d6c0", "#3b4ba8")
 PART_COLORS = {
     "used": BLUE,
     "offline": RED,
@@ -52,6 +55,14 @@ const all = (test) => ticks.length > 1 && ticks.every((t) => t % 864e5 == 0 && t
 if (!all((d) => d.getUTCDate() == 1)) return `${Number(day)} ${month}`;
 return all((d) => d.getUTCMonth() == 0) ? year : `${month} ${year}`;
 """
+
+
+def nth_color(number: int) -> str:
+    """For more series than the palette has colours: hues a golden angle apart follow it."""
+    if number < len(named := LAYERS + _MORE):
+        return named[number]
+    rgb = colorsys.hls_to_rgb(number * 0.381966 % 1, (0.4, 0.56, 0.7)[number % 3], 0.55)
+    return "#" + bytes(round(255 * part) for part in rgb).hex()
 
 
 def time_figure(height: int, **options: Any) -> figure:

@@ -71,11 +71,12 @@ class Panel:
     second_axis_label: str = ""
     # Bars, one on another. Its lines are mere places: each view names and colours its layers.
     stacked: bool = False
+    area: bool = False  # a stack with no room between its bars
 
 
-def stack_panel(title: str, layers: int, height: int) -> Panel:
+def stack_panel(title: str, layers: int, height: int, *, area: bool = False) -> Panel:
     places = (Line(f"layer{n}", "", f"var(--chart-layer{n})") for n in range(layers))
-    return Panel(title, tuple(places), height, 0, stacked=True)
+    return Panel(title, tuple(places), height, 0, stacked=True, area=area)
 
 
 @lru_cache(maxsize=64)
@@ -213,15 +214,15 @@ def _draw(chart: figure, panel: Panel, rows: ColumnDataSource, first: int) -> li
 def _stack(chart: figure, panel: Panel, rows: ColumnDataSource) -> list[dict[str, Any]]:
     drawn = []
     for number, line in enumerate(panel.lines):
-        bars: Any = chart.quad(
-            source=rows,
-            left="inner_left",
-            right="inner_right",
-            bottom=f"bottom{number}",
-            top=f"top{number}",
-            line_color=None,
-            name=line.key,
-        )
+        bottom, top = f"bottom{number}", f"top{number}"
+        bars: Any
+        if panel.area:  # one shape, since bars that touch would show seams
+            bars = chart.varea_step("left", bottom, top, step_mode="after", source=rows)
+        else:
+            bars = chart.quad(
+                "inner_left", "inner_right", top, bottom, source=rows, line_color=None
+            )
+        bars.name = line.key
         drawn.append({"bars": bars, "item": LegendItem(label={"value": ""}, renderers=[bars])})
     chart.add_layout(theme.legend_above([layer["item"] for layer in drawn]), "above")
     chart.xgrid.visible = False

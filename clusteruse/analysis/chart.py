@@ -1,5 +1,6 @@
 """A window as the charts take it: on the wall clock, which is the only time Bokeh can draw."""
 
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ from clusteruse.analysis.buckets import TICK
 from clusteruse.analysis.clock import Clock
 from clusteruse.analysis.resample import Resampled, resample, step_for
 from clusteruse.analysis.series import Series
-from clusteruse.analysis.windows import EARLIEST, EPOCH, LATEST, Window, widened
+from clusteruse.analysis.windows import EARLIEST, EPOCH, LATEST, Timed, Window, widened
 
 if TYPE_CHECKING:
     from clusteruse.analysis.jobs.rebuilt import Rebuilt
@@ -53,6 +54,32 @@ def stack_view(
     ends = series.clock.walls(edges[1:] - TICK) + TICK
     overview = "cpu_used" if "cpu_used" in series.logged else "jobs_running"
     return _axes(series, window, overview, None) | {"time": starts, "ends": ends, "layers": layers}
+
+
+def area_view(
+    data: Timed,
+    window: Window,
+    edges: pl.Series,
+    layers: list[dict[str, Any]],
+    overview: Callable[[Window], tuple[pl.Series, pl.Series]],
+) -> dict[str, Any]:
+    """As `stack_view`, for areas. `overview` gives the navigator's edges and values."""
+    clock, around = data.clock, widened(window, data, _NAVIGATOR_SPAN)
+    bounds, values = overview(around)
+    # An area cannot run backwards, so the second pass through a repeated hour has no width.
+    walls = clock.walls(edges).cum_max()
+    start, end = _axis_range(clock, window, None)
+    return {
+        "start": start,
+        "end": end,
+        "around": _axis_range(clock, around, None),
+        "zone": clock.label,
+        "overview": {"at": clock.walls(bounds[:-1] + bounds.diff()[1:] / 2), "value": values},
+        # A last row without width or values closes the last step.
+        "time": walls,
+        "ends": walls.shift(-1).fill_null(walls[-1]),
+        "layers": [each | {"values": each["values"].extend_constant(None, 1)} for each in layers],
+    }
 
 
 def shading(clock: Clock, spans: list[Window], window: Window) -> dict[str, pl.Series]:

@@ -1,5 +1,6 @@
 """Which charts a series gets, and their link to the server."""
 
+from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
@@ -10,7 +11,7 @@ from clusteruse.analysis.chart import chart_view, shading, zoomed_window
 from clusteruse.analysis.jobs.rebuilt import Rebuilt
 from clusteruse.analysis.resample import Resampled
 from clusteruse.analysis.series import Series
-from clusteruse.analysis.windows import Window
+from clusteruse.analysis.windows import Timed, Window
 from clusteruse.settings import Settings
 from clusteruse.web import state
 from clusteruse.web.controls import zooming_out
@@ -106,10 +107,22 @@ def show_timeline(
     panels: tuple[Panel, ...],
     message: dict[str, Any],
 ) -> None:
+    maintenance = maintenance_of(settings, series.name, series.clock)
+    draw_timeline(series, window, panels, message, series.keys, maintenance)
+
+
+def draw_timeline(
+    series: Timed,
+    window: Window,
+    panels: tuple[Panel, ...],
+    message: dict[str, Any],
+    hideable: Sequence[str] = (),
+    maintenance: Sequence[Window] = (),
+) -> None:
     name, document = timeline_document(panels, f"Time ({series.clock.label})")
     clock = series.clock  # for the callbacks, which must not hold the samples
-    keys = list(dict.fromkeys([*series.keys, *charted_keys(panels)]))
-    shaded = shading(clock, maintenance_of(settings, series.name, clock), window)
+    keys = list(dict.fromkeys([*hideable, *charted_keys(panels)]))
+    shaded = shading(clock, list(maintenance), window)
 
     def sent(event: str) -> Any:
         return st.session_state[_BRIDGE].get(event)

@@ -10,6 +10,7 @@ from clusteruse.web.state import (
     CUSTOM,
     DEFAULT_PERIOD,
     FILTERS,
+    FIND,
     KEYS,
     LONGEST_SEARCH,
     NODES,
@@ -23,15 +24,15 @@ from clusteruse.web.state import (
 )
 
 PARAMETERS = (
-    *("period", "from", "to", "nodes", "keys", "hide", "cluster", "queue", "search"),
+    *("period", "from", "to", "nodes", "keys", "hide", "cluster", "queue", "search", "find"),
     *PICKS,
     *FILTERS,
 )
 _URL, _SEEN = "graph_url", "graph_seen"
 _CHOICES = (
-    *(PERIOD, NODES, KEYS, SEARCH, VIEW),
+    *(PERIOD, NODES, KEYS, SEARCH, FIND, VIEW),
     *map(key_of, (*FILTERS, "ran", "ran_zoomed", "job_page", "data", "rows", "data_page")),
-    *map(key_of, ("quality", "kind", "problems", "skipped", "event_page")),
+    *map(key_of, ("quality", "kind", "problems", "skipped", "event_page", "gpu_details")),
 )
 
 
@@ -56,6 +57,7 @@ def read_url() -> None:
     state[PERIOD] = CUSTOM if "from" in url or "to" in url else view().home
     state[NODES] = url.get("nodes") in ("1", "true")
     state[SEARCH] = url.get("search", "")[:LONGEST_SEARCH]
+    state[FIND] = url.get("find", "")[:LONGEST_SEARCH]
     for name in ("keys", *FILTERS):
         state[key_of(name)] = list(_names(url.get(name)))
 
@@ -74,6 +76,7 @@ def write_url() -> None:
         **{name: value for name, value in chosen.picks.items() if value != next(iter(PICKS[name]))},
         **{name: _listed(state.get(key_of(name), [])) for name in FILTERS},
         "search": state.get(SEARCH),
+        "find": state.get(FIND),
     }
     url = {name: value for name, value in values.items() if value}
     if url != _url() or url != state[_URL]:

@@ -5,8 +5,11 @@ from collections.abc import Sequence
 
 import streamlit as st
 
+from clusteruse.analysis.gpus.board import board
 from clusteruse.analysis.quality import doubts
+from clusteruse.analysis.roster import missing_hosts
 from clusteruse.analysis.series import Series, SeriesName, sampled_names, series_of
+from clusteruse.roster import roster_for
 from clusteruse.settings import Settings
 from clusteruse.spans import format_roughly
 from clusteruse.store import REFRESH_SECONDS, Dataset, Store
@@ -87,12 +90,19 @@ def follow(
     # Not the data itself, or a session that has gone quiet would hold it in memory.
     versions = {shared_store(each.origin): each.version for each in others}
     followed = versions | {store: dataset.version if dataset else None}
-    _watch(store, followed, notices(store, dataset, series), series.name if series else None)
+    shown = notices(store, dataset, series), _of_gpus(store, dataset)
+    _watch(store, followed, shown, series.name if series else None)
+
+
+def _of_gpus(store: Store, dataset: Dataset | None) -> object:
+    """What changes the GPU page without any new line."""
+    now, roster = board(dataset) if dataset else None, roster_for(store.settings)
+    return now and now.outdated(), roster and missing_hosts(roster, now)
 
 
 @st.fragment(run_every=REFRESH_SECONDS + 1)
 def _watch(
-    store: Store, versions: dict[Store, int | None], shown: list[str], name: SeriesName | None
+    store: Store, versions: dict[Store, int | None], shown: object, name: SeriesName | None
 ) -> None:
     for each, version in versions.items():
         if ((now := each.current()) and now.version) != version:
@@ -100,5 +110,5 @@ def _watch(
     dataset = store.current()
     held = dataset and name in sampled_names(dataset)
     series = series_of(dataset, name) if dataset and name and held else None
-    if shown != notices(store, dataset, series) or state.is_behind():
+    if shown != (notices(store, dataset, series), _of_gpus(store, dataset)) or state.is_behind():
         links.redraw()

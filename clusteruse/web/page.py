@@ -4,13 +4,16 @@ from collections.abc import Sequence
 
 import streamlit as st
 
+from clusteruse.analysis.gpus.board import board
 from clusteruse.analysis.quality import caveats, runaways
-from clusteruse.analysis.series import Series
+from clusteruse.analysis.series import UNNAMED, Series
 from clusteruse.analysis.sources import ACCOUNTING, SNAPSHOTS, source_for, sources_of
 from clusteruse.settings import Settings
+from clusteruse.store import Dataset, Store
 from clusteruse.web import controls, links, live, picks, state, tables
 from clusteruse.web.capacity.page import show_capacity
 from clusteruse.web.compare import every_dataset, show_comparison
+from clusteruse.web.gpus.page import has_gpu_page, last_updated, show_gpus
 from clusteruse.web.headline import newest_record, newest_sample
 from clusteruse.web.jobs.page import show_jobs
 from clusteruse.web.report import report_button
@@ -37,7 +40,8 @@ def show_page(
     top = st.container(gap="small")
     with top:
         dataset = live.wait_for(store)
-    if dataset is None or dataset.is_empty:
+    gpus = dataset is not None and has_gpu_page(store.settings, dataset)
+    if dataset is None or (dataset.is_empty and not gpus):
         if settings.clusters:
             controls.pick_series(settings, store.settings, dataset)
             state.drawing(None)
@@ -46,12 +50,30 @@ def show_page(
         if settings.clusters and not embedded:
             links.write_url()
         return
+    with top, st.container(horizontal=True, vertical_alignment="bottom"):
+        heading = st.container(gap="xxsmall", key="graph_heading")
+        name, choices, missing = controls.pick_series(settings, store.settings, dataset)
+        sources = sources_of(dataset, name)
+        page = _pick_page(sources, choices, gpus)
+    if page == "gpus":
+        if not embedded:
+            heading.title(
+                plain("GPUs" if name.cluster == UNNAMED else f"{name.cluster} GPUs"), anchor=False
+            )
+        heading.markdown(last_updated(dataset))
+        now = None if demo else board(dataset)
+        with top:
+            notices = [
+                *live.notices(store, dataset, None),
+                now.outdated() if now else None,
+                missing,
+            ]
+            _show_notices(notices, demo, passed_over)
+        with st.container(key="graph_gpus_page"):
+            show_gpus(store.settings, dataset)
+        _finish(store, dataset, None, [], embedded)
+        return
     with top:
-        with st.container(horizontal=True, vertical_alignment="bottom"):
-            heading = st.container(gap="xxsmall", key="graph_heading")
-            name, choices, missing = controls.pick_series(settings, store.settings, dataset)
-            sources = sources_of(dataset, name)
-            page = _pick_page(sources, choices)
         rebuild = page == "jobs" or (page == "usage" and state.picked("source") == ACCOUNTING)
         series = source_for(
             dataset, name, ACCOUNTING if rebuild and ACCOUNTING in sources else None
@@ -65,18 +87,9 @@ def show_page(
                 newest_sample(series) if isinstance(series, Series) else newest_record(series.runs)
             )
         followed = None if demo else sampled
-        notices = live.notices(store, dataset, followed)
-        if demo:
-            st.info(
-                "**Demo: a simulated cluster.** These figures are synthetic. To see your own, run "
-                "`clusteruse serve PATH`, or put logs in `log/clusteruse/`.",
-                icon=":material/science:",
-            )
-        notices += [f"{file} is no log: {reason}" for file, reason in passed_over[:3]]
         window, fault = state.current_window(series)
-        notices += [] if sampled else runaways(dataset)
-        for notice in filter(None, [*notices, missing, fault]):
-            st.warning(plain(notice), icon=":material/warning:")
+        remarks = [*live.notices(store, dataset, followed), *([] if sampled else runaways(dataset))]
+        _show_notices([*remarks, missing, fault], demo, passed_over)
         for caveat in caveats(series, window) if page == "usage" else []:
             st.info(plain(caveat), icon=":material/info:")
     with controls.window_controls(series, window):
@@ -93,18 +106,39 @@ def show_page(
             show_comparison(others, series, window)
         else:
             show_usage(dataset, series, window)
+    _finish(store, dataset, followed, others, embedded)
+
+
+def _show_notices(notices: list[str | None], demo: bool, passed_over: Sequence[Skipped]) -> None:
+    if demo:
+        st.info(
+            "**Demo: a simulated cluster.** These figures are synthetic. To see your own, run "
+            "`clusteruse serve PATH`, or put logs in `log/clusteruse/`.",
+            icon=":material/science:",
+        )
+    unread = [f"{file} is no log: {reason}" for file, reason in passed_over[:3]]
+    for notice in filter(None, [*notices, *unread]):
+        st.warning(plain(notice), icon=":material/warning:")
+
+
+def _finish(
+    store: Store, dataset: Dataset, followed: Series | None, others: list[Dataset], embedded: bool
+) -> None:
     tables.show_quality(dataset)
     live.follow(store, dataset, followed, others)
     if not embedded:
         links.write_url()
 
 
-def _pick_page(sources: list[str], series: int) -> str:
+def _pick_page(sources: list[str], series: int, gpus: bool) -> str:
     """A page is offered once there is data for it."""
+    if not sources:
+        return "gpus"
     has_data = {
         "usage": True,
         "capacity": SNAPSHOTS in sources,
         "jobs": ACCOUNTING in sources,
+        "gpus": gpus,
         "compare": series > 1,
     }
     return picks.pick("page", "Page", "large", [page for page, there in has_data.items() if there])

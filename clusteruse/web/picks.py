@@ -16,8 +16,7 @@ def pick(
     among: Sequence[str] = (),
 ) -> str:
     """`among` narrows the choice. A value that is left out stays for when it is back."""
-    labels = {key: state.PICKS[parameter][key] for key in among or state.PICKS[parameter]}
-    value = state.picked(parameter) if state.picked(parameter) in labels else next(iter(labels))
+    labels, value = _offered(parameter, among)
     st.container(width="content", key=state.key_of(parameter)).segmented_control(
         label,
         list(labels.values()),
@@ -32,10 +31,16 @@ def pick(
 
 
 @contextmanager
-def tabs(parameter: str) -> Iterator[str]:
+def tabs(parameter: str, among: Sequence[str] = ()) -> Iterator[str]:
     """Enters the open tab, so that the others cost nothing."""
-    labels, value = state.PICKS[parameter], state.picked(parameter)
+    labels, value = _offered(parameter, among)
     key = state.widget_key(parameter, labels[value])
     boxes = st.tabs(list(labels.values()), default=labels[value], key=key, on_change="rerun")
     with boxes[list(labels).index(value)]:
         yield value
+
+
+def _offered(parameter: str, among: Sequence[str]) -> tuple[dict[str, str], str]:
+    labels = {key: state.PICKS[parameter][key] for key in among or state.PICKS[parameter]}
+    value = state.picked(parameter)
+    return labels, value if value in labels else next(iter(labels))

@@ -23,11 +23,19 @@ from clusteruse.errors import InputError
 PERIOD, NODES = "graph_period", "graph_nodes"
 CUSTOM, DEFAULT_PERIOD = "custom", "1d"
 
-KEYS, SEARCH = "graph_keys", "graph_search"
+KEYS, SEARCH, FIND = "graph_keys", "graph_search", "graph_find"
 VIEW, _CONTROLS = "graph_view", "graph_controls"
 # Choices among a few values, each with its label. The first is the default.
 PICKS = {
-    "page": {"usage": "Usage", "capacity": "Capacity", "jobs": "Jobs", "compare": "Side by side"},
+    "page": {
+        "usage": "Usage",
+        "capacity": "Capacity",
+        "jobs": "Jobs",
+        "gpus": "GPUs",
+        "compare": "Side by side",
+    },
+    "view": {"now": "Now", "history": "History", "idle": "Held but idle", "roster": "Roster"},
+    "polls": {"means": "Means", "thinned": "Thinned polls"},
     "source": {"snapshots": "Snapshots", "accounting": "Accounting"},
     "measure": {"cores": "Core-hours", "gpus": "GPU-hours"},
     "by": {name: name.capitalize() for name in ("user", "account", "queue", "state", "size")},

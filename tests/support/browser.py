@@ -103,6 +103,12 @@ class Dashboard:
         self.page.goto(url)
         return self.wait_for_rows("> 0")
 
+    def open_board(self, url):
+        """The GPU board, which is no chart."""
+        self.page.goto(url)
+        self.page.locator(".board .server").first.wait_for(timeout=60_000)
+        return self
+
     def wait_for_rows(self, condition):
         """Until the number of rows in the charts meets a condition, and they are painted."""
         return self.wait_for(f"model('rows').data.at.length {condition}")

@@ -1,0 +1,1 @@
+"""Who holds the GPUs, who held them, and which sit idle."""

@@ -1,0 +1,68 @@
+"""The board and a window's figures, as `gpus --json` prints them."""
+
+from datetime import datetime
+from typing import Any
+
+from clusteruse.analysis.gpus.board import Board, Gpu, Server
+from clusteruse.analysis.gpus.history import history
+from clusteruse.analysis.gpus.idle import held_but_idle
+from clusteruse.analysis.gpus.totals import totals
+from clusteruse.analysis.windows import Window
+from clusteruse.store import Dataset
+from logparse.gpus.records import MEASURES
+
+
+def gpu_report(
+    dataset: Dataset, board: Board, window: Window | None, *, only_free: bool = False
+) -> dict[str, Any]:
+    """`window` is None where there is no history."""
+
+    def text(instant: datetime) -> str:
+        return board.clock.wall(instant).isoformat(timespec="seconds")
+
+    past = history(dataset)
+    found = totals(past, window) if past and window else None
+    return {
+        "timezone": board.clock.zone,
+        "last_updated": text(board.last_updated),
+        "gpus": [
+            gpu_row(server, gpu)
+            for server in board.servers
+            for gpu in server.gpus
+            if gpu.is_free or not only_free
+        ],
+        "shares": board.shares,
+        "not_reporting": [
+            {"server": server.name, "last_read": text(server.time), "fault": server.fault}
+            for server in board.servers
+            if not server.is_reporting
+        ],
+        "idle": [
+            {"server": each.gpu.server, "device": each.gpu.device, "users": each.gpu.users}
+            | {"since": text(each.since), "gpu_hours": each.gpu_hours}
+            for each in held_but_idle(dataset).idle
+        ],
+        "from": window and text(window.start),
+        "to": window and text(window.end),
+        "gpu_hours": found.by_user if found else {},
+        "energy_kwh": found and found.kwh,
+        "power_coverage_percent": found and found.power_percent,
+        "rows": dataset.gpus.counts if dataset.gpus else None,
+    }
+
+
+def gpu_row(server: Server, gpu: Gpu) -> dict[str, Any]:
+    return {
+        "server": gpu.server,
+        "device": gpu.device,
+        "name": gpu.name,
+        "users": gpu.users,
+        "state": _state(server, gpu),
+        **{measure: getattr(gpu, measure) for measure in MEASURES},
+    }
+
+
+def _state(server: Server, gpu: Gpu) -> str:
+    if not server.is_reporting:
+        return "stale"
+    return "free" if gpu.is_free else "in_use" if gpu.is_held else "unknown"

@@ -1,0 +1,134 @@
+import json
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from clusteruse.cli import warn
+from clusteruse.cli.columns import print_columns
+from clusteruse.cli.options import load, time_flags, warn_of_losses, with_settings
+from clusteruse.errors import InputError
+from clusteruse.settings import Settings
+
+if TYPE_CHECKING:
+    from clusteruse.analysis.gpus.board import Board
+
+_HEADINGS = {
+    "server": "server",
+    "device": "GPU",
+    "name": "model",
+    "users": "users",
+    "util_pct": "load %",
+    "mem_used_mib": "used MiB",
+    "mem_total_mib": "of MiB",
+    "power_w": "W",
+    "temp_c": "°C",
+}
+
+
+@click.command("gpus")
+@with_settings
+@time_flags
+@click.option("--free", "only_free", is_flag=True, help="List only the GPUs that are free.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")
+def command(
+    settings: Settings,
+    period: str,
+    start: str | None,
+    end: str | None,
+    cluster: str | None,
+    only_free: bool,
+    as_json: bool,
+) -> None:
+    """Print who holds each GPU now, and each user's GPU-hours in a window."""
+    from clusteruse.analysis.gpus.board import board
+    from clusteruse.analysis.gpus.history import history
+    from clusteruse.analysis.gpus.report import gpu_report
+    from clusteruse.analysis.windows import find_window, parse_bound
+
+    if cluster not in (None, settings.cluster):
+        raise InputError("GPU readings name no cluster; --cluster picks one of the [[clusters]]")
+    dataset = load(settings)
+    if (now := board(dataset)) is None:
+        raise InputError(dataset.why_empty("GPU readings"))
+    for flag, typed in (("--from", start), ("--to", end)):
+        if typed:  # a mistake is one even where there is no history to look in
+            parse_bound(typed, now.clock, flag)
+    past = history(dataset)
+    window = find_window(past, period, start, end) if past else None
+    report = gpu_report(dataset, now, window, only_free=only_free)
+    report["missing"] = _missing(settings, now)
+    if as_json:
+        click.echo(json.dumps(report, indent=1))
+    else:
+        _print_board(report, now)
+        if not only_free:
+            _print_users(report)
+    warn_of_losses(dataset)
+    if outdated := now.outdated():
+        warn(outdated)
+
+
+def _missing(settings: Settings, now: "Board") -> list[str] | None:
+    from clusteruse.analysis.roster import missing_hosts
+    from clusteruse.roster import roster_for
+
+    if (roster := roster_for(settings)) is None:
+        return None
+    if roster.fault:
+        raise InputError(roster.fault)
+    return missing_hosts(roster, now)
+
+
+def _print_board(report: dict[str, Any], now: "Board") -> None:
+    from clusteruse.analysis.gpus.holders import FREE, STALE, UNKNOWN, UNKNOWN_USER
+    from clusteruse.store import count
+
+    free = sum(server.free for server in now.servers)
+    updated = _minute(report["last_updated"])
+    heading = f"{free:,} of {count(len(now.gpus), 'GPU')} free. Last updated {updated}"
+    print_columns([[f"{heading} ({now.clock.label})"]])
+    nobody = {"free": FREE, "in_use": UNKNOWN_USER, "unknown": UNKNOWN, "stale": STALE}
+    rows: list[list[Any]] = [list(_HEADINGS.values())]
+    for gpu in report["gpus"]:
+        users = ", ".join(gpu["users"])
+        note = f" ({STALE})" if gpu["state"] == "stale" else ""
+        shown = gpu | {"users": users + note if users else nobody[gpu["state"]]}
+        cells = (shown[key] for key in _HEADINGS)
+        rows.append([round(cell) if isinstance(cell, float) else cell for cell in cells])
+    if rows[1:]:
+        click.echo()
+        print_columns(rows, unknown="-")
+    notes = [
+        f"Not reporting: {each['server']}, last read {_minute(each['last_read'])}"
+        + (f": {each['fault']}" if each["fault"] else "")
+        for each in report["not_reporting"]
+    ]
+    if report["missing"]:
+        notes.append(f"In the roster, but missing: {', '.join(report['missing'])}")
+    if notes:
+        print_columns([[""], *([note] for note in notes)])
+
+
+def _print_users(report: dict[str, Any]) -> None:
+    shares, hours = report["shares"], report["gpu_hours"]
+    rows: list[list[Any]] = [["user", "GPUs now", "GPU-hours" if hours else ""]]
+    for name in dict.fromkeys([*hours, *shares]):
+        rows.append([name, shares.get(name, 0.0), hours.get(name, "")])
+    click.echo()
+    print_columns(rows)
+    if report["from"]:
+        click.echo(f"\nGPU-hours are from {_minute(report['from'])} to {_minute(report['to'])}.")
+    if (kwh := report["energy_kwh"]) is not None:
+        share = report["power_coverage_percent"]
+        click.echo(f"Energy: {kwh:,.1f} kWh; {share:.0f}% of the GPU-time has power readings.")
+    if report["idle"]:
+        rows = [["held but idle", "GPU", "users", "since", "GPU-hours wasted"]]
+        for each in report["idle"]:
+            users, since = ", ".join(each["users"]) or None, _minute(each["since"])
+            rows.append([each["server"], each["device"], users, since, each["gpu_hours"]])
+        click.echo()
+        print_columns(rows, unknown="unknown")
+
+
+def _minute(time: str) -> str:
+    return time[:16].replace("T", " ")

@@ -1,0 +1,102 @@
+"""The History tab: who held the GPUs."""
+
+import polars as pl
+import streamlit as st
+
+from clusteruse.analysis.chart import area_view
+from clusteruse.analysis.gpus.history import History, history
+from clusteruse.analysis.gpus.holders import FREE, UNKNOWN
+from clusteruse.analysis.gpus.layers import OTHERS, THINNING, bucket_means, gpus_in_use, thinned
+from clusteruse.analysis.gpus.totals import Totals, totals
+from clusteruse.analysis.quality import unread_files
+from clusteruse.analysis.windows import Window, extent
+from clusteruse.spans import format_step
+from clusteruse.store import Dataset
+from clusteruse.web import charts, controls, picks, state
+from clusteruse.web.gpus.colors import user_colors
+from clusteruse.web.headline import amount, percent_text, tile_grid
+from clusteruse.web.jobs.cells import bar, number, show_table
+from clusteruse.web.parts import download, file_name
+from clusteruse.web.text import plain, zone_of
+from plots import theme
+from plots.timeline import stack_panel
+
+_TOP = 12
+_COLORS = {FREE: theme.INK, OTHERS: "#868e9b99", UNKNOWN: theme.PALE}
+
+
+def show_history(dataset: Dataset) -> None:
+    if (past := history(dataset)) is None:
+        st.markdown(
+            "**No history yet.** It takes two readings of a GPU. `clusteruse collect --gpus` "
+            "records them, and a board's history table can be read as CSV or Parquet."
+        )
+        for file, reason in unread_files(dataset)[:3]:
+            st.warning(plain(f"{file} was skipped: {reason}"), icon=":material/warning:")
+        return
+    window, fault = state.current_window(past)
+    notice = st.container()
+    if fault:
+        notice.warning(plain(fault), icon=":material/warning:")
+    controls.window_controls(past, window)
+    found = totals(past, window)
+    _tiles(found)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        caption = st.container(key="graph_description")
+        draw = thinned if picks.pick("polls", "Polls") == "thinned" else bucket_means
+    stack = draw(past, window, _TOP)
+    if not found.hours:
+        said = f"**No readings** in this window; {extent(past)}"
+    elif stack.step:
+        said = f"**Means over {format_step(stack.step)}**"
+    else:
+        said = f"**Polls more than {format_step(THINNING)} apart.** The figures use every poll"
+    caption.caption(f"{said} · {zone_of(past.clock)}")
+    colors = user_colors(dataset) | _COLORS
+    layers = [{"label": k, "color": colors[k], "values": v} for k, v in stack.layers.items()]
+
+    def overview(around: Window) -> tuple[pl.Series, pl.Series]:
+        line = gpus_in_use(past, around)
+        return line.edges, line.layers["in use"]
+
+    message = area_view(past, window, stack.edges, layers, overview)
+    panel = stack_panel("GPUs by user", _TOP + 4, 380, area=True)
+    charts.draw_timeline(past, window, (panel,), message)
+    _ranking(past, window, found)
+
+
+def _tiles(found: Totals) -> None:
+    power = found.power_percent
+    tiles = {
+        "GPU-hours held": (sum(found.by_user.values()) if found.hours else None, "", None),
+        "GPU-hours free": (found.free_hours, "", None),
+        "Energy": (found.kwh, " kWh", power and f"from {percent_text(power)} of the GPU-time"),
+    }
+    grid = tile_grid(len(tiles) + 1)
+    for label, (value, unit, note) in tiles.items():
+        shown = ":small[not recorded]" if value is None else amount(value) + unit
+        grid.metric(label, shown, delta_description=note or None, border=True, height="stretch")
+    grid.metric(
+        "Coverage",
+        percent_text(found.coverage_percent),
+        help="How much of the window has a reading of any GPU.",
+        border=True,
+        height="stretch",
+    )
+
+
+def _ranking(past: History, window: Window, found: Totals) -> None:
+    if not (hours := found.by_user):
+        return
+    table = pl.DataFrame({"user": list(hours), "gpu_hours": list(hours.values())})
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        st.container().markdown("##### GPU-hours by user", anchors=False)
+        name = file_name("clusteruse-gpu-hours", past.clock, window)
+        download("Download GPU-hours", "csv", name, lambda: table)
+    columns = {
+        "user": "User",
+        "share": bar("Share of the GPU-hours held"),
+        "gpu_hours": number("GPU-hours", table["gpu_hours"]),
+    }
+    share = 100 * pl.col("gpu_hours") / pl.col("gpu_hours").sum()
+    show_table(table.with_columns(share=share), columns)

@@ -1,0 +1,107 @@
+// Draws the board that board.py describes. Names from logs only ever become text nodes.
+
+const MOST_IN_LEGEND = 24;
+
+export default function board({ data, parentElement }) {
+  const root = parentElement.querySelector(".board") ?? setUp(parentElement);
+  const drawn = JSON.stringify(data);
+  if (root.drawn === drawn) return;
+  root.drawn = drawn;
+  const most = Math.max(1, ...data.servers.map((server) => server.gpus.length));
+  const longest = Math.max(...data.servers.map((server) => server.name.length));
+  const count = data.servers.length;
+  root.dataset.size = count <= 16 ? "roomy" : count <= 60 ? "middle" : "dense";
+  root.style.setProperty("--gpus", most);
+  root.style.setProperty("--name", `${Math.min(longest, count <= 16 ? 24 : 14) + 1}ch`);
+  const [legend, servers, tip] = root.children;
+  legend.replaceChildren(...data.legend.slice(0, MOST_IN_LEGEND).map(entry));
+  const more = data.legend.length - MOST_IN_LEGEND;
+  if (more > 0) legend.append(make("entry", `and ${more} more`));
+  servers.replaceChildren(...data.servers.map(server));
+  tip.hidden = true;
+}
+
+function make(name, ...children) {
+  const element = document.createElement("div");
+  element.className = name;
+  element.append(...children);
+  return element;
+}
+
+function painted(element, { color, kind }) {
+  if (kind) element.classList.add(kind);
+  if (color) element.style.cssText = `background: ${color}; color: ${inkOn(color)}`;
+  return element;
+}
+
+function inkOn(color) {
+  const [red, green, blue] = color.match(/\w\w/g).map((hex) => parseInt(hex, 16));
+  return 0.3 * red + 0.59 * green + 0.11 * blue > 135 ? "#111" : "#fff";
+}
+
+const amount = (share) => share.toLocaleString("en-US", { maximumFractionDigits: 2 });
+
+function entry(each) {
+  const swatch = painted(make("swatch"), each);
+  const element = make("entry", swatch, make("who", each.label), make("count", amount(each.share)));
+  element.holder = each.label;
+  return element;
+}
+
+function server({ name, note, down, gpus, why }) {
+  const bar = make("bar", ...gpus.map((each) => gpu(name, each, why)));
+  if (!gpus.length) bar.append(make("nothing", why));
+  const element = make(down ? "server down" : "server", make("name", name), bar, make("note", note));
+  element.tip = () => [make("title", name), make("", why || note)];
+  return element;
+}
+
+function gpu(name, { device, facts, segments, dim }, why) {
+  const parts = segments.map((each) => {
+    const label = make("label", make("who", each.label), make("device", device));
+    const element = painted(make("segment", label), each);
+    element.style.flexGrow = each.share;
+    element.style.setProperty("--needs", `${Math.min(each.label.length, 7) * 6.5 + 6}px`);
+    element.holder = each.label;
+    return element;
+  });
+  const element = make(dim ? "gpu dim" : "gpu", ...parts);
+  const share = (each) => (segments.length > 1 ? `${Math.round(100 * each.share)}%` : "");
+  element.tip = () => [
+    make("title", `${name} · ${device}`),
+    ...(why ? [make("why", why)] : []),
+    ...segments.map((each) =>
+      make("entry", painted(make("swatch"), each), make("", each.label), make("count", share(each))),
+    ),
+    make("facts", ...facts.flatMap(([label, value]) => [make("what", label), make("", value)])),
+  ];
+  return element;
+}
+
+function setUp(parent) {
+  const tip = make("tip");
+  const root = make("board", make("legend"), make("servers"), tip);
+  const point = (event) => {
+    const path = event.composedPath();
+    const source = path.find((element) => element.tip);
+    // Pointing at a name in the legend picks out its GPUs.
+    const picked = path.find((element) => element.matches?.(".legend .entry"))?.holder;
+    if (picked !== root.picked) {
+      root.picked = picked;
+      for (const each of root.querySelectorAll(".segment")) {
+        each.classList.toggle("dim", picked !== undefined && each.holder !== picked);
+      }
+    }
+    tip.hidden = !source;
+    if (!source) return;
+    tip.replaceChildren(...source.tip());
+    const { width, height } = tip.getBoundingClientRect();
+    const fitsBelow = event.clientY + 18 + height < innerHeight;
+    tip.style.left = `${Math.max(4, Math.min(event.clientX + 12, innerWidth - width - 12))}px`;
+    tip.style.top = `${event.clientY + (fitsBelow ? 18 : -height - 10)}px`;
+  };
+  for (const type of ["pointermove", "pointerdown"]) root.addEventListener(type, point);
+  root.addEventListener("pointerleave", (event) => event.pointerType === "touch" || point(event));
+  parent.append(root);
+  return root;
+}
