@@ -1,4 +1,4 @@
-"""`clusteruse collect`: sample the live scheduler, or pull its jobs, into daily files."""
+"""`clusteruse collect`: sample the scheduler or the GPUs, or pull jobs, into daily files."""
 
 import os
 import shutil
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from clusteruse.cli import warn
 from clusteruse.collect.clock import sample_times
+from clusteruse.collect.gpus.polling import Poller
 from clusteruse.collect.jobs.pulling import pull_jobs
 from clusteruse.collect.line import logged_name
 from clusteruse.collect.records import Outcome
@@ -27,6 +28,7 @@ _EARLIEST = date(2000, 1, 1)  # before Slurm; each day since --from costs a quer
 
 @click.command("collect")
 @click.option("--jobs", is_flag=True, help="Pull job records from Slurm's sacct, not a sample.")
+@click.option("--gpus", is_flag=True, help="Ask nvidia-smi who uses this host's GPUs.")
 @click.option(
     "--from",
     "since",
@@ -53,6 +55,7 @@ _EARLIEST = date(2000, 1, 1)  # before Slurm; each day since --from costs a quer
 @click.option("--timezone", metavar="ZONE", help="Write this zone's time.  [default: the host's]")
 def command(
     jobs: bool,
+    gpus: bool,
     since: str | None,
     scheduler: str | None,
     by_queue: bool,
@@ -71,6 +74,8 @@ def command(
 
     With --jobs, bring the daily files of Slurm's job records up to date instead. That can be
     repeated or interrupted at any time.
+
+    With --gpus, append a line for each of this host's GPUs to a file of the host's own instead.
     """
     interval = None if every is None else _seconds(every, "--every")
     patience = _seconds(timeout + "s" if timeout.isdecimal() else timeout, "--timeout")
@@ -78,7 +83,16 @@ def command(
     settings, label = _own_settings(settings, cluster, out)
     zone = ZoneInfo(settings.timezone) if settings.timezone else None
     folder = settings.paths[0] if out is None else Path(out)
-    if jobs:
+    with_seconds = interval is not None and interval % 60 != 0
+    collect: Callable[[datetime], Outcome]
+    if gpus:
+        others = {"--jobs": jobs, "--from": since, "--scheduler": scheduler, "--by-queue": by_queue}
+        if given := [flag for flag, value in others.items() if value]:
+            raise InputError(f"--gpus asks no scheduler, so it cannot go with {given[0]}")
+        if label:
+            raise InputError("--gpus --cluster needs [[clusters]] in the settings; or use --out")
+        collect = Poller(folder, patience, with_seconds).take
+    elif jobs:
         if by_queue:
             raise InputError("--by-queue is for samples; job records name their queue already")
         if label:
@@ -87,7 +101,6 @@ def command(
         collect = _puller(scheduler, folder, patience, first_day)
     elif since is None:
         chosen = SCHEDULERS[scheduler] if scheduler else scheduler_on_path()
-        with_seconds = interval is not None and interval % 60 != 0
         collect = Sampler(chosen, folder, patience, with_seconds, by_queue, label).take
     else:
         raise InputError("--from needs --jobs: a sample can only be taken of the present")

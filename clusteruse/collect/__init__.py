@@ -1,1 +1,1 @@
-"""A live scheduler to logs. Runs from cron, so it imports nothing heavy."""
+"""A live scheduler or GPU host to logs. Runs from cron, so it imports nothing heavy."""

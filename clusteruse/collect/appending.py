@@ -11,12 +11,15 @@ from logparse.unfinished import MARK, looks_finished
 _TAIL_BYTES = 1 << 16
 
 
-def append_line(file: Path, line: str, lock_timeout: float) -> None:
-    """Add the whole line, or lines, or raise OSError and leave the file as it was."""
+def append_line(file: Path, line: str, lock_timeout: float, *, foreign_lines: bool = True) -> None:
+    """Add the whole line, or lines, or raise OSError and leave the file as it was.
+
+    Without `foreign_lines`, only we write there, so a line without a newline is always cut short.
+    """
     with locked(file, lock_timeout) as descriptor:
         size = os.fstat(descriptor).st_size
         tail = os.pread(descriptor, _TAIL_BYTES, max(size - _TAIL_BYTES, 0))
-        write_all(descriptor, f"{_ending_for(tail)}{line}\n".encode(), size)
+        write_all(descriptor, f"{_ending_for(tail, foreign_lines)}{line}\n".encode(), size)
 
 
 @contextlib.contextmanager
@@ -31,11 +34,13 @@ def locked(file: Path, lock_timeout: float) -> Iterator[int]:
         os.close(descriptor)  # also releases the lock
 
 
-def _ending_for(tail: bytes) -> str:
+def _ending_for(tail: bytes, foreign_lines: bool) -> str:
     """What closes the file's last line, so that a half-written one is never taken for whole."""
     *earlier, last = tail.decode("utf-8-sig", errors="replace").split("\n")
     if not last:
         return ""
+    if not foreign_lines:
+        return MARK + "\n"
     before = next(filter(_is_sample, reversed(earlier)), "")
     return MARK + "\n" if _is_sample(last) and not looks_finished(last, before) else "\n"
 

@@ -22,7 +22,7 @@ def format_line(
     queue: str | None = None,
 ) -> str:
     """A key that `counts` lacks is written with an empty value."""
-    stamp = time.strftime("%Y-%m-%d %H:%M:%S" if with_seconds else "%Y-%m-%d %H:%M")
+    stamp = format_time(time, with_seconds=with_seconds)
     values = dict.fromkeys(KEYS) | counts
     if queue:
         # A cut last value is told by its digits against the line before, which is another queue's.
@@ -31,6 +31,10 @@ def format_line(
     names = {"cluster": cluster, "queue": queue and logged_name(queue)}
     pairs = [f"{key}={_quoted(name)}" for key, name in names.items() if name]
     return ", ".join([stamp, *pairs, *(f"{key}={_text(key, v)}" for key, v in values.items())])
+
+
+def format_time(time: datetime, *, with_seconds: bool) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S" if with_seconds else "%Y-%m-%d %H:%M")
 
 
 def logged_name(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Run one of the scheduler's commands, and never wait for it beyond a deadline."""
+"""Run a command of the scheduler or the GPU driver, and never wait for it beyond a deadline."""
 
 import contextlib
 import os
@@ -14,7 +14,9 @@ class NoAnswerInTime(SchedulerError):
     """The deadline passed, so there is no time left for another command either."""
 
 
-def output_of(command: Sequence[str], env: Mapping[str, str], deadline: float) -> str:
+def output_of(
+    command: Sequence[str], env: Mapping[str, str], deadline: float, inherited: Sequence[int] = ()
+) -> str:
     """What the command prints. `deadline` is on the clock of `time.monotonic`."""
     try:
         process = subprocess.Popen(
@@ -23,6 +25,7 @@ def output_of(command: Sequence[str], env: Mapping[str, str], deadline: float) -
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
+            pass_fds=inherited,
             start_new_session=True,  # its own process group: a wrapper script's children die too
         )
     except FileNotFoundError as error:

@@ -22,7 +22,7 @@ from clusteruse.collect.records import Job, Node, Outcome, SchedulerError
 from clusteruse.collect.schedulers import Scheduler
 from clusteruse.collect.stopping import signals_deferred
 
-_LOCK_TIMEOUT = 10  # seconds; a writer holds the lock for one write
+LOCK_TIMEOUT = 10  # seconds; a writer holds the lock for one write
 _HIDDEN_JOBS = (
     "nodes are running jobs but none is listed, so the job counts are empty; "
     "collect as a user who may see everyone's jobs"
@@ -54,8 +54,8 @@ class Sampler:
         self._write(sample, time, _counts(nodes, None if hidden else jobs, queues))
         if sample.failed:
             return sample
-        with _writing(sample, node_log.file):
-            node_log.record(nodes, _LOCK_TIMEOUT)
+        with writing(sample, node_log.file):
+            node_log.record(nodes, LOCK_TIMEOUT)
         if not hidden:
             self._record_waiting(sample, time, jobs, queues, deadline)
         return sample
@@ -77,8 +77,8 @@ class Sampler:
             for name, own in counts.items()
         )
         file = self.folder / f"{time:%Y-%m-%d}.log"
-        with _writing(sample, file):
-            append_line(file, sample.line, _LOCK_TIMEOUT)
+        with writing(sample, file):
+            append_line(file, sample.line, LOCK_TIMEOUT)
 
     def _record_waiting(
         self, sample: Outcome, time: datetime, jobs: list[Job], queues: list[str], deadline: float
@@ -94,8 +94,8 @@ class Sampler:
         log = WaitingLog(
             self.folder, time if self.with_seconds else time.replace(second=0), self.cluster
         )
-        with _writing(sample, log.file):
-            log.record(reasons, _LOCK_TIMEOUT)
+        with writing(sample, log.file):
+            log.record(reasons, LOCK_TIMEOUT)
 
 
 def _counts(
@@ -115,7 +115,7 @@ def _counts(
 
 
 @contextlib.contextmanager
-def _writing(sample: Outcome, file: Path) -> Iterator[None]:
+def writing(sample: Outcome, file: Path) -> Iterator[None]:
     try:
         with signals_deferred():
             yield
