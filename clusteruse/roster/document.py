@@ -55,7 +55,7 @@ def _check_cost(text: str) -> None:
     opened: list[tuple[str | None, int, int]] = []
     sizes: dict[str | None, tuple[int, int]] = {}
     for event in yaml.parse(text, yaml.SafeLoader):
-        line = event.start_mark.line + 1
+        line = event.start_mark.line + 1 if event.start_mark else None
         if isinstance(event, yaml.AliasEvent):
             if any(event.anchor == anchor for anchor, *_ in opened):
                 raise Fault(line, "an alias is inside what it refers to")

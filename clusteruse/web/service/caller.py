@@ -52,6 +52,14 @@ def names_this_machine(request: HTTPConnection) -> bool:
     return address_of(name) is not None or f".{name.rstrip('.')}".endswith(".localhost")
 
 
+def is_from_another_site(request: HTTPConnection) -> bool:
+    """A browser sends its sign-in along with any site's form. Programs send neither header."""
+    if site := request.headers.get("sec-fetch-site"):
+        return site != "same-origin"
+    origin = request.headers.get("origin")
+    return origin is not None and origin.partition("://")[2] != request.headers.get("host")
+
+
 def _peer(request: HTTPConnection) -> str:
     """The other end of the socket: server.py keeps uvicorn from rewriting it."""
     return request.client.host if request.client else ""
