@@ -218,6 +218,7 @@ def _stack(chart: figure, panel: Panel, rows: ColumnDataSource) -> list[dict[str
         bars: Any
         if panel.area:  # one shape, since bars that touch would show seams
             bars = chart.varea_step("left", bottom, top, step_mode="after", source=rows)
+            bars.visible = False  # until it has rows: without any, Bokeh loops for ever
         else:
             bars = chart.quad(
                 "inner_left", "inner_right", top, bottom, source=rows, line_color=None

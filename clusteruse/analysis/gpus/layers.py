@@ -61,7 +61,8 @@ def kept_polls(history: History, back_to: int) -> Times:
     """The newest, and going back each that is strictly more than THINNING older than the last."""
     at = history.polls.lazy().filter(pl.col("seconds") > 0).select(pl.col("at").unique().sort())
     times = at.collect().to_series().to_numpy()
-    kept, place = [], len(times) - 1
+    kept: list[int] = []
+    place = len(times) - 1
     while place >= 0 and (not kept or kept[-1] > back_to):
         kept.append(times[place])
         place = int(np.searchsorted(times, kept[-1] - THINNING // MICROSECOND)) - 1
@@ -97,7 +98,8 @@ def _means(history: History, window: Window, groups: dict[str, set[str]]) -> Sta
 def _weights(history: History, holders: set[str]) -> Values:
     """The share of each spell that these hold."""
     each = [sum(v for name, v in shares.items() if name in holders) for shares in history.states]
-    return np.array(each, np.float64)[history.spells["state"].to_numpy()]
+    weights: Values = np.array(each, np.float64)[history.spells["state"].to_numpy()]
+    return weights
 
 
 def _layer(values: Values) -> pl.Series:

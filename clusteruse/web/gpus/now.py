@@ -159,12 +159,16 @@ def _details(board: Board, gpus: list[tuple[Server, Gpu]]) -> None:
     with expander(label, "graph_gpu_details", opened=True) as is_open:
         if not is_open:
             return
+
+        def read(server: Server, gpu: Gpu) -> tuple[Any, ...]:
+            time = f"{board.clock.wall(server.time):%Y-%m-%d %H:%M}"
+            return time, *(getattr(gpu, measure) for measure in MEASURES)
+
         texts = dict.fromkeys(("server", "device", "users", "name", "read"), pl.String)
         table = pl.DataFrame(
             [
                 (gpu.server, gpu.device, ", ".join(gpu.users or gpu.shares), gpu.name)
-                + (f"{board.clock.wall(server.time):%Y-%m-%d %H:%M}",)
-                + tuple(getattr(gpu, measure) for measure in MEASURES)
+                + read(server, gpu)
                 for server, gpu in gpus
             ],
             schema=texts | dict.fromkeys(MEASURES, pl.Float64),
