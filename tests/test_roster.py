@@ -127,7 +127,8 @@ def test_a_pipe_is_not_waited_for():
         ("http://ann:SECRET SECRET@g1", "http://***@g1"),
         ("ann:SECRET@g1:8000", "***@g1:8000"),
         ("https://g1/v1?token=SECRET&SECRET", "https://g1/v1?token=***&***"),
-        ("https://g1/v1?token=SECRET@SECRET", "https://g1/v1?***"),
+        ("https://g1/v1?token=SECRET@SECRET", "https://g1/***"),
+        ("https://g1:80/models/m@2", "https://g1:80/***"),
     ],
 )
 def test_logins_are_masked(capsys, url, shown):

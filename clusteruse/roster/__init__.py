@@ -2,14 +2,16 @@
 
 import os
 import threading
+import time
 from pathlib import Path
 
 from clusteruse.roster.roster import Roster
 from clusteruse.settings import Settings
 
-__all__ = ["DEFAULT_FILE", "Roster", "roster_for"]
+__all__ = ["DEFAULT_FILE", "Roster", "follow_roster", "roster_for"]
 
 DEFAULT_FILE = Path("gpu_roster.yaml")
+_FOLLOW_SECONDS = 2
 
 _rosters: dict[str, Roster] = {}
 _lock = threading.Lock()
@@ -27,3 +29,14 @@ def roster_for(settings: Settings) -> Roster | None:
         roster = _rosters[key]
     roster.refresh()
     return roster
+
+
+def follow_roster(settings: Settings) -> None:
+    """So that a server has the last good roster even if nobody looked before a bad edit."""
+
+    def follow() -> None:
+        while True:
+            roster_for(settings)
+            time.sleep(_FOLLOW_SECONDS)
+
+    threading.Thread(target=follow, daemon=True).start()

@@ -84,7 +84,7 @@ def _check_cost(text: str) -> None:
 def _syntax_fault(error: yaml.MarkedYAMLError) -> Fault:
     """Not PyYAML's own text, which quotes the line, and so perhaps a password."""
     mark, began = error.problem_mark or error.context_mark, error.context_mark
-    cause = error.problem or ""
+    cause = (error.problem or "").removeprefix("but ")
     if error.context and began and mark and began.line != mark.line:
         cause += f" ({error.context} from line {began.line + 1})"
     cause = re.sub(r"(alias|anchor|handle) '[^']*'", r"\1", cause)

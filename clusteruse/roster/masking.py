@@ -18,15 +18,9 @@ def masked_url(url: str) -> str:
     scheme = found[0] if (found := re.match(r"([A-Za-z][\w+.-]*:)?//", url)) else ""
     # To the last @, since people leave @, / and # in passwords unescaped.
     login, at, rest = url.removeprefix(scheme).rpartition("@")
-    if re.search(r"[?#].*=", login):  # the @ may be inside a token, so what follows is no host
-        return scheme + re.sub(r"\?.*", f"?{MASK}", _before_query(login), flags=re.DOTALL)
+    if host := re.match(r"([\w.-]+|\[[\w:.]+\])(:\d+)?(/|\?(?=.*=))", login):
+        return f"{scheme}{host[0]}{MASK}"  # the @ is in its path or query
     return scheme + (f"{MASK}@" if at else "") + _QUERY.sub(_masked_query, rest)
-
-
-def _before_query(text: str) -> str:
-    """The host and path, if they cannot be the start of a login."""
-    plain = re.match(r"[\w.-]+(:\d+)?/[^?#@]*(?=[?#])", text)
-    return f"{plain[0]}?" if plain else MASK
 
 
 def _masked_query(found: re.Match[str]) -> str:

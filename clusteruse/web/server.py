@@ -15,6 +15,7 @@ from starlette.middleware import Middleware
 from streamlit import net_util
 
 from clusteruse.errors import InputError
+from clusteruse.roster import follow_roster
 from clusteruse.settings import Settings
 from clusteruse.web import live
 from clusteruse.web.app import show_app
@@ -46,6 +47,8 @@ def serve(
     os.environ["FORWARDED_ALLOW_IPS"] = ""
     for each in () if demo else settings.each_store:
         live.shared_store(each).current()
+    if not demo:
+        follow_roster(settings)
 
     def page() -> None:
         show_app(settings, demo=demo)

@@ -1,6 +1,7 @@
 """POST /api/roster/reload, on a real server."""
 
 import json
+import time
 
 from tests.service.site import PASSWORD, ask, basic, server
 
@@ -30,7 +31,9 @@ def test_reloading(tmp_path):
         for own in ({}, {"Origin": url}, {"Sec-Fetch-Site": "same-origin"}):
             assert post(signed | own) == (200, done)
 
+        file.write_text("models: {a: , b: , c: }")
+        time.sleep(5)  # with no request, the server must see this one by itself
         file.write_text("models:\n  a: 5")
         status, answer = post(signed)
-        assert (status, answer["ok"], answer["models"]) == (422, False, 2)
+        assert (status, answer["ok"], answer["models"]) == (422, False, 3)
         assert answer["error"].startswith("gpu_roster.yaml, line 2: model 'a' must be a mapping")
