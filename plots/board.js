@@ -1,6 +1,7 @@
 // Draws the board that board.py describes. Names from logs only ever become text nodes.
 
 const MOST_IN_LEGEND = 24;
+const IDLE = "held but idle";
 
 export default function board({ data, parentElement }) {
   const root = parentElement.querySelector(".board") ?? setUp(parentElement);
@@ -15,6 +16,7 @@ export default function board({ data, parentElement }) {
   root.style.setProperty("--name", `${Math.min(longest, count <= 16 ? 24 : 14) + 1}ch`);
   const [legend, servers, tip] = root.children;
   legend.replaceChildren(...data.legend.slice(0, MOST_IN_LEGEND).map(entry));
+  if (data.idle) legend.prepend(entry({ label: IDLE, share: data.idle, kind: "idle" }));
   const more = data.legend.length - MOST_IN_LEGEND;
   if (more > 0) legend.append(make("entry", `and ${more} more`));
   servers.replaceChildren(...data.servers.map(server));
@@ -56,20 +58,22 @@ function server({ name, note, down, gpus, why }) {
   return element;
 }
 
-function gpu(name, { device, facts, segments, dim }, why) {
+function gpu(name, { device, facts, segments, dim, idle }, why) {
   const parts = segments.map((each) => {
     const label = make("label", make("who", each.label), make("device", device));
     const element = painted(make("segment", label), each);
     element.style.flexGrow = each.share;
     element.style.setProperty("--needs", `${Math.min(each.label.length, 7) * 6.5 + 6}px`);
-    element.holder = each.label;
+    element.holders = idle ? [each.label, IDLE] : [each.label];
     return element;
   });
   const element = make(dim ? "gpu dim" : "gpu", ...parts);
+  if (idle) element.append(make("idle"));
   const share = (each) => (segments.length > 1 ? `${Math.round(100 * each.share)}%` : "");
   element.tip = () => [
     make("title", `${name} · ${device}`),
     ...(why ? [make("why", why)] : []),
+    ...(idle ? [make("why", idle)] : []),
     ...segments.map((each) =>
       make("entry", painted(make("swatch"), each), make("", each.label), make("count", share(each))),
     ),
@@ -89,7 +93,7 @@ function setUp(parent) {
     if (picked !== root.picked) {
       root.picked = picked;
       for (const each of root.querySelectorAll(".segment")) {
-        each.classList.toggle("dim", picked !== undefined && each.holder !== picked);
+        each.classList.toggle("dim", picked !== undefined && !each.holders.includes(picked));
       }
     }
     tip.hidden = !source;

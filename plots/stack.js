@@ -14,8 +14,7 @@ function stackPainter({ rows, lines, charts }) {
       bars.visible = item.visible = Boolean(layer);
       setStyle(`row${n}`, layer ? "table-row" : "none");
       if (!layer) return;
-      const { label } = layer;
-      const color = layer.color === "ink" ? charts[0].title.text_color : layer.color;
+      const { label, color } = layer;
       const cut = label.length > LONGEST_LABEL;
       item.label = { value: cut ? `${label.slice(0, LONGEST_LABEL - 1)}…` : label };
       bars.glyph.fill_color = color;

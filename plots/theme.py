@@ -29,7 +29,6 @@ YELLOW = "#d6c53a"
 GREY = "#868e9b"
 PALE = "#868e9b59"
 LAYERS = (BLUE, ORANGE, GREEN, PURPLE, SKY, RED, YELLOW)
-INK = "ink"  # stack.js paints it in the page's text colour
 _MORE = ("#7a5bd0", "#8fc74a", "#a6324f", "#0e6f7c", "#f2a9b8", "#8a5a2b", "#63d6c0", "#3b4ba8")
 PART_COLORS = {
     "used": BLUE,

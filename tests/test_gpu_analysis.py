@@ -51,6 +51,15 @@ def test_a_board_keeps_its_order_splits_shares_and_frees_nothing_on_a_stale_serv
     assert "What was free then may not be now" in table.err
 
 
+def test_a_board_beside_its_history_keeps_its_order_and_drops_a_server_that_has_left(tmp_path):
+    head, *rows = BOARD.splitlines()
+    earlier = [f"{row},2024-03-01 09:00:01" for row in (*rows, "4,gone,0,2024-03-01 07:00:00,")]
+    later = [f"{row},2024-03-01 10:00:01" for row in rows]
+    write(tmp_path / "history.csv", f"{head},polling_timestamp", *earlier, *later)
+    write(tmp_path / "gpus.csv", head, *rows)
+    assert [gpu["server"] for gpu in gpus(tmp_path)["gpus"]] == ["zeta", "zeta", "alpha", "old"]
+
+
 def test_a_fault_or_a_gpu_that_has_gone_is_never_free(tmp_path):
     lines = [*polls("g10", 0, "", 0, 2), *polls("g10", 1, "", 0, 1), *polls("g2", 0, "")]
     found = gpus(write(tmp_path / "a", *lines, '2024-03-01 00:10:00, host=g2, gpu=, fault="hung"'))

@@ -58,7 +58,7 @@ def every_dataset(settings: Settings) -> list[Dataset]:
     found = [(each, live.wait_for(live.shared_store(each))) for each in settings.each_store]
     for each, dataset in found:
         if dataset is None or dataset.is_empty:
-            st.warning(plain(f"{each.cluster} is left out: it has no logs that can be read."))
+            st.warning(plain(f"{each.cluster} is left out: it has no snapshots or accounting."))
     return [dataset for _, dataset in found if dataset and not dataset.is_empty]
 
 

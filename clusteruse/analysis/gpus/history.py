@@ -1,5 +1,7 @@
 """Every poll, joined into spells in which nothing changed on a GPU."""
 
+from bisect import bisect_left
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -18,7 +20,7 @@ from clusteruse.store import Dataset
 
 MICROSECOND = timedelta(microseconds=1)
 Codes = npt.NDArray[np.uint32]
-_BATCH = 1_000_000  # rows, which bounds the working memory
+_BATCH, _THREADS = 250_000, 2  # rows at once, which bounds the working memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +62,9 @@ def _history(dataset: Dataset) -> History | None:
         return None
     polled = rows["poll"].null_count() < rows.height
     at = (rows["poll"].fill_null(rows["time"]) if polled else rows["time"]).to_physical()
-    gpu, gpus = _numbered(rows["server"], rows["device"])
-    state, states = _numbered(rows["users"], rows["in_use"])
+    with ThreadPoolExecutor(_THREADS) as pool:
+        pairs = pool.map(_numbered, rows["server", "users"], rows["device", "in_use"])
+        (gpu, gpus), (state, states) = pairs
     quiet = pl.col("util_pct") <= dataset.settings.gpus.idle_percent
     idle = rows.select((quiet & pl.col("in_use") & pl.col("mig").ne_missing(True)).fill_null(False))
     times, is_idle = at.to_numpy(), idle.to_series().to_numpy()
@@ -71,19 +74,29 @@ def _history(dataset: Dataset) -> History | None:
     if polled:
         order = order[np.argsort(times[order], kind="stable")]
     # NumPy sorts 16 bits in linear time.
-    order = order[np.argsort(gpu[order].astype(np.min_scalar_type(len(gpus))), kind="stable")]
+    gpu = gpu.astype(np.min_scalar_type(len(gpus)))
+    order = order.take(np.argsort(gpu.take(order), kind="stable"))
     unlabelled = np.array([device is None for _, device in gpus])
     seconds = np.zeros(rows.height, np.float32)
-    parts, usual = [], []
-    for places in _batches(order, gpu):
-        part, held = _spells(gpu[places], times[places], state[places], is_idle[places], unlabelled)
+
+    def join(batch: Codes) -> tuple[pl.DataFrame, Times]:
+        places = batch.astype(np.intp)
+        part, held = _spells(
+            gpu.take(places),
+            times.take(places),
+            state.take(places),
+            is_idle.take(places),
+            unlabelled,
+        )
         seconds[places] = held / 1e6
-        parts.append(part)
-        usual.append(held[:: 1 + len(held) // 1000])
-    if not parts or (spells := pl.concat(parts)).is_empty():
+        return part, held[:: 1 + len(held) // 1000].copy()
+
+    with ThreadPoolExecutor(_THREADS) as pool:
+        parts = list(pool.map(join, _batches(order, gpu)))
+    if not parts or (spells := pl.concat(part for part, _ in parts)).is_empty():
         return None
     first, newest, end = spells.select(pl.min("start"), pl.max("last"), pl.max("end")).row(0)
-    sample = np.concatenate(usual)
+    sample = np.concatenate([usual for _, usual in parts])
     return History(
         Clock(dataset.gpus.zone),
         *(instant(first), instant(newest), instant(end)),
@@ -97,29 +110,35 @@ def _history(dataset: Dataset) -> History | None:
 
 def _numbered(left: pl.Series, right: pl.Series) -> tuple[Codes, list[tuple[Any, Any]]]:
     """A number for each row, and the distinct pairs that the numbers stand for."""
-    codes = np.zeros(len(left), np.uint32)
-    size = 1
-    for column in (left, right):
-        values = (column.to_physical().cast(pl.UInt32) + 1).fill_null(0).to_numpy()
-        values, count = _dense(values)
-        codes, size = codes * np.uint32(count) + values, size * count
-    codes, size = _dense(codes)
-    examples = np.zeros(size, np.uint32)
-    examples[codes] = np.arange(len(codes), dtype=np.uint32)
-    return codes, list(zip(left.gather(examples), right.gather(examples), strict=True))
+    (ones, lefts), (others, rights) = _ranks(left), _ranks(right)
+    codes = ones * np.uint32(len(rights)) + others
+    seen = pl.Series(codes).unique().sort().to_numpy()
+    if len(seen) < len(lefts) * len(rights):
+        codes = _places(seen).take(codes)
+    return codes, [(lefts[code // len(rights)], rights[code % len(rights)]) for code in seen]
 
 
-def _dense(values: Codes) -> tuple[Codes, int]:
-    seen = np.zeros(int(values.max()) + 1, np.bool_)
-    seen[values] = True
-    return (np.cumsum(seen, dtype=np.uint32) - np.uint32(1))[values], int(seen.sum())
+def _ranks(column: pl.Series) -> tuple[Codes, list[Any]]:
+    def codes(values: pl.Series) -> Codes:
+        return (values.to_physical().cast(pl.UInt32) + 1).fill_null(0).to_numpy()
+
+    distinct = column.unique()
+    distinct = distinct.gather(np.argsort(codes(distinct)))
+    return _places(codes(distinct)).take(codes(column)), distinct.to_list()
+
+
+def _places(values: Codes) -> Codes:
+    """A table that gives each value's place among these."""
+    table = np.zeros(int(values.max()) + 1, np.uint32)
+    table[values] = np.arange(len(values))
+    return table
 
 
 def _batches(order: Codes, gpu: Codes) -> list[Codes]:
     """Whole GPUs at a time."""
-    ends = np.cumsum(np.bincount(gpu[order]))
-    cuts = np.unique(ends[np.searchsorted(ends, np.arange(_BATCH, len(order), _BATCH))])
-    return [part for part in np.split(order, cuts) if len(part)]
+    marks = order[_BATCH::_BATCH]
+    cuts = {bisect_left(order, gpu[mark], key=gpu.__getitem__) for mark in marks}
+    return [part for part in np.split(order, sorted(cuts)) if len(part)]
 
 
 def _spells(

@@ -22,7 +22,8 @@ from plots import theme
 from plots.timeline import stack_panel
 
 _TOP = 12
-_COLORS = {FREE: theme.INK, OTHERS: "#868e9b99", UNKNOWN: theme.PALE}
+# As a large area, the board's black FREE would drown the users.
+_COLORS = {FREE: theme.PALE, OTHERS: "#5d6470", UNKNOWN: "#868e9b22"}
 
 
 def show_history(dataset: Dataset) -> None:

@@ -20,6 +20,7 @@ from logparse.gpus.records import MEASURES
 from plots.board import SCRIPT, STYLE
 
 _MOST_MODELS = 8
+_Idle = dict[tuple[str | None, str | None], str]  # since when, by server and device
 
 
 def show_now(dataset: Dataset, board: Board, missing: Sequence[str]) -> None:
@@ -30,15 +31,22 @@ def show_now(dataset: Dataset, board: Board, missing: Sequence[str]) -> None:
         words = st.text_input(
             "Search",
             key=state.FIND,
-            placeholder="Server, user, model or free",
+            placeholder="Server, user, model, free, idle",
             icon=":material/search:",
             label_visibility="collapsed",
             max_chars=state.LONGEST_SEARCH,
             persist_state="session",
-            width=270,
+            width=280,
         )
     wanted = words.casefold().split()
-    found = {s.name: [gpu for gpu in s.gpus if _matches(gpu, wanted)] for s in board.servers}
+    idle = {
+        (
+            each.gpu.server,
+            each.gpu.device,
+        ): f"Idle since {board.clock.wall(each.since):%Y-%m-%d %H:%M}"
+        for each in held_but_idle(dataset).idle
+    }
+    found = {s.name: [g for g in s.gpus if _matches(g, wanted, idle)] for s in board.servers}
     servers = [s for s in board.servers if found[s.name] or _has(s.name or "", wanted)]
     absent = [name for name in missing if _has(name, wanted)]
     if not servers and not absent:
@@ -48,8 +56,9 @@ def show_now(dataset: Dataset, board: Board, missing: Sequence[str]) -> None:
     shares = shares_of(gpu for gpus in found.values() for gpu in gpus)
     holders = sorted(shares, key=lambda holder: holder not in NOBODY)
     data = {
+        "idle": sum((g.server, g.device) in idle for gpus in found.values() for g in gpus),
         "legend": [_segment(holder, shares[holder], colors) for holder in holders],
-        "servers": [_server(board, server, wanted, colors) for server in servers]
+        "servers": [_server(board, server, wanted, colors, idle) for server in servers]
         + [
             {"name": name, "note": "missing", "down": True, "gpus": []}
             | {"why": "In the roster, but never read"}
@@ -104,10 +113,11 @@ def _has(text: str, words: list[str]) -> bool:
     return all(word in text.casefold() for word in words)
 
 
-def _matches(gpu: Gpu, words: list[str]) -> bool:
+def _matches(gpu: Gpu, words: list[str], idle: _Idle) -> bool:
     if FREE.casefold() in words and not gpu.is_free:
         return False
-    return _has(" ".join([gpu.server or "", gpu.name or "", *gpu.shares]), words)
+    texts = [gpu.server or "", gpu.name or "", *gpu.shares]
+    return _has(" ".join(texts + ["idle"] * ((gpu.server, gpu.device) in idle)), words)
 
 
 def _segment(holder: str, share: float, colors: dict[str, str]) -> dict[str, Any]:
@@ -117,7 +127,7 @@ def _segment(holder: str, share: float, colors: dict[str, str]) -> dict[str, Any
 
 
 def _server(
-    board: Board, server: Server, words: list[str], colors: dict[str, str]
+    board: Board, server: Server, words: list[str], colors: dict[str, str], idle: _Idle
 ) -> dict[str, Any]:
     note, why = f"{server.free} free" if server.free else "", ""
     if not server.is_reporting:
@@ -129,7 +139,8 @@ def _server(
             "device": f"GPU {gpu.device}" if (gpu.device or "").isdigit() else gpu.device or "GPU",
             "segments": [_segment(holder, share, colors) for holder, share in gpu.shares.items()],
             "facts": _facts(gpu),
-            "dim": not _matches(gpu, words),
+            "dim": not _matches(gpu, words, idle),
+            "idle": idle.get((gpu.server, gpu.device)),
         }
         for gpu in server.gpus
     ]
@@ -159,21 +170,14 @@ def _details(board: Board, gpus: list[tuple[Server, Gpu]]) -> None:
     with expander(label, "graph_gpu_details", opened=True) as is_open:
         if not is_open:
             return
-
-        def read(server: Server, gpu: Gpu) -> tuple[Any, ...]:
-            time = f"{board.clock.wall(server.time):%Y-%m-%d %H:%M}"
-            return time, *(getattr(gpu, measure) for measure in MEASURES)
-
+        rows = [
+            vars(gpu)
+            | {"users": ", ".join(gpu.users or gpu.shares)}
+            | {"read": f"{board.clock.wall(server.time):%Y-%m-%d %H:%M}"}
+            for server, gpu in gpus
+        ]
         texts = dict.fromkeys(("server", "device", "users", "name", "read"), pl.String)
-        table = pl.DataFrame(
-            [
-                (gpu.server, gpu.device, ", ".join(gpu.users or gpu.shares), gpu.name)
-                + read(server, gpu)
-                for server, gpu in gpus
-            ],
-            schema=texts | dict.fromkeys(MEASURES, pl.Float64),
-            orient="row",
-        )
+        table = pl.DataFrame(rows, schema=texts | dict.fromkeys(MEASURES, pl.Float64))
         columns = {
             "server": "Server",
             "device": "GPU",
