@@ -10,8 +10,8 @@ WITHHELD = "(withheld)"
 
 _DATE = r"(?:19|20)\d\d(?:[-_ .]?(?:0[1-9]|1[0-2])(?:[-_ .]?[0-3]\d)?)?|[0-3]?\d"
 _WORDS = (
-    "accounting|acct|bz2|causes|clusteruse|csv|gz|jobs|json|logs?|lsb|nodes|parquet|sacct"
-    "|jsonl|snapshots|swf|synthetic|tar|tgz|txt|waiting|why|xz|zip|zst"
+    "accounting|acct|bz2|causes|clusteruse|csv|gpus|gz|history|jobs|json|logs?|lsb|nodes|parquet|sacct"
+    "|jsonl|snapshots|swf|synthetic|tar|tgz|txt|waiting|why|xml|xz|zip|zst"
 )
 _PLAIN_NAME = re.compile(rf"(?:[-_ .]|\b(?:{_DATE}|{_WORDS})(?![^-_ .]))*+")
 _REPEAT = "already read as "

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import repeat, takewhile
 
 import polars as pl
 
@@ -23,9 +23,10 @@ def pieces(
 ) -> Pieces | None:
     opening = opening_lines(start)
     # Two are enough to tell, and a month of a large site is thousands of files.
-    plain = opening and all(map(pairs.is_gpu_line, opening[:2]))
-    if not plain and not mostly(opening, pairs.is_gpu_line):
-        return None
+    if not (opening and all(map(pairs.is_gpu_line, opening[:2]))):
+        before = takewhile(lambda line: not pairs.is_gpu_line(line), opening)
+        if any(map(pairs.is_snapshot, before)) or not mostly(opening, pairs.is_gpu_line):
+            return None
     host = None if any("host" in line.lower() for line in opening) else origin.host
     ended = whole_lines(blocks, lambda line: _is_whole(line, opening))
     return zip(repeat(LineFormat(host, options.date_order)), ended)

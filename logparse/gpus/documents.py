@@ -29,14 +29,14 @@ def is_display_server(command: str) -> bool:
 def held(blocks: Iterator[bytes], last_start: Callable[[bytes], int]) -> Iterator[bytes]:
     """Blocks joined, and cut again where `last_start` finds one's last document. 0 is none."""
     waiting: list[bytes] = []
-    fault = None
+    size, fault = 0, None
     try:
         for block in map(with_replacements, blocks):
             if at := last_start(block):
                 yield b"".join([*waiting, block[:at]])
-                waiting = []
+                waiting, size = [], 0
             waiting.append(block[at:])
-            if len(block) > 4096 and sum(map(len, waiting)) > limits.HELD_BYTES:
+            if (size := size + len(block) - at) > limits.HELD_BYTES:
                 raise limits.Refused(f"over {limits.HELD_BYTES // limits.MB} MB; split it")
     except Damaged as error:
         fault = error

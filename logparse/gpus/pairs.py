@@ -37,12 +37,16 @@ def is_gpu_line(line: str) -> bool:
     return not isinstance(found, str) and "gpu" in found[1] and not found[1].keys() & METRICS
 
 
+def is_snapshot(line: str) -> bool:
+    return any(key.lower() in METRICS for key in _FIRST_KEY.findall(line))
+
+
 def cells_of(line: str, host: str | None) -> Cells | str:
     if isinstance(found := split(line), str):
         return found
     stamp, values = found
     if "gpu" not in values or values.keys() & METRICS:
-        return "no GPU's line, in a file of them"
+        return "a snapshot among GPU lines" if values.keys() & METRICS else "no gpu= key"
     cells: Cells = {KEYS[key]: value or None for key, value in values.items() if key in KEYS}
     cells["time"], cells["server"] = stamp or None, values.get("host") or host
     cells["users"] = USER_SEPARATOR.join(values.get("users", "").replace(",", " ").split()) or None

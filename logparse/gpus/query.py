@@ -16,6 +16,7 @@ from logparse.gpus.tables import Header
 from logparse.jobs.logfile import mostly, opening_lines, whole_lines
 from logparse.problems import REJECTED, problems
 from logparse.segment import GPUS, Member
+from logparse.snapshots.columns import METRICS
 
 _COLUMNS: dict[str, tuple[str, ...]] = {
     "time": ("timestamp",),
@@ -40,7 +41,7 @@ _NO_INDEX = "nothing tells its GPUs from its polls; add index and timestamp to -
 
 
 def _is_query(names: set[str]) -> bool:
-    return len(names) > 1 and bool(names & _READINGS)
+    return len(names) > 1 and bool(names & _READINGS) and not names & METRICS.keys()
 
 
 def pieces(

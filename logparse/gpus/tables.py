@@ -66,9 +66,13 @@ def sections(
 
 def cut(text: Text, header: Header, wanted: dict[str, tuple[str, ...]]) -> Lines:
     """Each wanted cell, from the first of its columns that the header has."""
-    lines, mark, width = sound_lines(text), re.escape(header.delimiter), len(header.names)
+    # Comments are told here, since a row may open with a spreadsheet's #N/A or #REF!.
+    lines = sound_lines(text, comments="\x1a")
+    mark, width = re.escape(header.delimiter), len(header.names)
     line, cells = pl.col("text"), pl.col("cells").list
     is_empty = lines.rows["text"].str.contains(rf'^[\s"{mark}]*$')
+    is_error = lines.rows["text"].str.contains(r"^#(?:N/A|[A-Z/0]+[!?])")
+    is_empty |= lines.rows["text"].str.starts_with("#") & ~is_error
     lines = lines._replace(blank=pl.concat([lines.blank, lines.rows["line"].filter(is_empty)]))
     field = rf' *(?:"(?:[^"]|"")*"|\[[^\]]*\]) *{mark}|[^{mark}]*{mark}'
     values = {}

@@ -1,16 +1,11 @@
 """Stamps to times as written. A poll's GPUs share a stamp, so each is read only once."""
 
-import re
-from datetime import datetime, timedelta
-
 import polars as pl
 
 from logparse.snapshots import stamps
 
-_READ = pl.Schema({"time": pl.Datetime("us"), "offset": pl.Int16(), "fault": pl.String()})
-_ISO = re.compile(
-    r"20\d\d-\d\d-\d\d[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-](?:0\d|1[0-3]):\d\d)?"
-)
+_OFFSET = r"[+-](?:0[0-9]|1[0-3]):[0-5][0-9]"
+_ISO = rf"^20[0-9]{{2}}-[01][0-9]-[0-3][0-9] [0-2][0-9](?::[0-5][0-9]){{1,2}}(?:{_OFFSET})?$"
 
 
 def read_times(written: pl.Series, date_order: str | None) -> pl.DataFrame:
@@ -23,17 +18,19 @@ def read_times(written: pl.Series, date_order: str | None) -> pl.DataFrame:
 
 
 def _iso_times(texts: pl.Series) -> pl.DataFrame | None:
-    """For a batch's few stamps, Python is done before Polars has set up its patterns."""
-    if not all(map(_ISO.fullmatch, listed := texts.to_list())):
+    """The collector's spellings, which go by position. None if any stamp has another."""
+    if not texts.str.contains(_ISO).all():
         return None
-    try:
-        times = [datetime.fromisoformat(text) for text in listed]
-    except ValueError:
-        return None
-    offsets = (time.utcoffset() for time in times)
-    minutes = [None if offset is None else offset // timedelta(minutes=1) for offset in offsets]
-    walls = [time.replace(tzinfo=None) for time in times]
-    return pl.DataFrame([walls, minutes, [None] * len(times)], _READ, orient="col")
+    text = pl.col("text").str
+    clock = pl.when(text.slice(16, 1) == ":").then(text.head(19)).otherwise(text.head(16) + ":00")
+    sign = text.slice(-6, 1).replace_strict({"+": 1, "-": -1}, default=None)
+    hours, minutes = (text.slice(at, 2).cast(pl.Int16, strict=False) for at in (-5, -2))
+    read = texts.to_frame("text").select(
+        time=clock.str.to_datetime("%Y-%m-%d %H:%M:%S", time_unit="us", strict=False, cache=False),
+        offset=(sign * (hours * 60 + minutes)).cast(pl.Int16),
+        fault=pl.lit(None, pl.String),
+    )
+    return None if read["time"].has_nulls() else read
 
 
 def _any_times(text: pl.Series, date_order: str | None) -> pl.DataFrame:

@@ -48,7 +48,8 @@ def _keys(line: str) -> tuple[str, ...]:
 
 def _cut(lines: pl.DataFrame, keys: tuple[str, ...]) -> pl.DataFrame:
     names = ["time", *(pairs.KEYS.get(key, f"other {key}") for key in keys)]
-    values, cells = [], {}
+    values = []
+    cells: dict[str, pl.Expr] = {}
     for name, following in zip(names, [*keys, None], strict=True):
         if name.startswith("other "):
             continue
