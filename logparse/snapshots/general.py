@@ -53,10 +53,15 @@ def read_lines(lines: pl.DataFrame, *, means: bool = False) -> Lines:
         .agg(clash=pl.format("{} is given twice, with different values", pl.col("key").min()))
     )
     measured = pairs.filter(pl.col("declared") | pl.col("number").is_finite())["line"]
+    numbered = pairs.filter(pl.col("key") == "gpu")["line"]
+    of_a_gpu = numbered.filter(~numbered.is_in(pairs.filter("declared")["line"].implode()))
     lines = lines.join(clashes, on="line", how="left", maintain_order="left").with_columns(
         fault=pl.coalesce(
             "fault",
             "clash",
+            pl.when(pl.col("line").is_in(of_a_gpu.implode())).then(
+                pl.lit("a GPU's line among snapshots; keep them in files of their own")
+            ),
             pl.when(~pl.col("line").is_in(measured.implode())).then(
                 pl.when(text.str.contains("=", literal=True))
                 .then(pl.lit("no key has a number"))
