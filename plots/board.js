@@ -60,7 +60,7 @@ function server({ name, note, down, gpus, why }) {
 
 function gpu(name, { device, facts, segments, dim, idle }, why) {
   const parts = segments.map((each) => {
-    const label = make("label", make("who", each.label), make("device", device));
+    const label = make("label", make("who", each.short ?? each.label), make("device", device));
     const element = painted(make("segment", label), each);
     element.style.flexGrow = each.share;
     element.style.setProperty("--needs", `${Math.min(each.label.length, 7) * 6.5 + 6}px`);

@@ -104,6 +104,7 @@ def test_shares_sum_to_the_gpu_count(tmp_path_factory, held):
 @pytest.mark.parametrize("batch", [5, 1_000_000])
 def test_hours_and_energy_leave_out_gaps_and_unknown_power(tmp_path, monkeypatch, batch):
     monkeypatch.setattr(history_module, "_BATCH", batch)
+    monkeypatch.setattr(history_module, "_IN_CACHE", batch)
     watts = ", power_w=200.1"
     lines = [*polls("a", 0, "ann", 0, 6, more=watts), *polls("a", 0, "ann bob", 300, 6, more=watts)]
     path = write(

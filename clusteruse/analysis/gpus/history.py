@@ -20,6 +20,7 @@ from clusteruse.store import Dataset
 
 MICROSECOND = timedelta(microseconds=1)
 Codes = npt.NDArray[np.uint32]
+_IN_CACHE = 131_072
 _BATCH, _THREADS = 250_000, 2  # rows at once, which bounds the working memory
 
 
@@ -75,7 +76,10 @@ def _history(dataset: Dataset) -> History | None:
         order = order[np.argsort(times[order], kind="stable")]
     # NumPy sorts 16 bits in linear time.
     gpu = gpu.astype(np.min_scalar_type(len(gpus)))
-    order = order.take(np.argsort(gpu.take(order), kind="stable"))
+    if polled or len(order) < rows.height:
+        order = order.take(np.argsort(gpu.take(order), kind="stable"))
+    else:
+        order = np.argsort(gpu, kind="stable").astype(np.uint32)
     unlabelled = np.array([device is None for _, device in gpus])
     seconds = np.zeros(rows.height, np.float32)
 
@@ -111,25 +115,33 @@ def _history(dataset: Dataset) -> History | None:
 def _numbered(left: pl.Series, right: pl.Series) -> tuple[Codes, list[tuple[Any, Any]]]:
     """A number for each row, and the distinct pairs that the numbers stand for."""
     (ones, lefts), (others, rights) = _ranks(left), _ranks(right)
-    codes = ones * np.uint32(len(rights)) + others
-    seen = pl.Series(codes).unique().sort().to_numpy()
-    if len(seen) < len(lefts) * len(rights):
-        codes = _places(seen).take(codes)
-    return codes, [(lefts[code // len(rights)], rights[code % len(rights)]) for code in seen]
+    codes, seen = np.empty(len(left), np.uint32), np.zeros(len(lefts) * len(rights), np.bool_)
+    parts = [slice(start, start + _IN_CACHE) for start in range(0, len(left), _IN_CACHE)]
+    for part in parts:
+        pairs = ones[_codes(left[part])] * len(rights) + others[_codes(right[part])]
+        codes[part], seen[pairs] = pairs, True
+    used = np.flatnonzero(seen)
+    if not seen.all():
+        places = _places(used)
+        for part in parts:
+            codes[part] = places.take(codes[part])
+    return codes, [(lefts[code // len(rights)], rights[code % len(rights)]) for code in used]
 
 
-def _ranks(column: pl.Series) -> tuple[Codes, list[Any]]:
-    def codes(values: pl.Series) -> Codes:
-        return (values.to_physical().cast(pl.UInt32) + 1).fill_null(0).to_numpy()
+def _codes(values: pl.Series) -> Times:
+    codes: Times = values.to_physical().cast(pl.Int64).fill_null(-1).to_numpy() + 1
+    return codes
 
+
+def _ranks(column: pl.Series) -> tuple[Times, list[Any]]:
     distinct = column.unique()
-    distinct = distinct.gather(np.argsort(codes(distinct)))
-    return _places(codes(distinct)).take(codes(column)), distinct.to_list()
+    distinct = distinct.gather(np.argsort(_codes(distinct)))
+    return _places(_codes(distinct)), distinct.to_list()
 
 
-def _places(values: Codes) -> Codes:
+def _places(values: Times) -> Times:
     """A table that gives each value's place among these."""
-    table = np.zeros(int(values.max()) + 1, np.uint32)
+    table = np.zeros(int(values.max()) + 1, np.int64)
     table[values] = np.arange(len(values))
     return table
 

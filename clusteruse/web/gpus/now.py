@@ -7,7 +7,7 @@ import polars as pl
 import streamlit as st
 
 from clusteruse.analysis.gpus.board import NO_NAME, Board, Gpu, Server, shares_of
-from clusteruse.analysis.gpus.holders import FREE, NOBODY
+from clusteruse.analysis.gpus.holders import FREE, NOBODY, UNKNOWN_USER
 from clusteruse.analysis.gpus.idle import held_but_idle
 from clusteruse.store import Dataset, count
 from clusteruse.web import state
@@ -123,7 +123,8 @@ def _matches(gpu: Gpu, words: list[str], idle: _Idle) -> bool:
 def _segment(holder: str, share: float, colors: dict[str, str]) -> dict[str, Any]:
     if holder in NOBODY:
         return {"label": holder, "share": share, "kind": "free" if holder == FREE else "unknown"}
-    return {"label": holder, "share": share, "color": colors[holder]}
+    short = {"short": "in use"} if holder == UNKNOWN_USER else {}
+    return {"label": holder, "share": share, "color": colors[holder], **short}
 
 
 def _server(
@@ -191,5 +192,6 @@ def _details(board: Board, gpus: list[tuple[Server, Gpu]]) -> None:
             "read": "Read at",
         }
         table = table.select(*columns)
-        st.dataframe(table, hide_index=True, column_config=columns, placeholder="unknown")
+        known = [column.name for column in table if column.count() or table.is_empty()]
+        st.dataframe(table[known], hide_index=True, column_config=columns, placeholder="?")
         download("Download GPUs", "csv", "clusteruse-gpus", lambda: table)
