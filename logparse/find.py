@@ -13,6 +13,7 @@ import pathlib2
 Fingerprint = tuple[int, int, int, int]
 
 UNREADABLE, EMPTY, HEADER_ONLY = "cannot be read", "empty", "only a header or comments"
+_NO_LOGS = {".gitkeep", ".clusteruse"}  # the second has the collector's half-written files
 
 
 class Found(NamedTuple):
@@ -79,7 +80,7 @@ def _list(root: pathlib2.Path, prefixed: bool, seen: dict[tuple[int, int], str |
             elif stat.S_ISDIR(status.st_mode):
                 seen[identity] = name
                 prefix = f"{name.rstrip('/')}/" if name else ""
-                children = sorted(set(os.listdir(path)) - {".gitkeep"}, reverse=True)
+                children = sorted(set(os.listdir(path)) - _NO_LOGS, reverse=True)
                 pending += [(f"{path}/{c}", prefix + readable(c)) for c in children]
             else:
                 listing.skipped.append(Skipped(name, "a pipe, socket or device, not a file"))

@@ -1,5 +1,6 @@
 """The docs cover what the code declares."""
 
+import json
 import re
 
 import click
@@ -11,6 +12,7 @@ from clusteruse.web.links import PARAMETERS
 from logparse import limits
 from logparse.snapshots.columns import METRICS
 from tests.support.capacity import capacity
+from tests.support.logs import cli as run
 from tests.support.logs import jobs, summary
 from tests.support.needs import ROOT
 
@@ -23,7 +25,7 @@ def test_the_public_interface_is_in_the_reference():
     commands = [cli.get_command(click.Context(cli), name) for name in COMMANDS]
     flags = [flag for c in commands for p in c.params for flag in p.opts if flag.startswith("-")]
     names = [*COMMANDS, *flags, *PARAMETERS, *public_names, *summary(SAMPLES)]
-    names += capacity(SAMPLES)
+    names += [*capacity(SAMPLES), *json.loads(run("gpus", "--json", SAMPLES / "gpus").out)]
     names += [*jobs(SAMPLES, "--by", "user"), *jobs(SAMPLES, "--list")[0]]
     assert [name for name in names if not re.search(f"`{name}[` ]", REFERENCE)] == []
     settings = SettingsFile.__struct_fields__

@@ -39,7 +39,7 @@ def with_settings(command: Command) -> Command:
             help="How to read a date such as 01/02/2024.",
         ),
         click.option(
-            "--columns", metavar="'A|B|...'", help="The columns of sacct output without a header."
+            "--columns", metavar="'A|B|...'", help="Of sacct or nvidia-smi output without a header."
         ),
         click.option(
             "--cores",

@@ -27,6 +27,7 @@ _COLUMNS: dict[str, tuple[str, ...]] = {
     **{name: (name,) for name in ("server", "device", "name", *MEASURES)},
 }
 _SIGN = re.compile(rb"username|Username|USERNAME|UserName")
+_NUMBERED = r"(?i)^(?:gpu|cuda)?[ :_-]?[0-9]{1,2}(?:\.0)?$"
 _SLICE = 100_000
 
 
@@ -108,7 +109,19 @@ class _Format:
         cells = lines.reject(lines.rows, lacking).with_columns(
             users=pl.when(~names.is_in(["", "FREE"])).then(names), processes=pl.lit("0")
         )
+        cells = _with_labels_apart(cells)
         if self.stamp:
             cells = with_file_time(cells, self.stamp, lines.listed)
         rows, listed = typed(cells, lines.listed, self.date_order)
         return Batch(rows, listed, lines.ends, counted_lines(lines.blank, lines.ends))
+
+
+def _with_labels_apart(cells: pl.DataFrame) -> pl.DataFrame:
+    """A label may be no more than a model's name, and each of a server's rows is still a GPU."""
+    device = pl.col("device")
+    reading = pl.struct("piece", "poll", "time", "server").rle_id()
+    nth = pl.int_range(1, pl.len() + 1).over(reading, "device")
+    repeated = (nth > 1) & ~device.str.contains(_NUMBERED)
+    return cells.with_columns(
+        device=pl.when(repeated).then(pl.format("{} #{}", device, nth)).otherwise(device)
+    )

@@ -216,3 +216,9 @@ def test_an_export_beside_the_logs_displaces_no_line(tmp_path):
     write(tmp_path / "a.log", TEXT)
     write(tmp_path / "z.csv", "time,cpu_percent", "2024-03-01 00:00,50")
     assert summary(tmp_path)["core_hours"] == 50
+
+
+def test_the_collectors_working_folder_is_passed_over(tmp_path):
+    write(tmp_path / "a.log", *steady("2024-03-01 00:00", 2))
+    write(tmp_path / ".clusteruse" / "b.part", *steady("2024-03-02 00:00", 2))
+    assert load(tmp_path).counts["lines"] == 2

@@ -220,3 +220,12 @@ def test_gpustat_with_nulls_and_unnamed_processes(tmp_path):
         (9, "g1", "0", None, None),
         (9, "g1", "1", None, True),
     ]
+
+
+def test_a_boards_rows_with_one_label_are_gpus_of_their_own(tmp_path):
+    rows = [f"g1,A100,2026-03-01 10:00,{user}" for user in ("ana", "", "")]
+    rows += ["g2,0,2026-03-01 10:00,ben"] * 2
+    for copy in "ab":
+        write(tmp_path / f"{copy}.csv", "server,device,timestamp,username", *rows)
+    found = load(tmp_path).gpus.rows
+    assert found["device"].to_list() == ["A100", "A100 #2", "A100 #3", "0"]
