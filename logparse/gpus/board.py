@@ -118,8 +118,10 @@ class _Format:
 
 def _with_labels_apart(cells: pl.DataFrame) -> pl.DataFrame:
     """A label may be no more than a model's name, and each of a server's rows is still a GPU."""
+    if "device" not in cells.columns:
+        return cells
     device = pl.col("device")
-    reading = pl.struct("piece", "poll", "time", "server").rle_id()
+    reading = pl.struct(pl.col("^(piece|poll|time|server)$")).rle_id()
     nth = pl.int_range(1, pl.len() + 1).over(reading, "device")
     repeated = (nth > 1) & ~device.str.contains(_NUMBERED)
     return cells.with_columns(
