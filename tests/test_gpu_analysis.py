@@ -182,3 +182,24 @@ def test_the_command_names_missing_hosts_and_refuses_what_it_cannot_use(tmp_path
     ):
         result = cli("gpus", *arguments)
         assert (result.code, result.out) == (2, "") and cause in result.err
+
+
+def test_a_second_source_or_a_change_of_interval_loses_no_time(tmp_path):
+    late = START + timedelta(seconds=10)
+    write(tmp_path / "both" / "a", *polls("g1", 0, "ann", count=25, every=5))
+    write(tmp_path / "both" / "b", *polls("g1", 0, "ann", count=25, every=5, start=late))
+    assert gpus(tmp_path / "both", "--to", "2024-03-01 02:00")["gpu_hours"] == {
+        "ann": pytest.approx(2)
+    }
+    write(tmp_path / "c", *polls("g1", 0, "ann", count=6), *polls("g1", 0, "ann", 60, 60, every=1))
+    assert gpus(tmp_path / "c")["gpu_hours"] == {"ann": pytest.approx(2)}
+
+
+def test_a_history_counts_neither_a_nameless_copy_nor_a_frozen_server(tmp_path):
+    write(tmp_path / "both" / "a", *polls("g1", 0, "ann", count=3, every=60))
+    hours = [f"2024-03-01 0{hour}:00" for hour in range(3)]
+    write(tmp_path / "both" / "h.csv", "polling_timestamp,username", *(f"{h},ann" for h in hours))
+    assert gpus(tmp_path / "both")["gpu_hours"] == {"ann": 3}
+    rows = [row for h in hours for row in (f"{h},{h},s1,0,ann", f"{h},{hours[0]},s2,0,bob")]
+    frozen = write(tmp_path / "h.csv", "polling_timestamp,timestamp,server,device,username", *rows)
+    assert gpus(frozen)["gpu_hours"] == {"ann": 3}

@@ -128,6 +128,7 @@ def test_a_pipe_is_not_waited_for():
         ("ann:SECRET@g1:8000", "***@g1:8000"),
         ("https://g1/v1?token=SECRET&SECRET", "https://g1/v1?token=***&***"),
         ("https://g1/v1?token=SECRET@SECRET", "https://g1/***"),
+        ("https://ana:123/SECRET@g1:80/v1", "https://***@g1:80/v1"),
         ("https://g1:80/models/m@2", "https://g1:80/***"),
     ],
 )
@@ -199,3 +200,11 @@ def test_hosts_against_their_readings(tmp_path):
         *(("reporting", 80, 75, 0), missing, missing, g1),
     ]
     assert model_table(roster, now, "x")["name"].to_list() == ["bare"]
+
+
+@pytest.mark.parametrize("key", ["accessToken", "bmcPass", "api_key"])
+def test_a_secret_is_known_by_its_key_in_any_spelling(tmp_path, key):
+    (tmp_path / "r.yaml").write_text(f"hosts:\n  g1: {{{key}: SECRET, rack: 4}}\n")
+    roster = Roster(tmp_path / "r.yaml")
+    assert roster.load()[0]
+    assert roster.hosts["g1"] == {key: "***", "rack": 4}

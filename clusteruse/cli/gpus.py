@@ -117,7 +117,9 @@ def _print_users(report: dict[str, Any]) -> None:
     click.echo()
     print_columns(rows)
     if report["from"]:
-        click.echo(f"\nGPU-hours are from {_minute(report['from'])} to {_minute(report['to'])}.")
+        span = f"{_minute(report['from'])} to {_minute(report['to'])}"
+        covered = f"{report['coverage_percent']:.0f}% of which has readings"
+        click.echo(f"\nGPU-hours are from {span}, {covered}.")
     if (kwh := report["energy_kwh"]) is not None:
         share = report["power_coverage_percent"]
         click.echo(f"Energy: {kwh:,.1f} kWh; {share:.0f}% of the GPU-time has power readings.")

@@ -18,7 +18,8 @@ def masked_url(url: str) -> str:
     scheme = found[0] if (found := re.match(r"([A-Za-z][\w+.-]*:)?//", url)) else ""
     # To the last @, since people leave @, / and # in passwords unescaped.
     login, at, rest = url.removeprefix(scheme).rpartition("@")
-    if host := re.match(r"([\w.-]+|\[[\w:.]+\])(:\d+)?(/|\?(?=.*=))", login):
+    host = re.match(r"([\w.-]+|\[[\w:.]+\])(:\d+)?(/|\?(?=.*=))", login)
+    if host and (re.search(r"\?.*=", login) or not re.match(r"[A-Za-z\[]|\d+\.\d+\.\d+\.", rest)):
         return f"{scheme}{host[0]}{MASK}"  # the @ is in its path or query
     return scheme + (f"{MASK}@" if at else "") + _QUERY.sub(_masked_query, rest)
 
@@ -34,7 +35,7 @@ def masked_text(text: str) -> str:
     text = re.sub(r"(?<=://)\S+", lambda url: masked_url(url[0]), text)
     # A password with a space in it is cut in two by the above.
     text = re.sub(
-        rf"(?<=://)(?!{re.escape(MASK)}@)[^\s:/@]*+:(?!\d+\b)[^@\n]{{0,200}}@", f"{MASK}@", text
+        rf"(?<=://)(?!{re.escape(MASK)}@)[^\s:/@]*+:(?!\d+[/,;?])[^@\n]{{0,200}}@", f"{MASK}@", text
     )
     text = _BARE_LOGIN.sub(f"{MASK}@", text)
     return re.sub(r"(?<=[?&])([\w.-]++)=[^\s&]+", rf"\1={MASK}", text)
@@ -42,4 +43,5 @@ def masked_text(text: str) -> str:
 
 def masked_value(key: str, value: Any) -> Any:
     """Whatever is under a key such as `password` is hidden whole."""
-    return MASK if value is not None and _SECRET_KEY.search(key) else value
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", key)  # as in accessToken
+    return MASK if value is not None and _SECRET_KEY.search(words) else value

@@ -106,8 +106,10 @@ class _Format:
         )
         lacking = first_true({f"no {column}": pl.col(n).is_null() for n, column in needed.items()})
         names = pl.col("users").str.extract_all(r"[^,\s](?:[^,]*[^,\s])?").list.join(USER_SEPARATOR)
+        unnamed = names.str.contains(r"^(?:N/A|\[.*\])$")
         cells = lines.reject(lines.rows, lacking).with_columns(
-            users=pl.when(~names.is_in(["", "FREE"])).then(names), processes=pl.lit("0")
+            users=pl.when(~names.is_in(["", "FREE"]) & ~unnamed).then(names),
+            processes=pl.when(unnamed).then(pl.lit("1")).otherwise(pl.lit("0")),
         )
         cells = _with_labels_apart(cells)
         if self.stamp:

@@ -61,7 +61,7 @@ def typed(
         pl.col("users").is_not_null(),
         processes > 0,
         load > 0,
-        processes.is_null() & (pl.col("mem_used_mib") > HELD_MIB),
+        pl.col("mem_used_mib") > HELD_MIB,  # a container hides its processes
     )
     # With neither a list of processes nor a load, nothing says that it is free.
     seen = processes.is_not_null() | load.is_not_null()

@@ -61,7 +61,9 @@ def _records(text: str) -> Records:
 def _cells(gpu: dict[str, Any], place: int) -> Cells:
     cells: Cells = {name: _text(gpu.get(key)) for name, key in _KEYS.items()}
     cells["device"] = _text(gpu.get("index")) or str(place)
-    if isinstance(listed := gpu.get("processes"), list):
+    # A GPU that cannot be read lists no processes either.
+    readable = cells["util_pct"] or cells["mem_used_mib"] or gpu.get("processes")
+    if readable and isinstance(listed := gpu.get("processes"), list):
         processes = [each if isinstance(each, dict) else {} for each in listed]
         working = sum(not is_display_server(str(each.get("command"))) for each in processes)
         names = dict.fromkeys(_text(each.get("username")) for each in processes if working)

@@ -229,3 +229,11 @@ def test_a_boards_rows_with_one_label_are_gpus_of_their_own(tmp_path):
         write(tmp_path / f"{copy}.csv", "server,device,timestamp,username", *rows)
     found = load(tmp_path).gpus.rows
     assert found["device"].to_list() == ["A100", "A100 #2", "A100 #3", "0"]
+
+
+def test_what_cannot_be_read_or_named_is_never_free(tmp_path):
+    broken = '{"index": 0, "utilization.gpu": null, "memory.used": null, "processes": []}'
+    report = f'{{"hostname": "g1", "query_time": "2026-03-01T10:00:00", "gpus": [{broken}]}}'
+    write(tmp_path / "a.json", report)
+    write(tmp_path / "b.csv", "server,device,timestamp,username", "g2,0,2026-03-01 10:00,[unknown]")
+    assert load(tmp_path).gpus.rows["users", "in_use"].rows() == [(None, None), (None, True)]

@@ -35,7 +35,7 @@ def column(path, name, **settings):
         ('users="u1 u2 u1", util_pct=0', "u1, u2, u1", True),
         ('users="", processes=2, util_pct=0', None, True),
         ('users="", processes=0, util_pct=3', None, True),
-        ('users="", processes=0, util_pct=0, mem_used_mib=9000', None, False),
+        ('users="", processes=0, util_pct=0, mem_used_mib=9000', None, True),
         ('users="", processes=, util_pct=0, mem_used_mib=9000', None, True),
         ('users="", processes=, util_pct=', None, None),
         ('users="", util_pct=, mig=1', None, False),

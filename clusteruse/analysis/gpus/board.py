@@ -165,15 +165,16 @@ def _last_rows(rows: pl.DataFrame) -> list[dict[str, Any]]:
         pl.col(MEASURES).cast(pl.String).cast(pl.Float64),
         time=pl.coalesce("time", "poll"),
         count=found["count"],
+        row=found["row"],
     )
     if last["file"].n_unique() == 1 and (last["count"] == 1).all():
-        return last.sort("line").to_dicts()
+        return last.sort("line", "row").to_dicts()
     if newest_poll is not None:  # a board beside its history, which lists GPUs in the same order
         listed = rows.filter(poll == newest_poll).select("server", "device", listed="line")
         listed = listed.unique(["server", "device"]).drop_nulls()
         last = last.join(listed, on=["server", "device"], how="left")
         if last["listed"].count() or (last["count"] == 1).all():
-            return last.sort("listed", "file", "line", nulls_last=True).to_dicts()
+            return last.sort("listed", "file", "line", "row", nulls_last=True).to_dicts()
     return sorted(last.to_dicts(), key=lambda r: (_natural(r["server"]), _natural(r["device"])))
 
 

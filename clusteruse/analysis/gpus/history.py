@@ -70,8 +70,9 @@ def _history(dataset: Dataset) -> History | None:
     idle = rows.select((quiet & pl.col("in_use") & pl.col("mig").ne_missing(True)).fill_null(False))
     times, is_idle = at.to_numpy(), idle.to_series().to_numpy()
     order = np.arange(rows.height, dtype=np.uint32)
-    if rows["fault"].null_count() < rows.height:
-        order = order[rows["fault"].is_null().to_numpy()]
+    limit = timedelta(minutes=dataset.settings.gpus.stale_minutes)
+    if polled or rows["fault"].null_count() < rows.height:
+        order = order[_usable(rows, at, limit)]
     if polled:
         order = order[np.argsort(times[order], kind="stable")]
     # NumPy sorts 16 bits in linear time.
@@ -91,6 +92,7 @@ def _history(dataset: Dataset) -> History | None:
             state.take(places),
             is_idle.take(places),
             unlabelled,
+            limit // MICROSECOND,
         )
         seconds[places] = held / 1e6
         return part, held[:: 1 + len(held) // 1000].copy()
@@ -110,6 +112,16 @@ def _history(dataset: Dataset) -> History | None:
         gpus={key: number for number, key in enumerate(gpus)},
         polls=pl.DataFrame({"at": at, "seconds": seconds, "power_w": rows["power_w"]}),
     )
+
+
+def _usable(rows: pl.DataFrame, at: pl.Series, limit: timedelta) -> Flags:
+    """Not a fault, an old reading that a poll repeats, or a nameless copy of named servers."""
+    server, time = pl.col("server"), pl.col("at")
+    unusable = pl.col("fault").is_not_null() | (pl.col("poll") - pl.col("time") > limit)
+    if rows["server"].has_nulls():
+        named = pl.when(server.is_not_null(), (time.max() > time.min()).over(server)).then(time)
+        unusable |= server.is_null() & time.is_between(named.min(), named.max())
+    return rows.with_columns(at=at).select(~unusable.fill_null(False)).to_series().to_numpy()
 
 
 def _numbered(left: pl.Series, right: pl.Series) -> tuple[Codes, list[tuple[Any, Any]]]:
@@ -154,16 +166,16 @@ def _batches(order: Codes, gpu: Codes) -> list[Codes]:
 
 
 def _spells(
-    gpu: Codes, times: Times, state: Codes, idle: Flags, unlabelled: Flags
+    gpu: Codes, times: Times, state: Codes, idle: Flags, unlabelled: Flags, bridged: int
 ) -> tuple[pl.DataFrame, Times]:
     """Also returns how long each row stands for."""
     first = np.append(True, gpu[1:] != gpu[:-1])
     if unlabelled[gpu[first]].any():
         # Without a device, the rows of one poll are so many GPUs, and not one read again.
         new = first | np.append(True, times[1:] != times[:-1]) | ~unlabelled[gpu]
-        held = lengths(times[new], first[new])[np.cumsum(new) - 1]
+        held = lengths(times[new], first[new], bridged)[np.cumsum(new) - 1]
     else:
-        held = lengths(times, first)
+        held = lengths(times, first, bridged)
     ends = times + held
     first[1:] |= (state[1:] != state[:-1]) | (idle[1:] != idle[:-1]) | (times[1:] != ends[:-1])
     starts = np.flatnonzero(first)

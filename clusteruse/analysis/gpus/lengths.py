@@ -11,11 +11,12 @@ _DAY = 86_400_000_000
 _FEWEST_FOR_A_DAY = 12
 
 
-def lengths(times: Times, first: Flags) -> Times:
+def lengths(times: Times, first: Flags, bridged: int) -> Times:
     """Until the next reading, or before a gap one usual interval, as for snapshots.
 
     `times` holds one track after another, each in order, and `first` marks where each begins.
-    A track with a single reading has no interval, and so stands for no time.
+    A track with a single reading has no interval, and so stands for no time. A step of up to
+    `bridged` is never a gap: the interval may have changed, or two sources take turns.
     """
     found = np.zeros(len(times), np.int64)
     np.subtract(times[1:], times[:-1], out=found[:-1])
@@ -33,7 +34,7 @@ def lengths(times: Times, first: Flags) -> Times:
         overall = _medians(found, tracks, np.diff(tracks, append=len(times)))
         usual[sparse] = overall[np.searchsorted(tracks, starts[sparse], side="right") - 1]
     usual = np.minimum(usual, _DAY)
-    cut = np.flatnonzero(last | (found > np.repeat(usual * 3 // 2, sizes)))
+    cut = np.flatnonzero(last | (found > np.repeat(np.maximum(usual * 3 // 2, bridged), sizes)))
     found[cut] = usual[np.searchsorted(starts, cut, side="right") - 1]
     return found
 

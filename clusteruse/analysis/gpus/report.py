@@ -45,6 +45,7 @@ def gpu_report(
         "from": window and text(window.start),
         "to": window and text(window.end),
         "gpu_hours": found.by_user if found else {},
+        "coverage_percent": found and found.coverage_percent,
         "energy_kwh": found and found.kwh,
         "power_coverage_percent": found and found.power_percent,
         "rows": dataset.gpus.counts if dataset.gpus else None,
