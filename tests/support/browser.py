@@ -182,7 +182,8 @@ class Dashboard:
         self.page.locator(".st-key-graph_period").get_by_text(label, exact=True).click()
 
     def figure(self, label):
-        tile = self.page.get_by_test_id("stMetric").filter(has_text=label)
+        named = self.page.get_by_test_id("stMetricLabel").filter(has_text=label)
+        tile = self.page.get_by_test_id("stMetric").filter(has=named)
         return tile.get_by_test_id("stMetricValue")
 
     def cell(self, text):
