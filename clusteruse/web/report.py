@@ -4,18 +4,25 @@ import streamlit as st
 
 from clusteruse.analysis.jobs.rebuilt import Rebuilt
 from clusteruse.analysis.series import Series
+from clusteruse.analysis.sources import ACCOUNTING, SNAPSHOTS, source_for
 from clusteruse.analysis.windows import Window
 from clusteruse.store import Dataset
+from clusteruse.web.live import shared_store
 from clusteruse.web.parts import file_name
 
 
 def report_button(dataset: Dataset, series: Series | Rebuilt, window: Window) -> None:
     """Does no work until it is clicked."""
+    # Not the data itself: Streamlit keeps this function for minutes after its viewer has left.
+    store, name = shared_store(dataset.origin), series.name
+    source = SNAPSHOTS if isinstance(series, Series) else ACCOUNTING
 
     def content() -> bytes:
         from clusteruse.report.render import render_report
 
-        return render_report(dataset, series, window).encode()
+        now = store.current(wait=30)
+        assert now is not None  # a store that has had data never goes back to none
+        return render_report(now, source_for(now, name, source), window).encode()
 
     st.download_button(
         "Report",

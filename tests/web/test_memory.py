@@ -1,13 +1,16 @@
 """A page that is left open must let go of outdated data."""
 
 import gc
+import weakref
 
 from streamlit.testing.v1 import AppTest
 
 from clusteruse.analysis.series import Series
+from clusteruse.cli.options import select
 from clusteruse.settings import load_settings
+from clusteruse.web import report
 from clusteruse.web.live import shared_store
-from tests.support.logs import steady, write
+from tests.support.logs import load, steady, write
 
 
 def test_a_session_holds_no_earlier_samples(tmp_path):
@@ -22,3 +25,16 @@ def test_a_session_holds_no_earlier_samples(tmp_path):
     gc.collect()
     alive = [o for o in gc.get_objects() if type(o) is Series and o.name.cluster == "held"]
     assert [series.samples.height for series in alive] == [6]
+
+
+def test_the_report_button_holds_no_data(tmp_path, monkeypatch):
+    kept = []
+    monkeypatch.setattr(report.st, "download_button", lambda _, content, **__: kept.append(content))
+    write(tmp_path / "a.log", *steady("2024-03-01", 12))
+    view = select(load(tmp_path), "all", None, None, None, None, None)
+    report.report_button(*view)
+    dataset = weakref.ref(view.dataset)
+    del view
+    gc.collect()
+    assert dataset() is None
+    assert "delivered 50" in kept[0]().decode()
