@@ -8,6 +8,7 @@ import time
 from collections.abc import Mapping, Sequence
 
 from clusteruse.collect.records import SchedulerError
+from clusteruse.collect.stopping import stop_postponed
 
 
 class NoAnswerInTime(SchedulerError):
@@ -18,8 +19,29 @@ def output_of(
     command: Sequence[str], env: Mapping[str, str], deadline: float, inherited: Sequence[int] = ()
 ) -> str:
     """What the command prints. `deadline` is on the clock of `time.monotonic`."""
+    process = None
     try:
-        process = subprocess.Popen(
+        # Stopped inside Popen, we would not know which process to kill.
+        with stop_postponed():
+            process = _start(command, env, inherited)
+        output, complaint = process.communicate(timeout=max(deadline - time.monotonic(), 0))
+    except subprocess.TimeoutExpired as error:
+        raise NoAnswerInTime(f"{command[0]} timed out and was killed (see --timeout)") from error
+    finally:
+        if process and process.returncode is None:
+            _kill_group(process)
+    if code := process.returncode:
+        ending = f"exited with {code}" if code > 0 else f"was ended by signal {-code}"
+        said = " ".join((complaint or output).decode(errors="replace").split())[:300]
+        raise SchedulerError(f"{command[0]} {ending}" + (f": {said}" if said else ""))
+    return output.decode(errors="replace")
+
+
+def _start(
+    command: Sequence[str], env: Mapping[str, str], inherited: Sequence[int]
+) -> subprocess.Popen[bytes]:
+    try:
+        return subprocess.Popen(
             command,
             env=env,
             stdin=subprocess.DEVNULL,
@@ -32,18 +54,6 @@ def output_of(
         raise SchedulerError(f"{command[0]} is not on PATH") from error
     except OSError as error:
         raise SchedulerError(f"{command[0]} cannot be run: {error.strerror}") from error
-    try:
-        output, complaint = process.communicate(timeout=max(deadline - time.monotonic(), 0))
-    except subprocess.TimeoutExpired as error:
-        raise NoAnswerInTime(f"{command[0]} timed out and was killed (see --timeout)") from error
-    finally:
-        if process.returncode is None:
-            _kill_group(process)
-    if code := process.returncode:
-        ending = f"exited with {code}" if code > 0 else f"was ended by signal {-code}"
-        said = " ".join((complaint or output).decode(errors="replace").split())[:300]
-        raise SchedulerError(f"{command[0]} {ending}" + (f": {said}" if said else ""))
-    return output.decode(errors="replace")
 
 
 def _kill_group(process: subprocess.Popen[bytes]) -> None:

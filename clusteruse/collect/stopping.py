@@ -2,9 +2,11 @@
 
 import contextlib
 import signal
+import threading
 from collections.abc import Iterator
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_thread = threading.local()  # its `postponed` signals, while it postpones them
 
 
 class Stopped(BaseException):
@@ -19,7 +21,9 @@ def stop_on_signals() -> Iterator[None]:
     def stop(signal_number: int, _frame: object) -> None:
         for number in earlier:
             signal.signal(number, lambda *_: None)  # a second signal must not cut that short
-        raise Stopped(signal_number)
+        if (postponed := getattr(_thread, "postponed", None)) is None:
+            raise Stopped(signal_number)
+        postponed.append(signal_number)
 
     # Under nohup, SIGHUP is ignored and stays so.
     earlier = {n: signal.getsignal(n) for n in _SIGNALS if signal.getsignal(n) != signal.SIG_IGN}
@@ -39,3 +43,16 @@ def signals_deferred() -> Iterator[None]:
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
+
+
+@contextlib.contextmanager
+def stop_postponed() -> Iterator[None]:
+    """For starting a process, which would inherit a blocked signal."""
+    postponed: list[int] = []
+    _thread.postponed = postponed
+    try:
+        yield
+    finally:
+        _thread.postponed = None
+        if postponed:
+            raise Stopped(postponed[0])
