@@ -134,3 +134,7 @@ def widened(window: Window, series: Timed, factor: float) -> Window:
     length = min(window.length * factor, last - first)
     start = max(first, min(window.start - (length - window.length) / 2, last - length))
     return Window(start, start + length)
+
+
+def micros(time: datetime) -> int:
+    return (time - EPOCH) // timedelta(microseconds=1)

@@ -12,6 +12,7 @@ import streamlit as st
 from clusteruse.analysis.clock import Clock
 from clusteruse.analysis.tables import write_table
 from clusteruse.analysis.windows import Window
+from clusteruse.web.state import LONGEST_SEARCH
 
 PAGE_ROWS = 100
 _TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
@@ -24,6 +25,19 @@ def expander(label: str, key: str, *, opened: bool = False) -> Iterator[bool]:
     box = st.expander(label, expanded=was_open, key=key, on_change="rerun")
     with box:
         yield bool(box.open)
+
+
+def search_box(label: str, key: str, placeholder: str, width: int) -> str:
+    return st.text_input(
+        label,
+        key=key,
+        placeholder=placeholder,
+        label_visibility="collapsed",
+        icon=":material/search:",
+        max_chars=LONGEST_SEARCH,
+        persist_state="session",
+        width=width,
+    )
 
 
 def pager(key: str, height: int, rows: int = PAGE_ROWS) -> int:

@@ -1,13 +1,9 @@
 """Each sample's cores, split into parts that add up to those installed."""
 
-import threading
-from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
-
 import polars as pl
 
 from clusteruse.analysis.series import SECONDS, Series
+from clusteruse.analysis.sharing import Shared
 from clusteruse.analysis.windows import Window
 
 # In the order in which they take from what is left. Use beyond the total stands apart.
@@ -27,19 +23,7 @@ ANSWERED = pl.any_horizontal(pl.col("^(cpu|nodes)_.*$").is_not_null()) & (
     pl.col("cpu_total").ne_missing(0) | (pl.col("cpu_used") > 0).fill_null(False)
 )
 
-Built = TypeVar("Built")
-_lock = threading.RLock()
-_built: WeakKeyDictionary[Series, dict[Hashable, Any]] = WeakKeyDictionary()
-
-
-def shared(series: Series, name: Hashable, build: Callable[[], Built]) -> Built:
-    """Built once, for every viewer of this series."""
-    with _lock:
-        built = _built.setdefault(series, {})
-        if name not in built:
-            built[name] = build()
-        found: Built = built[name]
-        return found
+shared = Shared()  # by series
 
 
 def parts_of(series: Series) -> pl.DataFrame:

@@ -50,10 +50,6 @@ def history(dataset: Dataset) -> History | None:
     return once(dataset, _history)
 
 
-def micros(time: datetime) -> int:
-    return (time - EPOCH) // MICROSECOND
-
-
 def instant(time: int) -> datetime:
     return EPOCH + int(time) * MICROSECOND
 

@@ -8,11 +8,11 @@ import numpy.typing as npt
 import polars as pl
 
 from clusteruse.analysis.buckets import STEPS, clipped, step_edges, steps_within
-from clusteruse.analysis.gpus.history import MICROSECOND, History, micros
+from clusteruse.analysis.gpus.history import MICROSECOND, History
 from clusteruse.analysis.gpus.holders import FREE, NOBODY, UNKNOWN, UNKNOWN_USER
 from clusteruse.analysis.gpus.lengths import Times
 from clusteruse.analysis.gpus.totals import gpu_hours
-from clusteruse.analysis.windows import Window
+from clusteruse.analysis.windows import Window, micros
 
 OTHERS = "other users"
 THINNING = timedelta(minutes=180)

@@ -1,22 +1,13 @@
 """What is worked out once for each table of GPU readings, and shared by all viewers."""
 
-import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
 
+from clusteruse.analysis.sharing import Built, Shared
 from clusteruse.store import Dataset
 
-T = TypeVar("T")
-_lock = threading.RLock()
-_built: WeakKeyDictionary[object, dict[object, Any]] = WeakKeyDictionary()
+_shared = Shared()
 
 
-def once(dataset: Dataset, build: Callable[[Dataset], T]) -> T:
+def once(dataset: Dataset, build: Callable[[Dataset], Built]) -> Built:
     """The result must not refer to the dataset or its ledger, or neither would ever be freed."""
-    with _lock:
-        built = _built.setdefault(dataset.gpus or dataset, {})
-        if build not in built:
-            built[build] = build(dataset)
-        found: T = built[build]
-        return found
+    return _shared(dataset.gpus or dataset, build, lambda: build(dataset))

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from clusteruse.analysis.gpus.history import History, micros
+from clusteruse.analysis.gpus.history import History
 from clusteruse.analysis.gpus.holders import FREE, NOBODY
-from clusteruse.analysis.windows import Window
+from clusteruse.analysis.windows import Window, micros
 
 HOUR = 3.6e9  # microseconds
 

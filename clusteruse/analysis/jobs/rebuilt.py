@@ -8,9 +8,9 @@ import polars as pl
 
 from clusteruse.analysis.clock import Clock
 from clusteruse.analysis.jobs.levels import Level, Times, Values, levels_of
-from clusteruse.analysis.jobs.runs import QUEUED_SINCE, TASKS, Runs, micros, shared
+from clusteruse.analysis.jobs.runs import QUEUED_SINCE, TASKS, Runs, shared
 from clusteruse.analysis.series import SeriesName
-from clusteruse.analysis.windows import EARLIEST
+from clusteruse.analysis.windows import EARLIEST, micros
 from clusteruse.settings import Capacity
 from logparse.jobs.records import WAITING
 

@@ -1,16 +1,14 @@
 """A cluster's runs, and the part of each that lies in a window or a bucket."""
 
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
-from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
+from datetime import datetime
 
 import polars as pl
 
 from clusteruse.analysis.clock import Clock
-from clusteruse.analysis.windows import EPOCH, Window
+from clusteruse.analysis.sharing import Built, Shared
+from clusteruse.analysis.windows import Window, micros
 from logparse.jobs.records import FINISHED, RUNNING
 from logparse.jobs.settle import Jobs
 
@@ -40,9 +38,7 @@ TASKS = (
 
 _SINCE, _UNTIL = pl.col("since"), pl.col("until")
 
-Built = TypeVar("Built")
-_lock = threading.Lock()
-_built: WeakKeyDictionary[Jobs, dict[object, Any]] = WeakKeyDictionary()
+_shared = Shared()
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,16 +140,9 @@ def values_of(runs: Runs, key: str) -> list[str]:
 
 def shared(runs: Runs, name: str, build: Callable[[Runs], Built]) -> Built:
     """Built once from all of these clusters' runs, whatever the filters, for every viewer."""
-    with _lock:
-        built = _built.setdefault(runs.jobs, {})
-        if (runs.clusters, name) not in built:
-            built[runs.clusters, name] = build(Runs.of(runs.jobs, runs.clusters))
-        found: Built = built[runs.clusters, name]
-        return found
-
-
-def micros(time: datetime) -> int:
-    return (time - EPOCH) // timedelta(microseconds=1)
+    return _shared(
+        runs.jobs, (runs.clusters, name), lambda: build(Runs.of(runs.jobs, runs.clusters))
+    )
 
 
 def hours(column: str) -> pl.Expr:

@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from clusteruse.analysis.jobs.runs import WAIT_SECONDS, Runs, micros
+from clusteruse.analysis.jobs.runs import WAIT_SECONDS, Runs
 from clusteruse.analysis.jobs.usage import SIZE, SIZES, key_of, named
-from clusteruse.analysis.windows import Window
+from clusteruse.analysis.windows import Window, micros
 
 # Each class of lengths reaches up to, but not including, its limit.
 _LIMITS = {"under 1 min": 60, "1-10 min": 600, "10-60 min": 3600, "1-4 h": 14_400}

@@ -14,7 +14,7 @@ from clusteruse.web import state
 from clusteruse.web.gpus.colors import user_colors
 from clusteruse.web.headline import tile_grid
 from clusteruse.web.jobs.cells import number, percent
-from clusteruse.web.parts import download, expander
+from clusteruse.web.parts import download, expander, search_box
 from clusteruse.web.text import plain
 from logparse.gpus.records import MEASURES
 from plots.board import SCRIPT, STYLE
@@ -28,16 +28,7 @@ def show_now(dataset: Dataset, board: Board, missing: Sequence[str]) -> None:
     _tiles(dataset, board, len(missing))
     with st.container(horizontal=True, vertical_alignment="center"):
         st.container(key="graph_description").markdown(_free_by_model(board))
-        words = st.text_input(
-            "Search",
-            key=state.FIND,
-            placeholder="Server, user, model, free, idle",
-            icon=":material/search:",
-            label_visibility="collapsed",
-            max_chars=state.LONGEST_SEARCH,
-            persist_state="session",
-            width=280,
-        )
+        words = search_box("Search", state.FIND, "Server, user, model, free, idle", 280)
     wanted = words.casefold().split()
     idle = {
         (

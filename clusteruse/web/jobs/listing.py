@@ -11,7 +11,7 @@ from clusteruse.analysis.windows import Window
 from clusteruse.store import Dataset, count
 from clusteruse.web import picks, state
 from clusteruse.web.jobs.cells import length, number
-from clusteruse.web.parts import download, expander, file_name, pager
+from clusteruse.web.parts import download, expander, file_name, pager, search_box
 from clusteruse.web.text import code
 from logparse.source import source_line
 
@@ -33,16 +33,8 @@ def show_jobs_that_ran(dataset: Dataset, runs: Runs, window: Window) -> None:
 
 def show_listing(dataset: Dataset, runs: Runs, window: Window) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
-        search = st.text_input(
-            "Search jobs",
-            key=state.SEARCH,
-            placeholder="Search id, name, user, account, queue or state",
-            label_visibility="collapsed",
-            icon=":material/search:",
-            max_chars=state.LONGEST_SEARCH,
-            persist_state="session",
-            width=380,
-        )
+        hint = "Search id, name, user, account, queue or state"
+        search = search_box("Search jobs", state.SEARCH, hint, 380)
         order = picks.pick("order", "Order")
         rows = matching(runs, window, search or "")
         total = rows.select(pl.len()).collect().item()
