@@ -17,7 +17,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed-dev
+bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 $(BIN)/pip:
@@ -33,3 +33,7 @@ $(BIN)/pip:
 	@echo "Installing into .venv; this takes a minute or two."
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	@touch $@ .venv/installed
+
+.venv/installed-bench: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[bench]'
+	@touch $@ .venv/installed-dev .venv/installed
