@@ -12,12 +12,14 @@ import polars as pl
 
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings
+from clusteruse.words import count as count
 from logparse import limits
 from logparse.batch import Options
 from logparse.catalog import Catalog
-from logparse.find import Listing, Skipped
+from logparse.find import Found, Listing, Skipped
 from logparse.ledger import Ledger
 from logparse.problems import REJECTED
+from logparse.profiles import PILOTS, RANKS
 from logparse.segment import CAUSES, GPUS, JOBS, SAMPLES, Lines
 from logparse.snapshots.settle import Snapshots, settle
 
@@ -46,6 +48,9 @@ class Dataset:
     version: int
     origin: Settings  # as its store was given them: for finding that store, and never to show
     gpus: "Gpus | None" = None  # None where no file is about GPUs
+    # Where the profiles of single jobs lie, under their real names. They are read when shown.
+    pilots: tuple[Found, ...] = ()
+    ranks: tuple[Found, ...] = ()
 
     @property
     def is_empty(self) -> bool:
@@ -55,6 +60,10 @@ class Dataset:
     @property
     def has_gpus(self) -> bool:
         return self.gpus is not None and not self.gpus.rows.is_empty()
+
+    @property
+    def files(self) -> list[str]:
+        return [found.path for listing in self.listings for found in listing.files]
 
     @property
     def ledgers(self) -> list[Ledger]:
@@ -77,25 +86,29 @@ class Dataset:
 
     def places(self) -> list[str]:
         """Where logs were looked for, and what was there."""
-        return [
-            f"{item.root} ({item.fault or count(len(item.files), 'file')})"
-            for item in self.listings
-        ]
+
+        def held(item: Listing) -> str:
+            folders = f" and {count(len(item.folders), 'profile folder')}" if item.folders else ""
+            return item.fault or count(len(item.files), "file") + folders
+
+        return [f"{item.root} ({held(item)})" for item in self.listings]
 
     def why_empty(self, wanted: str = "logs") -> str:
         """One line, for the command line."""
         causes = [f"skipped {file}: {reason}" for file, reason in self.skipped]
         if rejected := self.first(REJECTED):
             causes.insert(0, f"rejected {rejected[1]}")
-        if self.has_gpus and self.is_empty:
-            wanted = "snapshots or job accounting" if wanted == "logs" else wanted
-            causes.insert(0, "for the GPU readings there, run `clusteruse gpus`")
+        others = {
+            "GPU readings": self.has_gpus and "gpus",
+            "pilot sessions": self.pilots and "pilots",
+            "rank profiles": self.ranks and "ranks",
+        }
+        for what, command in others.items():
+            if command and self.is_empty:
+                wanted = "snapshots or job accounting" if wanted == "logs" else wanted
+                causes.insert(0, f"for the {what} there, run `clusteruse {command}`")
         more = [f"and {len(causes) - 3:,} more"] if len(causes) > 3 else []
         return "; ".join([f"No {wanted} found in {', '.join(self.places())}", *causes[:3], *more])
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 class Store:
@@ -155,6 +168,8 @@ class Store:
             *(snapshots, jobs, causes, skipped, listings, catalog.vanished, settings, version),
             origin=self.settings,
             gpus=gpus,
+            pilots=catalog.profiles(PILOTS),
+            ranks=catalog.profiles(RANKS),
         )
 
     def _gpus(self, lines: Lines) -> "Gpus | None":

@@ -14,6 +14,7 @@ from logparse import problems
 from logparse.batch import Options
 from logparse.cache import Cache
 from logparse.find import HEADER_ONLY, Fingerprint, Found, Listing, Skipped, find_files
+from logparse.profiles import PILOTS, RANKS
 from logparse.read import Progress, read_files
 from logparse.segment import (
     JOBS,
@@ -158,6 +159,8 @@ class Catalog:
         for found in (found for listing in self.listings for found in listing.files):
             entry = self._entries[found.path]
             for member in entry.members:
+                if member.skipped in (PILOTS, RANKS):
+                    continue
                 if member.skipped:
                     skipped.append(Skipped(found.name + member.suffix, member.skipped))
                 elif member.skipped is None and not member.lines:
@@ -174,6 +177,15 @@ class Catalog:
             named = [item for item in named if not item[2].means]
         by_kind = {k: self._lines(k, [n for n in named if n[2].kind == k]) for k in KINDS}
         return by_kind, sorted(skipped)
+
+    def profiles(self, kind: str) -> tuple[Found, ...]:
+        """The folders, files and archives that hold PILOTS, or RANKS."""
+        folders = [found for item in self.listings for own, found in item.folders if own == kind]
+        files = (found for listing in self.listings for found in listing.files)
+        return (
+            *folders,
+            *(f for f in files if any(m.skipped == kind for m in self._entries[f.path].members)),
+        )
 
     def fingerprints(self, kind: str) -> list[tuple[str, Fingerprint | str]]:
         """While these stay the same, so do that kind's lines."""

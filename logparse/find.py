@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import pathlib2
 
+from logparse import profiles
+
 # Size, mtime, ctime and inode. No program can set ctime back, so it shows every rewrite.
 Fingerprint = tuple[int, int, int, int]
 
@@ -37,6 +39,7 @@ class Listing:
     root: str
     files: list[Found] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
+    folders: list[tuple[str, Found]] = field(default_factory=list)  # of profiles, by their kind
     fault: str | None = None  # why the path itself cannot be read
 
 
@@ -61,6 +64,12 @@ def _fingerprint(status: os.stat_result) -> Fingerprint:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
+def _of_folder(path: str) -> Fingerprint:
+    files = [_fingerprint(status) for status in profiles.telling_files(path)]
+    size, modified, changed, inodes = (sum(file[n] for file in files) for n in range(4))
+    return size, modified, changed, inodes
+
+
 def _list(root: pathlib2.Path, prefixed: bool, seen: dict[tuple[int, int], str | None]) -> Listing:
     top = str(root.absolute())
     listing = Listing(readable(top))
@@ -81,7 +90,10 @@ def _list(root: pathlib2.Path, prefixed: bool, seen: dict[tuple[int, int], str |
                 seen[identity] = name
                 prefix = f"{name.rstrip('/')}/" if name else ""
                 children = sorted(set(os.listdir(path)) - _NO_LOGS, reverse=True)
-                pending += [(f"{path}/{c}", prefix + readable(c)) for c in children]
+                if kind := profiles.folder_kind(os.path.basename(path), children):
+                    listing.folders.append((kind, Found(path, name, _of_folder(path))))
+                else:
+                    pending += [(f"{path}/{c}", prefix + readable(c)) for c in children]
             else:
                 listing.skipped.append(Skipped(name, "a pipe, socket or device, not a file"))
         except OSError as error:

@@ -5,6 +5,9 @@ from functools import cached_property
 
 import polars as pl
 
+from logparse.problems import REJECTED
+from logparse.segment import Member
+
 MIXED_TIMES = (
     "Some times have an offset and some have none, which are taken for UTC. "
     "Set timezone, or the two kinds may be hours apart."
@@ -50,3 +53,17 @@ def first_difference(lost: pl.DataFrame, kept: pl.DataFrame, keys: list[str]) ->
         )
         for key in keys
     )
+
+
+def line_counts(
+    members: list[Member], listed: pl.DataFrame, lost: int, conflicts: int, kept: int | None = None
+) -> dict[str, int]:
+    """`lost` lines gave way to others. Without `kept`, all the rest count as kept."""
+    lines, rejected = sum(m.lines for m in members), int((listed["kind"] == REJECTED).sum())
+    return {
+        "lines": lines,
+        "kept": lines - lost - rejected if kept is None else kept,
+        "duplicates": lost - conflicts,
+        "conflicts": conflicts,
+        "rejected": rejected,
+    }

@@ -4,6 +4,7 @@ import re
 from itertools import chain
 from typing import TYPE_CHECKING
 
+from logparse import profiles
 from logparse.batch import NotALog, Options, Pieces
 from logparse.find import Found, readable
 from logparse.snapshots import recognize as snapshots
@@ -23,6 +24,9 @@ _PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05", b"ccopy_reg\n", 
 
 def pieces_of(stream: Stream, options: Options, found: Found, suffix: str) -> Pieces:
     """`suffix` is the stream's name inside the file. Raises NotALog."""
+    if kind := profiles.file_kind(found.name, suffix, stream.peek()):
+        packed = kind == profiles.RANKS and suffix
+        raise NotALog(f"{kind}, which is read only outside an archive" if packed else kind)
     if stream.head.startswith(_PICKLES):
         raise NotALog(_how_to_convert(found.name + suffix))
     if stream.head.startswith(b"PAR1"):

@@ -29,6 +29,10 @@ class Stream:
         self._short = len(self._unread) < FIRST_BYTES
         self.head = self._unread[:512]
 
+    def peek(self) -> bytes:
+        """The first bytes, before any are read."""
+        return self._unread
+
     def read(self, size: int = BLOCK_BYTES) -> bytes:
         """Up to `size` bytes, and none only at the end."""
         ready, self._unread = self._unread[:size], self._unread[size:]

@@ -1,16 +1,15 @@
 """Which nodes were down and why, and what jobs waited for, from what `collect` recorded."""
 
 import re
-import threading
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import polars as pl
 
 from clusteruse.analysis.series import SECONDS, UNNAMED, Series, sampled_names
+from clusteruse.analysis.sharing import Shared
 from clusteruse.analysis.windows import LATEST, Window
 from clusteruse.store import Dataset
 from logparse.causes.lines import HOLDS_FOR, WAITING
@@ -239,19 +238,16 @@ def _job_samples(record: _Record, matched: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-_lock = threading.Lock()
-_built: WeakKeyDictionary[Dataset, dict[object, _Record]] = WeakKeyDictionary()
+_shared = Shared()
 
 
 def _record(dataset: Dataset, series: Series) -> _Record | None:
     """Built once for each Dataset and series, and shared."""
-    if dataset.causes is None:
+    if (causes := dataset.causes) is None:
         return None
-    with _lock:
-        records = _built.setdefault(dataset, {})
-        if series.name not in records:
-            records[series.name] = _build(_own_rows(dataset, dataset.causes.rows, series), series)
-        return records[series.name]
+    return _shared(
+        dataset, series.name, lambda: _build(_own_rows(dataset, causes.rows, series), series)
+    )
 
 
 def _own_rows(dataset: Dataset, rows: pl.DataFrame, series: Series) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """The headline figures of a window, always from its samples or runs, and never from buckets."""
 
+import math
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -115,3 +116,8 @@ def summary(dataset: Dataset, series: "Series | Rebuilt", window: Window) -> dic
         "rows": (dataset.snapshots if isinstance(series, Series) else series.runs.jobs).counts,
         "skipped_files": len(dataset.skipped),
     }
+
+
+def alike(coverage: float, other: float) -> bool:
+    """Totals grow with the time that was logged, so they compare only at a like coverage."""
+    return coverage > 0 and math.isclose(coverage, other, rel_tol=0.03)

@@ -13,7 +13,7 @@ from clusteruse.cli.memory import tune_allocators
 from clusteruse.errors import InputError
 
 _READING = ("summary", "capacity", "jobs", "gpus", "report", "status", "export", "check")
-COMMANDS = ("serve", "demo", *_READING, "collect", "roster", "cache")
+COMMANDS = ("serve", "demo", *_READING, "pilots", "ranks", "collect", "roster", "cache")
 _UNKNOWN, _LONGEST_PLUGIN_TEXT = 3, 400
 
 

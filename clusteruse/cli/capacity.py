@@ -1,12 +1,18 @@
-import json
 from datetime import datetime
 from typing import Any
 
 import click
 
 from clusteruse.cli import warn
-from clusteruse.cli.columns import print_columns
-from clusteruse.cli.options import load, select, time_flags, warn_of_losses, with_settings
+from clusteruse.cli.columns import minute, print_columns, print_json
+from clusteruse.cli.options import (
+    json_flag,
+    load,
+    select,
+    time_flags,
+    warn_of_losses,
+    with_settings,
+)
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings
 
@@ -25,7 +31,7 @@ _PERCENTS = {
 @with_settings
 @time_flags
 @click.option("--queue", metavar="NAME", help="One queue, if lines have a queue= key.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")
+@json_flag
 def command(settings: Settings, as_json: bool, **flags: Any) -> None:
     """Print where the capacity went, and the outages and other events."""
     from clusteruse.analysis.capacity.report import capacity_report
@@ -38,11 +44,12 @@ def command(settings: Settings, as_json: bool, **flags: Any) -> None:
         raise InputError(
             "accounting does not say where capacity went; `clusteruse collect` records that"
         )
-    report = capacity_report(dataset, series, window)
+    found = capacity(series, window, dataset.settings)
+    report = capacity_report(dataset, series, window, found)
     if as_json:
-        click.echo(json.dumps(report, indent=1))
+        print_json(report)
     else:
-        span = " to ".join(report[key][:16].replace("T", " ") for key in ("from", "to"))
+        span = " to ".join(minute(report[key]) for key in ("from", "to"))
         print_columns([[f"{series.name.title}: {span} ({series.clock.label})"], [""]])
         if report["core_hours"]["used"] is None:
             click.echo(f"No cores installed were counted in this window; {extent(series)}.")
@@ -50,7 +57,7 @@ def command(settings: Settings, as_json: bool, **flags: Any) -> None:
             _print_parts(report)
         _print_events(report["events"])
     warn_of_losses(dataset)
-    for caveat in capacity(series, window, dataset.settings).caveats:
+    for caveat in found.caveats:
         warn(caveat)
 
 

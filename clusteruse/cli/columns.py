@@ -1,5 +1,6 @@
-"""Tables for a terminal."""
+"""Tables and JSON for a terminal."""
 
+import json
 from datetime import datetime
 from typing import Any
 
@@ -25,3 +26,12 @@ def print_columns(rows: list[Any], unknown: str = "not recorded") -> None:
         width = max(map(len, cells))
         columns.append([cell.rjust(width) if numeric else cell.ljust(width) for cell in cells])
     click.echo("\n".join("  ".join(cells).rstrip() for cells in zip(*columns, strict=True)))
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=1))
+
+
+def minute(time: str) -> str:
+    """A time from the JSON, as a table shows it."""
+    return time[:16].replace("T", " ")

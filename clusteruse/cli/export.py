@@ -56,5 +56,5 @@ def command(
     if target is None:
         write_table(table, kind, sys.stdout.buffer)
     else:
-        save(target, dataset, lambda out: write_table(table, kind, out))
+        save(target, dataset.files, lambda out: write_table(table, kind, out))
     warn_of_losses(dataset)

@@ -1,11 +1,10 @@
-import json
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from clusteruse.cli import warn
-from clusteruse.cli.columns import print_columns
-from clusteruse.cli.options import load, time_flags, warn_of_losses, with_settings
+from clusteruse.cli.columns import minute, print_columns, print_json
+from clusteruse.cli.options import json_flag, load, time_flags, warn_of_losses, with_settings
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings
 
@@ -29,7 +28,7 @@ _HEADINGS = {
 @with_settings
 @time_flags
 @click.option("--free", "only_free", is_flag=True, help="List only the GPUs that are free.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")
+@json_flag
 def command(
     settings: Settings,
     period: str,
@@ -58,7 +57,7 @@ def command(
     report = gpu_report(dataset, now, window, only_free=only_free)
     report["missing"] = _missing(settings, now)
     if as_json:
-        click.echo(json.dumps(report, indent=1))
+        print_json(report)
     else:
         _print_board(report, now)
         if not only_free:
@@ -84,7 +83,7 @@ def _print_board(report: dict[str, Any], now: "Board") -> None:
     from clusteruse.store import count
 
     free = sum(server.free for server in now.servers)
-    updated = _minute(report["last_updated"])
+    updated = minute(report["last_updated"])
     heading = f"{free:,} of {count(len(now.gpus), 'GPU')} free. Last updated {updated}"
     print_columns([[f"{heading} ({now.clock.label})"]])
     nobody = {"free": FREE, "in_use": UNKNOWN_USER, "unknown": UNKNOWN, "stale": STALE}
@@ -99,7 +98,7 @@ def _print_board(report: dict[str, Any], now: "Board") -> None:
         click.echo()
         print_columns(rows, unknown="-")
     notes = [
-        f"Not reporting: {each['server']}, last read {_minute(each['last_read'])}"
+        f"Not reporting: {each['server']}, last read {minute(each['last_read'])}"
         + (f": {each['fault']}" if each["fault"] else "")
         for each in report["not_reporting"]
     ]
@@ -117,7 +116,7 @@ def _print_users(report: dict[str, Any]) -> None:
     click.echo()
     print_columns(rows)
     if report["from"]:
-        span = f"{_minute(report['from'])} to {_minute(report['to'])}"
+        span = f"{minute(report['from'])} to {minute(report['to'])}"
         covered = f"{report['coverage_percent']:.0f}% of which has readings"
         click.echo(f"\nGPU-hours are from {span}, {covered}.")
     if (kwh := report["energy_kwh"]) is not None:
@@ -126,11 +125,7 @@ def _print_users(report: dict[str, Any]) -> None:
     if report["idle"]:
         rows = [["held but idle", "GPU", "users", "since", "GPU-hours wasted"]]
         for each in report["idle"]:
-            users, since = ", ".join(each["users"]) or None, _minute(each["since"])
+            users, since = ", ".join(each["users"]) or None, minute(each["since"])
             rows.append([each["server"], each["device"], users, since, each["gpu_hours"]])
         click.echo()
         print_columns(rows, unknown="unknown")
-
-
-def _minute(time: str) -> str:
-    return time[:16].replace("T", " ")

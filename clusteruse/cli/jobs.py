@@ -1,12 +1,18 @@
-import json
 import sys
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from clusteruse.cli import warn
-from clusteruse.cli.columns import print_columns
-from clusteruse.cli.options import combined, load, time_flags, warn_of_losses, with_settings
+from clusteruse.cli.columns import minute, print_columns, print_json
+from clusteruse.cli.options import (
+    combined,
+    json_flag,
+    load,
+    time_flags,
+    warn_of_losses,
+    with_settings,
+)
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings
 
@@ -49,7 +55,7 @@ _LISTED = ("id", "user", "account", "queue", "state", "start", "end", "cores", "
     )
 )
 @click.option("--list", "as_list", is_flag=True, help="One row for each run.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")
+@json_flag
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, not a table.")
 def command(
     settings: Settings, by: str | None, as_list: bool, as_json: bool, as_csv: bool, **flags: Any
@@ -83,7 +89,7 @@ def command(
         zoned = runs.clock.zoned(pl.selectors.datetime())
         write_table(table.with_columns(zoned), "csv", sys.stdout.buffer)
     elif as_json:
-        click.echo(json.dumps(job_report(runs, window, by), indent=1))
+        print_json(job_report(runs, window, by))
     else:
         _print_report(job_report(runs, window, by), by, runs.clock.label)
     clusters = [name for name, own in job_clusters(dataset).items() if own[0] in runs.clusters]
@@ -110,7 +116,7 @@ def _values(runs: "Runs", key: str, typed: tuple[str, ...]) -> list[str]:
 def _print_report(report: dict[str, Any], by: str | None, zone: str) -> None:
     from clusteruse.analysis.quality import balance
 
-    start, end = (report[key][:16].replace("T", " ") for key in ("from", "to"))
+    start, end = (minute(report[key]) for key in ("from", "to"))
     click.echo(f"{start} to {end} ({zone})\n")
     if by:
         rows = [[group["name"], *(group[key] for key in _GROUPS)] for group in report["groups"]]

@@ -22,6 +22,11 @@ if TYPE_CHECKING:
 Command = Callable[..., Any]
 
 
+config_flag = click.option(
+    "--config", metavar="FILE", help="Settings.  [default: ./clusteruse.toml]"
+)
+
+
 def combined(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
     return lambda command: functools.reduce(lambda f, d: d(f), reversed(decorators), command)
 
@@ -31,7 +36,7 @@ def with_settings(command: Command) -> Command:
 
     @combined(
         click.argument("paths", nargs=-1, metavar="[PATH]..."),
-        click.option("--config", metavar="FILE", help="Settings.  [default: ./clusteruse.toml]"),
+        config_flag,
         click.option("--timezone", metavar="ZONE", help="The site's zone, as Europe/Berlin."),
         click.option(
             "--date-order",
@@ -66,6 +71,7 @@ def with_settings(command: Command) -> Command:
     return wrapper
 
 
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")
 time_flags = combined(
     click.option(
         "--period",
@@ -98,7 +104,7 @@ class View(NamedTuple):
 def load(settings: Settings) -> "Dataset":
     from clusteruse.store import Store
 
-    with _progress_bar() as progress:
+    with progress_bar("Reading logs") as progress:
         dataset = Store(settings).refresh(progress)
     # A figure that silently lacks one of the named folders would be a wrong one.
     faults = [f"{item.root}: {item.fault}" for item in dataset.listings if item.fault]
@@ -134,7 +140,7 @@ def warn_of_losses(dataset: "Dataset") -> None:
 
 
 @contextmanager
-def _progress_bar() -> Iterator[Callable[[float], None] | None]:
+def progress_bar(label: str) -> Iterator[Callable[[float], None] | None]:
     """Appears on a terminal, once a load has taken a second."""
     with ExitStack() as stack:
         started = time.monotonic()
@@ -145,7 +151,7 @@ def _progress_bar() -> Iterator[Callable[[float], None] | None]:
             from rich.progress import Progress
 
             shown = stack.enter_context(Progress(console=Console(stderr=True), transient=True))
-            task = shown.add_task("Reading logs", total=1)
+            task = shown.add_task(label, total=1)
             return lambda done: shown.update(task, completed=done)
 
         def report(done: float) -> None:

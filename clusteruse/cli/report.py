@@ -43,7 +43,7 @@ def command(settings: Settings, month: str | None, output: str, **flags: Any) ->
     if output == "-":
         sys.stdout.buffer.write(page)
     else:
-        save(Path(output), dataset, lambda out: out.write(page))
+        save(Path(output), dataset.files, lambda out: out.write(page))
     if figures(series, window, ["cpu_used"]).first is None:
         warn(f"nothing in that window; {extent(series)}")
     warn_of_losses(dataset)

@@ -6,7 +6,8 @@ from dataclasses import asdict
 import click
 
 from clusteruse.cli import printable
-from clusteruse.cli.columns import print_columns
+from clusteruse.cli.columns import print_columns, print_json
+from clusteruse.cli.options import config_flag, json_flag
 from clusteruse.errors import InputError
 from clusteruse.roster import DEFAULT_FILE, Roster
 from clusteruse.settings import load_settings
@@ -14,8 +15,8 @@ from clusteruse.settings import load_settings
 
 @click.command("roster")
 @click.argument("file", required=False)
-@click.option("--config", metavar="FILE", help="Settings file.  [default: ./clusteruse.toml]")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@config_flag
+@json_flag
 def command(file: str | None, config: str | None, as_json: bool) -> None:
     """Check a GPU roster and print it, with logins masked.
 
@@ -28,7 +29,7 @@ def command(file: str | None, config: str | None, as_json: bool) -> None:
     if as_json:
         models = {name: asdict(model) for name, model in roster.models.items()}
         whole = {"hosts": roster.hosts, "models": models, "tiers": roster.tiers}
-        click.echo(json.dumps(whole, indent=1))
+        print_json(whole)
         return
     click.echo(printable(f"{message} from {roster.path}"))
     tables: dict[tuple[str, ...], list[tuple[object, ...]]] = {

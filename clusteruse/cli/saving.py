@@ -1,19 +1,17 @@
 """Writing the file that `-o` names."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from clusteruse.errors import InputError
 
-if TYPE_CHECKING:
-    from clusteruse.store import Dataset
 
-
-def save(target: Path, dataset: "Dataset", write: Callable[[IO[bytes]], object]) -> None:
-    """Whole or not at all, so that a full disk never leaves half a file; never over a log."""
-    read = {found.path for listing in dataset.listings for found in listing.files}
+def save(
+    target: Path, read: Iterable[str | os.PathLike[str]], write: Callable[[IO[bytes]], object]
+) -> None:
+    """Whole or not at all, so that a full disk never leaves half a file; never over an input."""
     if target.is_file() and any(os.path.exists(p) and target.samefile(p) for p in read):
         raise InputError(f"{target} is one of the files being read; write somewhere else")
     direct = target.exists() and not target.is_file()  # as /dev/stdout

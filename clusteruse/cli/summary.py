@@ -1,17 +1,25 @@
-import json
 from typing import Any
 
 import click
 
 from clusteruse.cli import printable, warn
-from clusteruse.cli.options import View, load, select, warn_of_losses, window_flags, with_settings
+from clusteruse.cli.columns import print_json
+from clusteruse.cli.options import (
+    View,
+    json_flag,
+    load,
+    select,
+    warn_of_losses,
+    window_flags,
+    with_settings,
+)
 from clusteruse.settings import Settings
 
 
 @click.command("summary")
 @with_settings
 @window_flags
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")
+@json_flag
 def command(settings: Settings, as_json: bool, **flags: Any) -> None:
     """Print utilization, core-hours and the other figures of a window."""
     from clusteruse.analysis.figures import summary
@@ -19,7 +27,7 @@ def command(settings: Settings, as_json: bool, **flags: Any) -> None:
 
     view = select(load(settings), **flags)
     if as_json:
-        click.echo(json.dumps(summary(*view), indent=1))
+        print_json(summary(*view))
     else:
         click.echo("\n".join(printable(line) for line in _table(view)))
     warn_of_losses(view.dataset)

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Literal, NamedTuple
 
+from clusteruse.analysis.figures import alike
 from clusteruse.report import words
-from clusteruse.report.facts import Facts, alike
+from clusteruse.report.facts import Facts
 
 UNKNOWN, UNLIKE = "–", "*"
 _UNLESS_ZERO = {"jobs.gpu_hours", "jobs.running_core_hours", "jobs.silent_days"}

@@ -1,6 +1,5 @@
 """What the analysis says about one period. The rest of the report only puts it into words."""
 
-import math
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -21,7 +20,6 @@ from clusteruse.report.periods import Period
 from clusteruse.store import Dataset
 
 COMPLETE_PERCENT = 99.0  # with less coverage, a sentence says how much there is
-_COVERAGE_SLACK = 0.03  # as on the Usage page
 
 
 @dataclass(frozen=True)
@@ -61,11 +59,6 @@ class Facts:
         if self.capacity is None or self.capacity.availability_percent is None:
             return None
         return [event for event in self.events if event["kind"] == "outage"]
-
-
-def alike(coverage: float, other: float) -> bool:
-    """Totals grow with the time that was logged, so they compare only then."""
-    return coverage > 0 and math.isclose(coverage, other, rel_tol=_COVERAGE_SLACK)
 
 
 def runs_for(dataset: Dataset, series: Series | Rebuilt) -> Runs | None:

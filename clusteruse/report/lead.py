@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
 from clusteruse.analysis.clock import Clock
+from clusteruse.analysis.figures import alike
 from clusteruse.report import words
-from clusteruse.report.facts import COMPLETE_PERCENT, Facts, alike
+from clusteruse.report.facts import COMPLETE_PERCENT, Facts
 from clusteruse.report.rankings import Ranking
 
 _FATES = {

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import polars as pl
 
-from clusteruse.analysis.jobs.runs import NOT_RECORDED, Runs
+from clusteruse.analysis.jobs.runs import Runs
 from clusteruse.analysis.jobs.usage import groups
 from clusteruse.analysis.windows import Window
 from clusteruse.report import words
+from clusteruse.words import NOT_RECORDED
 
 _RANKED = 10
 

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from yaml import Node, ScalarNode, SequenceNode
 
+from clusteruse.masking import masked_text, masked_url, masked_value
 from clusteruse.roster.document import (
     check_depth,
     entries,
@@ -18,7 +19,6 @@ from clusteruse.roster.document import (
     scalar_of,
     text_of,
 )
-from clusteruse.roster.masking import masked_text, masked_url, masked_value
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 from yaml.constructor import SafeConstructor
 from yaml.reader import ReaderError
 
-from clusteruse.roster.masking import masked_text
+from clusteruse.masking import masked_text
 
 MOST_BYTES = 1 << 18
 _MOST_VALUES, _MOST_CHARACTERS, _DEEPEST, _LONGEST_VALUE = 100_000, 4_000_000, 32, 4096

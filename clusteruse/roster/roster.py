@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from clusteruse.masking import masked_text
 from clusteruse.roster.contents import Contents, Model, read_contents
 from clusteruse.roster.document import MOST_BYTES, Fault
-from clusteruse.roster.masking import masked_text
 
 
 class Roster:

@@ -7,8 +7,7 @@ from clusteruse.demo import demo_settings
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings, load_settings
 from clusteruse.web import live
-from clusteruse.web.gpus.page import has_gpu_page
-from clusteruse.web.page import show_page
+from clusteruse.web.page import own_pages, show_page
 from clusteruse.web.service.script import refuse_without_gate
 from clusteruse.web.text import plain
 
@@ -47,7 +46,7 @@ def show_app(settings: Settings | None = None, *, demo: bool = False) -> None:
         # Logs that were found but cannot be read call for an explanation, not for a demo.
         store = None if demo or settings.logs or settings.clusters else live.shared_store(settings)
         own = live.wait_for(store) if store else None
-        no_logs = own is not None and not (own.counts["lines"] or has_gpu_page(settings, own))
+        no_logs = own is not None and not (own.counts["lines"] or own_pages(settings, own))
         if store and no_logs:
             live.follow(store, own, None)
         if demo or no_logs:

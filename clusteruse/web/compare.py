@@ -12,7 +12,7 @@ from clusteruse.analysis.windows import Window
 from clusteruse.settings import Settings
 from clusteruse.store import Dataset
 from clusteruse.web import charts, live, state
-from clusteruse.web.jobs.cells import bar, number, percent, show_table
+from clusteruse.web.cells import bar, number, percent, show_table
 from clusteruse.web.text import plain, zone_of
 from plots import theme
 from plots.timeline import Line, Panel

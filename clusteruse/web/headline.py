@@ -1,23 +1,19 @@
 """The headline figures, each against the window before."""
 
-import math
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-import streamlit as st
-
-from clusteruse.analysis.figures import Figures, figures
+from clusteruse.analysis.figures import Figures, alike, figures
 from clusteruse.analysis.jobs.rebuilt import Rebuilt
 from clusteruse.analysis.jobs.runs import Runs, shared
 from clusteruse.analysis.jobs.usage import at_newest
 from clusteruse.analysis.series import Series
 from clusteruse.analysis.windows import Window
-from clusteruse.store import count
+from clusteruse.web.cells import amount, percent_text, tile_grid
+from clusteruse.words import count, number
 
 MEANS = ["jobs_running", "jobs_queued", "nodes_offline"]
 REBUILT_MEANS = ["cpu_used", "jobs_running", "jobs_queued"]
-# Core-hours grow with the time that was logged, so they compare only at a like coverage.
-_COVERAGE_SLACK = 0.03
 
 
 class _Tile(NamedTuple):
@@ -75,9 +71,7 @@ def show_headline(series: Series | Rebuilt, window: Window) -> tuple[Figures, bo
     """Returns the figures, and whether there was a window before to compare with."""
     tiles, keys = (_TILES, MEANS) if isinstance(series, Series) else (_REBUILT_TILES, REBUILT_MEANS)
     now, before = figures(series, window, keys), figures(series, window.before(), keys)
-    unlike = not math.isclose(
-        now.coverage_percent, before.coverage_percent, rel_tol=_COVERAGE_SLACK
-    )
+    unlike = not alike(now.coverage_percent, before.coverage_percent)
     if isinstance(series, Rebuilt) and "cpu_percent" not in series.logged:
         tiles = tiles[1:]  # a notice says how to get it
     grid = tile_grid(len(tiles))
@@ -100,10 +94,6 @@ def show_headline(series: Series | Rebuilt, window: Window) -> tuple[Figures, bo
             height="stretch",
         )
     return now, bool(before.first)
-
-
-def tile_grid(tiles: int, key: str = "graph_headline") -> Any:
-    return st.grid(tiles, min_column_width=150, gap="xsmall", key=key)
 
 
 def newest_sample(series: Series) -> str:
@@ -139,21 +129,6 @@ def _value(value: float | None, tile: _Tile) -> str:
     return percent_text(value) if value is None or tile.change == "points" else amount(value)
 
 
-def percent_text(value: float | None) -> str:
-    if value is None:
-        return "no data"
-    # Only all of it is 100 %.
-    return f"{99.9 if 99.9 < value < 100 - 1e-9 else value:,.1f}%"
-
-
-def amount(value: float) -> str:
-    return f"{value / 1e6:,.1f} M" if value >= 1e7 else _number(value)
-
-
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.1f}".removesuffix(".0")
-
-
 def _change(value: float | None, earlier: float | None, tile: _Tile) -> str | None:
     """Empty for no change, and None where there is nothing to compare."""
     if value is None or earlier is None or (tile.change == "percent" and not earlier):
@@ -162,4 +137,4 @@ def _change(value: float | None, earlier: float | None, tile: _Tile) -> str | No
     if round(change, 1) == 0:
         return ""
     unit = {"points": " pts", "percent": "%", "count": ""}[tile.change]
-    return f"{'+' if change > 0 else ''}{_number(change)}{unit}"
+    return f"{'+' if change > 0 else ''}{number(change)}{unit}"

@@ -17,6 +17,7 @@ from clusteruse.web.state import (
     PERIOD,
     PICKS,
     SEARCH,
+    TEXTS,
     VIEW,
     View,
     key_of,
@@ -26,8 +27,10 @@ from clusteruse.web.state import (
 PARAMETERS = (
     *("period", "from", "to", "nodes", "keys", "hide", "cluster", "queue", "search", "find"),
     *PICKS,
+    *TEXTS,
     *FILTERS,
 )
+_LONGEST_TEXT = 1000
 _URL, _SEEN = "graph_url", "graph_seen"
 _CHOICES = (
     *(PERIOD, NODES, KEYS, SEARCH, FIND, VIEW),
@@ -53,6 +56,7 @@ def read_url() -> None:
         cluster=url.get("cluster"),
         queue=url.get("queue"),
         picks={name: url[name] for name, values in PICKS.items() if url.get(name) in values},
+        texts={name: url[name][:_LONGEST_TEXT] for name in TEXTS if name in url},
     )
     state[PERIOD] = CUSTOM if "from" in url or "to" in url else view().home
     state[NODES] = url.get("nodes") in ("1", "true")
@@ -75,6 +79,7 @@ def write_url() -> None:
         "queue": chosen.queue,
         **{name: value for name, value in chosen.picks.items() if value != next(iter(PICKS[name]))},
         **{name: _listed(state.get(key_of(name), [])) for name in FILTERS},
+        **chosen.texts,
         "search": state.get(SEARCH),
         "find": state.get(FIND),
     }

@@ -6,7 +6,7 @@ import streamlit as st
 
 from clusteruse.analysis.gpus.board import board
 from clusteruse.analysis.quality import caveats, runaways
-from clusteruse.analysis.series import UNNAMED, Series
+from clusteruse.analysis.series import UNNAMED, Series, SeriesName
 from clusteruse.analysis.sources import ACCOUNTING, SNAPSHOTS, source_for, sources_of
 from clusteruse.settings import Settings
 from clusteruse.store import Dataset, Store
@@ -20,6 +20,11 @@ from clusteruse.web.report import report_button
 from clusteruse.web.text import plain
 from clusteruse.web.usage import show_usage
 from logparse.find import Skipped
+
+_ABOUT = {
+    "pilots": "Inside a pilot job: how well its tasks filled the cores that it held",
+    "ranks": "Inside a training job: where each step's time goes, and which rank holds up the rest",
+}
 
 
 def show_page(
@@ -40,8 +45,8 @@ def show_page(
     top = st.container(gap="small")
     with top:
         dataset = live.wait_for(store)
-    gpus = dataset is not None and has_gpu_page(store.settings, dataset)
-    if dataset is None or (dataset.is_empty and not gpus):
+    own = own_pages(store.settings, dataset) if dataset else []
+    if dataset is None or (dataset.is_empty and not own):
         if settings.clusters:
             controls.pick_series(settings, store.settings, dataset)
             state.drawing(None)
@@ -54,23 +59,18 @@ def show_page(
         heading = st.container(gap="xxsmall", key="graph_heading")
         name, choices, missing = controls.pick_series(settings, store.settings, dataset)
         sources = sources_of(dataset, name)
-        page = _pick_page(sources, choices, gpus)
-    if page == "gpus":
-        if not embedded:
-            heading.title(
-                plain("GPUs" if name.cluster == UNNAMED else f"{name.cluster} GPUs"), anchor=False
-            )
-        heading.markdown(last_updated(dataset))
-        now = None if demo else board(dataset)
+        page = _pick_page(sources, own, choices)
+    if not embedded:
+        heading.title(plain(_title(page, name)), anchor=False)
+    if page in own:
+        state.drawing(None)
+        now = board(dataset) if page == "gpus" and not demo else None
+        heading.markdown(last_updated(dataset) if page == "gpus" else _ABOUT[page])
         with top:
-            notices = [
-                *live.notices(store, dataset, None),
-                now.outdated() if now else None,
-                missing,
-            ]
-            _show_notices(notices, demo, passed_over)
-        with st.container(key="graph_gpus_page"):
-            show_gpus(store.settings, dataset)
+            remarks = [*live.notices(store, dataset, None), now.outdated() if now else None]
+            _show_notices([*remarks, missing], demo, passed_over)
+        with st.container(key=f"graph_{page}_page"):
+            _show_own(page, store.settings, dataset)
         _finish(store, dataset, None, [], embedded)
         return
     with top:
@@ -78,9 +78,6 @@ def show_page(
         series = source_for(
             dataset, name, ACCOUNTING if rebuild and ACCOUNTING in sources else None
         )
-        if not embedded:
-            title = "Side by side" if page == "compare" else f"{name.title} {page}"
-            heading.title(plain(title), anchor=False)
         sampled = series if isinstance(series, Series) else None
         if page != "compare":
             heading.markdown(
@@ -124,21 +121,52 @@ def _show_notices(notices: list[str | None], demo: bool, passed_over: Sequence[S
 def _finish(
     store: Store, dataset: Dataset, followed: Series | None, others: list[Dataset], embedded: bool
 ) -> None:
-    tables.show_quality(dataset)
+    if dataset.counts["lines"] or dataset.skipped or not (dataset.pilots or dataset.ranks):
+        tables.show_quality(dataset)
     live.follow(store, dataset, followed, others)
     if not embedded:
         links.write_url()
 
 
-def _pick_page(sources: list[str], series: int, gpus: bool) -> str:
-    """A page is offered once there is data for it."""
-    if not sources:
-        return "gpus"
+def own_pages(settings: Settings, dataset: Dataset) -> list[str]:
+    """Those with data that need neither snapshots nor accounting."""
     has_data = {
-        "usage": True,
+        "gpus": has_gpu_page(settings, dataset),
+        "pilots": dataset.pilots,
+        "ranks": dataset.ranks,
+    }
+    return [page for page, there in has_data.items() if there]
+
+
+def _show_own(page: str, settings: Settings, dataset: Dataset) -> None:
+    if page == "gpus":
+        show_gpus(settings, dataset)
+    elif page == "pilots":
+        from clusteruse.web.pilots.page import show_pilots
+
+        show_pilots(dataset)
+    else:
+        from clusteruse.web.ranks.page import show_ranks
+
+        show_ranks(dataset)
+
+
+def _pick_page(sources: list[str], own: list[str], series: int) -> str:
+    """A page is offered once there is data for it."""
+    has_data = {
+        "usage": sources,
         "capacity": SNAPSHOTS in sources,
         "jobs": ACCOUNTING in sources,
-        "gpus": gpus,
-        "compare": series > 1,
+        "compare": sources and series > 1,
     }
-    return picks.pick("page", "Page", "large", [page for page, there in has_data.items() if there])
+    offered = [page for page in state.PICKS["page"] if page in own or has_data.get(page)]
+    if not sources and len(offered) == 1:
+        return offered[0]
+    return picks.pick("page", "Page", "large", offered)
+
+
+def _title(page: str, name: SeriesName) -> str:
+    label = state.PICKS["page"][page]
+    if page == "gpus":
+        return label if name.cluster == UNNAMED else f"{name.cluster} {label}"
+    return label if page in ("compare", *_ABOUT) else f"{name.title} {page}"

@@ -1,6 +1,6 @@
-"""Widgets for the choices in state.PICKS, which outlast the pages that do not show them."""
+"""Widgets for state.PICKS and state.TEXTS, which outlast the pages that do not show them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Literal
 
@@ -26,6 +26,32 @@ def pick(
         label_visibility="collapsed",
         size=size,
         wrap=True,
+    )
+    return value
+
+
+def choose(
+    parameter: str, label: str, options: Sequence[str] | Mapping[str, str], width: int = 240
+) -> str:
+    """One of `options`: the first, unless the URL names another. A mapping gives their labels."""
+    labels = options if isinstance(options, Mapping) else {each: each for each in options}
+    value = state.text(parameter) if state.text(parameter) in labels else next(iter(labels))
+    st.container(width="content", key=state.key_of(parameter)).selectbox(
+        label,
+        list(labels),
+        index=list(labels).index(value),
+        format_func=labels.__getitem__,
+        key=state.widget_key(parameter, value),
+        width=width,
+    )
+    return value
+
+
+def typed(parameter: str, label: str, placeholder: str, width: int = 240) -> str:
+    value = state.text(parameter)
+    key = state.widget_key(parameter, value)
+    st.container(width="content", key=state.key_of(parameter)).text_input(
+        label, value, key=key, placeholder=placeholder, width=width
     )
     return value
 

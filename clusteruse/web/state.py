@@ -32,7 +32,21 @@ PICKS = {
         "capacity": "Capacity",
         "jobs": "Jobs",
         "gpus": "GPUs",
+        "pilots": "Pilots",
+        "ranks": "Ranks",
         "compare": "Side by side",
+    },
+    "inside": {"busy": "Busy", "states": "States", "tasks": "Tasks", "durations": "Durations"},
+    "detail": {
+        "slow": "Slow ranks",
+        "kernels": "Kernels",
+        "collectives": "Collectives",
+        "recipes": "Recipes",
+    },
+    "heat": {
+        "compute": "Compute",
+        "communication": "Exposed communication",
+        "free": "Free",
     },
     "view": {"now": "Now", "history": "History", "idle": "Held but idle", "roster": "Roster"},
     "polls": {"means": "Means", "thinned": "Thinned polls"},
@@ -62,6 +76,16 @@ PICKS = {
     },
     "slot": {str(hours): f"{hours} h" for hours in (4, 8, 12, 24)},
 }
+# Typed, or chosen among what the data holds. Each names those that are cleared when it changes.
+TEXTS = {
+    "session": ("pilot", "zoom"),
+    "pilot": ("zoom",),
+    "zoom": (),
+    "job": ("ranks", "step"),
+    "ranks": (),
+    "step": (),
+    "recipe": (),
+}
 FILTERS = {"users": "user", "accounts": "account", "queues": "queue", "states": "state"}
 LONGEST_SEARCH = 200
 
@@ -77,11 +101,12 @@ class View:
     cluster: str | None = None
     queue: str | None = None
     picks: dict[str, str] = field(default_factory=dict)
+    texts: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
 class _Controls:
-    """The widgets for the series, the period, its ends and PICKS, as the server last knew them."""
+    """The widgets for the series, the window, PICKS and TEXTS, as the server last knew them."""
 
     widgets: dict[str, tuple[int, object]] = field(default_factory=dict)  # name: serial, value
     series: dict[str, SeriesName] = field(default_factory=dict)  # by title
@@ -96,6 +121,15 @@ def view() -> View:
 
 def picked(parameter: str) -> str:
     return view().picks.get(parameter, next(iter(PICKS[parameter])))
+
+
+def text(parameter: str) -> str:
+    """As the viewer or a link gave it, so anything at all. Empty where it is not set."""
+    return view().texts.get(parameter, "")
+
+
+def set_text(parameter: str, value: str | None) -> None:
+    view().texts |= dict.fromkeys(TEXTS[parameter], "") | {parameter: value or ""}
 
 
 def key_of(name: str) -> str:
@@ -133,12 +167,12 @@ def drawing(window: tuple[Clock, Window] | None) -> None:
 
 
 def take_edits() -> None:
-    """Apply what the viewer has changed in the series, the period, its ends and PICKS.
+    """Apply what the viewer has changed in the series, the window, PICKS and TEXTS.
 
     Not left to callbacks: the next request can cut one short, and it is never called again.
     """
     controls = _controls()
-    for name in ("from", "to", "period", "series", *PICKS):
+    for name in ("from", "to", "period", "series", *PICKS, *TEXTS):
         serial, known = controls.widgets.get(name, (0, None))
         value = st.session_state.get(_key(name, serial))
         if value is None or value == known:
@@ -150,6 +184,8 @@ def take_edits() -> None:
                 view().cluster, view().queue = controls.series[value]
         elif name in PICKS:
             view().picks[name] = {label: key for key, label in PICKS[name].items()}[value]
+        elif name in TEXTS:
+            set_text(name, value)
         elif controls.window:
             clock, window = controls.window
             window = _with_end(window, name, clock.instant(value))
@@ -203,7 +239,7 @@ def _key(name: str, serial: int) -> str:
 def _asked() -> tuple[str | None, ...]:
     chosen = view()
     window = st.session_state.get(PERIOD), chosen.start, chosen.end
-    return *window, chosen.cluster, chosen.queue, *map(picked, PICKS)
+    return *window, chosen.cluster, chosen.queue, *map(picked, PICKS), *map(text, TEXTS)
 
 
 def _with_end(window: Window, name: str, instant: datetime) -> Window:

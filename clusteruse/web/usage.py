@@ -12,7 +12,8 @@ from clusteruse.analysis.windows import Window, extent
 from clusteruse.spans import format_roughly
 from clusteruse.store import Dataset, count
 from clusteruse.web import charts, controls, picks, tables
-from clusteruse.web.headline import amount, show_headline
+from clusteruse.web.cells import amount
+from clusteruse.web.headline import show_headline
 from clusteruse.web.jobs.listing import show_jobs_that_ran
 from clusteruse.web.text import zone_of
 

@@ -6,8 +6,8 @@ import polars as pl
 
 from logparse.causes.lines import DOWN, GONE, UP
 from logparse.causes.reader import SCHEMA
-from logparse.ledger import Ledger
-from logparse.problems import CONFLICT, REJECTED, problems
+from logparse.ledger import Ledger, line_counts
+from logparse.problems import CONFLICT, problems
 from logparse.segment import Lines, join
 
 _SAID = ("kind", "state", "since", "reason", "queues", "down", "waiting")
@@ -39,12 +39,6 @@ def settle(lines: Lines, zone: str | None = None) -> Causes:
         differs.replace({"kind": "why", "waiting": "jobs"}),
     )
     conflicts = lost.select("file", "line").with_columns(message=message).drop_nulls("message")
-    counts = {
-        "lines": sum(member.lines for member in members),
-        "kept": rows.height,
-        "duplicates": lost.height - conflicts.height,
-        "conflicts": conflicts.height,
-        "rejected": int((listed["kind"] == REJECTED).sum()),
-    }
+    counts = line_counts(members, listed, lost.height, conflicts.height, rows.height)
     listed = pl.concat([listed, problems(conflicts, CONFLICT, pl.col("message"))])
     return Causes(counts, files, zone, [], listed, rows)

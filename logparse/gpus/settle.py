@@ -6,8 +6,8 @@ import polars as pl
 
 from logparse.gpus.cells import OFFSETS, STORED
 from logparse.gpus.records import MEASURES, SCHEMA
-from logparse.ledger import MIXED_TIMES, Ledger, first_difference
-from logparse.problems import CONFLICT, REJECTED, problems
+from logparse.ledger import MIXED_TIMES, Ledger, first_difference, line_counts
+from logparse.problems import CONFLICT, problems
 from logparse.segment import Lines, join
 from logparse.snapshots.zones import to_instants
 
@@ -52,13 +52,7 @@ def settle(lines: Lines, zone: str | None = None) -> Gpus:
     # A column at a time, so that the table is copied only once.
     rows = pl.DataFrame([column.rechunk().gather(order) for column in rows])
     unequal = pl.select(pl.any_horizontal(lost[k].ne_missing(kept[k]) for k in _SAID)).to_series()
-    counts = {
-        "lines": sum(member.lines for member in members),
-        "kept": rows.height,
-        "duplicates": int((~unequal).sum()),
-        "conflicts": int(unequal.sum()),
-        "rejected": int((listed["kind"] == REJECTED).sum()),
-    }
+    counts = line_counts(members, listed, lost.height, int(unequal.sum()), rows.height)
     doubts = [MIXED_TIMES] if zone is None and 0 < offsets < times else []
     shown_in = zone or ("UTC" if 0 < offsets == times else None)
     conflicts = (lost.filter(unequal), kept.filter(unequal))

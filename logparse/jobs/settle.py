@@ -10,7 +10,7 @@ from logparse.jobs import merge
 from logparse.jobs.records import FINISHED, RUNNING, SCHEMA, WAITING
 from logparse.jobs.repeats import COMPARED, outdated, repeated_runs
 from logparse.jobs.zones import to_instants
-from logparse.ledger import MIXED_TIMES, Ledger, first_difference
+from logparse.ledger import MIXED_TIMES, Ledger, first_difference, line_counts
 from logparse.problems import CONFLICT, REJECTED, problems
 from logparse.segment import Lines, beside
 
@@ -82,14 +82,7 @@ def settle(lines: Lines, zone: str | None = None) -> Jobs:
     rows = beside(rows.drop("elapsed"), *_stretches(rows, spans))
     runs = rows.lazy().filter("counted").drop("counted")
     doubts += _core_doubts(runs) if 0 < rows["cores"].null_count() < rows.height else []
-    total, rejected = sum(m.lines for m in members), int((listed["kind"] == REJECTED).sum())
-    counts = {
-        "lines": total,
-        "kept": total - lost.height - rejected,
-        "duplicates": int((~conflicting).sum()),
-        "conflicts": int(conflicting.sum()),
-        "rejected": rejected,
-    }
+    counts = line_counts(members, listed, lost.height, int(conflicting.sum()))
     sized = {file: member.cores for file, member in enumerate(members) if member.cores}
     return Jobs(
         counts,

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from logparse import limits
-from logparse.ledger import MIXED_TIMES, Ledger, first_difference
-from logparse.problems import CONFLICT, REJECTED, WARNING, problems
+from logparse.ledger import MIXED_TIMES, Ledger, first_difference, line_counts
+from logparse.problems import CONFLICT, WARNING, problems
 from logparse.segment import Lines
 from logparse.snapshots import columns
 from logparse.snapshots.columns import METRICS, OFFSET
@@ -75,13 +75,7 @@ def settle(lines: Lines, zone: str | None = None, cluster: str | None = None) ->
     unequal = [lost[key].ne_missing(kept[key]) for key in columns.value_columns(rows)]
     conflicting = pl.select(pl.any_horizontal(unequal)).to_series()
     listed = pl.concat([listed, skipped_hour, *not_numbers])
-    counts = {
-        "lines": sum(member.lines for member in members),
-        "kept": samples.height,
-        "duplicates": int((~conflicting).sum()),
-        "conflicts": int(conflicting.sum()),
-        "rejected": int((listed["kind"] == REJECTED).sum()),
-    }
+    counts = line_counts(members, listed, lost.height, int(conflicting.sum()), samples.height)
     conflicts = (lost.filter(conflicting), kept.filter(conflicting))
     shown_in = zone or ("UTC" if all_offsets and rows.height else None)
     return Snapshots(counts, files, shown_in, doubts, listed, samples, conflicts)

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from clusteruse.analysis.capacity.events import events
-from clusteruse.analysis.capacity.totals import capacity
+from clusteruse.analysis.capacity.totals import Capacity
 from clusteruse.analysis.causes import nodes_down_during
 from clusteruse.analysis.series import Series
 from clusteruse.analysis.windows import Window
@@ -14,7 +14,9 @@ from clusteruse.store import Dataset
 _LATENESS = timedelta(minutes=2)
 
 
-def capacity_report(dataset: Dataset, series: Series, window: Window) -> dict[str, Any]:
+def capacity_report(
+    dataset: Dataset, series: Series, window: Window, found: Capacity
+) -> dict[str, Any]:
     def wall(instant: datetime) -> str:
         return series.clock.wall(instant).isoformat()
 
@@ -31,7 +33,7 @@ def capacity_report(dataset: Dataset, series: Series, window: Window) -> dict[st
         "period": window.period,
         "from": wall(window.start),
         "to": wall(window.end),
-        **asdict(capacity(series, window, dataset.settings)),
+        **asdict(found),
         "events": listed,
         "rows": dataset.snapshots.counts,
     }

@@ -9,10 +9,9 @@ import polars as pl
 from clusteruse.analysis.clock import Clock
 from clusteruse.analysis.sharing import Built, Shared
 from clusteruse.analysis.windows import Window, micros
+from clusteruse.words import NOT_RECORDED
 from logparse.jobs.records import FINISHED, RUNNING
 from logparse.jobs.settle import Jobs
-
-NOT_RECORDED = "not recorded"
 
 IS_FINISHED, IS_RUNNING = pl.col("phase") == FINISHED, pl.col("phase") == RUNNING
 # Slurm's Eligible can lie after the start, or be unknown.

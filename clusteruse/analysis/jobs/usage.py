@@ -6,8 +6,9 @@ from itertools import pairwise
 import polars as pl
 
 from clusteruse.analysis.buckets import month_edges
-from clusteruse.analysis.jobs.runs import IS_FINISHED, IS_RUNNING, NOT_RECORDED, TASKS, Runs, hours
+from clusteruse.analysis.jobs.runs import IS_FINISHED, IS_RUNNING, TASKS, Runs, hours
 from clusteruse.analysis.windows import Window
+from clusteruse.words import NOT_RECORDED
 from logparse.jobs.records import WAITING
 
 LOST_STATES = ("FAILED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL", "BOOT_FAIL", "DEADLINE")

@@ -12,7 +12,7 @@ from clusteruse.analysis.series import Series
 from clusteruse.analysis.windows import Window
 from clusteruse.store import Dataset
 from clusteruse.web import links, picks, state
-from clusteruse.web.jobs.cells import length, number
+from clusteruse.web.cells import length, number
 from clusteruse.web.parts import download, file_name, pager
 
 _PAGE_ROWS = 15

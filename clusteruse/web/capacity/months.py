@@ -9,7 +9,7 @@ from clusteruse.analysis.capacity.months import months
 from clusteruse.analysis.series import Series
 from clusteruse.analysis.windows import Window
 from clusteruse.store import Dataset
-from clusteruse.web.jobs.cells import bar, number, percent, show_table
+from clusteruse.web.cells import bar, number, percent, show_table
 from clusteruse.web.parts import download, file_name
 
 

@@ -12,8 +12,7 @@ from clusteruse.analysis.windows import Window, extent
 from clusteruse.store import Dataset
 from clusteruse.web import charts, picks
 from clusteruse.web.capacity import events, months, patterns, why
-from clusteruse.web.headline import amount, percent_text, tile_grid
-from clusteruse.web.jobs.cells import bar, number, show_table
+from clusteruse.web.cells import Tile, amount, bar, number, percent_text, show_table, tiles
 from clusteruse.web.text import zone_of
 from plots import theme
 from plots.timeline import stack_panel
@@ -80,7 +79,7 @@ def _tiles(found: Capacity) -> None:
     outside = percent_text(found.availability_outside_maintenance_percent)
     offline, idle = (part in found.estimated for part in ("offline", "idle_with_queue"))
     missing = found.hours_without_data
-    tiles = [
+    shown = [
         (
             "Utilization",
             percent_text(found.utilization_percent),
@@ -118,11 +117,7 @@ def _tiles(found: Capacity) -> None:
             "Time without data is in none of the parts.",
         ),
     ]
-    grid = tile_grid(len(tiles))
-    for label, value, note, help in tiles:
-        grid.metric(
-            label, value, delta_description=note or None, help=help, border=True, height="stretch"
-        )
+    tiles([Tile(*each) for each in shown])
 
 
 def _parts(found: Capacity) -> None:

@@ -7,7 +7,7 @@ from clusteruse.analysis import causes
 from clusteruse.analysis.series import Series
 from clusteruse.analysis.windows import Window
 from clusteruse.store import Dataset, count
-from clusteruse.web.jobs.cells import bar, length, number, show_table
+from clusteruse.web.cells import bar, length, number, show_table
 from clusteruse.web.text import zone_of
 
 _RANKED = 15

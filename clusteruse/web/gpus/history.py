@@ -13,9 +13,8 @@ from clusteruse.analysis.windows import Window, extent
 from clusteruse.spans import format_step
 from clusteruse.store import Dataset
 from clusteruse.web import charts, controls, picks, state
+from clusteruse.web.cells import Tile, amount, bar, number, percent_text, show_table, tiles
 from clusteruse.web.gpus.colors import user_colors
-from clusteruse.web.headline import amount, percent_text, tile_grid
-from clusteruse.web.jobs.cells import bar, number, show_table
 from clusteruse.web.parts import download, file_name
 from clusteruse.web.text import plain, zone_of
 from plots import theme
@@ -68,21 +67,22 @@ def show_history(dataset: Dataset) -> None:
 
 def _tiles(found: Totals) -> None:
     power = found.power_percent
-    tiles = {
-        "GPU-hours held": (sum(found.by_user.values()) if found.hours else None, "", None),
-        "GPU-hours free": (found.free_hours, "", None),
-        "Energy": (found.kwh, " kWh", power and f"from {percent_text(power)} of the GPU-time"),
-    }
-    grid = tile_grid(len(tiles) + 1)
-    for label, (value, unit, note) in tiles.items():
-        shown = ":small[not recorded]" if value is None else amount(value) + unit
-        grid.metric(label, shown, delta_description=note or None, border=True, height="stretch")
-    grid.metric(
-        "Coverage",
-        percent_text(found.coverage_percent),
-        help="How much of the window has a reading of any GPU.",
-        border=True,
-        height="stretch",
+    held, free, kwh = sum(found.by_user.values()), found.free_hours, found.kwh
+    tiles(
+        [
+            Tile("GPU-hours held", amount(held) if found.hours else None),
+            Tile("GPU-hours free", None if free is None else amount(free)),
+            Tile(
+                "Energy",
+                None if kwh is None else f"{amount(kwh)} kWh",
+                f"from {percent_text(power)} of the GPU-time" if power else None,
+            ),
+            Tile(
+                "Coverage",
+                percent_text(found.coverage_percent),
+                help="How much of the window has a reading of any GPU.",
+            ),
+        ]
     )
 
 

@@ -6,7 +6,7 @@ import streamlit as st
 from clusteruse.analysis.gpus.board import Board
 from clusteruse.analysis.gpus.idle import held_but_idle
 from clusteruse.store import Dataset, count
-from clusteruse.web.jobs.cells import number, percent, show_table
+from clusteruse.web.cells import number, percent, show_table
 from clusteruse.web.parts import download
 
 

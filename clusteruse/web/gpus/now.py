@@ -11,9 +11,8 @@ from clusteruse.analysis.gpus.holders import FREE, NOBODY, UNKNOWN_USER
 from clusteruse.analysis.gpus.idle import held_but_idle
 from clusteruse.store import Dataset, count
 from clusteruse.web import state
+from clusteruse.web.cells import Tile, number, percent, tiles
 from clusteruse.web.gpus.colors import user_colors
-from clusteruse.web.headline import tile_grid
-from clusteruse.web.jobs.cells import number, percent
 from clusteruse.web.parts import download, expander, search_box
 from clusteruse.web.text import plain
 from logparse.gpus.records import MEASURES
@@ -68,7 +67,7 @@ def _tiles(dataset: Dataset, board: Board, missing: int) -> None:
     held = [gpu for s in board.servers if s.is_reporting for gpu in s.gpus if gpu.is_held]
     users = {user for gpu in held for user in gpu.users}
     unjudged = idleness.unknown and idleness.unknown >= len(held)
-    tiles = {
+    shown = {
         "Free" if board.age() is None else "Free when last read": (
             f"{sum(gpu.is_free for gpu in gpus):,}",
             f"of {count(len(gpus), 'GPU')}",
@@ -83,9 +82,7 @@ def _tiles(dataset: Dataset, board: Board, missing: int) -> None:
             f"of {count(len(board.servers) + missing, 'server')}",
         ),
     }
-    grid = tile_grid(len(tiles))
-    for label, (value, note) in tiles.items():
-        grid.metric(label, value, delta_description=note, border=True, height="stretch")
+    tiles([Tile(label, *said) for label, said in shown.items()])
 
 
 def _free_by_model(board: Board) -> str:

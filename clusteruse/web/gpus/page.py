@@ -30,7 +30,6 @@ def last_updated(dataset: Dataset) -> str:
 
 
 def show_gpus(settings: Settings, dataset: Dataset) -> None:
-    state.drawing(None)
     now, roster = board(dataset), roster_for(settings)
     if now is None:
         places = ", ".join(map(code, dataset.places()))

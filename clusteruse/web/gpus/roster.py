@@ -7,7 +7,7 @@ from clusteruse.analysis.roster import AMBIGUOUS, MISSING, REPORTING, Absence, a
 from clusteruse.roster import Roster, roster_for
 from clusteruse.settings import Settings
 from clusteruse.store import Dataset, count
-from clusteruse.web.jobs.cells import number, percent, show_table
+from clusteruse.web.cells import number, percent, show_table
 from clusteruse.web.text import plain
 
 _EVERY_SECONDS = 5

@@ -6,7 +6,7 @@ import streamlit as st
 from clusteruse.analysis.jobs.allocations import RATE_DAYS, Standing, spending, standing
 from clusteruse.analysis.jobs.runs import values_of
 from clusteruse.store import Dataset
-from clusteruse.web.jobs.cells import bar, number, show_table
+from clusteruse.web.cells import bar, number, show_table
 
 _EXAMPLE = """[[allocations]]
 account = "climate"

@@ -6,7 +6,8 @@ import streamlit as st
 from clusteruse.analysis.jobs.runs import Runs
 from clusteruse.analysis.jobs.usage import LOST_STATES, groups, totals
 from clusteruse.analysis.windows import Window
-from clusteruse.web.jobs.cells import bar, number, percent, show_table, show_tiles
+from clusteruse.web.cells import bar, number, percent, show_table
+from clusteruse.web.jobs.tiles import show_tiles
 from plots import theme
 
 _RATIOS = {

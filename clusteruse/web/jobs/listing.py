@@ -10,7 +10,7 @@ from clusteruse.analysis.jobs.runs import Runs
 from clusteruse.analysis.windows import Window
 from clusteruse.store import Dataset, count
 from clusteruse.web import picks, state
-from clusteruse.web.jobs.cells import length, number
+from clusteruse.web.cells import length, number
 from clusteruse.web.parts import download, expander, file_name, pager, search_box
 from clusteruse.web.text import code
 from logparse.source import source_line

@@ -6,15 +6,17 @@ import streamlit as st
 from clusteruse.analysis.buckets import bar_edges
 from clusteruse.analysis.chart import stack_view
 from clusteruse.analysis.jobs.rebuilt import Rebuilt
-from clusteruse.analysis.jobs.runs import NOT_RECORDED, Runs, values_of
+from clusteruse.analysis.jobs.runs import Runs, values_of
 from clusteruse.analysis.jobs.usage import OTHER, Layer, groups, stacked, totals
 from clusteruse.analysis.windows import Window, extent
 from clusteruse.store import Dataset
 from clusteruse.web import charts, picks, state
+from clusteruse.web.cells import bar, number, show_table
 from clusteruse.web.jobs import allocations, efficiency, listing, spread
-from clusteruse.web.jobs.cells import bar, number, show_table, show_tiles
+from clusteruse.web.jobs.tiles import show_tiles
 from clusteruse.web.parts import download, file_name
 from clusteruse.web.text import zone_of
+from clusteruse.words import NOT_RECORDED
 from plots import theme
 from plots.timeline import stack_panel
 

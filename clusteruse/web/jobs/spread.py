@@ -6,8 +6,8 @@ import streamlit as st
 from clusteruse.analysis.jobs.runs import Runs
 from clusteruse.analysis.jobs.spread import histograms, waits
 from clusteruse.analysis.windows import Window
+from clusteruse.web.cells import length, number, show_table
 from clusteruse.web.charts import show_figure
-from clusteruse.web.jobs.cells import length, number, show_table
 from plots.histogram import histogram_document
 
 _TITLES = {"size": "Jobs by size", "run time": "Jobs by run time", "wait": "Jobs by wait"}

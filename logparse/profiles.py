@@ -1,0 +1,51 @@
+"""Telling profiles of single jobs from logs. Their own readers open them, and only when asked."""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+
+PILOTS, RANKS = "a pilot session", "a rank's profile"
+
+_IN_SESSION = re.compile(r"/r[pe]\.session\.[^/]+/")
+_DUMP = re.compile(r"(?:^|/)r[pe]\.session\.[^/]+\.json(?:\.\w+)?$")
+_EVENTS = re.compile(rb"#time,|\d{10}\.\d+(?:,[^,=\n]*){4},|$")
+_TRACE = re.compile(rb'"(?:traceEvents|distributedInfo|deviceProperties)"\s*:')
+_MONITOR = re.compile(r"msmonitor_\d+_\d{17}_-?\d+\.db$")
+_TASK_FOLDERS = ("task.", "unit.")
+
+
+def folder_kind(name: str, children: Collection[str]) -> str | None:
+    """Only a folder that a profiler made is taken whole, so that no log is ever hidden."""
+    if name.endswith(("_ascend_pt", "_ascend_ms")):
+        return RANKS
+    if name.startswith("PROF_") and any(c.startswith(("device_", "msprof_")) for c in children):
+        return RANKS
+    if name.startswith(("rp.session.", "re.session.")) or f"{name}.prof" in children:
+        own = (c.startswith(("pilot.", "pmgr.", f"{name}.json")) for c in children)
+        return PILOTS if any(own) else None
+    return None
+
+
+def file_kind(name: str, inside: str, start: bytes) -> str | None:
+    """`inside` is the member's name, where the file is an archive."""
+    name, start = name + inside, start.removeprefix(b"\xef\xbb\xbf")
+    if _IN_SESSION.search(inside) or _DUMP.search(name):
+        return PILOTS
+    if name.endswith(".prof") and _EVENTS.match(start):
+        return PILOTS
+    if start[:64].lstrip().startswith(b"{") and _TRACE.search(start):
+        return RANKS
+    return RANKS if start.startswith(b"SQLite format 3\0") and _MONITOR.search(name) else None
+
+
+def telling_files(folder: str, depth: int = 2) -> Iterator[os.stat_result]:
+    """Those near the top, which change whenever the rest does. A session may have a million."""
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            try:
+                if entry.is_file():
+                    yield entry.stat()
+                elif depth > 1 and not entry.name.startswith(_TASK_FOLDERS):
+                    yield from telling_files(entry.path, depth - 1)
+            except OSError:
+                continue  # its reader will say so
