@@ -35,6 +35,7 @@ class Member(msgspec.Struct, array_like=True, gc=False):
     means: bool = False
     columns: int | None = None  # if it is a table
     cores: int | None = None  # the machine's, if its header says
+    raw_ids: bool = False  # if it has Slurm's JobIDRaw alone
 
     @property
     def row_count(self) -> int:

@@ -1,18 +1,14 @@
 """A value for each hour of the week, as a heat map."""
 
-import json
 import math
 from collections.abc import Sequence
 
-from bokeh.embed import json_item
-from bokeh.models import ColumnDataSource, FixedTicker, HoverTool, LinearColorMapper, Range1d
-from bokeh.models.annotations.labels import Title
-from bokeh.models.annotations.legends import ColorBar
+from bokeh.models import ColumnDataSource, FixedTicker, LinearColorMapper, Range1d
 from bokeh.palettes import Blues256
-from bokeh.plotting import figure
 from bokeh.transform import transform
 
 from plots import theme
+from plots.plain import add_hover, add_scale, document, plain_figure
 
 
 def week_document(
@@ -30,16 +26,12 @@ def week_document(
         },
         name="cells",
     )
-    chart = figure(
-        title=Title(text=title, text_font_size="16px"),
-        height=330,
-        sizing_mode="stretch_width",
+    chart = plain_figure(
+        title,
+        330,
         x_range=Range1d(start=0, end=24),
         y_range=Range1d(start=6.5, end=-0.5),
-        tools="",
-        toolbar_location=None,
         min_border_right=20,
-        name=theme.PLAIN_FIGURE,
     )
     low, high = math.floor(min(values)), math.floor(max(values)) + 1
     shades = LinearColorMapper(palette=Blues256[225:15:-1], low=low, high=high)
@@ -51,17 +43,11 @@ def week_document(
         own = [hour % 24 for hour in marked if hour // 24 == day]
         box = chart.quad(left=min(own), right=max(own) + 1, top=day - 0.48, bottom=day + 0.48)
         box.glyph.update(fill_color=None, line_color=theme.ORANGE, line_width=3)
-    tooltip = theme.tooltip("@label<br><b>@percent{0.0}%</b>")
-    chart.add_tools(HoverTool(renderers=[drawn], tooltips=tooltip, show_arrow=False))
+    add_hover(chart, drawn, "@label<br><b>@percent{0.0}%</b>")
     chart.grid.visible = False
     chart.xaxis.ticker = FixedTicker(ticks=list(range(0, 25, 4)))
     chart.xaxis.major_label_overrides = {hour: f"{hour:02}:00" for hour in range(0, 25, 4)}
     chart.yaxis.ticker = FixedTicker(ticks=list(range(7)))
     chart.yaxis.major_label_overrides = {number: day[:3] for number, day in enumerate(days)}
-    chart.axis.major_label_text_font_size = theme.TEXT_SIZE
-    scale = ColorBar(color_mapper=shades, height=10, width=240, padding=0)
-    scale.update(formatter=theme.percent_ticks(), background_fill_alpha=0, location="left")
-    scale.update(major_label_text_color=theme.GREY, major_label_text_font_size=theme.TEXT_SIZE)
-    scale.update(ticker=theme.value_ticker(whole=True), major_tick_line_color=None)
-    chart.add_layout(scale, "below")
-    return json.dumps(json_item(chart))
+    add_scale(chart, shades)
+    return document(chart)

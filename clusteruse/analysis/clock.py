@@ -6,6 +6,8 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from logparse.instants import as_utc
+
 
 @dataclass(frozen=True)
 class Clock:
@@ -65,12 +67,7 @@ class Clock:
         """The first instant at which the wall clock shows each time, or has passed it."""
         if self.zone is None:
             return walls
-
-        def at(times: pl.Expr) -> pl.Expr:
-            zoned = times.dt.replace_time_zone(self.zone, ambiguous="earliest", non_existent="null")
-            return zoned.dt.epoch("us").cast(pl.Datetime("us"))
-
-        return pl.coalesce(at(walls), at(walls + timedelta(hours=1)))
+        return as_utc(walls, self.zone).fill_null(as_utc(walls + timedelta(hours=1), self.zone))
 
     def _offsets(self, instants: pl.Expr) -> pl.Expr:
         return self.zoned(instants).dt.replace_time_zone(None) - instants

@@ -90,3 +90,18 @@ def _unfolded_since(rows: pl.DataFrame, unfinished: pl.DataFrame) -> pl.DataFram
     first = pl.col("first").cast(pl.Int64, strict=False)
     earlier = folded.filter(first < first.max().over("cluster", "array", "submit"))
     return pl.concat([overtaken.select("row"), earlier.select("row")])
+
+
+def tasks_under_two_ids(runs: pl.LazyFrame, raw_files: list[int]) -> list[str]:
+    """JobIDRaw gives an array's task a number that nothing else in its record leads to."""
+    if not raw_files:
+        return []
+    id, is_raw = pl.col("id"), pl.col("file").is_in(raw_files)
+    tasks = runs.filter(~is_raw, id.str.contains("[_+]"))
+    twins = tasks.join(runs.filter(is_raw), on=["start", "end"], how="semi")
+    count, example = twins.select(pl.len(), id.min()).collect().row(0)
+    doubt = (
+        f"{count:,} of the array tasks, such as {example}, seem to count twice: one export has "
+        "only JobIDRaw, which numbers them otherwise. Export it again with JobID."
+    )
+    return [doubt] if count else []

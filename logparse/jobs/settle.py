@@ -8,7 +8,7 @@ import polars as pl
 
 from logparse.jobs import merge
 from logparse.jobs.records import FINISHED, RUNNING, SCHEMA, WAITING
-from logparse.jobs.repeats import COMPARED, outdated, repeated_runs
+from logparse.jobs.repeats import COMPARED, outdated, repeated_runs, tasks_under_two_ids
 from logparse.jobs.zones import to_instants
 from logparse.ledger import MIXED_TIMES, Ledger, first_difference, line_counts
 from logparse.problems import CONFLICT, REJECTED, problems
@@ -82,6 +82,7 @@ def settle(lines: Lines, zone: str | None = None) -> Jobs:
     rows = beside(rows.drop("elapsed"), *_stretches(rows, spans))
     runs = rows.lazy().filter("counted").drop("counted")
     doubts += _core_doubts(runs) if 0 < rows["cores"].null_count() < rows.height else []
+    doubts += tasks_under_two_ids(runs, [n for n, m in enumerate(members) if m.raw_ids])
     counts = line_counts(members, listed, lost.height, int(conflicting.sum()))
     sized = {file: member.cores for file, member in enumerate(members) if member.cores}
     return Jobs(

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from logparse.instants import as_utc
 from logparse.jobs.records import TIMES
 from logparse.segment import beside
 
@@ -31,16 +32,13 @@ def to_instants(rows: pl.DataFrame, zone: str | None) -> pl.DataFrame:
 def _as_utc(name: str, zone: str | None, ambiguous: str) -> pl.Expr:
     """A time that the clocks skip is read by the clock from before the change."""
 
-    def at(time: pl.Expr) -> pl.Expr:
-        zoned = time.dt.replace_time_zone(zone, ambiguous=pl.lit(ambiguous), non_existent="null")
-        return zoned.dt.epoch("us").cast(pl.Datetime("us"))
-
     def converted(times: pl.Series) -> pl.Series:
         # Offsets change on a quarter of an hour, and asking the zone is slow.
         quarters = times.dt.truncate("15m")
         known = quarters.unique().drop_nulls().to_frame("time")
         time = pl.col("time")
-        offsets = known.select(pl.coalesce(at(time), at(time - _HOUR) + _HOUR) - time).to_series()
+        before = as_utc(time - _HOUR, zone, ambiguous) + _HOUR
+        offsets = known.select(as_utc(time, zone, ambiguous).fill_null(before) - time).to_series()
         return times + quarters.replace_strict(known["time"], offsets, default=None)
 
     return pl.col(name).map_batches(converted, pl.Datetime("us"))

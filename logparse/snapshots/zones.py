@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import polars as pl
 
+from logparse.instants import as_utc
 from logparse.problems import REJECTED, problems
 from logparse.snapshots.columns import OFFSET
 
@@ -31,8 +32,7 @@ def to_instants(
 
 
 def _as_utc(times: pl.Series, zone: str, ambiguous: str) -> pl.Series:
-    local = pl.first().dt.replace_time_zone(zone, ambiguous=pl.lit(ambiguous), non_existent="null")
-    return times.to_frame().select(local.dt.epoch("us").cast(pl.Datetime("us"))).to_series()
+    return times.to_frame().select(as_utc(pl.first(), zone, ambiguous)).to_series()
 
 
 def _wall_clock_to_utc(rows: pl.DataFrame, zone: str, series: list[str]) -> pl.Series:

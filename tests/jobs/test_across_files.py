@@ -108,3 +108,11 @@ def test_an_export_of_means_does_not_displace_the_accounting(tmp_path):
     sacct(tmp_path / "a", "JobID|Start|End|NCPUS", "1|@10:00|@13:30|4")
     assert cli("export", tmp_path, "--every", "1h", "-o", tmp_path / "hourly.csv").code == 0
     assert (summary(tmp_path)["source"], summary(tmp_path)["core_hours"]) == ("accounting", 14)
+
+
+@pytest.mark.parametrize(("day", "warned"), [("01", True), ("02", False)])
+def test_array_tasks_that_come_again_under_their_raw_ids_get_a_warning(tmp_path, day, warned):
+    run = "2024-03-{0}T10:00:00|2024-03-{0}T11:00:00|4"
+    write(tmp_path / "a", "JobID|Start|End|NCPUS", f"7_1|{run.format('01')}")
+    write(tmp_path / "b", "JobIDRaw|Start|End|NCPUS", f"8|{run.format(day)}")
+    assert ("such as 7_1, seem to count twice" in cli("jobs", tmp_path).err) == warned

@@ -14,6 +14,7 @@ from logparse.jobs.sacct.cells import cells_of
 from logparse.jobs.sacct.layout import Layout, from_header
 from logparse.jobs.sacct.opening import opening
 from logparse.jobs.sacct.runs import batch_of
+from logparse.segment import Member
 from logparse.text import as_windows_1252, with_replacements
 from logparse.unpack import Damaged
 
@@ -29,6 +30,10 @@ _COMPLETE = re.compile(
 @dataclass(frozen=True)
 class SacctFormat(records.JobFormat):
     layout: Layout
+
+    def describe(self, member: Member) -> None:
+        super().describe(member)
+        member.raw_ids |= self.layout.id == "jobidraw"
 
     def parse(self, text: Text) -> Batch:
         layout = self.layout
