@@ -1,0 +1,55 @@
+"""The same collective on each member of its group."""
+
+import hashlib
+from collections.abc import Mapping
+
+import polars as pl
+
+from clusteruse.recipes.builtin.durations import stacked
+from clusteruse.recipes.recipe import Rank, Run
+
+SAME = ["group", "step", "operation", "turn"]
+_POINT_TO_POINT = pl.col("op_type").str.contains("(?i)send|recv|receive").fill_null(False)
+
+
+def collectives(rank: Rank) -> pl.DataFrame:
+    """A few numbers for each. Its turn tells a collective from others of its name in the step."""
+    events = rank.events("communication").filter(~_POINT_TO_POINT).sort("start_ns")
+    # HCCL numbers its operations. NCCL's kernel names may differ between the members.
+    operation = events["name" if rank.family == "ascend" else "op_type"]
+    table = events.select(
+        "step",
+        "group_size",
+        "duration_ns",
+        group=_digests(events["group"]),
+        operation=_digests(operation.fill_null("")),
+    )
+    alike = SAME[:-1]
+    return table.with_columns(
+        turn=pl.int_range(pl.len(), dtype=pl.UInt32).over(alike), turns=pl.len().over(alike)
+    )
+
+
+def has_point_to_point(rank: Rank) -> bool:
+    return not rank.events("communication").filter(_POINT_TO_POINT).is_empty()
+
+
+def matched(tables: Mapping[int, pl.DataFrame], run: Run) -> pl.DataFrame:
+    """All ranks' collectives. `sure` marks those whose turn means the same on each member."""
+    table = stacked(tables)
+    if run.sizes and run.sizes.tp == run.sizes.pp == 1:  # then there is only one group
+        unnamed = pl.col("group").is_null()
+        size = pl.when(unnamed).then(run.sizes.dp).otherwise("group_size")
+        table = table.with_columns(pl.col("group").fill_null(0), group_size=size)
+    turns = pl.col("turns")
+    same_count = (turns.min() == turns.max()).over(SAME[:-1])
+    return table.with_columns(sure=pl.col("group").is_not_null() & same_count)
+
+
+def _digests(texts: pl.Series) -> pl.Series:
+    """Smaller than the text, and unlike Polars' hash the same in every version."""
+    known = {
+        text: int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
+        for text in texts.drop_nulls().unique()
+    }
+    return pl.Series(list(map(known.get, texts.to_list())), dtype=pl.UInt64)

@@ -1,0 +1,128 @@
+"""The map on an existing Dask cluster, whose scheduler places the tasks and repeats lost ones."""
+
+import logging
+import os
+import pickle
+import time
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from clusteruse import __version__
+from clusteruse.errors import InputError
+from clusteruse.recipes.installed import describe
+from clusteruse.recipes.mapping import Mapped, Work, failed
+from logparse.ranks.sources import Source
+
+CONNECT_SECONDS = 10.0
+NO_WORKER_SECONDS = 60.0  # dask-jobqueue's workers may still be in the queue
+
+
+def map_on_cluster(
+    sources: Sequence[Source], work: Work, address: str
+) -> Generator[Mapped, None, None]:
+    try:
+        import distributed
+    except ImportError:
+        raise InputError("--dask needs the extra: pip install 'clusteruse[dask]'") from None
+    with _quiet():
+        try:
+            client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        except Exception as error:
+            raise InputError(f"no Dask scheduler answers at {address}: {error}") from error
+        try:
+            with client:
+                yield from _mapped(distributed, client, sources, work)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"the Dask cluster failed: {describe(error)}") from error
+
+
+def _task() -> Any:
+    # Nested, so that it travels by value: the scheduler then needs no clusteruse, and a worker
+    # without it can say so.
+    def read_rank(order: bytes, path: str, version: str) -> bytes | str:
+        try:
+            import clusteruse
+            from clusteruse.recipes.local import packed
+
+            if clusteruse.__version__ != version:
+                return f"has clusteruse {clusteruse.__version__}, not {version}"
+            source, work = pickle.loads(order)
+        except (ImportError, AttributeError) as error:
+            return f"lacks clusteruse or the recipe's package: {error}"
+        return packed(source, work) if os.path.exists(path) else b""
+
+    return read_rank
+
+
+def _mapped(
+    distributed: Any, client: Any, sources: Sequence[Source], work: Work
+) -> Iterator[Mapped]:
+    futures = client.map(
+        _task(),
+        [pickle.dumps((source, work)) for source in sources],
+        [source.path for source in sources],
+        version=__version__,
+        pure=False,
+    )
+    pending = dict(zip(futures, sources, strict=True))
+    del futures  # so that workers may forget what has been fetched
+    staffed, seen_any = time.monotonic(), False
+    while pending:
+        if client.status != "running":
+            raise InputError("the connection to the Dask scheduler was lost")
+        if done := [future for future in pending if future.done()]:
+            fetched = _fetched(distributed, client, done)
+        else:
+            fetched = {}
+            time.sleep(0.05)
+        if fetched or client.nthreads():
+            staffed = time.monotonic()
+        elif time.monotonic() - staffed > NO_WORKER_SECONDS:
+            raise InputError(f"the Dask cluster has had no workers for {NO_WORKER_SECONDS:.0f} s")
+        for future, answer in fetched.items():
+            source = pending.pop(future)
+            if isinstance(answer, str):
+                raise InputError(f"a Dask worker {answer}")
+            seen_any |= answer != b""
+            if answer:
+                yield pickle.loads(answer)
+            else:
+                died = "each Dask worker that read it died, perhaps for lack of memory"
+                yield failed(
+                    source, work, died if answer is None else "a worker cannot see its files"
+                )
+    if not seen_any:
+        raise InputError("the Dask workers cannot see the profiles; they need the same paths")
+
+
+def _fetched(distributed: Any, client: Any, done: list[Any]) -> dict[Any, bytes | str | None]:
+    """None for a rank that kills its workers. An answer lost with its worker comes again later."""
+    answers: dict[Any, bytes | str | None] = {}
+    for future in done:
+        try:
+            # Future.result's timeout does not cover the wait for an answer that was just lost.
+            answers[future] = client.sync(_gather, client, future, callback_timeout=CONNECT_SECONDS)
+        except distributed.KilledWorker:
+            answers[future] = None
+        except TimeoutError:
+            break
+    return answers
+
+
+async def _gather(client: Any, future: Any) -> Any:
+    return await client.gather(future, asynchronous=True)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Dask logs tracebacks for faults that are reported here in a line."""
+    log = logging.getLogger("distributed")
+    level = log.level
+    log.setLevel(logging.CRITICAL + 1)
+    try:
+        yield
+    finally:
+        log.setLevel(level)

@@ -1,0 +1,126 @@
+"""Ranks to the jobs that they belong to. What may be unrelated is kept apart."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from logparse.find import find_files
+from logparse.profiles import RANKS
+from logparse.ranks.sources import Source, find_sources
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Job:
+    """Hashable, and equal to an earlier find while none of its files has changed."""
+
+    folder: Path
+    sources: tuple[Source, ...]  # by rank
+    numbered: bool = True  # False: its one profile states no rank, and is called rank 0
+    older: tuple[int, ...] = ()  # ranks that also have an older profile
+    strays: tuple[Source, ...] = ()  # files among its ranks that cannot be told to be any rank's
+    shares_folder: bool = False
+
+    @property
+    def path(self) -> Path:
+        """Tells it from other jobs: its folder or, where that holds several, its first profile."""
+        return Path(self.sources[0].path) if self.shares_folder else self.folder
+
+    @property
+    def ranks(self) -> tuple[int, ...]:
+        return tuple(source.rank or 0 for source in self.sources)
+
+    @property
+    def files(self) -> list[str]:
+        return [file for source in self.sources for file in source.files]
+
+
+def find_jobs(paths: Iterable[str | os.PathLike[str]]) -> list[Job]:
+    """Paths may be folders above jobs, folders of one rank, or single files."""
+    listings = find_files(os.path.abspath(os.path.expanduser(path)) for path in paths)
+    files = [found.path for listing in listings for found in listing.files]
+    folders = [found.path for each in listings for kind, found in each.folders if kind == RANKS]
+    jobs = []
+    for sources in _grouped(find_sources(files, folders), lambda s: os.path.dirname(s.path)):
+        jobs += _in_one_folder(sources)
+    jobs = _joined(jobs, lambda folder: folder.parent)  # node0/, node1/
+    jobs = _joined(jobs, lambda folder: (folder.parent.parent, folder.name))  # node0/out/, ...
+    return sorted(jobs, key=lambda job: job.path)
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def _in_one_folder(sources: list[Source]) -> list[Job]:
+    folder = Path(sources[0].path).parent
+    seats = sorted({source.seat for source in sources if source.seat})
+    seated = [s._replace(rank=seats.index(s.seat)) if s.seat else s for s in sources]
+    ranked = [source for source in seated if source.rank is not None]
+    rankless = [source for source in seated if source.rank is None]
+    strays = [s for s in rankless if s.fault or not (s.main or s.second)]
+    alone = [source for source in rankless if source not in strays]
+    runs = [
+        run
+        for alike in _grouped(ranked, lambda s: (s.family, s.world_size, s.seat is None))
+        for run in _runs(alike)
+    ]
+    shared = len(runs) + len(alone) > 1
+    jobs = [Job(folder, (s._replace(rank=0),), False, shares_folder=shared) for s in alone]
+    for run in runs:
+        by_rank = _grouped(sorted(run, key=lambda s: s.rank or 0), lambda s: s.rank)
+        newest = tuple(max(own, key=lambda s: (s.taken, s.modified)) for own in by_rank)
+        older = tuple(own[0].rank or 0 for own in by_rank if len(own) > 1)
+        own_strays = tuple(stray for stray in strays if stray.family == run[0].family)
+        jobs.append(Job(folder, newest, True, older, own_strays, shared))
+    return jobs
+
+
+def _runs(sources: list[Source]) -> list[list[Source]]:
+    """Traces that state the same rank are of different runs, which only names can tell apart."""
+    if sources[0].family == "ascend" or _are_distinct(sources):
+        return [sources]
+    runs = []
+    for run in _grouped(sources, _name_without_rank):
+        runs += [run] if _are_distinct(run) else [[source] for source in run]
+    return runs
+
+
+def _name_without_rank(source: Source) -> str:
+    name = os.path.basename(source.path)
+    number = rf"(?<!\d)0*{source.rank}(?!\d)"
+    found = re.fullmatch(rf"(?is)(.*rank[-_]?){number}(.*)", name)
+    found = found or re.fullmatch(rf"(?s)(.*){number}(.*)", name)
+    return "/".join(found.groups()) if found else name
+
+
+def _are_distinct(sources: list[Source]) -> bool:
+    return len({source.rank for source in sources}) == len(sources)
+
+
+def _joined(jobs: list[Job], place: Callable[[Path], Hashable]) -> list[Job]:
+    def kinship(job: Job) -> Hashable:
+        first = job.sources[0]
+        return (place(job.folder), first.family, first.world_size) if job.numbered else job
+
+    result = []
+    for kin in _grouped(jobs, kinship):
+        sources = sorted((s for job in kin for s in job.sources), key=lambda s: s.rank or 0)
+        folders = {job.folder for job in kin}
+        if len(kin) == 1 or len(folders) < len(kin) or not _are_distinct(sources):
+            result += kin
+            continue
+        folder = Path(os.path.commonpath(list(folders)))
+        older = tuple(sorted(rank for job in kin for rank in job.older))
+        strays = tuple(stray for job in kin for stray in job.strays)
+        shared = any(job.folder == folder for job in jobs)
+        result.append(Job(folder, tuple(sources), True, older, strays, shared))
+    return result

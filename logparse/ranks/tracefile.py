@@ -1,0 +1,70 @@
+"""The bytes of a Kineto trace, and what its header says without a parse of its events."""
+
+import json
+import re
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from typing import Any
+
+from logparse import limits
+from logparse.ranks.events import Unreadable
+from logparse.unpack import FIRST_BYTES, Damaged, members, open_file
+
+TRACE_BYTES = 4096 * limits.MB
+_INFO_BYTES = 32 * limits.MB  # it lists the ranks of each process group
+_BOM = b"\xef\xbb\xbf"
+_MARK = re.compile(rb'"(?:traceEvents|distributedInfo|deviceProperties)"\s*:')
+_INFO = re.compile(rb'"distributedInfo"\s*:\s*(?=\{)')
+
+
+def read_trace(path: str) -> bytearray:
+    whole = bytearray()
+    for block in _blocks(path):
+        whole += block
+    return whole
+
+
+def distributed_info(path: str) -> dict[str, Any] | None:
+    """Empty where the trace has none, and None where the file is no trace."""
+    with closing(_blocks(path)) as blocks:
+        text = next(blocks, b"")
+        if not (text.lstrip().startswith(b"{") and _MARK.search(text)):
+            return None
+        # Traces taken on demand have it after their events.
+        while not (found := _INFO.search(text)):
+            if not (block := next(blocks, b"")):
+                return {}
+            text = text[-64:] + block
+        return _first_object(text[found.end() :], blocks)
+
+
+def _first_object(text: bytes, more: Iterator[bytes]) -> dict[str, Any]:
+    while True:
+        try:
+            info: dict[str, Any] = json.JSONDecoder().raw_decode(text.decode("latin-1"))[0]
+            return info
+        except (ValueError, RecursionError):
+            if len(text) > _INFO_BYTES or not (block := next(more, b"")):
+                raise Unreadable("its trace is damaged: distributedInfo is no JSON") from None
+            text += block
+
+
+def _blocks(path: str) -> Generator[bytes, None, None]:
+    try:
+        with open_file(path) as file:
+            for _, stream in members(file):
+                if isinstance(stream, Damaged):
+                    raise stream
+                block, size = stream.read(FIRST_BYTES).removeprefix(_BOM), 0
+                while block:
+                    if (size := size + len(block)) > TRACE_BYTES:
+                        raise limits.Refused(f"over {TRACE_BYTES // limits.MB:,} MB")
+                    yield block
+                    block = stream.read()
+                return
+    except OSError as error:
+        raise Unreadable(f"its trace cannot be read: {error.strerror}") from error
+    except Damaged as error:
+        raise Unreadable("its trace is damaged: it cannot be unpacked") from error
+    except limits.Refused as error:
+        raise Unreadable(f"its trace is refused: {error}") from error
