@@ -89,6 +89,7 @@ function dotsOf(at, values) {
 
 function describe(view, lines, row, field) {
   const samples = view.samples[row];
+  if (field === "time" && view.elapsed) return elapsedSpan(view.time[row], view.time[row] + view.step);
   if (field === "time") return `${timeText(view.time[row], view.step)} (${view.zone})`;
   if (field === "note") {
     const offset = view.offset ? offsetText(view.offset[row]) : "";

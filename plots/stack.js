@@ -9,17 +9,7 @@ function stackPainter({ rows, lines, charts }) {
 
   function paint(next) {
     [view, painting] = [next, true];
-    lines.forEach(({ bars, item }, n) => {
-      const layer = view.layers[n];
-      bars.visible = item.visible = Boolean(layer);
-      setStyle(`row${n}`, layer ? "table-row" : "none");
-      if (!layer) return;
-      const { label, color } = layer;
-      const cut = label.length > LONGEST_LABEL;
-      item.label = { value: cut ? `${label.slice(0, LONGEST_LABEL - 1)}…` : label };
-      bars.glyph.fill_color = color;
-      setStyle(`layer${n}`, color);
-    });
+    nameLayers(lines, view.layers);
     painting = false;
     pile();
   }
@@ -42,6 +32,7 @@ function stackPainter({ rows, lines, charts }) {
 
   rows.describe = (row, field) => {
     const number = (value) => numberText(value, value < 100 ? 1 : 0);
+    if (field === "time" && view.elapsed) return elapsedSpan(view.time[row], view.ends[row]);
     if (field === "time") return `${spanText(view.time[row], view.ends[row])} (${view.zone})`;
     const total = view.layers.reduce((sum, layer) => sum + layer.values[row], 0);
     if (field === "note") return isNaN(total) ? "no data" : `${number(total)} in all`;
@@ -54,6 +45,20 @@ function stackPainter({ rows, lines, charts }) {
   };
   for (const { bars } of lines) bars.properties.visible.change.connect(() => painting || pile());
   return paint;
+}
+
+function nameLayers(lines, layers) {
+  lines.forEach(({ bars, item }, n) => {
+    const layer = layers[n];
+    bars.visible = item.visible = Boolean(layer);
+    setStyle(`row${n}`, layer ? "table-row" : "none");
+    if (!layer) return;
+    const { label, color } = layer;
+    const cut = label.length > LONGEST_LABEL;
+    item.label = { value: cut ? `${label.slice(0, LONGEST_LABEL - 1)}…` : label };
+    bars.glyph.fill_color = color;
+    setStyle(`layer${n}`, color);
+  });
 }
 
 function spanText(start, end) {

@@ -46,6 +46,7 @@ TEXT_SIZE = "12px"
 PLAIN_FIGURE = "plain"  # the name by which the page knows which figures to free
 
 _TIME_TICKS = files("plots").joinpath("time_ticks.js").read_text(encoding="utf-8")
+_ELAPSED_TEXT = files("plots").joinpath("elapsed.js").read_text(encoding="utf-8")
 _TIME_LABEL = """
 const date = new Date(tick);
 if (tick % 864e5) return date.toISOString().slice(11, tick % 6e4 ? 19 : 16);
@@ -53,6 +54,10 @@ const [, day, month, year] = date.toUTCString().split(" ");
 const all = (test) => ticks.length > 1 && ticks.every((t) => t % 864e5 == 0 && test(new Date(t)));
 if (!all((d) => d.getUTCDate() == 1)) return `${Number(day)} ${month}`;
 return all((d) => d.getUTCMonth() == 0) ? year : `${month} ${year}`;
+"""
+_ELAPSED_LABEL = f"""
+{_ELAPSED_TEXT}
+return elapsedText(tick, ticks[1] - ticks[0] || 1, ticks.at(-1));
 """
 
 
@@ -64,7 +69,7 @@ def nth_color(number: int) -> str:
     return "#" + bytes(round(255 * part) for part in rgb).hex()
 
 
-def time_figure(height: int, **options: Any) -> figure:
+def time_figure(height: int, elapsed: bool = False, **options: Any) -> figure:
     chart = figure(
         height=height,
         sizing_mode="stretch_width",
@@ -76,12 +81,12 @@ def time_figure(height: int, **options: Any) -> figure:
         min_border_bottom=26,
         **options,
     )
-    chart.xaxis.formatter = CustomJSTickFormatter(code=_TIME_LABEL)
+    chart.xaxis.formatter = CustomJSTickFormatter(code=_ELAPSED_LABEL if elapsed else _TIME_LABEL)
     chart.yaxis.formatter = count_ticks()
     chart.axis.major_label_text_font_size = TEXT_SIZE
     chart.axis.axis_label_text_font_size = TEXT_SIZE
     chart.axis.axis_label_standoff = 4
-    chart.xaxis.ticker = CustomJSTicker(major_code=_TIME_TICKS)
+    chart.xaxis.ticker = CustomJSTicker(major_code=_TIME_TICKS, args={"elapsed": elapsed})
     return chart
 
 

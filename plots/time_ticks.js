@@ -5,13 +5,14 @@ const least = (end - start) / Math.max(3.2, width / 75);
 const [MINUTE, HOUR, DAY] = [6e4, 36e5, 864e5];
 const ticks = [];
 const step = [
+  ...(elapsed ? [1, 2, 5, 10, 20, 50, 100, 200, 500, 1e3, 2e3] : []),
   ...[5e3, 15e3, 3e4],
   ...[1, 2, 5, 10, 15, 30].map((n) => n * MINUTE),
   ...[1, 2, 3, 6, 12].map((n) => n * HOUR),
   ...[1, 2, 7, 14].map((n) => n * DAY),
 ].find((length) => length >= least);
 if (step) {
-  const origin = step >= 7 * DAY ? 4 * DAY : 0; // weeks start on a Monday
+  const origin = step >= 7 * DAY && !elapsed ? 4 * DAY : 0; // weeks start on a Monday
   for (let t = Math.ceil((start - origin) / step) * step + origin; t <= end; t += step) ticks.push(t);
   return ticks;
 }

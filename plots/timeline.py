@@ -38,7 +38,7 @@ from plots import theme
 
 _SCRIPT = "\n".join(
     files("plots").joinpath(name).read_text(encoding="utf-8")
-    for name in ("timeline.js", "lines.js", "stack.js")
+    for name in ("timeline.js", "lines.js", "stack.js", "lanes.js", "elapsed.js")
 )
 _SHADING: dict[str, Any] = {
     "fill_color": theme.GREY,
@@ -72,43 +72,52 @@ class Panel:
     # Bars, one on another. Its lines are mere places: each view names and colours its layers.
     stacked: bool = False
     area: bool = False  # a stack with no room between its bars
+    lanes: bool = False  # a stack on its side: a row for each thing, and a stretch for each layer
 
 
-def stack_panel(title: str, layers: int, height: int, *, area: bool = False) -> Panel:
+def stack_panel(
+    title: str, layers: int, height: int, *, area: bool = False, lanes: bool = False
+) -> Panel:
     places = (Line(f"layer{n}", "", f"var(--chart-layer{n})") for n in range(layers))
-    return Panel(title, tuple(places), height, 0, stacked=True, area=area)
+    return Panel(title, tuple(places), height, 0, stacked=True, area=area, lanes=lanes)
 
 
 @lru_cache(maxsize=64)
-def timeline_document(panels: tuple[Panel, ...], axis_label: str) -> tuple[str, str]:
-    """The figures' name and JSON. While that stays the same, the browser leaves them standing."""
-    name = hashlib.sha256(repr((panels, axis_label)).encode()).hexdigest()[:16]
-    return name, json.dumps(json_item(_timeline(name, panels, axis_label)))
+def timeline_document(
+    panels: tuple[Panel, ...], axis_label: str, *, elapsed: bool = False
+) -> tuple[str, str]:
+    """The figures' name and JSON. While that stays the same, the browser leaves them standing.
+
+    With `elapsed`, times are milliseconds since some start, and no dates.
+    """
+    name = hashlib.sha256(repr((panels, axis_label, elapsed)).encode()).hexdigest()[:16]
+    return name, json.dumps(json_item(_timeline(name, panels, axis_label, elapsed)))
 
 
-def _timeline(name: str, panels: tuple[Panel, ...], axis_label: str) -> Column:
+def _timeline(name: str, panels: tuple[Panel, ...], axis_label: str, elapsed: bool) -> Column:
     """`name` is how the page's script finds these figures, to hand them rows."""
     lines = [line for panel in panels for line in panel.lines]
-    stacked = panels[0].stacked
+    stacked, lanes = panels[0].stacked, panels[0].lanes
     each = ("bottom", "top") if stacked else ("mean",)
     fields = ["at", "left", "right", "row", "inner_left", "inner_right"][: 6 if stacked else 4]
     fields += [f"{name}{n}" for n in range(len(lines)) for name in each]
     rows = ColumnDataSource({field: [] for field in fields}, name="rows")
-    window = Range1d(start=0, end=1, min_interval=60_000, name="window")
+    window = Range1d(start=0, end=1, min_interval=10 if elapsed else 60_000, name="window")
     crosshair = Span(dimension="height", line_color=theme.GREY, line_width=1)
-    tooltip = _tooltip(lines, stacked)
+    tooltip = _tooltip(lines, stacked, lanes)
     describe = CustomJSHover(args={"rows": rows}, code="return rows.describe(value, format)")
 
     shaded = ColumnDataSource({"left": [], "right": []}, name="shaded")
     charts = []
     drawn: list[dict[str, Any]] = []
     for panel in panels:
-        chart = theme.time_figure(panel.height, x_range=window, title=_title(panel.title))
+        chart = theme.time_figure(panel.height, elapsed, x_range=window, title=_title(panel.title))
         chart.y_range = Range1d(start=0, end=panel.least_top or 1)
-        chart.yaxis.ticker = theme.value_ticker(whole=panel.least_top >= 1)
+        chart.yaxis.ticker = theme.value_ticker(whole=panel.least_top >= 1 or lanes)
         drawn += _stack(chart, panel, rows) if stacked else _draw(chart, panel, rows, len(drawn))
         chart.vstrip(x0="left", x1="right", source=shaded, **_SHADING)
-        cells = chart.vstrip(x0="left", x1="right", source=rows, fill_color=None, line_color=None)
+        strips: Any = chart.hstrip if lanes else chart.vstrip
+        cells = strips("left", "right", source=rows, fill_color=None, line_color=None)
         hover = HoverTool(
             renderers=[cells],
             tooltips=tooltip,
@@ -125,7 +134,7 @@ def _timeline(name: str, panels: tuple[Panel, ...], axis_label: str) -> Column:
         charts.append(chart)
 
     overview = ColumnDataSource({"at": [], "value": []}, name="overview")
-    navigator, handle = _navigator(overview, window, axis_label)
+    navigator, handle = _navigator(overview, window, axis_label, elapsed)
     root = column(
         *charts,
         navigator,
@@ -141,7 +150,7 @@ def _timeline(name: str, panels: tuple[Panel, ...], axis_label: str) -> Column:
         "handle": handle,
     }
     models |= {"rows": rows, "overview": overview, "shaded": shaded, "range": window}
-    models["lines"] = drawn
+    models |= {"lines": drawn, "lanes": lanes}
     # The first layout is the earliest moment at which a figure runs a script. Resizing is next.
     navigator.js_on_change("outer_width", CustomJS(args=models, code=_SCRIPT))
     return root
@@ -219,6 +228,10 @@ def _stack(chart: figure, panel: Panel, rows: ColumnDataSource) -> list[dict[str
         if panel.area:  # one shape, since bars that touch would show seams
             bars = chart.varea_step("left", bottom, top, step_mode="after", source=rows)
             bars.visible = False  # until it has rows: without any, Bokeh loops for ever
+        elif panel.lanes:  # the same columns, with the axes swapped
+            bars = chart.quad(
+                bottom, top, "inner_left", "inner_right", source=rows, line_color=None
+            )
         else:
             bars = chart.quad(
                 "inner_left", "inner_right", top, bottom, source=rows, line_color=None
@@ -226,15 +239,19 @@ def _stack(chart: figure, panel: Panel, rows: ColumnDataSource) -> list[dict[str
         bars.name = line.key
         drawn.append({"bars": bars, "item": LegendItem(label={"value": ""}, renderers=[bars])})
     chart.add_layout(theme.legend_above([layer["item"] for layer in drawn]), "above")
-    chart.xgrid.visible = False
+    chart.xgrid.visible, chart.ygrid.visible = panel.lanes, not panel.lanes
     return drawn
 
 
 def _navigator(
-    overview: ColumnDataSource, window: Range1d, axis_label: str
+    overview: ColumnDataSource, window: Range1d, axis_label: str, elapsed: bool
 ) -> tuple[figure, RangeTool]:
     navigator = theme.time_figure(
-        116, x_range=Range1d(start=0, end=1), y_range=DataRange1d(start=0), name="navigator"
+        116,
+        elapsed,
+        x_range=Range1d(start=0, end=1),
+        y_range=DataRange1d(start=0),
+        name="navigator",
     )
     navigator.line(x="at", y="value", source=overview, color=theme.GREY, line_width=1)
     navigator.min_border_bottom = 50
@@ -253,7 +270,7 @@ def _navigator(
     return navigator, handle
 
 
-def _tooltip(lines: list[Line], stacked: bool) -> str:
+def _tooltip(lines: list[Line], stacked: bool, lanes: bool) -> str:
     def inert(text: str) -> str:
         return escape(text).replace("@", "&#64;").replace("$", "&#36;")
 
@@ -263,7 +280,7 @@ def _tooltip(lines: list[Line], stacked: bool) -> str:
         f"{f'@row{{label{number}}}' if stacked else inert(line.label)}</td>"
         f'<td style="text-align: right; padding-left: 12px"><b>@row{{mean{number}}}</b></td>'
         f'<td style="opacity: 0.7; padding-left: 8px">@row{{range{number}}}</td></tr>'
-        for number, line in list(enumerate(lines))[:: -1 if stacked else 1]
+        for number, line in list(enumerate(lines))[:: -1 if stacked and not lanes else 1]
     )
     return theme.tooltip(
         f'<b>@row{{time}}</b><div style="opacity: 0.7">@row{{note}}</div><table>{entries}</table>'

@@ -1,6 +1,6 @@
 """Which charts a series gets, and their link to the server."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.resources import files
 from typing import Any
 
@@ -119,10 +119,31 @@ def draw_timeline(
     hideable: Sequence[str] = (),
     maintenance: Sequence[Window] = (),
 ) -> None:
-    name, document = timeline_document(panels, f"Time ({series.clock.label})")
     clock = series.clock  # for the callbacks, which must not hold the samples
     keys = list(dict.fromkeys([*hideable, *charted_keys(panels)]))
     shaded = shading(clock, list(maintenance), window)
+
+    def hide(hidden: list[Any]) -> None:
+        state.view().hidden = tuple(key for key in keys if key in hidden)
+
+    link_timeline(
+        timeline_document(panels, f"Time ({series.clock.label})"),
+        message | {"shaded": shaded},
+        lambda start, end: state.set_range(clock, zoomed_window(clock, start, end)),
+        zooming_out(series, window),
+        hide,
+    )
+
+
+def link_timeline(
+    figures: tuple[str, str],
+    message: dict[str, Any],
+    zoom: Callable[[float, float], None],
+    zoom_out: Callable[[], None],
+    hide: Callable[[list[Any]], None],
+) -> None:
+    """Draws what `timeline_document` gave, and calls back with the viewer's gestures."""
+    name, document = figures
 
     def sent(event: str) -> Any:
         return st.session_state[_BRIDGE].get(event)
@@ -130,19 +151,20 @@ def draw_timeline(
     def zoomed() -> None:
         match sent("zoom"):
             case [int() | float() as start, int() | float() as end]:
-                state.set_range(clock, zoomed_window(clock, start, end))
+                zoom(start, end)
 
     def hid() -> None:
         if isinstance(hidden := sent("hidden"), list):
-            state.view().hidden = tuple(key for key in keys if key in hidden)
+            hide(hidden)
 
     with st.container(gap=None, key="graph_charts"):
         show_figure(document, "graph_bokeh")
         st.components.v2.component("clusteruse_bridge", js=_SCRIPT)(
             key=_BRIDGE,
-            data=pack(message | {"name": name, "shaded": shaded}),
+            data=pack(message | {"name": name}),
             on_zoom_change=zoomed,
             on_hidden_change=hid,
-            on_out_change=zooming_out(series, window),
+            on_out_change=zoom_out,
         )
-    st.caption(("**Hatched: planned maintenance.** " if len(shaded["left"]) else "") + _GESTURES)
+    hatched = len(message["shaded"]["left"])
+    st.caption(("**Hatched: planned maintenance.** " if hatched else "") + _GESTURES)

@@ -1,0 +1,1 @@
+"""What went on inside pilot jobs. docs/pilots.md defines the figures."""

@@ -1,0 +1,1 @@
+"""RADICAL-Pilot sessions: descriptions from their JSON, times from their profiles."""

@@ -1,0 +1,152 @@
+"""A session's JSON: a MongoDB dump, or the registry and the files of its managers."""
+
+import io
+import json
+import re
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from logparse import limits
+from logparse.pilots import sizes
+from logparse.pilots.model import KINDS, Problem
+from logparse.unpack import Damaged, Stream
+
+JSON_BYTES = 2048 * limits.MB
+OPENING = re.compile(
+    rb'(?:\xef\xbb\xbf)?\s*\{\s*"(?:session|pmgr|pilot|[tu]mgr|task|unit)"\s*:\s*[\[{]'
+)
+_NULL = msgspec.Raw(b"null")
+_Several = list[msgspec.Raw] | dict[str, msgspec.Raw] | str | None
+
+
+class _Top(msgspec.Struct):
+    """Only these are decoded, which is a fiftieth of a dump."""
+
+    session: msgspec.Raw = _NULL
+    pmgr: _Several = None
+    pilot: _Several = None
+    pilots: _Several = None
+    tmgr: _Several = None
+    umgr: _Several = None
+    task: _Several = None
+    unit: _Several = None
+    tasks: _Several = None
+
+
+_DECODERS: dict[str, msgspec.json.Decoder[Any]] = {
+    kind: msgspec.json.Decoder(
+        {"task": sizes.Task, "pilot": sizes.Pilot}.get(kind, sizes.Document), strict=False
+    )
+    for kind in KINDS
+}
+
+
+class Documents:
+    """Gathers one session's. Where two files describe one object, the later save wins."""
+
+    def __init__(self, session: str, problems: list[Problem], *, whole: bool) -> None:
+        self._session, self._problems, self._whole = session, problems, whole
+        self._found: dict[str, dict[str, tuple[Any, ...]]] = {kind: {} for kind in KINDS}
+        self._raw: dict[str, dict[str, bytes]] = {kind: {} for kind in KINDS}
+        self.described = False
+
+    def add(self, file: str, place: str, stream: Stream) -> None:
+        name = place.rpartition("/")[2]
+        try:
+            content, top = _decoded(stream)
+        except json.JSONDecodeError as error:
+            return self._problems.append(Problem(file, error.lineno, f"not JSON: {error.msg}"))
+        except (ValueError, RecursionError) as error:
+            reason = "nested too deeply" if isinstance(error, RecursionError) else error
+            return self._problems.append(Problem(file, None, f"no session's JSON: {reason}"))
+        early = bool(re.fullmatch(r"\wmgr\.\d+\..+\.json", name))
+        sessions = [top.session] if bytes(top.session)[:1] == b"{" else []
+        if bytes(top.session)[:1] == b"[":
+            sessions = msgspec.json.decode(top.session, type=list[msgspec.Raw])
+        listed: dict[str, _Several]
+        if name.endswith(".reg.json"):
+            listed = {"session": [msgspec.Raw(content)]}
+        elif top.pilots is not None or top.tasks is not None:
+            manager = [msgspec.Raw(_without_children(content))]
+            kind = "pmgr" if top.tasks is None else "tmgr"
+            listed = {kind: manager, "pilot": top.pilots, "task": top.tasks}
+        elif re.match(r"\wmgr\.", name):
+            return None  # a component's settings
+        else:
+            listed = {"session": sessions, "pmgr": top.pmgr, "pilot": top.pilot}
+            listed |= {"tmgr": top.tmgr or top.umgr, "task": top.task or top.unit}
+            if not any(listed.values()):
+                return self._problems.append(Problem(file, None, "no session, pilot or task in it"))
+        for kind, several in listed.items():
+            self._add_each(file, kind, several, early)
+        self.described |= bool(self._found["pilot"] or self._found["task"])
+        return None
+
+    def _add_each(self, file: str, kind: str, several: _Several, early: bool) -> None:
+        keyed = several.items() if isinstance(several, dict) else ()
+        listed = ((None, raw) for raw in several) if isinstance(several, list) else keyed
+        for number, (key, raw) in enumerate(listed, 1):
+            try:
+                document = _DECODERS[kind].decode(raw)
+                uid = self._session if kind == "session" else document.uid or document.key or key
+                if not isinstance(uid, str):
+                    raise ValueError("it has no id")
+                row = sizes.pilot_row(document) if kind == "pilot" else ()
+                row = sizes.task_row(document) if kind == "task" else row
+            except ValueError as error:  # msgspec's too, which name a key and never a value
+                self._problems.append(Problem(file, None, f"{kind} number {number}: {error}"))
+                continue
+            if not (early and uid in self._found[kind]):
+                self._found[kind][uid] = (uid, document.state, *row)
+                if self._whole:
+                    self._raw[kind][uid] = bytes(raw)
+
+    def ids(self, kind: str) -> list[str]:
+        return sorted(self._found[kind])
+
+    def table(self, kind: str) -> pl.DataFrame:
+        schema = {"uid": pl.String, "said": pl.String} | (
+            sizes.PILOT if kind == "pilot" else sizes.TASK
+        )
+        return pl.DataFrame(list(self._found[kind].values()), schema, orient="row")
+
+    def whole(self) -> dict[str, dict[str, Any]]:
+        return {
+            kind: {
+                uid: json.loads(raw.decode(errors="replace")) for uid, raw in sorted(own.items())
+            }
+            for kind, own in self._raw.items()
+        }
+
+
+def dumped_id(stream: Stream) -> str | None:
+    try:
+        session = json.loads(bytes(_decoded(stream)[1].session))
+        session = session[0] if isinstance(session, list) else session
+        found = session.get("uid") or session["_id"]
+    except (ValueError, LookupError, AttributeError, RecursionError, Damaged):
+        return None
+    return found.encode(errors="replace").decode() if isinstance(found, str) else None
+
+
+def _decoded(stream: Stream) -> tuple[bytes, _Top]:
+    whole = io.BytesIO()
+    while block := stream.read():
+        if whole.write(block) and whole.tell() > JSON_BYTES:
+            raise limits.Refused(f"over {JSON_BYTES // limits.MB:,} MB of JSON")
+    content = whole.getvalue()
+    try:
+        return content, msgspec.json.decode(content, type=_Top)
+    except msgspec.ValidationError:
+        raise
+    except ValueError:
+        # Python's own reader takes the NaN that Python writes, and other encodings.
+        content = msgspec.json.encode(json.loads(content))
+        return content, msgspec.json.decode(content, type=_Top)
+
+
+def _without_children(content: bytes) -> bytes:
+    keys = msgspec.json.decode(content, type=dict[str, msgspec.Raw])
+    return msgspec.json.encode({k: v for k, v in keys.items() if k not in ("pilots", "tasks")})

@@ -1,0 +1,168 @@
+"""A session's profiles to the earliest time of each state, whoever logged it."""
+
+import re
+from collections import defaultdict
+from statistics import median
+
+import numpy as np
+import polars as pl
+
+from logparse import limits
+from logparse.pilots.model import (
+    FINAL_STATES,
+    PILOT_EVENTS,
+    PILOT_STATES,
+    TASK_EVENTS,
+    TASK_STATES,
+    Problem,
+)
+from logparse.text import is_binary, line_blocks, with_replacements
+from logparse.unpack import Stream
+
+LISTED_PROBLEMS = 100_000
+STATES = tuple(dict.fromkeys((*PILOT_STATES, *TASK_STATES, *FINAL_STATES)))
+MARKS = pl.Enum((*STATES, *PILOT_EVENTS, *TASK_EVENTS))
+_SCHEMA = pl.Schema(
+    {"uid": pl.String(), "mark": MARKS, "time": pl.Float64(), "folder": pl.String()}
+)
+_SYNCS = ("sync_abs", "sync abs")
+_EVENTS = ("advance", *PILOT_EVENTS, *TASK_EVENTS, *_SYNCS)
+_BATCH_BYTES = 32 * limits.MB
+_YEAR, _LATEST = 366 * 86_400, 1e11
+_PILOT_FOLDER = r".*/(pilot\.\d+)[/.]"
+_WORKFLOW = "radical.entk."  # its profiles use the same task ids for other states
+
+
+class Events:
+    """Gathers one session's. Files are parsed many at a time, since most are a dozen lines."""
+
+    def __init__(self, problems: list[Problem]) -> None:
+        self._problems = problems
+        self._blocks: list[bytes] = []
+        self._origins: list[tuple[str, int, int]] = []  # of each block: file, lines before, lines
+        self._size = 0
+        self._marks = [pl.DataFrame(schema=_SCHEMA)]
+        self._offsets: dict[str, list[float]] = defaultdict(list)
+        self._middle: float | None = None
+        self.ends: list[float] = []
+        self.unlisted = 0
+
+    def add(self, file: str, stream: Stream) -> None:
+        before = 0
+        for block in line_blocks(stream):
+            if not before and is_binary(block.partition(b"\0" * 16)[0]):
+                self._problems.append(Problem(file, None, "not text, so no RADICAL profile"))
+                return
+            block = with_replacements(block if block.endswith(b"\n") else block + b"\n")
+            lines = block.count(b"\n")
+            self._blocks.append(block)
+            self._origins.append((file, before, lines))
+            before, self._size = before + lines, self._size + len(block)
+            if self._size > _BATCH_BYTES:
+                self._parse()
+
+    def marks(self) -> pl.DataFrame:
+        """`folder` is the pilot in whose folder a mark was logged, if in any."""
+        self._parse()
+        return _earliest(pl.concat(self._marks))
+
+    def skew(self) -> float:
+        offsets = [median(each) for each in self._offsets.values()]
+        return max(offsets) - min(offsets) if offsets else 0.0
+
+    def _parse(self) -> None:
+        if not self._blocks:
+            return
+        files, before, counts = (pl.Series(each) for each in zip(*self._origins, strict=True))
+        # The first line keeps Polars from taking the text for compressed.
+        lines = pl.read_lines(b"".join([b"#\n", *self._blocks]), name="text")[1:]
+        self._blocks, self._origins, self._size = [], [], 0
+        block = pl.Series(np.repeat(np.arange(len(files), dtype=np.uint32), counts))
+        text, time = pl.col("text"), pl.col("time")
+        lines = (
+            lines.lazy()
+            .with_columns(block=block, row=pl.int_range(pl.len()))
+            .with_columns(
+                time=text.str.splitn(",", 2).struct[0].cast(pl.Float64, strict=False),
+                commas=text.str.count_matches(",", literal=True),
+                wanted=text.str.contains("|".join(_EVENTS)),
+            )
+            .collect()
+        )
+        if self._middle is None:
+            known = time.filter(time.is_between(0, _LATEST), pl.col("commas") >= 5)
+            self._middle = lines.select(known.quantile(0.5, "higher")).item()
+        fault = (
+            pl.when(~time.is_between(0, _LATEST).fill_null(False))
+            .then(pl.lit("it does not start with a time"))
+            .when(pl.col("commas") < 5)
+            .then(pl.lit("too few fields"))
+            .when((time - (self._middle or 0)).abs() > _YEAR)
+            .then(pl.lit("its time is over a year from the others"))
+        )
+        lines = lines.with_columns(fault=fault)
+        usable = pl.col("fault").is_null()
+        ends = lines.select(first=time.filter(usable).min(), last=time.filter(usable).max())
+        self.ends += [end for end in ends.row(0) if end is not None]
+        in_workflow = files.str.contains(rf"/{re.escape(_WORKFLOW)}[^/]*$").arg_true()
+        events = _events(
+            lines.filter(usable, "wanted", ~pl.col("block").is_in(in_workflow.implode()))
+        )
+        self._note_clocks(events.filter(pl.col("event").is_in(_SYNCS))["text"])
+        folders = files.str.extract(_PILOT_FOLDER)
+        marks = events.filter(usable, pl.col("mark").is_not_null())
+        self._marks.append(_earliest(marks.with_columns(folder=folders.gather(marks["block"]))))
+        unusable = lines.filter(~usable).filter(~text.str.contains(r"^\s*(?:#|$)"))
+        faults = pl.concat(f.select("row", "block", "fault") for f in (unusable, events))
+        self._reject(faults.drop_nulls().sort("row"), files, before - counts.cum_sum() + counts)
+
+    def _reject(self, faults: pl.DataFrame, files: pl.Series, shifts: pl.Series) -> None:
+        listed = faults.head(max(0, LISTED_PROBLEMS - len(self._problems)))
+        self.unlisted += faults.height - listed.height
+        numbers = listed["row"] + shifts.gather(listed["block"]) + 1
+        self._problems += map(Problem, files.gather(listed["block"]), numbers, listed["fault"])
+
+    def _note_clocks(self, lines: pl.Series) -> None:
+        """Only a time that came from NTP says anything of the host's clock."""
+        found = lines.str.extract_groups(r",([^,:]*):[^,:]*:(\d{1,11}\.?\d*):(\d{1,11}\.?\d*):ntp")
+        for host, system, true in found.struct.unnest().drop_nulls().rows():
+            self._offsets[host].append(float(system) - float(true))
+
+
+def _events(lines: pl.DataFrame) -> pl.DataFrame:
+    """The place of the event tells each line's layout, since a file may lack its header."""
+    field = [pl.col(f"field_{n}") for n in range(7)]
+    current = field[1].is_in(_EVENTS)
+
+    def either(now: pl.Expr, then: pl.Expr) -> pl.Expr:
+        return pl.when(current).then(now).otherwise(then)
+
+    state = either(field[5], field[3]).str.replace("UMGR_", "TMGR_", literal=True)
+    changes = pl.col("event") == "advance"
+    fault = (
+        pl.when(current & (pl.col("commas") < 6))
+        .then(pl.lit("too few fields"))  # perhaps cut inside its state
+        .when(changes & (pl.col("uid") == ""))
+        .then(pl.lit("a change of state without an id"))
+        .when(changes & ~pl.col("mark").is_in(STATES).fill_null(False))
+        .then(pl.lit("not a state of RADICAL-Pilot"))
+    )
+    return (
+        lines.lazy()
+        .with_columns(fields=pl.col("text").str.splitn(",", 7))
+        .unnest("fields")
+        .filter(~either(field[2], field[1]).str.starts_with(_WORKFLOW))
+        .with_columns(event=either(field[1], field[4]), uid=either(field[4], field[2]))
+        .with_columns(
+            mark=pl.when(changes).then(state).otherwise("event").cast(MARKS, strict=False)
+        )
+        .filter(pl.col("event").is_in(_EVENTS))
+        .select("text", "row", "block", "time", "event", "uid", "mark", fault=fault)
+        .collect()
+    )
+
+
+def _earliest(marks: pl.DataFrame) -> pl.DataFrame:
+    found = marks.group_by("uid", "mark").agg(pl.col("time").min(), pl.col("folder").max())
+    # Joining copies the ids, which would otherwise keep their whole batch in memory.
+    return found.with_columns(pl.col("uid") + "")

@@ -1,0 +1,80 @@
+"""What the documents of pilots and tasks say of their size, in each release's words."""
+
+import math
+from typing import Any
+
+import msgspec
+import polars as pl
+
+PILOT = {"resource": pl.String, "cores": pl.Int64, "gpus": pl.Int64, "given_cores": pl.Int64}
+TASK = {"pilot": pl.String, "cores": pl.Int64, "gpus": pl.Float64, "nested": pl.Boolean}
+_MOST = 1 << 32
+_IN_A_WORKER = {f"task.{mode}" for mode in ("function", "method", "eval", "exec", "proc", "shell")}
+
+
+class _Size(msgspec.Struct):
+    ranks: float | None = None
+    cores_per_rank: float | None = None
+    gpus_per_rank: float | None = None
+    cpu_processes: float | None = None
+    cpu_threads: float | None = None
+    gpu_processes: float | None = None
+    cores: float | None = None
+    mode: str | None = None
+
+
+class Document(msgspec.Struct):
+    uid: str | None = None
+    key: Any = msgspec.field(default=None, name="_id")
+    state: str | None = None
+
+
+class Task(Document):
+    pilot: str | None = None
+    description: _Size | None = None
+
+
+class Pilot(Document):
+    resource: str | None = None
+    description: dict[str, Any] | None = None
+    resources: dict[str, Any] | None = None
+    resource_details: dict[str, Any] | None = None
+
+
+def task_row(task: Task) -> tuple[Any, ...]:
+    """Newer files keep the older keys, set to 0."""
+    if (size := task.description) is None:
+        return task.pilot or None, None, None, False
+    # Between releases, one of a pair was renamed before the other.
+    ranks = size.ranks or size.cpu_processes
+    threads = size.cores_per_rank or size.cpu_threads
+    cores = (ranks or 1) * (threads or 1) if ranks or threads else size.cores or 1
+    gpus = (ranks or 1) * (size.gpus_per_rank or size.gpu_processes or 0)
+    if not (1 <= cores < _MOST and 0 <= gpus < _MOST):
+        raise ValueError("its cores or GPUs are out of range")
+    return task.pilot or None, round(cores), float(gpus), size.mode in _IN_A_WORKER
+
+
+def pilot_row(pilot: Pilot) -> tuple[Any, ...]:
+    asked, details = pilot.description or {}, pilot.resource_details or {}
+    given = pilot.resources or {}
+    inner = details.get("rm_info")
+    details = (inner if isinstance(inner, dict) else {}) | details
+    nodes = _count(asked.get("nodes"))
+
+    def size(key: str, given_as: str) -> int | None:
+        if (own := _count(asked.get(key))) or not nodes:
+            return own
+        each = _count(details.get(f"{key}_per_node"))
+        return _count(given.get(given_as) if each is None else nodes * each)
+
+    resource = asked.get("resource") or pilot.resource
+    given_cores = _count(given.get("cpu")) or None
+    cores = size("cores", "cpu") or given_cores
+    return resource if isinstance(resource, str) else None, cores, size("gpus", "gpu"), given_cores
+
+
+def _count(value: Any) -> int | None:
+    if isinstance(value, str) and value.isascii() and value.isdigit():
+        value = int(value)
+    return math.floor(value) if isinstance(value, int | float) and 0 <= value < _MOST else None
