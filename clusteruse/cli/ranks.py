@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
@@ -15,6 +16,7 @@ from clusteruse.cli.columns import print_columns, print_json
 from clusteruse.cli.options import config_flag, json_flag, progress_bar
 from clusteruse.errors import InputError
 from clusteruse.settings import load_settings
+from clusteruse.words import count
 
 if TYPE_CHECKING:
     import polars as pl
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
 _OUTPUT = Path("cluster_analysis_output")
 _MOST_ROWS, _WIDEST, _MOST_JOBS = 20, 48, 10
 _SIZE = click.IntRange(1, 1_000_000)
+# JSON leaves these as they are, and a terminal would obey them.
+_CONTROLS = re.compile("[\x7f-\x9f]")
 
 
 @click.command("ranks")
@@ -152,13 +156,10 @@ def _print_json(result: "Result") -> None:
         click.echo(f"{',' * bool(number)}\n {json.dumps(name)}: [", nl=False)
         for piece, rows in enumerate(plain(table).iter_slices()):
             lines = rows.write_ndjson().rstrip("\n").replace("\n", ",\n  ")
-            click.echo(f"{',' * bool(piece)}\n  {lines}".translate(_CONTROLS), nl=False)
+            lines = _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", lines)
+            click.echo(f"{',' * bool(piece)}\n  {lines}", nl=False)
         click.echo("]", nl=False)
     click.echo("\n}")
-
-
-# JSON leaves these as they are, and a terminal would obey them.
-_CONTROLS = {code: f"\\u{code:04x}" for code in range(0x7F, 0xA0)}
 
 
 def _print_tables(result: "Result") -> None:
@@ -166,9 +167,7 @@ def _print_tables(result: "Result") -> None:
 
     for number, (name, table) in enumerate(result.tables.items()):
         shown = f", the first {_MOST_ROWS}; --json gives all" * (table.height > _MOST_ROWS)
-        click.echo(
-            f"{chr(10) * bool(number)}{name}: {table.height:,} row{'s' * (table.height != 1)}{shown}"
-        )
+        click.echo("\n" * bool(number) + f"{name}: {count(table.height, 'row')}{shown}")
         if table.height:
             print_columns(_cells(for_csv(table.head(_MOST_ROWS))), unknown="-")
 

@@ -6,9 +6,9 @@ import pickle
 import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
+from importlib.metadata import version
 from typing import Any
 
-from clusteruse import __version__
 from clusteruse.errors import InputError
 from clusteruse.recipes.installed import describe
 from clusteruse.recipes.mapping import Mapped, Work, failed
@@ -25,9 +25,10 @@ def map_on_cluster(
         import distributed
     except ImportError:
         raise InputError("--dask needs the extra: pip install 'clusteruse[dask]'") from None
+    connect: Any = distributed.Client
     with _quiet():
         try:
-            client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+            client = connect(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except Exception as error:
             raise InputError(f"no Dask scheduler answers at {address}: {error}") from error
         try:
@@ -42,13 +43,12 @@ def map_on_cluster(
 def _task() -> Any:
     # Nested, so that it travels by value: the scheduler then needs no clusteruse, and a worker
     # without it can say so.
-    def read_rank(order: bytes, path: str, version: str) -> bytes | str:
+    def read_rank(order: bytes, path: str, expected: str) -> bytes | str:
         try:
-            import clusteruse
             from clusteruse.recipes.local import packed
 
-            if clusteruse.__version__ != version:
-                return f"has clusteruse {clusteruse.__version__}, not {version}"
+            if (own := version("clusteruse")) != expected:
+                return f"has clusteruse {own}, not {expected}"
             source, work = pickle.loads(order)
         except (ImportError, AttributeError) as error:
             return f"lacks clusteruse or the recipe's package: {error}"
@@ -64,7 +64,7 @@ def _mapped(
         _task(),
         [pickle.dumps((source, work)) for source in sources],
         [source.path for source in sources],
-        version=__version__,
+        expected=version("clusteruse"),
         pure=False,
     )
     pending = dict(zip(futures, sources, strict=True))

@@ -72,8 +72,9 @@ def notebook(result: Result) -> bytes:
         for name, table in result.tables.items()
         if not table.is_empty()
     ]
-    blank = {"cell_type": "code", "execution_count": None, "outputs": []}
-    cells = [{"cell_type": "markdown", "source": intro}, *(blank | {"source": c} for c in code)]
+    blank: dict[str, object] = {"cell_type": "code", "execution_count": None, "outputs": []}
+    cells: list[dict[str, object]] = [{"cell_type": "markdown", "source": intro}]
+    cells += [blank | {"source": source} for source in code]
     document = {
         "cells": [cell | {"id": f"cell-{n}", "metadata": {}} for n, cell in enumerate(cells)],
         "metadata": {"kernelspec": {"name": "python3", "display_name": "Python 3"}},
