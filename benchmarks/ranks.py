@@ -90,10 +90,10 @@ def _table(output, name):
 
 
 def _check(what, ours, expected):
-    """A quick wrong answer is no result. The peer gives 0 for the deviation of one value."""
+    """A quick wrong answer is no result. One value has no deviation."""
     if ours.keys() != expected.keys():
         raise SystemExit(f"{what}: the rows differ")
     for key, figures in expected.items():
         for name, value in figures.items():
-            if not math.isclose(ours[key][name] or 0, value, rel_tol=1e-9, abs_tol=1e-6):
+            if not math.isclose(ours[key][name] or 0, value or 0, rel_tol=1e-9, abs_tol=1e-6):
                 raise SystemExit(f"{what}, {name} of {key}: {ours[key][name]}, not {value}")

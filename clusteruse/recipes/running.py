@@ -64,7 +64,7 @@ def run_recipes(
     wanted = set(job.ranks if ranks is None else ranks)
     sources = [source for source in job.sources if source.rank in wanted]
     if not sources:
-        raise InputError(f"none of those ranks has a profile; there is {named(job.ranks)}")
+        raise InputError(f"none of those ranks has a profile; the job has {named(job.ranks)}")
     work = Work(loaded, None if step == -1 else step)
     if dask is None:
         arriving = map_locally(sources, work)

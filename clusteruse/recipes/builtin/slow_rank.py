@@ -14,6 +14,7 @@ from clusteruse.recipes.recipe import Rank, Recipe, Run, Tables
 FEWEST_RANKS = 4
 FOUND, NONE_FOUND, TOO_FEW = "slow rank found", "none found", "too few ranks to judge"
 NO_COLLECTIVES, NO_STAGES = "no collectives to compare", "stages unknown"
+_FEW_STEPS = "With so few steps, only a rank that is far from all others can be found."
 _SUSPECTS = {
     **dict.fromkeys(["rank", "stage", "steps", "stepsLatest", "collectives", "votes"], pl.Int64),
     "expectedVotes": pl.Float64,
@@ -75,7 +76,7 @@ class SlowRank(Recipe[Arrivals], frozen=True):
                 run.notes.append("The ranks send and receive as a pipeline does: give tp, pp, dp.")
             else:
                 step_ns = sorted(part.step_ns for part in own.values())[len(own) // 2]
-                test, found = self._judge(steps, max(step_ns, 1), len(parts))
+                test, found = self._judge(steps, max(step_ns, 1), run)
                 suspects += [row | {"stage": stage} for row in found]
                 verdict = FOUND if found else NONE_FOUND
             if ranks and (unjudged := own.keys() - set(steps["rank"])):
@@ -88,7 +89,7 @@ class SlowRank(Recipe[Arrivals], frozen=True):
         }
 
     def _judge(
-        self, steps: pl.DataFrame, step_ns: float, everyone: int
+        self, steps: pl.DataFrame, step_ns: float, run: Run
     ) -> tuple[str, list[dict[str, Any]]]:
         score, count = pl.col("score"), steps["rank"].n_unique()
         # Ties take the later place, which can only clear a rank.
@@ -107,23 +108,30 @@ class SlowRank(Recipe[Arrivals], frozen=True):
             )
             .sort("score", "rank", descending=[True, False])
         )
-        floor = step_ns * self.min_percent / 100
+        floor, everyone = step_ns * self.min_percent / 100, len(run.stages)
         most = steps["step"].n_unique()
-        # Enough steps for two slow ranks that take turns at being the latest.
-        by_places = place_sum_chance(most + most // 2, most, count) * everyone <= self.alpha
+        # Enough steps to find a rank that is once second, or a large stage's node of eight.
+        telling = max(most + 1, int(most * min(4.5, count / 8)))
+        by_places = place_sum_chance(telling, most, count) * everyone <= self.alpha
         gaps = [] if by_places else gap_chances(ranks["score"].to_list())
         found = []
         for index, row in enumerate(ranks.iter_rows(named=True)):
-            if min(row["score"], row["but_worst"]) <= floor:
+            if row["score"] <= floor:
                 continue
             if by_places:
                 chance = place_sum_chance(row["place"], row["steps"], count) * everyone
             else:
                 chance = gaps[index] * everyone / count
-            if chance <= self.alpha:
+            if chance <= self.alpha and row["but_worst"] <= floor:
+                run.notes.append(
+                    f"Rank {row['rank']} stands out by one collective, which is no pattern yet."
+                )
+            elif chance <= self.alpha:
                 late = round(row["score"])
                 share = round(100 * late / step_ns, 1)
                 found.append(row | {"latePerStepNs": late, "latePercent": share, "pValue": chance})
+        if not (by_places or found or _FEW_STEPS in run.notes):
+            run.notes.append(_FEW_STEPS)
         return "rank sum" if by_places else "gap", found
 
 
@@ -158,7 +166,7 @@ def _by_step(table: pl.DataFrame) -> tuple[pl.DataFrame, int]:
         .group_by("rank", "step")
         .agg(
             pl.col("collectives", "votes", "expectedVotes", "othersWaitedNs").sum(),
-            pl.col("worst").max(),
+            worst=pl.col("late").max() - (pl.col("late") - pl.col("worst")).max(),
             # One delay shows in each of a rank's groups, so the largest counts. Its own waiting
             # is taken off, so that a rank that only passes a delay on scores nothing.
             score=pl.col("late").max() - pl.col("own_wait").sum(),
