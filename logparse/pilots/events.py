@@ -163,6 +163,9 @@ def _events(lines: pl.DataFrame) -> pl.DataFrame:
 
 
 def _earliest(marks: pl.DataFrame) -> pl.DataFrame:
-    found = marks.group_by("uid", "mark").agg(pl.col("time").min(), pl.col("folder").max())
+    """But for exec_stop, which each rank logs: a task has stopped when its last rank has."""
+    time = pl.col("time")
+    found = marks.group_by("uid", "mark").agg(time.min(), pl.col("folder").max(), last=time.max())
+    time = pl.when(pl.col("mark") == "exec_stop").then("last").otherwise(time)
     # Joining copies the ids, which would otherwise keep their whole batch in memory.
-    return found.with_columns(pl.col("uid") + "")
+    return found.select(pl.col("uid") + "", "mark", time.alias("time"), "folder")

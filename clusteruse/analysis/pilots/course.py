@@ -24,7 +24,7 @@ _MOST_LANES, _GROUPS = 400, 200
 
 
 class Lanes(NamedTuple):
-    rows: pl.DataFrame  # `first` and `last` place, uid, and `<phase>_from` and `_to`
+    rows: pl.DataFrame  # `first` and `last` place, uid, and `<phase>_from` and `_to`, in ms
     tasks: int
     grouped: bool
     starting: bool  # whether it has only the tasks that start in the window
@@ -149,7 +149,13 @@ class Course:
         if grouped := tasks > _MOST_LANES:
             rows = (
                 rows.group_by(pl.col("first").alias("group") // -(-tasks // _GROUPS))
-                .agg(times.median(), pl.col("first").min(), pl.col("last").max())
+                .agg(
+                    times.median(),
+                    pl.col("first").min(),
+                    pl.col("last").max(),
+                    earliest=start.min(),
+                    latest=pl.col("staging").max(),
+                )
                 .sort("first")
             )
         stretches = {f"{phase}_from": phase for phase in PHASES}

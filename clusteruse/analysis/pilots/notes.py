@@ -53,7 +53,8 @@ def _pilot_notes(usage: Usage, session: Session) -> list[str]:
     effect = "unknown" if usage.executing["cores"] is None else "a lower bound"
     if usage.uncounted and session.described:
         tasks = count(usage.uncounted, "task")
-        notes.append(f"ran {tasks} with no recorded start or size, so its utilization is {effect}")
+        lack = "with no recorded start, size or pilot"
+        notes.append(f"may have run {tasks} {lack}, so its utilization is {effect}")
     if usage.unended:
         tasks = count(usage.unended, "task")
         notes.append(f"ran {tasks} with no recorded stop, so its utilization is {effect}")

@@ -8,6 +8,7 @@ import polars as pl
 from clusteruse.analysis.pilots.notes import session_notes, verdict
 from clusteruse.analysis.pilots.usage import Usage, usage_of, utilization
 from logparse.pilots.model import (
+    DONE,
     EXECUTING,
     FINAL_STATES,
     NEW,
@@ -23,8 +24,15 @@ def usages_of(session: Session) -> list[Usage]:
     own = session.tasks.partition_by("pilot", as_dict=True)
     # The JSON of pilots and that of tasks are apart in newer releases, and one may be lost.
     described = bool(session.managers["tmgr"] or session.tasks["cores"].count())
+    ran = pl.col(EXECUTING).is_not_null() | (pl.col("state") == DONE)
+    strays = session.tasks.filter(ran, pl.col("pilot").is_null()).height
     return [
-        usage_of(pilot, own.get((pilot["uid"],), session.tasks.clear()), described=described)
+        usage_of(
+            pilot,
+            own.get((pilot["uid"],), session.tasks.clear()),
+            described=described,
+            strays=strays,
+        )
         for pilot in session.pilots.iter_rows(named=True)
     ]
 

@@ -72,7 +72,8 @@ def _masked(text: str) -> str:
 
 
 def _masked_problems(problems: list[Problem]) -> list[Problem]:
-    return [Problem(_masked(file), line, _masked(reason)) for file, line, reason in problems]
+    path = cache(lambda file: "/".join(map(_masked, _masked(file).split("/"))))
+    return [Problem(path(file), line, _masked(reason)) for file, line, reason in problems]
 
 
 def _masked_tree(documents: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:

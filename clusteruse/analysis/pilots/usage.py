@@ -37,7 +37,7 @@ class Usage:
     hold: Hold | None
     runs: pl.DataFrame  # start, stop, cores, gpus and whether `timed`, of tasks that held cores
     executing: dict[str, float | None]  # core-seconds and GPU-seconds
-    uncounted: int  # tasks that ran, but whose start or size is unknown
+    uncounted: int  # tasks that ran, but whose start, size or pilot is unknown
     unended: int  # tasks that started, and whose execution has no recorded end
     unused: dict[str, float] | None  # core-seconds of each of UNUSED, and of `unknown`
     misfit: bool  # whether the tasks do not fit in the hold, which is then why `unused` is None
@@ -47,7 +47,8 @@ class Usage:
         return None if size is None or self.hold is None else float(size * self.hold.seconds)
 
 
-def usage_of(pilot: dict[str, Any], tasks: pl.DataFrame, *, described: bool) -> Usage:
+def usage_of(pilot: dict[str, Any], tasks: pl.DataFrame, *, described: bool, strays: int) -> Usage:
+    """`strays` ran on some pilot, which may be this one."""
     hold = _hold(pilot)
     # Raptor's function tasks use the cores of a worker, which is a task itself.
     ran = tasks.filter(~pl.col("nested"), _has_run(pilot))
@@ -61,7 +62,7 @@ def usage_of(pilot: dict[str, Any], tasks: pl.DataFrame, *, described: bool) -> 
         stop=pl.coalesce(_STOP, pl.max_horizontal(guess, _START)),
         timed=TIMED,
     )
-    uncounted, unended = ran.height - runs.height, int((~runs["timed"]).sum())
+    uncounted, unended = ran.height - runs.height + strays, int((~runs["timed"]).sum())
     known = uncounted <= _MOST_UNCOUNTED * ran.height and (unended < ran.height or not ran.height)
     # With no word of any task, none may have run or their records may be lost.
     known &= bool(tasks.height) or described
@@ -135,8 +136,10 @@ def _unused(hold: Hold, cores: int, runs: pl.DataFrame) -> dict[str, float] | No
     starts = runs["start"].to_numpy() if runs.height else np.array([hold.end])
     inner = np.clip([starts.min(), starts.max()], hold.start, hold.end)
     edges = micros([hold.start, *inner, hold.end], hold.start)
-    busy = busy_levels(runs, hold.start)["cores"]
-    idle = Level(busy.times, np.maximum(cores - busy.values, 0))
+    whole = pl.DataFrame({"start": hold.start, "stop": hold.end, "cores": cores, "gpus": 0.0})
+    taken = runs.select("start", "stop", -pl.col("cores"), "gpus")
+    idle = busy_levels(pl.concat([whole, taken], how="vertical_relaxed"), hold.start)["cores"]
+    idle = Level(idle.times, np.maximum(idle.values, 0))
     parts = [
         float(idle.over(edges[n : n + 2])[0][0] * length / 1e6) if length else 0.0
         for n, length in enumerate(np.diff(edges))

@@ -21,9 +21,9 @@ _LAYERS = {
     "staging": ("Staging out", theme.SKY),
     "waiting": ("Waiting for cores", theme.ORANGE),
     "submitted": ("On the way", theme.PURPLE),
-    FAILED: ("Failed", theme.RED),
-    CANCELED: ("Canceled", theme.GREY),
     DONE: ("Done", theme.PALE),
+    CANCELED: ("Canceled", theme.GREY),
+    FAILED: ("Failed", theme.RED),
 }
 # A task waits far longer than it runs, and would drown its own execution in full colour.
 _FAINT = {"submitted": f"{theme.PURPLE}40", "waiting": f"{theme.ORANGE}40"}
@@ -116,7 +116,10 @@ def _tasks(course: Course, window: Span) -> Drawing:
         return {"label": label, "color": _FAINT.get(key, color), "stressed": stressed, **stretches}
 
     layers = [layer(key, key, ~failed if key == "executing" else pl.lit(True)) for key in PHASES]
-    if not lanes.grouped and (rows["state"] == FAILED).any():
+    if lanes.grouped:  # a median would hide the stragglers
+        reach = {"from": rows["earliest"] * 1e3, "to": rows["latest"] * 1e3}
+        layers.insert(-2, {"label": "Any executing", "color": f"{theme.BLUE}45", **reach})
+    elif (rows["state"] == FAILED).any():
         layers.insert(-1, layer(FAILED, "executing", failed))
     message = {"firsts": rows["first"], "lasts": rows["last"], "layers": layers} | _names(lanes)
     panel = stack_panel("Tasks, in the order they started", len(PHASES) + 1, 480, lanes=True)

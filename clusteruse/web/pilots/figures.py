@@ -47,9 +47,10 @@ def show_headline(course: Course) -> None:
         ),
         Tile("Tasks", f"{tasks.height:,}", ", ".join(f"{n:,} {word}" for n, word in ended if n)),
         Tile(
-            "Wait for first task",
+            "First task after",
             None if wait is None else _lasting(wait),
-            help="From the first pilot or task being created. It includes the batch queue.",
+            help="The wait before any work, from the first pilot or task being created. "
+            "It includes the batch queue.",
         ),
         Tile(
             "Task rate",

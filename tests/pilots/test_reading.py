@@ -1,0 +1,183 @@
+import gzip
+import json
+import os
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from logparse.pilots import documents, events
+from tests.support.needs import ROOT
+from tests.support.pilots import SESSION, T0, dump, profiles, session_files, sessions, write
+
+JSON = f"{SESSION}.json"
+OTHER = "rp.session.login.bob.019676.0000"
+some = settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+
+
+def is_whole(session):
+    spent = [(pilot["tasks"], pilot["executing_core_s"]) for pilot in session["pilots"]]
+    assert spent == [(3, 160), (1, 40)]
+    assert (session["core_utilization_pct"], session["notes"]) == (40, [])
+    return True
+
+
+def faults(session):
+    return [(os.path.basename(p["file"]), p["line"], p["reason"]) for p in session["problems"]]
+
+
+def test_six_columns_and_units(stat):
+    described = dump()
+    described["unit"], described["umgr"] = described.pop("task"), described.pop("tmgr")
+    described["session"] = described["session"][0]
+    for unit in described["unit"]:
+        unit["_id"] = unit.pop("uid")
+    session = stat(profiles(old=True) | {JSON: described})
+    assert is_whole(session)
+    assert session["pilots"][1]["task_state_s"]["TMGR_SCHEDULING"]["mean"] == 52
+
+
+def test_without_mongodb(stat):
+    described = dump()
+    big, small = described["pilot"]
+    big["description"] |= {"nodes": 2, "cores": 0, "gpus": 0}
+    big["resource_details"] = {"cores_per_node": 2, "gpus_per_node": 1}
+    tasks = {task["uid"]: task for task in described["task"]}
+    files = {
+        f"{SESSION}.reg.json": {"cfg": {}},
+        f"{SESSION}.reg.init.json": {"cfg": {}},
+        "pmgr.0000.json": {"uid": "pmgr.0000", "pilots": [big, small]},
+        "tmgr.0000.json": {"uid": "tmgr.0000", "tasks": tasks},
+        "tmgr.0000.mid.json": {"uid": "tmgr.0000", "tasks": {"task.000000": {"state": "NEW"}}},
+        "pilot.0000.resources.json": {"cpu": 4, "gpu": 2},
+    }
+    session = stat(profiles() | files)
+    assert is_whole(session) and not faults(session)
+    assert session["pilots"][0]["gpu_utilization_pct"] == 30
+
+
+@pytest.mark.parametrize("named", ["", SESSION, JSON])
+def test_a_dump_beside_its_folder(tmp_path, capsys, named):
+    write(tmp_path / SESSION, profiles())
+    write(tmp_path, {JSON: dump()})
+    (session,) = sessions(capsys, "stat", tmp_path / named)
+    assert is_whole(session)
+
+
+def test_renamed_folders_and_dumps(tmp_path, capsys):
+    write(tmp_path / "first", profiles() | {"dump.json": dump()})
+    write(tmp_path / "a" / "second", profiles())
+    write(tmp_path / "b" / "second", profiles())
+    found = sessions(capsys, "stat", tmp_path)
+    assert [session["session"] for session in found] == [SESSION, "second", "second~2"]
+    assert is_whole(found[0])
+    assert [len(session["pilots"]) for session in found] == [2, 2, 2]
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar", "gztar", "bztar"])
+def test_an_archive_of_many(tmp_path, capsys, kind):
+    write(tmp_path / "in" / SESSION, session_files())
+    write(tmp_path / "in" / "deep" / OTHER, profiles() | {f"{OTHER}.json": dump()})
+    found = sessions(capsys, "stat", shutil.make_archive(tmp_path / "all", kind, tmp_path / "in"))
+    assert [session["session"] for session in found if is_whole(session)] == [SESSION, OTHER]
+
+
+def test_two_sandboxes_and_a_copy_are_one_session(tmp_path, capsys):
+    files = session_files()
+    remote = {name: files.pop(name) for name in list(files) if name.startswith("pilot.")}
+    files["tmgr.0000.prof.gz"] = gzip.compress(files.pop("tmgr.0000.prof").encode())
+    write(tmp_path / "client" / SESSION, files)
+    write(tmp_path / "sandbox" / SESSION, remote)
+    shutil.make_archive(tmp_path / "copy", "gztar", tmp_path / "client")
+    (session,) = sessions(capsys, "stat", tmp_path)
+    assert is_whole(session)
+
+
+def test_each_unusable_line_is_named(stat, monkeypatch):
+    monkeypatch.setattr(events, "_BATCH_BYTES", 1000)
+    lines = {
+        "#time,event,comp,thread,uid,state,msg": None,
+        "": None,
+        "nan,advance,c,t,task.000000,DONE,": "it does not start with a time",
+        f"{T0},advance,c,t": "too few fields",
+        f"{T0},advance,c,t,task.000000,LOST,": "not a state of RADICAL-Pilot",
+        f"{T0},advance,c,t,,NEW,": "a change of state without an id",
+        "0021.5,advance,c,t,task.000000,NEW,": "its time is over a year from the others",
+        f"{T0},advance,c,t,task.000000,AGENT_EXECUTING": "too few fields",
+    }
+    files = session_files() | {"z.prof": "\n".join(lines), "zz.prof": bytes(range(1, 32)) * 9}
+    session = stat(files)
+    assert is_whole(session) and session["span_s"] == 110
+    named = [("z.prof", n, why) for n, why in enumerate(lines.values(), 1) if why]
+    assert sorted(faults(session)) == [*named, ("zz.prof", None, "not text, so no RADICAL profile")]
+
+
+@pytest.mark.parametrize(
+    ("content", "reason"),
+    [
+        (json.dumps(dump())[:-30], "not JSON"),
+        ("", "not JSON"),
+        ("[1]", "no session's JSON"),
+        ('{"a": ' * 100_000, "nested too deeply"),
+        ("{}", "no session, pilot or task"),
+    ],
+    ids=range(5),
+)
+def test_unusable_json_leaves_the_times(stat, content, reason):
+    session = stat(profiles() | {JSON: content})
+    assert session["t_x"] == 76
+    assert [reason in why for _, _, why in faults(session)] == [True]
+
+
+def test_one_bad_document_leaves_the_rest(stat):
+    described = dump()
+    described["task"][3]["description"]["ranks"] = -1
+    described["task"].append("task.000004")
+    described["task"][0]["return_value"] = float("nan")
+    session = stat(profiles() | {JSON: described})
+    assert [pilot["core_utilization_pct"] for pilot in session["pilots"]] == [40, None]
+    assert [why[:13] for _, _, why in faults(session)] == ["task number 4", "task number 5"]
+
+
+def test_limits(stat, monkeypatch):
+    monkeypatch.setattr(documents, "JSON_BYTES", 100)
+    monkeypatch.setattr(events, "LISTED_PROBLEMS", 3)
+    session = stat(session_files() | {"z.prof": "what\n" * 10})
+    assert "MB of JSON" in faults(session)[0][2]
+    assert (len(session["problems"]), session["problems_not_listed"]) == (3, 8)
+
+
+def test_a_cut_archive_gives_what_came_before(tmp_path, capsys):
+    write(tmp_path / "in" / SESSION, session_files() | {"zz.prof": os.urandom(300_000).hex()})
+    archive = shutil.make_archive(tmp_path / "cut", "gztar", tmp_path / "in")
+    os.truncate(archive, 200_000)
+    (session,) = sessions(capsys, "stat", archive)
+    assert is_whole(session)
+    assert any("damaged" in why for _, _, why in faults(session))
+
+
+def test_the_sample(capsys):
+    (session,) = sessions(capsys, "stat", ROOT / "log" / "sample" / "pilots")
+    assert (session["tasks"], session["notes"], session["problems"]) == (6, [], [])
+
+
+@some
+@given(st.randoms(use_true_random=False), st.sampled_from(["\n", "\r\n"]), st.booleans())
+def test_order_files_repeats_and_line_ends_do_not_matter(stat, draw, end, old):
+    lines = "".join(profiles(old=old).values()).splitlines()
+    lines += draw.sample(lines, 5)
+    draw.shuffle(lines)
+    cut = draw.randrange(len(lines))
+    assert is_whole(
+        stat({JSON: dump(), "a.prof": end.join(lines[:cut]), "b.prof": end.join(lines[cut:])})
+    )
+
+
+@some
+@given(st.lists(st.text("ab ,.é#019-", max_size=12).filter(lambda text: text.count(",") < 5)))
+def test_any_other_line_is_named_and_harms_nothing(stat, lines):
+    session = stat(session_files() | {"z.prof": "\n".join(lines)})
+    unusable = [n for n, text in enumerate(lines, 1) if text.strip()[:1] not in ("", "#")]
+    assert is_whole(session)
+    assert [number for _, number, _ in faults(session)] == unusable
