@@ -6,19 +6,29 @@ import os
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks import gpus, jobs, snapshots, table
+from benchmarks import gpus, jobs, pilots, ranks, snapshots, table
 
 ROOT = Path(__file__).resolve().parents[1]
-PARTS = (*snapshots.PARTS, *jobs.PARTS, *gpus.PARTS)
+TABLES = {
+    "snapshots": (snapshots, ["Polars", "Streamlit", "DuckDB"]),
+    "jobs": (jobs, ["Polars", "Streamlit", "DuckDB", "pbsparse"]),
+    "gpus": (gpus, ["Polars"]),
+    "pilots": (pilots, ["Polars", "radical.analytics"]),
+    "ranks": (ranks, ["Polars", "msprof-analyze"]),
+}
+PARTS = tuple(part for module, _ in TABLES.values() for part in module.PARTS)
+_WITH_REAL_FILES = ("pilots", "ranks")
 
 
 def measure(kind, parts, options):
     if kind == "snapshots":
         rows = snapshots.rows(options.work, parts, options.rounds, options.minutes)
+    elif kind == "jobs":
+        rows = jobs.rows(options.work, parts, options.rounds)
     elif kind == "gpus":
         rows = gpus.rows(options.work, options.rounds)
     else:
-        rows = jobs.rows(options.work, parts, options.rounds)
+        rows = TABLES[kind][0].rows(options.work, options.rounds, options.data)
     return table.printed(rows)
 
 
@@ -28,22 +38,24 @@ def main():
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--minutes", type=float, default=5, help="of the many-viewers run")
     parser.add_argument("--work", type=Path, default=ROOT / "build" / "bench", help="needs 10 GB")
+    parser.add_argument(
+        "--data",
+        type=Path,
+        default=os.environ.get("CLUSTERUSE_TEST_DATA"),
+        help="the folder of real files, for the peers of pilots and ranks",
+    )
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
     os.environ["CLUSTERUSE_CACHE"] = str(options.work / "cache")
     for package in ("clusteruse", "logparse", "plots"):
         compileall.compile_dir(ROOT / package, quiet=1)
 
-    for kind, own, libraries in (
-        ("snapshots", snapshots.PARTS, ["Polars", "Streamlit", "DuckDB"]),
-        ("jobs", jobs.PARTS, ["Polars", "Streamlit", "DuckDB", "pbsparse"]),
-        ("gpus", gpus.PARTS, ["Polars"]),
-    ):
-        if parts := [part for part in own if part in options.only]:
+    for kind, (module, libraries) in TABLES.items():
+        if parts := [part for part in module.PARTS if part in options.only]:
             # A child's peak memory starts from its parent's size, so each table gets a new one.
             with ProcessPoolExecutor(1) as fresh:
                 lines = fresh.submit(measure, kind, parts, options).result()
-            if len(parts) == len(own):
+            if len(parts) == len(module.PARTS) and (options.data or kind not in _WITH_REAL_FILES):
                 table.rewrite(kind, lines, libraries, options.rounds)
 
 

@@ -111,6 +111,15 @@ class Dataset:
         return "; ".join([f"No {wanted} found in {', '.join(self.places())}", *causes[:3], *more])
 
 
+def file_names(settings: Settings) -> Callable[[str], str]:
+    """How the names of files that the store does not read are to be shown."""
+    if not settings.anonymize:
+        return str
+    from clusteruse.anonymize.mask import Mask
+
+    return Mask(settings).file_name
+
+
 class Store:
     """Follows the logs for any number of viewers, who all get the same Dataset."""
 

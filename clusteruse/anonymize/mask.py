@@ -29,9 +29,12 @@ class Mask:
         )
         self.settings = msgspec.structs.replace(settings, allocations=grants)
 
+    def file_name(self, name: str) -> str:
+        return wording.file_name(self._pseudonyms, name)
+
     def lines(self, lines: Lines) -> Lines:
         """Before they are settled, so that a conflict is worded with pseudonyms too."""
-        files = [wording.file_name(self._pseudonyms, name) for name in lines.files]
+        files = [self.file_name(name) for name in lines.files]
         return lines._replace(
             files=pl.Series("file", files, pl.String),
             problems=lines.problems.with_columns(

@@ -14,6 +14,8 @@ from clusteruse.demo.allocations import allocations
 from clusteruse.demo.causes import write_causes
 from clusteruse.demo.gpus import write_gpus
 from clusteruse.demo.machine import MAINTENANCE
+from clusteruse.demo.pilots import write_pilots
+from clusteruse.demo.ranks import write_ranks
 from clusteruse.demo.roster import write_roster
 from clusteruse.demo.simulation import simulate
 from clusteruse.demo.snapshots import write_snapshots
@@ -42,6 +44,8 @@ def write_demo(folder: Path, now: int) -> Settings:
     write_jobs(history, logs)
     write_causes(history, logs)
     write_gpus(history, logs)
+    write_pilots(logs, now)
+    write_ranks(logs, now)
     planned = history.pools[0].maintenance.tolist()
     return Settings(
         logs=(logs,),

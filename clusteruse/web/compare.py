@@ -13,6 +13,7 @@ from clusteruse.settings import Settings
 from clusteruse.store import Dataset
 from clusteruse.web import charts, live, state
 from clusteruse.web.cells import bar, number, percent, show_table
+from clusteruse.web.parts import warn
 from clusteruse.web.text import plain, zone_of
 from plots import theme
 from plots.timeline import Line, Panel
@@ -33,7 +34,7 @@ def show_comparison(datasets: list[Dataset], series: Series | Rebuilt, window: W
     every = clusters | queues
     _table(every, window)
     if len({each.clock.zone is None for each, _ in every.values()}) > 1:
-        st.warning("Some of these have no `timezone`, so their times may be hours apart.")
+        warn("Some of these have no timezone, so their times may be hours apart.")
     titles = {"Clusters": clusters, f"Queues of {series.name.cluster}": queues}
     panels = tuple(
         Panel(f"{title}: CPU %", _lines(group), 300, 100)
@@ -58,7 +59,7 @@ def every_dataset(settings: Settings) -> list[Dataset]:
     found = [(each, live.wait_for(live.shared_store(each))) for each in settings.each_store]
     for each, dataset in found:
         if dataset is None or dataset.is_empty:
-            st.warning(plain(f"{each.cluster} is left out: it has no snapshots or accounting."))
+            warn(f"{each.cluster} is left out: it has no snapshots or accounting.")
     return [dataset for _, dataset in found if dataset and not dataset.is_empty]
 
 

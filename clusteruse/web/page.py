@@ -16,14 +16,15 @@ from clusteruse.web.compare import every_dataset, show_comparison
 from clusteruse.web.gpus.page import has_gpu_page, last_updated, show_gpus
 from clusteruse.web.headline import newest_record, newest_sample
 from clusteruse.web.jobs.page import show_jobs
+from clusteruse.web.parts import warn
 from clusteruse.web.report import report_button
 from clusteruse.web.text import plain
 from clusteruse.web.usage import show_usage
 from logparse.find import Skipped
 
 _ABOUT = {
-    "pilots": "Inside a pilot job: how well its tasks filled the cores that it held",
-    "ranks": "Inside a training job: where each step's time goes, and which rank holds up the rest",
+    "pilots": "Inside a pilot job: how well its tasks filled its cores",
+    "ranks": "Inside a training job: where its steps go, and who holds them up",
 }
 
 
@@ -71,6 +72,10 @@ def show_page(
             _show_notices([*remarks, missing], demo, passed_over)
         with st.container(key=f"graph_{page}_page"):
             _show_own(page, store.settings, dataset)
+        # It is about the logs, so a job's profile has it only where no other page would.
+        unseen = dataset.is_empty and (dataset.counts["lines"] or dataset.skipped)
+        if page == "gpus" or unseen:
+            tables.show_quality(dataset)
         _finish(store, dataset, None, [], embedded)
         return
     with top:
@@ -103,6 +108,7 @@ def show_page(
             show_comparison(others, series, window)
         else:
             show_usage(dataset, series, window)
+    tables.show_quality(dataset)
     _finish(store, dataset, followed, others, embedded)
 
 
@@ -115,14 +121,12 @@ def _show_notices(notices: list[str | None], demo: bool, passed_over: Sequence[S
         )
     unread = [f"{file} is no log: {reason}" for file, reason in passed_over[:3]]
     for notice in filter(None, [*notices, *unread]):
-        st.warning(plain(notice), icon=":material/warning:")
+        warn(notice)
 
 
 def _finish(
     store: Store, dataset: Dataset, followed: Series | None, others: list[Dataset], embedded: bool
 ) -> None:
-    if dataset.counts["lines"] or dataset.skipped or not (dataset.pilots or dataset.ranks):
-        tables.show_quality(dataset)
     live.follow(store, dataset, followed, others)
     if not embedded:
         links.write_url()

@@ -1,8 +1,8 @@
-"""Expanders, paged tables and downloads, as every page has them."""
+"""Warnings, expanders, paged tables and downloads, as every page has them."""
 
 import io
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,8 +13,11 @@ from clusteruse.analysis.clock import Clock
 from clusteruse.analysis.tables import write_table
 from clusteruse.analysis.windows import Window
 from clusteruse.web.state import LONGEST_SEARCH
+from clusteruse.web.text import plain
+from clusteruse.words import count
 
 PAGE_ROWS = 100
+_SHOWN_NOTES = 4
 _TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
 
 
@@ -25,6 +28,22 @@ def expander(label: str, key: str, *, opened: bool = False) -> Iterator[bool]:
     box = st.expander(label, expanded=was_open, key=key, on_change="rerun")
     with box:
         yield bool(box.open)
+
+
+def warn(*texts: str) -> None:
+    """In one box. They may quote a log."""
+    st.warning("  \n".join(map(plain, texts)), icon=":material/warning:")
+
+
+def show_notes(notes: Iterable[str], key: str) -> None:
+    """What a reader of the figures must know."""
+    distinct = list(dict.fromkeys(notes))
+    if distinct:
+        warn(*distinct[:_SHOWN_NOTES])
+    if more := distinct[_SHOWN_NOTES:]:
+        with expander(count(len(more), "more note"), key) as is_open:
+            if is_open:
+                st.markdown("  \n".join(map(plain, more)))
 
 
 def search_box(label: str, key: str, placeholder: str, width: int) -> str:
@@ -57,9 +76,13 @@ def paged(
     height: int,
     rows: Callable[[int, int], pl.DataFrame],
     headings: dict[str, Any] | None = None,
+    *,
+    rounded: bool = True,
 ) -> None:
     place = st.empty()
-    table = rows(pager(key, height), PAGE_ROWS).with_columns(pl.selectors.float().round(3))
+    table = rows(pager(key, height), PAGE_ROWS).with_columns(
+        pl.selectors.float().round(3) if rounded else []
+    )
     place.dataframe(table, hide_index=True, column_config=headings, placeholder="")
 
 
@@ -68,18 +91,28 @@ def file_name(stem: str, clock: Clock, window: Window) -> str:
     return f"{stem}-{start:%Y%m%d-%H%M}-{end:%Y%m%d-%H%M}"
 
 
-def download(label: str, kind: str, name: str, table: Callable[[], pl.DataFrame]) -> None:
+def download(
+    label: str, kind: str, name: str, table: Callable[[], pl.DataFrame], key: str = ""
+) -> None:
+    """`key` tells apart buttons with one label."""
+
     def content() -> bytes:
         out = io.BytesIO()
         write_table(table(), kind, out)
         return out.getvalue()
 
+    download_file(label, f"{name}.{kind}", _TYPES[kind], content, key)
+
+
+def download_file(
+    label: str, name: str, mime: str, content: Callable[[], bytes], key: str = ""
+) -> None:
     st.download_button(
         label,
         content,
-        file_name=f"{name}.{kind}",
-        mime=_TYPES[kind],
+        file_name=name,
+        mime=mime,
         icon=":material/download:",
         on_click="ignore",
-        key=f"graph_{label.replace(' ', '_')}",
+        key=f"graph_{label.replace(' ', '_')}{key}",
     )

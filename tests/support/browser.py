@@ -166,7 +166,10 @@ class Dashboard:
 
     def pixels(self, index):
         """A screenshot of a figure's data area: what was really painted."""
-        picture = Image.open(io.BytesIO(self.page.screenshot(clip=self.frame(index))))
+        return self.picture(self.frame(index))
+
+    def picture(self, box):
+        picture = Image.open(io.BytesIO(self.page.screenshot(clip=box)))
         return np.asarray(picture.convert("RGB")).astype(int)
 
     def columns_with(self, index, color):

@@ -15,7 +15,7 @@ from clusteruse.store import Dataset
 from clusteruse.web import charts, controls, picks, state
 from clusteruse.web.cells import Tile, amount, bar, number, percent_text, show_table, tiles
 from clusteruse.web.gpus.colors import user_colors
-from clusteruse.web.parts import download, file_name
+from clusteruse.web.parts import download, file_name, warn
 from clusteruse.web.text import plain, zone_of
 from plots import theme
 from plots.timeline import stack_panel
@@ -32,7 +32,7 @@ def show_history(dataset: Dataset) -> None:
             "records them, and a board's history table can be read as CSV or Parquet."
         )
         for file, reason in unread_files(dataset)[:3]:
-            st.warning(plain(f"{file} was skipped: {reason}"), icon=":material/warning:")
+            warn(f"{file} was skipped: {reason}")
         return
     window, fault = state.current_window(past)
     notice = st.container()

@@ -8,6 +8,7 @@ from clusteruse.roster import Roster, roster_for
 from clusteruse.settings import Settings
 from clusteruse.store import Dataset, count
 from clusteruse.web.cells import number, percent, show_table
+from clusteruse.web.parts import warn
 from clusteruse.web.text import plain
 
 _EVERY_SECONDS = 5
@@ -38,7 +39,7 @@ def show_roster(settings: Settings, dataset: Dataset) -> None:
                 kept = " This is the last good roster." if roster.loaded_at else ""
                 st.error(plain(f"{fault}.{kept}"), icon=":material/error:")
             if absent := absences(roster, now):
-                st.warning(plain(_missing(absent)), icon=":material/warning:")
+                warn(_missing(absent))
         table = model_table(roster, now, tier)
         if table.height:
             shown = table.with_columns(

@@ -1,0 +1,1 @@
+"""What the Ranks page shows, from the results of recipes."""
