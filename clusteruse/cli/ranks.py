@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+import msgspec
 
 from clusteruse.cli import printable, warn
 from clusteruse.cli.columns import print_columns, print_json
@@ -95,13 +96,8 @@ def _list_recipes(as_json: bool) -> None:
         recipes = installed_recipes()
     working = [recipe for recipe in recipes if not recipe.fault]
     if as_json:
-        defaults = ({name: str(value) for name, value in r.options.items()} for r in working)
-        print_json(
-            {
-                recipe.name: {"summary": recipe.summary, "options": options}
-                for recipe, options in zip(working, defaults, strict=True)
-            }
-        )
+        listed = {r.name: {"summary": r.summary, "options": r.options} for r in working}
+        print_json(msgspec.to_builtins(listed, enc_hook=str))
     else:
         rows = [["recipe", "what it gives", "options"]]
         for name, summary, options, _ in working:

@@ -15,12 +15,15 @@ from clusteruse.recipes.mapping import Mapped, Work, failed
 from logparse.ranks.sources import Source
 
 CONNECT_SECONDS = 10.0
+_FETCH_SECONDS = 60.0
 NO_WORKER_SECONDS = 60.0  # dask-jobqueue's workers may still be in the queue
 
 
 def map_on_cluster(
     sources: Sequence[Source], work: Work, address: str
 ) -> Generator[Mapped, None, None]:
+    if not address.strip():
+        raise InputError("--dask needs the scheduler's address")
     try:
         import distributed
     except ImportError:
@@ -104,7 +107,7 @@ def _fetched(distributed: Any, client: Any, done: list[Any]) -> dict[Any, bytes 
     for future in done:
         try:
             # Future.result's timeout does not cover the wait for an answer that was just lost.
-            answers[future] = client.sync(_gather, client, future, callback_timeout=CONNECT_SECONDS)
+            answers[future] = client.sync(_gather, client, future, callback_timeout=_FETCH_SECONDS)
         except distributed.KilledWorker:
             answers[future] = None
         except TimeoutError:

@@ -19,7 +19,7 @@ from logparse.limits import MB
 from logparse.ranks.sources import Source
 
 # About a second and a half of work, below which starting children gains nothing.
-_FEW_RANKS, _FEW_BYTES = 256, 128 * MB
+_FEW_RANKS, _FEW_BYTES = 256, 64 * MB
 _PACKING = 15
 _MOST_CHILDREN, _BYTES_AT_ONCE = 16, 4096 * MB
 _CHILD = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"

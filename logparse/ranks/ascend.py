@@ -59,8 +59,13 @@ class AscendProfile:
             raise Unreadable(self._fault)
         if "STRING_IDS" not in self._main.tables:
             raise Unreadable("its database is no Ascend profile")
+        recorded = self._main.tables.issuperset(_TABLES[kind])
+        if not recorded and kind == "compute":
+            raise Unreadable("its profile does not record kernels")
+        if not recorded and kind == "communication":  # as on one device
+            self.notes.append("the profile records no communication, so none is counted")
         query, names = self._query(self._main, kind)
-        found = self._main.rows(query) if self._main.tables.issuperset(_TABLES[kind]) else []
+        found = self._main.rows(query) if recorded else []
         rows = [row for row in found if is_timed(row[0], row[1])]
         if len(rows) < len(found):
             self.notes.append(untimed_note(kind))

@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from logparse.find import find_files
-from logparse.profiles import RANKS
+from logparse.find import UNREADABLE, find_files
+from logparse.profiles import RANKS, folder_kind
 from logparse.ranks.sources import Source, find_sources
 
 T = TypeVar("T")
@@ -45,11 +45,18 @@ def find_jobs(paths: Iterable[str | os.PathLike[str]]) -> list[Job]:
     listings = find_files(os.path.abspath(os.path.expanduser(path)) for path in paths)
     files = [found.path for listing in listings for found in listing.files]
     folders = [found.path for each in listings for kind, found in each.folders if kind == RANKS]
+    for listing in listings:  # so that a rank without permission is named, not overlooked
+        for name, reason in listing.skipped:
+            if reason.startswith(UNREADABLE):
+                is_rank = folder_kind(os.path.basename(name), ["device_"]) == RANKS
+                (folders if is_rank else files).append(os.path.join(listing.root, name))
     jobs = []
     for sources in _grouped(find_sources(files, folders), lambda s: os.path.dirname(s.path)):
         jobs += _in_one_folder(sources)
     jobs = _joined(jobs, lambda folder: folder.parent)  # node0/, node1/
     jobs = _joined(jobs, lambda folder: (folder.parent.parent, folder.name))  # node0/out/, ...
+    in_folder = Counter(job.folder for job in jobs)
+    jobs = [replace(job, shares_folder=in_folder[job.folder] > 1) for job in jobs]
     return sorted(jobs, key=lambda job: job.path)
 
 
@@ -73,14 +80,13 @@ def _in_one_folder(sources: list[Source]) -> list[Job]:
         for alike in _grouped(ranked, lambda s: (s.family, s.world_size, s.seat is None))
         for run in _runs(alike)
     ]
-    shared = len(runs) + len(alone) > 1
-    jobs = [Job(folder, (s._replace(rank=0),), False, shares_folder=shared) for s in alone]
+    jobs = [Job(folder, (s._replace(rank=0),), False) for s in alone]
     for run in runs:
         by_rank = _grouped(sorted(run, key=lambda s: s.rank or 0), lambda s: s.rank)
         newest = tuple(max(own, key=lambda s: (s.taken, s.modified)) for own in by_rank)
         older = tuple(own[0].rank or 0 for own in by_rank if len(own) > 1)
         own_strays = tuple(stray for stray in strays if stray.family == run[0].family)
-        jobs.append(Job(folder, newest, True, older, own_strays, shared))
+        jobs.append(Job(folder, newest, True, older, own_strays))
     return jobs
 
 
@@ -121,6 +127,5 @@ def _joined(jobs: list[Job], place: Callable[[Path], Hashable]) -> list[Job]:
         folder = Path(os.path.commonpath(list(folders)))
         older = tuple(sorted(rank for job in kin for rank in job.older))
         strays = tuple(stray for job in kin for stray in job.strays)
-        shared = any(job.folder == folder for job in jobs)
-        result.append(Job(folder, tuple(sources), True, older, strays, shared))
+        result.append(Job(folder, tuple(sources), True, older, strays))
     return result

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from decimal import Decimal
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import polars as pl
@@ -32,6 +32,7 @@ _COPIES = ("gpu_memcpy", "gpu_memset", "Memcpy", "Memset")
 _CALLS = ("cuda_runtime", "cuda_driver", "Runtime")
 _STEP_MARKS = ("user_annotation", "cpu_op", "Operator")
 _STEP = re.compile(rb'"ProfilerStep#(\d{1,18})"')
+_NOT_FINITE = re.compile(rb'": ?-?(?:inf|nan|Infinity|NaN)\b')
 _NCCL_TYPE = re.compile(r"Kernel_([A-Za-z]+)")
 
 
@@ -62,7 +63,7 @@ class _Trace(msgspec.Struct):
     baseTimeNanoseconds: int = 0
 
 
-class _Timed(NamedTuple):
+class _Timed(msgspec.Struct, gc=False):
     start: int
     duration: int
     name: str
@@ -77,7 +78,7 @@ class KinetoProfile:
     def __init__(self, source: Source) -> None:
         self.notes: list[str] = []
         try:
-            trace = msgspec.json.decode(read_trace(source.path), type=_Trace)
+            trace = _decoded(read_trace(source.path))
         except (ValueError, RecursionError) as error:
             raise Unreadable(f"its trace is damaged: {error}") from error
         self._info, self._arguments = trace.distributedInfo or {}, trace.distributed_args
@@ -180,6 +181,14 @@ class KinetoProfile:
         if len(found) < len(events):
             self.notes.append(untimed_note(kind))
         return found
+
+
+def _decoded(text: bytearray) -> _Trace:
+    try:
+        return msgspec.json.decode(text, type=_Trace)
+    except msgspec.DecodeError:
+        # C++ and Python both print a rate over no time in a way that JSON lacks.
+        return msgspec.json.decode(_NOT_FINITE.sub(b'":null', text), type=_Trace)
 
 
 def nanoseconds(microseconds: bytes) -> int:

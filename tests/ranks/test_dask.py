@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from signal import SIGKILL
 from subprocess import DEVNULL, PIPE, Popen
+from threading import Timer
 
 import pytest
 
@@ -127,6 +128,15 @@ def test_two_workers_give_the_local_result(address, site, job, tmp_path, monkeyp
 
         job.path.rename(tmp_path / "elsewhere")
         with pytest.raises(InputError, match="cannot see the profiles"):
+            run_recipe("hccl_sum", job, dask=address)
+
+
+def test_a_scheduler_that_goes_away(job, tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 1)
+    with nodes(1, tmp_path) as schedulers:
+        ((address, scheduler),) = schedulers.items()
+        Timer(0.5, scheduler.kill).start()
+        with pytest.raises(InputError, match="Dask"):
             run_recipe("hccl_sum", job, dask=address)
 
 

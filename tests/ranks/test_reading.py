@@ -82,6 +82,18 @@ def test_bad_traces_are_named(tmp_path, monkeypatch):
     assert found.tables["ComputeOpAllRankStats"]["Count"].to_list() == [1]
 
 
+def test_links_that_lead_nowhere_are_named(tmp_path):
+    ascend(tmp_path, 0)
+    (tmp_path / "rank1_ascend_pt").symlink_to("gone")
+    assert "Left out rank1_ascend_pt" in result("compute_op_sum", tmp_path).notes[0]
+
+
+def test_kernels_that_were_not_recorded_are_not_zero(tmp_path):
+    ascend(tmp_path, 0)
+    altered(ascend(tmp_path, 1, ("allreduce", "a", 0, 5, "g")), "DROP TABLE COMPUTE_TASK_INFO")
+    assert list(result("cluster_time_summary", tmp_path).left_out) == [1]
+
+
 def test_events_without_a_time_are_reported(tmp_path):
     ascend(tmp_path / "a", 0, ("compute", "Add", 0, 10), ("compute", "Add", 5, 4))
     times = [(0, 10), (5, -1), (None, 1), ("soon", 1), (1e300, 1), (0, [])]
@@ -99,7 +111,7 @@ def test_what_counts_as_work_in_a_trace(tmp_path):
         event("kernel", "void at::add<float>(int)", 0, 10),
         event("kernel", "void at::add<half>(int)", 10, 10),
         event("kernel", "void c10d::ncclKernel_AllGather_RING()", 20, 3),
-        event("gpu_memset", "Memset", 30, 2),
+        event("gpu_memset", "Memset", 30, 2, bandwidth=float("inf")),
         event("gpu_user_annotation", "forward", 0, 99),
         event("cuda_sync", "Stream Sync", 0, 99),
         event("cuda_driver", "cuLaunchKernel", 0, 1),

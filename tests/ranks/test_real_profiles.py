@@ -41,6 +41,8 @@ def test_ascend_tables(expected, recipe, table):
 
 def test_host_calls(expected):
     found, wanted = run("cann_api_sum", "ascend-2rank"), expected["ascend-2rank"]
+    for row in found["CannApiSum"] + found["CannApiSumRank"]:
+        del row["StdNs"]
     assert found["CannApiSum"][:5] == close_to(wanted["CannApiSum_first5"])
     assert found["CannApiSumRank"][:3] == close_to(wanted["CannApiSumRank_first3"])
 

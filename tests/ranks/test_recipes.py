@@ -64,6 +64,13 @@ def test_one_step(tmp_path):
     assert rows("compute_op_sum", tmp_path, "ComputeOpAllRankStats", "StdNs") == [(None,)] * 2
 
 
+def test_the_deviation_of_host_calls(tmp_path):
+    ascend(tmp_path, 0, ("host", "call", 0, 1), ("host", "call", 0, 3))
+    ascend(tmp_path, 1, ("host", "call", 0, 5))
+    assert rows("cann_api_sum", tmp_path, "CannApiSum", "StdNs") == [(2000,)]
+    assert rows("cann_api_sum", tmp_path, "CannApiSumRank", "StdNs") == [(1414.2,), (None,)]
+
+
 def test_steps_hold_what_starts_in_them(tmp_path):
     kernels = [("compute", "A", *times) for times in ((0, 1), (10, 14), (20, 28), (40, 56))]
     ascend(tmp_path, 0, ("step", 5, 0, 10), ("step", 6, 10, 20), *kernels)

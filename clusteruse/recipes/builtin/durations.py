@@ -6,6 +6,7 @@ import polars as pl
 
 _DURATION, _TIMES = pl.col("duration_ns"), pl.col("times")
 _QUARTILES = {"Q1Ns": 0.25, "MedianNs": 0.5, "Q3Ns": 0.75}
+_DURATIONS_AT_ONCE = 100_000  # or those of one key, if it has more
 _OF_EVENTS = [
     pl.len().cast(pl.Int64).alias("Count"),
     _DURATION.mean().alias("MeanNs"),
@@ -29,37 +30,47 @@ def tally(events: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
 
 def pooled(tallies: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
     """The statistics of all the events behind these tallies."""
-    count, total = _TIMES.sum(), (_DURATION * _TIMES).sum()
-    squares = (_TIMES * (_DURATION - total / count) ** 2).sum()
+    # Numbers in place of the keys, which would otherwise be repeated for every duration.
+    found = tallies.group_by(keys).agg(size=_DURATION.list.len().sum()).with_row_index("key")
+    batches = found.with_columns(batch=pl.col("size").cum_sum() // _DURATIONS_AT_ONCE)
+    numbered = tallies.join(batches, on=keys, nulls_equal=True).select(
+        "batch", "key", _DURATION, _TIMES
+    )
+    figures = pl.concat(_of_tallies(batch.drop("batch")) for _, batch in numbered.group_by("batch"))
+    return found.join(figures, on="key").drop("key", "size")
+
+
+def _of_tallies(tallies: pl.DataFrame) -> pl.DataFrame:
+    ordered = tallies.explode("duration_ns", "times").sort("key", "duration_ns")
+    ordered = ordered.with_columns(_TIMES.cast(pl.Int64))
+    total, count = (_DURATION * _TIMES).sum(), pl.col("Count")
+    groups = ordered.group_by("key", maintain_order=True).agg(
+        Count=_TIMES.sum(),
+        squares=(_TIMES * (_DURATION - total / _TIMES.sum()) ** 2).sum(),
+        MinNs=_DURATION.min(),
+        MaxNs=_DURATION.max(),
+        SumNs=total,
+    )
+    durations, reached = pl.lit(ordered["duration_ns"]), pl.lit(ordered["times"].cum_sum())
 
     def quantile(share: float) -> pl.Expr:
-        place = (count - 1) * share
+        place = count.cum_sum() - count + (count - 1) * share
         below, above = (
-            _DURATION.filter(_TIMES.cum_sum() > index).first()
+            durations.gather(reached.search_sorted(index.cast(pl.Int64), side="right"))
             for index in (place.floor(), place.ceil())
         )
         return below + (above - below) * (place - place.floor())
 
-    # Numbers in place of the keys, which would otherwise be repeated for every duration.
-    numbered = tallies.select(keys).unique().with_row_index("key")
-    found = (
-        tallies.join(numbered, on=keys, nulls_equal=True)
-        .select("key", _DURATION, _TIMES)
-        .explode("duration_ns", "times")
-        .with_columns(_TIMES.cast(pl.Int64))
-        .sort("key", "duration_ns")
-        .group_by("key")
-        .agg(
-            Count=count,
-            MeanNs=total / count,
-            StdNs=pl.when(count > 1).then((squares / (count - 1)).sqrt()),
-            MinNs=_DURATION.min(),
-            **{name: quantile(share) for name, share in _QUARTILES.items()},
-            MaxNs=_DURATION.max(),
-            SumNs=total,
-        )
+    return groups.select(
+        "key",
+        count,
+        (pl.col("SumNs") / count).alias("MeanNs"),
+        pl.when(count > 1).then((pl.col("squares") / (count - 1)).sqrt()).alias("StdNs"),
+        "MinNs",
+        *(quantile(share).alias(name) for name, share in _QUARTILES.items()),
+        "MaxNs",
+        "SumNs",
     )
-    return numbered.join(found, on="key").drop("key")
 
 
 def stacked(tables: Mapping[int, pl.DataFrame], column: str = "rank") -> pl.DataFrame:

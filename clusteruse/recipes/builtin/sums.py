@@ -106,6 +106,7 @@ class CannApiSum(Recipe[pl.DataFrame], frozen=True):
 
     def reduce(self, parts: Mapping[int, pl.DataFrame], run: Run) -> Tables:
         ranks, total, count = stacked(parts), pl.col("SumNs"), pl.col("Count")
+        within = (count - 1) * pl.col("StdNs").fill_null(0) ** 2
         each = ranks.select(
             "name",
             durationRatio=(100 * total / total.sum().over("rank")).fill_nan(None).round(2),
@@ -117,12 +118,18 @@ class CannApiSum(Recipe[pl.DataFrame], frozen=True):
             medNs="MedianNs",
             Q3Ns="Q3Ns",
             maxNs="MaxNs",
-            stdev=pl.col("StdNs").round(1),
+            stdev=(within / count).sqrt().round(1),
+            StdNs=pl.col("StdNs").round(1),
             rank="rank",
         )
         mean = total.sum() / count.sum()
-        within = (count - 1) * pl.col("StdNs").fill_null(0) ** 2
-        squares = (within + count * (pl.col("MeanNs") - mean) ** 2).sum()
+        between = count * (pl.col("MeanNs") - mean) ** 2
+
+        def deviation(squares: pl.Expr) -> pl.Expr:
+            return pl.when(count.sum() > 1).then(
+                (squares.sum() / (count.sum() - 1)).sqrt().round(1)
+            )
+
         everyone = ranks.group_by("name").agg(
             totalTimeNs=total.sum(),
             totalCount=count.sum(),
@@ -132,7 +139,9 @@ class CannApiSum(Recipe[pl.DataFrame], frozen=True):
             Q3Ns=pl.col("Q3Ns").max(),
             minNs=pl.col("MinNs").min(),
             maxNs=pl.col("MaxNs").max(),
-            stdev=pl.when(count.sum() > 1).then((squares / (count.sum() - 1)).sqrt().round(1)),
+            # msprof-analyze pools population deviations as if they were of samples.
+            stdev=deviation((count - 1) * (within / count).sqrt().round(1) ** 2 + between),
+            StdNs=deviation(within + between),
             minRank=_ranks_where(pl.col("MinNs") == pl.col("MinNs").min()),
             maxRank=_ranks_where(pl.col("MaxNs") == pl.col("MaxNs").max()),
         )

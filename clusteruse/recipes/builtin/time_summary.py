@@ -61,6 +61,8 @@ class ClusterTimeSummary(Recipe[_Part], frozen=True):
 
 def _waits(table: pl.DataFrame, run: Run) -> pl.DataFrame:
     """Null for a step with any collective that lacks a member: part of a sum would mislead."""
+    if run.whole_job and table.filter("sure")["group_size"].has_nulls():
+        run.notes.append("Wait and transmit assume that all ranks of the job were profiled.")
     seen = pl.col("rank").n_unique().over("group")
     members = pl.col("group_size").fill_null(pl.when(pl.lit(run.whole_job), seen > 1).then(seen))
     complete = pl.col("sure") & (pl.len().over(SAME) == members).fill_null(False)
