@@ -17,6 +17,8 @@ REAL = "gpus-2023.tar.gz"
 PEER = Path(__file__).with_name("peer_radical.py")
 OURS = """
 import json, sys, time
+from clusteruse.cli.memory import tune_allocators
+tune_allocators()
 from clusteruse.analysis.pilots.report import statistics, usages_of
 from clusteruse.analysis.pilots.shelf import Shelf
 from clusteruse.settings import Settings

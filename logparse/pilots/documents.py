@@ -1,6 +1,5 @@
 """A session's JSON: a MongoDB dump, or the registry and the files of its managers."""
 
-import io
 import json
 import re
 from typing import Any
@@ -131,22 +130,24 @@ def dumped_id(stream: Stream) -> str | None:
     return found.encode(errors="replace").decode() if isinstance(found, str) else None
 
 
-def _decoded(stream: Stream) -> tuple[bytes, _Top]:
-    whole = io.BytesIO()
-    while block := stream.read():
-        if whole.write(block) and whole.tell() > JSON_BYTES:
+def _decoded(stream: Stream) -> tuple[bytearray, _Top]:
+    content = bytearray()
+    while block := stream.read(limits.MB):
+        content += block
+        if len(content) > JSON_BYTES:
             raise limits.Refused(f"over {JSON_BYTES // limits.MB:,} MB of JSON")
-    content = whole.getvalue()
     try:
         return content, msgspec.json.decode(content, type=_Top)
     except msgspec.ValidationError:
         raise
     except ValueError:
-        # Python's own reader takes the NaN that Python writes, and other encodings.
-        content = msgspec.json.encode(json.loads(content))
+        # Python's own reader takes the NaN and stray bytes that Python writes, and UTF-16.
+        text = content.decode(json.detect_encoding(content), "replace")
+        text = json.dumps(json.loads(text, parse_constant=lambda _: None), ensure_ascii=False)
+        content = bytearray(text.encode(errors="replace"))
         return content, msgspec.json.decode(content, type=_Top)
 
 
-def _without_children(content: bytes) -> bytes:
+def _without_children(content: bytearray) -> bytes:
     keys = msgspec.json.decode(content, type=dict[str, msgspec.Raw])
     return msgspec.json.encode({k: v for k, v in keys.items() if k not in ("pilots", "tasks")})

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from concurrent.futures import Future, ThreadPoolExecutor
 from statistics import median
 
 import numpy as np
@@ -27,7 +28,8 @@ _SCHEMA = pl.Schema(
 )
 _SYNCS = ("sync_abs", "sync abs")
 _EVENTS = ("advance", *PILOT_EVENTS, *TASK_EVENTS, *_SYNCS)
-_BATCH_BYTES = 32 * limits.MB
+_BATCH_BYTES = 6 * limits.MB
+_WAITING_BATCHES = 8
 _YEAR, _LATEST = 366 * 86_400, 1e11
 _PILOT_FOLDER = r".*/(pilot\.\d+)[/.]"
 _WORKFLOW = "radical.entk."  # its profiles use the same task ids for other states
@@ -37,7 +39,9 @@ class Events:
     """Gathers one session's. Files are parsed many at a time, since most are a dozen lines."""
 
     def __init__(self, problems: list[Problem]) -> None:
-        self._problems = problems
+        self._problems, self._rejected = problems, list[Problem]()
+        # Polars parses one batch while Python opens the files of the next.
+        self._parser, self._parsing = ThreadPoolExecutor(1), list[Future[None]]()
         self._blocks: list[bytes] = []
         self._origins: list[tuple[str, int, int]] = []  # of each block: file, lines before, lines
         self._size = 0
@@ -59,31 +63,39 @@ class Events:
             self._origins.append((file, before, lines))
             before, self._size = before + lines, self._size + len(block)
             if self._size > _BATCH_BYTES:
-                self._parse()
+                self._hand_over()
 
     def marks(self) -> pl.DataFrame:
         """`folder` is the pilot in whose folder a mark was logged, if in any."""
-        self._parse()
+        self._hand_over()
+        self._parser.shutdown()
+        for batch in self._parsing:
+            batch.result()
+        self._problems += self._rejected
         return _earliest(pl.concat(self._marks))
 
     def skew(self) -> float:
         offsets = [median(each) for each in self._offsets.values()]
         return max(offsets) - min(offsets) if offsets else 0.0
 
-    def _parse(self) -> None:
-        if not self._blocks:
-            return
-        files, before, counts = (pl.Series(each) for each in zip(*self._origins, strict=True))
-        # The first line keeps Polars from taking the text for compressed.
-        lines = pl.read_lines(b"".join([b"#\n", *self._blocks]), name="text")[1:]
+    def _hand_over(self) -> None:
+        while len(self._parsing) >= _WAITING_BATCHES:
+            self._parsing.pop(0).result()
+        if self._blocks:
+            self._parsing.append(self._parser.submit(self._parse, self._blocks, self._origins))
         self._blocks, self._origins, self._size = [], [], 0
+
+    def _parse(self, blocks: list[bytes], origins: list[tuple[str, int, int]]) -> None:
+        files, before, counts = (pl.Series(each) for each in zip(*origins, strict=True))
+        # The first line keeps Polars from taking the text for compressed.
+        lines = pl.read_lines(b"".join([b"#\n", *blocks]), name="text")[1:]
         block = pl.Series(np.repeat(np.arange(len(files), dtype=np.uint32), counts))
         text, time = pl.col("text"), pl.col("time")
         lines = (
             lines.lazy()
             .with_columns(block=block, row=pl.int_range(pl.len()))
             .with_columns(
-                time=text.str.splitn(",", 2).struct[0].cast(pl.Float64, strict=False),
+                time=text.str.split_exact(",", 0).struct[0].cast(pl.Float64, strict=False),
                 commas=text.str.count_matches(",", literal=True),
                 wanted=text.str.contains("|".join(_EVENTS)),
             )
@@ -117,10 +129,10 @@ class Events:
         self._reject(faults.drop_nulls().sort("row"), files, before - counts.cum_sum() + counts)
 
     def _reject(self, faults: pl.DataFrame, files: pl.Series, shifts: pl.Series) -> None:
-        listed = faults.head(max(0, LISTED_PROBLEMS - len(self._problems)))
+        listed = faults.head(LISTED_PROBLEMS - len(self._rejected))
         self.unlisted += faults.height - listed.height
         numbers = listed["row"] + shifts.gather(listed["block"]) + 1
-        self._problems += map(Problem, files.gather(listed["block"]), numbers, listed["fault"])
+        self._rejected += map(Problem, files.gather(listed["block"]), numbers, listed["fault"])
 
     def _note_clocks(self, lines: pl.Series) -> None:
         """Only a time that came from NTP says anything of the host's clock."""

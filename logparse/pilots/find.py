@@ -73,19 +73,22 @@ def _grouped(files: list[File]) -> list[Source]:
     named: dict[str, set[str]] = defaultdict(set)  # folder: the sessions that its files name
     folders = {folder for folder, _, _ in parts}
     owners: dict[str, tuple[str, str]] = {}  # folder: id, and what tells it from its namesakes
-    for file, (folder, _, name) in zip(files, parts, strict=True):
-        if session := _named_by(file, name):
+    ids = [_named_by(file, name) for file, (_, _, name) in zip(files, parts, strict=True)]
+    for session, (folder, _, name) in zip(ids, parts, strict=True):
+        if session:
             beside = f"{folder}/{name.removesuffix('.json')}"
             named[beside if beside in folders else folder].add(session)
 
     def owner(folder: str) -> tuple[str, str]:
         if folder not in owners:
-            owners[folder] = _owner(folder, named)
+            above, _, name = folder.rpartition("/")
+            inherits = folder not in named and _INNER_FOLDER.fullmatch(name)
+            owners[folder] = owner(above) if inherits else _owner(folder, named)
         return owners[folder]
 
     grouped: dict[tuple[str, str], list[File]] = defaultdict(list)
-    for file, (folder, _, name) in zip(files, parts, strict=True):
-        if (session := _named_by(file, name)) and SESSION_ID.match(session):
+    for file, session, (folder, _, name) in zip(files, ids, parts, strict=True):
+        if session and SESSION_ID.match(session):
             grouped[session, ""].append(file)
         elif session and (beside := f"{folder}/{name.removesuffix('.json')}") in folders:
             grouped[owner(beside)].append(file)

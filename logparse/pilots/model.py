@@ -49,3 +49,8 @@ class Session:
     problems: list[Problem]
     unlisted: int  # problems past the limit
     documents: dict[str, dict[str, Any]]  # by kind and id; empty unless asked for
+
+    @property
+    def tasks_described(self) -> bool:
+        """Newer releases keep the JSON of tasks apart from that of pilots, and one may be lost."""
+        return bool(self.managers["tmgr"] or self.tasks["cores"].count())

@@ -37,6 +37,8 @@ def test_each_pilot_is_credited_with_its_own_tasks(stat):
         {"start_up": 40, "between_tasks": 40 + 40, "tail": 120, "unknown": 0}
     )
     assert small["summary"].startswith("Most of the unused core time (83%) went to the tail")
+    assert small["summary"].endswith("never used over 50% of the cores at once.")
+    assert big["summary"].endswith("after the last task had started.")
 
 
 def test_the_earliest_report_counts_and_only_a_change_of_state(stat):
@@ -68,6 +70,13 @@ def test_without_json_only_times_are_known(stat):
     assert session["notes"] == [
         "No JSON describes the pilots and tasks, so their sizes are unknown."
     ]
+
+
+def test_with_no_word_of_tasks_their_number_is_unknown(stat):
+    session = stat(profiles(tasks={}) | {"pmgr.0000.json": {"uid": "p", "pilots": dump()["pilot"]}})
+    keys = ("cores", "tasks", "sum_task_cores", "core_utilization_pct")
+    assert [session["tasks"], *only(session["pilots"][0], *keys)] == [None, 4, None, None, None]
+    assert session["notes"] == ["No JSON describes the tasks, so their sizes are unknown."]
 
 
 def test_without_an_agents_profiles_its_pilot_is_unknown_and_not_idle(stat):
@@ -112,7 +121,7 @@ def test_a_crash_leaves_the_time_of_running_tasks_unknown(stat):
     assert big["unused_core_s"] == {"start_up": 40, "between_tasks": 0, "tail": 0, "unknown": 40}
     assert only(small, "agent_runtime_s", "pilot_last_state") == [None, "PMGR_ACTIVE_PENDING"]
     said = " ".join(session["notes"])
-    assert "3 tasks never reached a final state" in said
+    assert "No final state is recorded for 3 tasks" in said
     assert "1 task with no recorded stop, so its utilization is a lower bound" in said
 
 

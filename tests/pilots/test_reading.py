@@ -134,7 +134,7 @@ def test_one_bad_document_leaves_the_rest(stat):
     described = dump()
     described["task"][3]["description"]["ranks"] = -1
     described["task"].append("task.000004")
-    described["task"][0]["return_value"] = float("nan")
+    described["task"][0]["return_value"] = [float("nan"), "\udc80"]
     session = stat(profiles() | {JSON: described})
     assert [pilot["core_utilization_pct"] for pilot in session["pilots"]] == [40, None]
     assert [why[:13] for _, _, why in faults(session)] == ["task number 4", "task number 5"]
@@ -145,7 +145,7 @@ def test_limits(stat, monkeypatch):
     monkeypatch.setattr(events, "LISTED_PROBLEMS", 3)
     session = stat(session_files() | {"z.prof": "what\n" * 10})
     assert "MB of JSON" in faults(session)[0][2]
-    assert (len(session["problems"]), session["problems_not_listed"]) == (3, 8)
+    assert (len(session["problems"]), session["problems_not_listed"]) == (4, 7)
 
 
 def test_a_cut_archive_gives_what_came_before(tmp_path, capsys):

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from clusteruse.analysis.jobs.levels import Level, levels_of
+from clusteruse.analysis.pilots.report import task_count
 from clusteruse.analysis.pilots.spans import LEAST, Span
 from clusteruse.analysis.pilots.usage import Usage, busy_levels, may_have_held, micros
 from logparse.pilots.model import EXECUTED, EXECUTING, FINAL_STATES, NEW, TASK_STATES, Session
@@ -33,6 +34,7 @@ class Lanes(NamedTuple):
 class Course:
     def __init__(self, session: Session, usages: list[Usage], tasks: pl.DataFrame) -> None:
         self.usages, self.tasks = usages, tasks
+        self.task_count = task_count(tasks, described=session.tasks_described)
         self._origin = origin = session.first or 0.0
         self.whole = Span(0, max((session.last or 0) - origin, LEAST))
         self._holding = [usage for usage in usages if may_have_held(usage)]

@@ -1,9 +1,7 @@
 """What viewers share: the sessions last looked at, and a line about each of many more."""
 
-import threading
-from collections import OrderedDict
-from collections.abc import Callable, Hashable
-from typing import Any, Generic, TypeVar
+from collections.abc import Hashable
+from typing import Any
 
 import polars as pl
 
@@ -12,44 +10,16 @@ from clusteruse.analysis.pilots.notes import session_notes
 from clusteruse.analysis.pilots.report import statistics, usages_of
 from clusteruse.analysis.pilots.shelf import Shelf
 from clusteruse.analysis.pilots.usage import utilization
+from clusteruse.analysis.sharing import Recent
 from clusteruse.store import Dataset
 from logparse.pilots.model import Session
-
-Built = TypeVar("Built")
-
-
-class _Recent(Generic[Built]):
-    """Viewers who ask for the same thing at once wait for one build. A hit waits for nobody."""
-
-    def __init__(self, size: int) -> None:
-        self._size, self._order, self._building = size, threading.Lock(), threading.RLock()
-        self._kept: OrderedDict[Hashable, Built] = OrderedDict()
-
-    def get(self, key: Hashable) -> Built | None:
-        with self._order:
-            if key in self._kept:
-                self._kept.move_to_end(key)
-            return self._kept.get(key)
-
-    def put(self, key: Hashable, built: Built) -> Built:
-        with self._order:
-            self._kept[key] = built
-            if len(self._kept) > self._size:
-                self._kept.popitem(last=False)
-        return built
-
-    def __call__(self, key: Hashable, build: Callable[[], Built]) -> Built:
-        if (found := self.get(key)) is not None:
-            return found
-        with self._building:
-            return self.get(key) or self.put(key, build())
 
 
 class Opened:
     def __init__(self, session: Session) -> None:
         self.session, self.usages = session, usages_of(session)
         self.notes = session_notes(session, self.usages)
-        self._courses = _Recent[Course](4)
+        self._courses = Recent[Course](4)
 
     def course(self, pilot: str | None) -> Course:
         """Of one pilot, or of the whole session."""
@@ -67,7 +37,7 @@ class Opened:
         }
 
 
-_shelves, _sessions, _lines = _Recent[Shelf](8), _Recent[Opened](4), _Recent[dict[str, Any]](10_000)
+_shelves, _sessions, _lines = Recent[Shelf](8), Recent[Opened](4), Recent[dict[str, Any]](10_000)
 _LINE = {"session": pl.String, "resource": pl.String, "pilots": pl.Int64, "tasks": pl.Int64}
 
 

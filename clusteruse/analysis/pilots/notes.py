@@ -1,10 +1,12 @@
 """What a reader must know before trusting a session's figures, and what they come to."""
 
-from clusteruse.analysis.pilots.usage import LAST_RECORD, UNUSED, Usage, may_have_held
+import math
+
+from clusteruse.analysis.pilots.usage import LAST_RECORD, UNUSED, Usage, busy_levels, may_have_held
 from clusteruse.words import count
 from logparse.pilots.model import ACTIVE, FINAL_STATES, Session
 
-_MOST_SKEW = 1.0
+_MOST_SKEW, _ROOMY = 1.0, 0.75
 _WHERE = {
     "start_up": "to start-up, before the first task began",
     "between_tasks": "between tasks, while some had yet to start",
@@ -21,12 +23,14 @@ def session_notes(session: Session, usages: list[Usage]) -> list[str]:
     notes = []
     if not session.described:
         notes.append("No JSON describes the pilots and tasks, so their sizes are unknown.")
+    elif not session.tasks_described:
+        notes.append("No JSON describes the tasks, so their sizes are unknown.")
     if session.first is None:
         notes.append("There are no profiles with events, so no times are known.")
     if unbound := session.tasks["pilot"].null_count():
         notes.append(f"No pilot is recorded for {count(unbound, 'task')}.")
     if unfinished := session.tasks.height - session.tasks["state"].is_in(FINAL_STATES).sum():
-        notes.append(f"{count(int(unfinished), 'task')} never reached a final state.")
+        notes.append(f"No final state is recorded for {count(int(unfinished), 'task')}.")
     if session.skew > _MOST_SKEW:
         notes.append(
             f"The hosts' clocks differ by {session.skew:,.1f} s. Times are not corrected, so "
@@ -51,7 +55,7 @@ def _pilot_notes(usage: Usage, session: Session) -> list[str]:
             "Utilization is of those asked for"
         )
     effect = "unknown" if usage.executing["cores"] is None else "a lower bound"
-    if usage.uncounted and session.described:
+    if usage.uncounted and session.tasks_described:
         tasks = count(usage.uncounted, "task")
         lack = "with no recorded start, size or pilot"
         notes.append(f"may have run {tasks} {lack}, so its utilization is {effect}")
@@ -91,4 +95,11 @@ def verdict(usages: list[Usage]) -> str:
     most = max(UNUSED, key=unused.__getitem__)
     share = 100 * unused[most] / idle
     part = "Most" if share > 50 else "The largest part"
-    return f"{part} of the unused core time ({share:.0f}%) went {_WHERE[most]}."
+    said = f"{part} of the unused core time ({share:.0f}%) went {_WHERE[most]}"
+    holding = [usage for usage in usages if usage.hold]
+    peak = sum(busy_levels(u.runs, u.pilot["last"])["cores"].values.max() for u in holding)
+    filled = peak / sum(usage.pilot["cores"] for usage in holding)
+    # Then no phase is to blame: the pilot is larger than its tasks, or their GPUs, can fill.
+    if filled < _ROOMY:
+        return f"{said}, but tasks never used over {math.ceil(100 * filled)}% of the cores at once."
+    return f"{said}."

@@ -22,8 +22,7 @@ _LISTED = ("pilot", "resource", "cores", "gpus", "tasks", "core_utilization_pct"
 
 def usages_of(session: Session) -> list[Usage]:
     own = session.tasks.partition_by("pilot", as_dict=True)
-    # The JSON of pilots and that of tasks are apart in newer releases, and one may be lost.
-    described = bool(session.managers["tmgr"] or session.tasks["cores"].count())
+    described = session.tasks_described
     ran = pl.col(EXECUTING).is_not_null() | (pl.col("state") == DONE)
     strays = session.tasks.filter(ran, pl.col("pilot").is_null()).height
     return [
@@ -42,12 +41,12 @@ def statistics(session: Session, usages: list[Usage]) -> dict[str, Any]:
     t_0 = pl.select(pl.concat([session.pilots[NEW], session.tasks[NEW]]).min()).item()
     return {
         "session": session.id,
-        "tasks": session.tasks.height,
+        "tasks": task_count(session.tasks, described=session.tasks_described),
         "t_0": t_0,
         **task_times(session.tasks, t_0),
         "span_s": None if first is None or last is None else last - first,
         "core_utilization_pct": utilization(usages, "cores"),
-        "pilots": [_pilot(usage, t_0) for usage in usages],
+        "pilots": [_pilot(usage, t_0, session.tasks_described) for usage in usages],
         "notes": session_notes(session, usages),
         "problems": [problem._asdict() for problem in session.problems],
         "problems_not_listed": session.unlisted,
@@ -72,6 +71,10 @@ def objects(session: Session) -> dict[str, list[str]]:
 def key_tree(value: Any) -> Any:
     """A document without its values."""
     return {key: key_tree(each) for key, each in value.items()} if isinstance(value, dict) else None
+
+
+def task_count(tasks: pl.DataFrame, *, described: bool) -> int | None:
+    return tasks.height if tasks.height or described else None
 
 
 def task_times(tasks: pl.DataFrame, t_0: float | None) -> dict[str, float | None]:
@@ -113,14 +116,15 @@ def pilot_durations(pilot: dict[str, Any]) -> dict[str, float]:
     return {state: end - start for (state, start), (_, end) in pairwise(times)}
 
 
-def _pilot(usage: Usage, t_0: float | None) -> dict[str, Any]:
+def _pilot(usage: Usage, t_0: float | None, described: bool) -> dict[str, Any]:
     pilot, tasks, hold = usage.pilot, usage.tasks, usage.hold
+    number = task_count(tasks, described=described)
     return {
         "pilot": pilot["uid"],
         **{key: pilot[key] for key in ("resource", "cores", "gpus")},
-        "tasks": tasks.height,
-        "tasks_with_final_state": int(tasks["state"].is_in(FINAL_STATES).sum()),
-        "sum_task_cores": None if tasks["cores"].has_nulls() else tasks["cores"].sum(),
+        "tasks": number,
+        "tasks_with_final_state": number and int(tasks["state"].is_in(FINAL_STATES).sum()),
+        "sum_task_cores": None if tasks["cores"].has_nulls() else number and tasks["cores"].sum(),
         **task_times(tasks, t_0),
         "task_rate_per_s": task_rate(tasks),
         "pilot_last_state": pilot["state"],

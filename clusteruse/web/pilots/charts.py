@@ -76,7 +76,12 @@ def _busy(course: Course, window: Span) -> Drawing:
         lines = (
             Line(f"{unit}_busy", f"{title} busy", color, short_label="Busy"),
             Line(f"{unit}_held", f"{title} held", theme.GREY, short_label="Held", dash="4 3"),
-            Line(f"{unit}_unknown", f"{title} with no recorded stop", theme.ORANGE),
+            Line(
+                f"{unit}_unknown",
+                f"{title} with no recorded stop",
+                theme.ORANGE,
+                short_label="No stop",
+            ),
         )
         if known := tuple(line for line in lines if line.key in course.levels):
             panels.append(Panel(title, known, 210 if panels else 270))

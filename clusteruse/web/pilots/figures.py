@@ -45,7 +45,11 @@ def show_headline(course: Course) -> None:
             ", ".join(filter(None, [lasted and f"over {lasted}", "estimated" * estimated])),
             "Cores times the time from the start of a pilot's bootstrap to its end.",
         ),
-        Tile("Tasks", f"{tasks.height:,}", ", ".join(f"{n:,} {word}" for n, word in ended if n)),
+        Tile(
+            "Tasks",
+            None if course.task_count is None else f"{course.task_count:,}",
+            ", ".join(f"{n:,} {word}" for n, word in ended if n),
+        ),
         Tile(
             "First task after",
             None if wait is None else _lasting(wait),
@@ -84,7 +88,7 @@ def show_core_time(course: Course) -> None:
     st.markdown("##### Where the core time went", anchors=False)
     columns = {
         "part": "Part",
-        "share": bar("Share of the core time held"),
+        "share": bar("Share"),
         "hours": number("Core-hours", table["hours"]),
     }
     show_table(table.with_columns(share=100 * pl.col("hours") / pl.col("hours").sum()), columns)
