@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from decimal import Decimal
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -23,7 +22,7 @@ from logparse.ranks.events import (
     whole,
 )
 from logparse.ranks.sources import Source
-from logparse.ranks.tracefile import read_trace
+from logparse.ranks.tracefile import nanoseconds, read_trace
 
 _NULL = Raw(b"null")
 # The capitalized ones are from before PyTorch 1.12.
@@ -189,16 +188,6 @@ def _decoded(text: bytearray) -> _Trace:
     except msgspec.DecodeError:
         # C++ and Python both print a rate over no time in a way that JSON lacks.
         return msgspec.json.decode(_NOT_FINITE.sub(b'":null', text), type=_Trace)
-
-
-def nanoseconds(microseconds: bytes) -> int:
-    units, _, fraction = microseconds.partition(b".")
-    if len(fraction) <= 3 and (digits := units + fraction.ljust(3, b"0")).isdigit():
-        return int(digits)
-    exact = Decimal(microseconds.decode().strip('"')).scaleb(3)
-    if exact.adjusted() > 20:  # rounding 1e999999 would take seconds
-        raise OverflowError
-    return round(exact)
 
 
 def _arguments(raw: Raw) -> _Arguments:

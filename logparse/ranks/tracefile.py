@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from decimal import Decimal
 from typing import Any
 
 from logparse import limits
@@ -36,6 +37,16 @@ def distributed_info(path: str) -> dict[str, Any] | None:
                 return {}
             text = text[-64:] + block
         return _first_object(text[found.end() :], blocks)
+
+
+def nanoseconds(microseconds: bytes) -> int:
+    units, _, fraction = microseconds.partition(b".")
+    if len(fraction) <= 3 and (digits := units + fraction.ljust(3, b"0")).isdigit():
+        return int(digits)
+    exact = Decimal(microseconds.decode().strip('"')).scaleb(3)
+    if exact.adjusted() > 20:  # rounding 1e999999 would take seconds
+        raise OverflowError
+    return round(exact)
 
 
 def _first_object(text: bytes, more: Iterator[bytes]) -> dict[str, Any]:

@@ -14,7 +14,8 @@ from clusteruse.errors import InputError
 from clusteruse.recipes import find_jobs, run_recipes
 from logparse import limits
 from logparse.ranks.ascend import AscendProfile
-from logparse.ranks.kineto import KinetoProfile, nanoseconds
+from logparse.ranks.kineto import KinetoProfile
+from logparse.ranks.tracefile import nanoseconds
 from tests.support.ranks import EPOCH_NS, ascend, event, result, rows, trace
 
 

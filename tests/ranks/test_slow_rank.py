@@ -53,7 +53,7 @@ def test_one_late_collective_is_only_mentioned(tmp_path):
     write_traces(tmp_path, Training(tp=1, pp=1, dp=16, steps=1, slow_ranks={7: 1.15}))
     found = result("slow_rank", tmp_path)
     assert found.tables["SlowRank"].is_empty()
-    assert "Rank 7 stands out by one collective" in found.notes[0]
+    assert "the lateness of rank 7 is chance" in found.notes[0]
 
 
 def test_a_slower_stage_is_no_straggler(tmp_path):
@@ -115,7 +115,8 @@ def test_ties_tiny_offsets_and_one_hiccup_accuse_nobody(steps):
     [
         (4, 10, 3, 100, "standard_cauchy"),
         (8, 8, 250, 60, "standard_cauchy"),
-        (8, 1, 2000, 100, "standard_exponential"),
+        (8, 1, 2000, 50, "standard_exponential"),
+        (8, 1, 5, 300, "standard_exponential"),
         (1024, 3, 2, 8, "standard_cauchy"),
     ],
 )

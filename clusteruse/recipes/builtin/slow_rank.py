@@ -12,6 +12,7 @@ from clusteruse.recipes.ranklist import named
 from clusteruse.recipes.recipe import Rank, Recipe, Run, Tables
 
 FEWEST_RANKS = 4
+_LEAST_CHANCE = 1e-15
 FOUND, NONE_FOUND, TOO_FEW = "slow rank found", "none found", "too few ranks to judge"
 NO_COLLECTIVES, NO_STAGES = "no collectives to compare", "stages unknown"
 _FEW_STEPS = "With so few steps, only a rank that is far from all others can be found."
@@ -104,17 +105,18 @@ class SlowRank(Recipe[Arrivals], frozen=True):
                 steps=pl.len(),
                 stepsLatest=(pl.col("place") == 1).sum(),
                 score=score.median(),
+                behind=pl.col("behind").median(),
                 but_worst=(score.sum() - pl.col("worst").max()) / pl.len(),
             )
-            .sort("score", "rank", descending=[True, False])
+            .sort("behind", "rank", descending=[True, False])
         )
         floor, everyone = step_ns * self.min_percent / 100, len(run.stages)
         most = steps["step"].n_unique()
         # Enough steps to find a rank that is once second, or a large stage's node of eight.
         telling = max(most + 1, int(most * min(4.5, count / 8)))
         by_places = place_sum_chance(telling, most, count) * everyone <= self.alpha
-        gaps = [] if by_places else gap_chances(ranks["score"].to_list())
-        found = []
+        gaps = [] if by_places else gap_chances(ranks["behind"].to_list())
+        found, doubtful = [], []
         for index, row in enumerate(ranks.iter_rows(named=True)):
             if row["score"] <= floor:
                 continue
@@ -122,15 +124,17 @@ class SlowRank(Recipe[Arrivals], frozen=True):
                 chance = place_sum_chance(row["place"], row["steps"], count) * everyone
             else:
                 chance = gaps[index] * everyone / count
-            if chance <= self.alpha and row["but_worst"] <= floor:
-                run.notes.append(
-                    f"Rank {row['rank']} stands out by one collective, which is no pattern yet."
-                )
-            elif chance <= self.alpha:
+            if chance <= self.alpha and row["but_worst"] > floor:
                 late = round(row["score"])
-                share = round(100 * late / step_ns, 1)
+                share, chance = round(100 * late / step_ns, 1), max(chance, _LEAST_CHANCE)
                 found.append(row | {"latePerStepNs": late, "latePercent": share, "pValue": chance})
-        if not (by_places or found or _FEW_STEPS in run.notes):
+            elif not by_places:
+                doubtful.append(row["rank"])
+        if doubtful:
+            run.notes.append(
+                f"Only more steps can tell if the lateness of {named(doubtful)} is chance."
+            )
+        elif not (by_places or found or _FEW_STEPS in run.notes):
             run.notes.append(_FEW_STEPS)
         return "rank sum" if by_places else "gap", found
 
@@ -143,6 +147,7 @@ def _by_step(table: pl.DataFrame) -> tuple[pl.DataFrame, int]:
         .agg(
             members=pl.len(),
             shortest=duration.min(),
+            median=duration.median(),
             middle=duration.quantile(0.5, "higher").cast(pl.Int64),
             waited=(duration - duration.min()).sum(),
             untied=(duration == duration.min()).sum() == 1,
@@ -156,6 +161,8 @@ def _by_step(table: pl.DataFrame) -> tuple[pl.DataFrame, int]:
         .group_by("rank", "step", "group")
         .agg(
             late=late.sum(),
+            # Signed, for the gap test: the score stretches the late side, and so its gaps.
+            behind=(pl.col("median") - duration).sum(),
             own_wait=(duration - shortest).sum(),
             worst=late.max(),
             collectives=pl.len(),
@@ -165,7 +172,7 @@ def _by_step(table: pl.DataFrame) -> tuple[pl.DataFrame, int]:
         )
         .group_by("rank", "step")
         .agg(
-            pl.col("collectives", "votes", "expectedVotes", "othersWaitedNs").sum(),
+            pl.col("collectives", "votes", "expectedVotes", "othersWaitedNs", "behind").sum(),
             worst=pl.col("late").max() - (pl.col("late") - pl.col("worst")).max(),
             # One delay shows in each of a rank's groups, so the largest counts. Its own waiting
             # is taken off, so that a rank that only passes a delay on scores nothing.
