@@ -12,7 +12,7 @@ import polars as pl
 
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings
-from clusteruse.words import count as count
+from clusteruse.words import count
 from logparse import limits
 from logparse.batch import Options
 from logparse.catalog import Catalog
@@ -109,15 +109,6 @@ class Dataset:
                 causes.insert(0, f"for the {what} there, run `clusteruse {command}`")
         more = [f"and {len(causes) - 3:,} more"] if len(causes) > 3 else []
         return "; ".join([f"No {wanted} found in {', '.join(self.places())}", *causes[:3], *more])
-
-
-def file_names(settings: Settings) -> Callable[[str], str]:
-    """How the names of files that the store does not read are to be shown."""
-    if not settings.anonymize:
-        return str
-    from clusteruse.anonymize.mask import Mask
-
-    return Mask(settings).file_name
 
 
 class Store:

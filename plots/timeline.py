@@ -6,7 +6,6 @@ The figures are built once and hold no data. Each view's rows travel apart, pack
 
 import hashlib
 import json
-from dataclasses import dataclass
 from functools import lru_cache
 from html import escape
 from importlib.resources import files
@@ -23,7 +22,6 @@ from bokeh.models import (
     CustomJSHover,
     DataRange1d,
     HoverTool,
-    LinearAxis,
     PlainText,
     Range1d,
     RangeTool,
@@ -31,10 +29,10 @@ from bokeh.models import (
 )
 from bokeh.models.annotations.geometry import Span
 from bokeh.models.annotations.labels import Title
-from bokeh.models.annotations.legends import LegendItem
 from bokeh.plotting import figure
 
 from plots import theme
+from plots.panels import Line, Panel, draw_lines, draw_stack
 
 _SCRIPT = "\n".join(
     files("plots").joinpath(name).read_text(encoding="utf-8")
@@ -49,37 +47,6 @@ _SHADING: dict[str, Any] = {
     "hatch_scale": 9,
     "line_color": theme.GREY,
 }
-
-
-@dataclass(frozen=True)
-class Line:
-    key: str
-    label: str
-    color: str
-    unit: str = ""
-    short_label: str | None = None  # for the legend, where the title says the rest
-    dash: str = "solid"
-    second_axis: bool = False
-
-
-@dataclass(frozen=True)
-class Panel:
-    title: str
-    lines: tuple[Line, ...]
-    height: int = 230
-    least_top: float = 1  # the y axis reaches this at least, and further where the data does
-    second_axis_label: str = ""
-    # Bars, one on another. Its lines are mere places: each view names and colours its layers.
-    stacked: bool = False
-    area: bool = False  # a stack with no room between its bars
-    lanes: bool = False  # a stack on its side: a row for each thing, and a stretch for each layer
-
-
-def stack_panel(
-    title: str, layers: int, height: int, *, area: bool = False, lanes: bool = False
-) -> Panel:
-    places = (Line(f"layer{n}", "", f"var(--chart-layer{n})") for n in range(layers))
-    return Panel(title, tuple(places), height, 0, stacked=True, area=area, lanes=lanes)
 
 
 @lru_cache(maxsize=64)
@@ -114,7 +81,11 @@ def _timeline(name: str, panels: tuple[Panel, ...], axis_label: str, elapsed: bo
         chart = theme.time_figure(panel.height, elapsed, x_range=window, title=_title(panel.title))
         chart.y_range = Range1d(start=0, end=panel.least_top or 1)
         chart.yaxis.ticker = theme.value_ticker(whole=panel.least_top >= 1 or lanes)
-        drawn += _stack(chart, panel, rows) if stacked else _draw(chart, panel, rows, len(drawn))
+        drawn += (
+            draw_stack(chart, panel, rows)
+            if stacked
+            else draw_lines(chart, panel, rows, len(drawn))
+        )
         chart.vstrip(x0="left", x1="right", source=shaded, **_SHADING)
         strips: Any = chart.hstrip if lanes else chart.vstrip
         cells = strips("left", "right", source=rows, fill_color=None, line_color=None)
@@ -158,89 +129,6 @@ def _timeline(name: str, panels: tuple[Panel, ...], axis_label: str, elapsed: bo
 
 def _title(text: str) -> Title:
     return Title(text=text, text_font_size="16px", standoff=2)
-
-
-def _draw(chart: figure, panel: Panel, rows: ColumnDataSource, first: int) -> list[dict[str, Any]]:
-    if any(line.second_axis for line in panel.lines):
-        chart.extra_y_ranges = {"second": Range1d(start=0, end=1)}
-        axis = LinearAxis(
-            y_range_name="second",
-            axis_label=panel.second_axis_label,
-            major_label_text_font_size=theme.TEXT_SIZE,
-            axis_label_text_font_size=theme.TEXT_SIZE,
-        )
-        axis.update(formatter=theme.count_ticks(), ticker=theme.value_ticker(whole=True))
-        chart.add_layout(axis, "right")
-    drawn: list[dict[str, Any]] = []
-    # The first line is the one that matters most, so it is drawn last, on top.
-    for number, line in reversed(list(enumerate(panel.lines, first))):
-        y_range = "second" if line.second_axis else "default"
-        band = chart.patch(
-            source=ColumnDataSource({"x": [], "y": []}),
-            x="x",
-            y="y",
-            color=line.color,
-            fill_alpha=theme.BAND_ALPHA,
-            # A pixel of edge keeps a dip visible where its bucket is narrower than one.
-            line_alpha=theme.BAND_EDGE_ALPHA,
-            line_join="round",
-            level="underlay",
-            y_range_name=y_range,
-        )
-        mean = chart.line(
-            source=rows,
-            x="at",
-            y=f"mean{number}",
-            color=line.color,
-            line_width=1.75,
-            line_dash=line.dash,
-            line_join="round",
-            y_range_name=y_range,
-            name=line.key,
-        )
-        dots = chart.scatter(
-            source=ColumnDataSource({"x": [], "y": []}),
-            x="x",
-            y="y",
-            color=line.color,
-            size=4,
-            y_range_name=y_range,
-        )
-        axis_range = chart.extra_y_ranges["second"] if line.second_axis else chart.y_range
-        parts = {"band": band, "mean": mean, "dots": dots, "axis": axis_range}
-        least = 1 if line.second_axis else panel.least_top
-        # On an axis of its own size, a count would lie hidden under its percentage.
-        scale = {"least": least, "headroom": 2 if line.second_axis else 1}
-        drawn.insert(0, parts | scale | {"key": line.key, "unit": line.unit})
-    items = [
-        LegendItem(label={"value": line.short_label or line.label}, renderers=[parts["mean"]])
-        for line, parts in zip(panel.lines, drawn, strict=True)
-    ]
-    chart.add_layout(theme.legend_above(items), "above")
-    return drawn
-
-
-def _stack(chart: figure, panel: Panel, rows: ColumnDataSource) -> list[dict[str, Any]]:
-    drawn = []
-    for number, line in enumerate(panel.lines):
-        bottom, top = f"bottom{number}", f"top{number}"
-        bars: Any
-        if panel.area:  # one shape, since bars that touch would show seams
-            bars = chart.varea_step("left", bottom, top, step_mode="after", source=rows)
-            bars.visible = False  # until it has rows: without any, Bokeh loops for ever
-        elif panel.lanes:  # the same columns, with the axes swapped
-            bars = chart.quad(
-                bottom, top, "inner_left", "inner_right", source=rows, line_color=None
-            )
-        else:
-            bars = chart.quad(
-                "inner_left", "inner_right", top, bottom, source=rows, line_color=None
-            )
-        bars.name = line.key
-        drawn.append({"bars": bars, "item": LegendItem(label={"value": ""}, renderers=[bars])})
-    chart.add_layout(theme.legend_above([layer["item"] for layer in drawn]), "above")
-    chart.xgrid.visible, chart.ygrid.visible = panel.lanes, not panel.lanes
-    return drawn
 
 
 def _navigator(

@@ -6,6 +6,7 @@ import re
 import click
 
 from clusteruse import __all__ as public_names
+from clusteruse import recipes
 from clusteruse.cli import COMMANDS, cli
 from clusteruse.settings import SettingsFile, Thresholds, load_settings
 from clusteruse.web.links import PARAMETERS
@@ -27,6 +28,8 @@ def test_the_public_interface_is_in_the_reference():
     names = [*COMMANDS, *flags, *PARAMETERS, *public_names, *summary(SAMPLES)]
     names += [*capacity(SAMPLES), *json.loads(run("gpus", "--json", SAMPLES / "gpus").out)]
     names += [*jobs(SAMPLES, "--by", "user"), *jobs(SAMPLES, "--list")[0]]
+    session = json.loads(run("pilots", "stat,sort,tree,dump", "--json", SAMPLES).out)["sessions"][0]
+    names += [*session, *session["pilots"][0], *recipes.__all__]
     assert [name for name in names if not re.search(f"`{name}[` ]", REFERENCE)] == []
     settings = SettingsFile.__struct_fields__
     assert [

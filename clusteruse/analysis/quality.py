@@ -7,7 +7,8 @@ from clusteruse.analysis.series import Series
 from clusteruse.analysis.sources import series_names
 from clusteruse.analysis.windows import Window
 from clusteruse.settings import clusters_named_in
-from clusteruse.store import Dataset, count
+from clusteruse.store import Dataset
+from clusteruse.words import count
 from logparse.find import EMPTY, Skipped
 from logparse.problems import REJECTED, WARNING
 

@@ -80,7 +80,7 @@ def _missing(settings: Settings, now: "Board") -> list[str] | None:
 
 def _print_board(report: dict[str, Any], now: "Board") -> None:
     from clusteruse.analysis.gpus.holders import FREE, STALE, UNKNOWN, UNKNOWN_USER
-    from clusteruse.store import count
+    from clusteruse.words import count
 
     free = sum(server.free for server in now.servers)
     updated = minute(report["last_updated"])

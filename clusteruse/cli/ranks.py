@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 import msgspec
 
+from clusteruse.anonymize.files import file_names
 from clusteruse.cli import printable, warn
 from clusteruse.cli.columns import print_columns, print_json
 from clusteruse.cli.options import config_flag, json_flag, progress_bar
@@ -68,7 +69,7 @@ def command(
     if wrong := [option for option in options if "=" not in option]:
         raise InputError(f"--option {wrong[0]}: write NAME=VALUE")
     own = dict(option.split("=", 1) for option in options)
-    ranks, file_name = parse_rank_list(rank_list), _file_names(config)
+    ranks, file_name = parse_rank_list(rank_list), file_names(load_settings(config=config))
     folder, export = Path(output or _OUTPUT).expanduser(), export or ("db" if output else None)
     with redirect_stdout(sys.stderr):  # what a plug-in prints must not spoil the JSON
         load_recipe(recipe, own)
@@ -106,18 +107,6 @@ def _list_recipes(as_json: bool) -> None:
     for recipe in recipes:
         if recipe.fault:
             warn(recipe.fault)
-
-
-def _file_names(config: str | None) -> Callable[[str], str]:
-    settings = load_settings(config=config)
-    if not settings.anonymize:
-        return str
-    from clusteruse.anonymize.key import find_key
-    from clusteruse.anonymize.pseudonyms import Pseudonyms
-    from clusteruse.anonymize.wording import file_name
-
-    pseudonyms = Pseudonyms(find_key(settings.anonymize_key_file))
-    return lambda name: file_name(pseudonyms, name)
 
 
 def _one_job(paths: tuple[str, ...], file_name: Callable[[str], str]) -> "Job":

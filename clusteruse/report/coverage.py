@@ -10,7 +10,8 @@ from clusteruse.analysis.quality import doubts, unread_files
 from clusteruse.analysis.series import Series
 from clusteruse.report import words
 from clusteruse.report.facts import Facts
-from clusteruse.store import Dataset, count
+from clusteruse.store import Dataset
+from clusteruse.words import count
 
 
 def is_synthetic(dataset: Dataset) -> bool:

@@ -28,7 +28,9 @@ h1 { font-size: 1.9rem !important; padding: 0 0 1rem !important; }
 [data-testid="stMetric"] { container-type: inline-size; }
 [data-testid="stMetric"] :is(div, p, span) { white-space: normal; }
 [data-testid="stMetricValue"] > * { font-size: min(1em, 18cqi); }
-@media (max-width: 440px) { .st-key-graph_period button { padding-inline: 0.45rem; } }
+@media (max-width: 500px) {
+  :is(.st-key-graph_period, .st-key-graph_page) button { padding-inline: 0.45rem; }
+}
 </style>"""
 
 

@@ -18,7 +18,8 @@ from clusteruse.web.controls import zooming_out
 from logparse.snapshots.columns import label
 from plots import theme
 from plots.packing import pack
-from plots.timeline import Line, Panel, timeline_document
+from plots.panels import Line, Panel
+from plots.timeline import timeline_document
 
 _USAGE = {
     "cpu_percent": theme.BLUE,

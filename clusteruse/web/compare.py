@@ -16,7 +16,7 @@ from clusteruse.web.cells import bar, number, percent, show_table
 from clusteruse.web.parts import warn
 from clusteruse.web.text import plain, zone_of
 from plots import theme
-from plots.timeline import Line, Panel
+from plots.panels import Line, Panel
 
 _Shown = dict[str, tuple[Series | Rebuilt, Settings]]  # by the key of its line
 

@@ -9,8 +9,9 @@ from clusteruse.analysis.resample import Resampled
 from clusteruse.analysis.series import Series
 from clusteruse.analysis.tables import raw_table, resampled_table, with_text_times
 from clusteruse.analysis.windows import Window
-from clusteruse.store import Dataset, count
+from clusteruse.store import Dataset
 from clusteruse.web.parts import download, expander, file_name, paged
+from clusteruse.words import count
 
 _CHARTED, _RAW = "Charted rows", "Raw samples"
 _KINDS = {"rejected": "Rejected", "conflict": "Conflicts", "warning": "Warnings"}

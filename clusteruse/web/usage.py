@@ -10,12 +10,13 @@ from clusteruse.analysis.series import Series, series_of
 from clusteruse.analysis.sources import ACCOUNTING, SNAPSHOTS, rebuilt_for, sources_of
 from clusteruse.analysis.windows import Window, extent
 from clusteruse.spans import format_roughly
-from clusteruse.store import Dataset, count
+from clusteruse.store import Dataset
 from clusteruse.web import charts, controls, picks, tables
 from clusteruse.web.cells import amount
 from clusteruse.web.headline import show_headline
 from clusteruse.web.jobs.listing import show_jobs_that_ran
 from clusteruse.web.text import zone_of
+from clusteruse.words import count
 
 
 def show_usage(dataset: Dataset, series: Series | Rebuilt, window: Window) -> None:

@@ -13,7 +13,7 @@ from clusteruse.analysis.causes import node_list
 from clusteruse.analysis.series import SECONDS, Series
 from clusteruse.analysis.windows import Window
 from clusteruse.settings import Settings, Thresholds
-from clusteruse.store import count
+from clusteruse.words import count
 
 KINDS = {
     "outage": "Outage",

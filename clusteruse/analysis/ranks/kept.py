@@ -6,10 +6,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from clusteruse.analysis.sharing import Recent
+from clusteruse.anonymize.files import file_names
 from clusteruse.errors import InputError
 from clusteruse.recipes import Job, Result, find_jobs, run_recipes
 from clusteruse.recipes.ranklist import parse_rank_list
-from clusteruse.store import Dataset, file_names
+from clusteruse.store import Dataset
 from logparse.find import readable
 
 OVERVIEW: dict[str, dict[str, object]] = {

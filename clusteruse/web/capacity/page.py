@@ -15,7 +15,7 @@ from clusteruse.web.capacity import events, months, patterns, why
 from clusteruse.web.cells import Tile, amount, bar, number, percent_text, show_table, tiles
 from clusteruse.web.text import zone_of
 from plots import theme
-from plots.timeline import stack_panel
+from plots.panels import stack_panel
 
 _LAYERS = PARTS | {OVER: "Over capacity", NO_DATA: "No data"}
 _MEANINGS = {

@@ -6,9 +6,10 @@ import streamlit as st
 from clusteruse.analysis import causes
 from clusteruse.analysis.series import Series
 from clusteruse.analysis.windows import Window
-from clusteruse.store import Dataset, count
+from clusteruse.store import Dataset
 from clusteruse.web.cells import bar, length, number, show_table
 from clusteruse.web.text import zone_of
+from clusteruse.words import count
 
 _RANKED = 15
 _NO_REASON = "none given"

@@ -18,7 +18,7 @@ from clusteruse.web.gpus.colors import user_colors
 from clusteruse.web.parts import download, file_name, warn
 from clusteruse.web.text import plain, zone_of
 from plots import theme
-from plots.timeline import stack_panel
+from plots.panels import stack_panel
 
 _TOP = 12
 # As a large area, the board's black FREE would drown the users.

@@ -5,9 +5,10 @@ import streamlit as st
 
 from clusteruse.analysis.gpus.board import Board
 from clusteruse.analysis.gpus.idle import held_but_idle
-from clusteruse.store import Dataset, count
+from clusteruse.store import Dataset
 from clusteruse.web.cells import number, percent, show_table
 from clusteruse.web.parts import download
+from clusteruse.words import count
 
 
 def show_idle(dataset: Dataset, board: Board) -> None:

@@ -6,13 +6,14 @@ from clusteruse.analysis.gpus.board import board
 from clusteruse.analysis.roster import absences
 from clusteruse.roster import roster_for
 from clusteruse.settings import Settings
-from clusteruse.store import Dataset, count
+from clusteruse.store import Dataset
 from clusteruse.web import picks, state
 from clusteruse.web.gpus.history import show_history
 from clusteruse.web.gpus.idle import show_idle
 from clusteruse.web.gpus.now import show_now
 from clusteruse.web.gpus.roster import show_roster
 from clusteruse.web.text import code, zone_of
+from clusteruse.words import count
 
 
 def has_gpu_page(settings: Settings, dataset: Dataset) -> bool:

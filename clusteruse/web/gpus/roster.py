@@ -6,10 +6,11 @@ from clusteruse.analysis.gpus.board import board
 from clusteruse.analysis.roster import AMBIGUOUS, MISSING, REPORTING, Absence, absences, model_table
 from clusteruse.roster import Roster, roster_for
 from clusteruse.settings import Settings
-from clusteruse.store import Dataset, count
+from clusteruse.store import Dataset
 from clusteruse.web.cells import number, percent, show_table
 from clusteruse.web.parts import warn
 from clusteruse.web.text import plain
+from clusteruse.words import count
 
 _EVERY_SECONDS = 5
 _MOST_ABSENCES = 12

@@ -8,11 +8,12 @@ import streamlit as st
 from clusteruse.analysis.jobs.listing import matching, page_of, run_table
 from clusteruse.analysis.jobs.runs import Runs
 from clusteruse.analysis.windows import Window
-from clusteruse.store import Dataset, count
+from clusteruse.store import Dataset
 from clusteruse.web import picks, state
 from clusteruse.web.cells import length, number
 from clusteruse.web.parts import download, expander, file_name, pager, search_box
 from clusteruse.web.text import code
+from clusteruse.words import count
 from logparse.source import source_line
 
 _PAGE_ROWS = 50

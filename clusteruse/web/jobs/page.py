@@ -18,7 +18,7 @@ from clusteruse.web.parts import download, file_name
 from clusteruse.web.text import zone_of
 from clusteruse.words import NOT_RECORDED
 from plots import theme
-from plots.timeline import stack_panel
+from plots.panels import stack_panel
 
 TOP = len(theme.LAYERS)
 _RANKED = 10

@@ -9,10 +9,12 @@ from clusteruse.analysis.pilots.course import PHASES, Course, Lanes
 from clusteruse.analysis.pilots.spans import Span, parse_span
 from clusteruse.web import state
 from clusteruse.web.charts import charted_keys, link_timeline
+from clusteruse.web.parts import warn
 from clusteruse.words import count
 from logparse.pilots.model import CANCELED, DONE, FAILED
 from plots import theme
-from plots.timeline import Line, Panel, stack_panel, timeline_document
+from plots.panels import Line, Panel, stack_panel
+from plots.timeline import timeline_document
 
 _ZOOM_OUT = 3
 _HIDDEN = "graph_pilot_hidden"
@@ -35,7 +37,7 @@ def show_chart(course: Course, tab: str) -> None:
     zoomed = parse_span(asked, whole) if asked else None
     if asked and zoomed is None:
         said = f"The link's zoom is not two times between 0 and {whole.end:,.0f} seconds."
-        st.warning(said, icon=":material/warning:")
+        warn(said)
     window = zoomed or course.home
     panels, message, caption = {"busy": _busy, "states": _states, "tasks": _tasks}[tab](
         course, window

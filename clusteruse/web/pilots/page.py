@@ -1,7 +1,5 @@
 """Which session and pilot to look at, and how well they were filled."""
 
-from collections.abc import Sequence
-
 import polars as pl
 import streamlit as st
 
@@ -13,14 +11,14 @@ from clusteruse.errors import InputError
 from clusteruse.store import Dataset
 from clusteruse.web import picks, state
 from clusteruse.web.cells import bar, length, number, show_table
-from clusteruse.web.parts import expander, paged, pager
+from clusteruse.web.parts import expander, paged, pager, show_notes, warn
 from clusteruse.web.pilots import charts, figures
 from clusteruse.web.text import plain
 from clusteruse.words import count
 from logparse.pilots.model import Problem
 
 _ALL = "all"
-_LISTED, _SHOWN_NOTES = 8, 4
+_LISTED = 8
 
 
 def show_pilots(dataset: Dataset) -> None:
@@ -43,11 +41,11 @@ def show_pilots(dataset: Dataset) -> None:
             found = opened(shelf, session)
         pilot = _choose_pilot(found)
     if state.text("session") not in ("", session):
-        st.warning("The link names a session that is not here.", icon=":material/warning:")
+        warn("The link names a session that is not here.")
     course = found.course(pilot)
     figures.show_headline(course)
     st.markdown(f"**{verdict(course.usages)}**")
-    _notes(found.notes)
+    show_notes(found.notes, "graph_pilot_notes")
     if found.session.first is not None:
         with picks.tabs("inside") as tab:
             if tab == "durations":
@@ -94,18 +92,6 @@ def _list(shelf: Shelf, ids: list[str], clock: Clock) -> None:
             }
             days, lasted = began.dt.strftime("%Y-%m-%d %H:%M"), length(pl.col("span_s"))
             show_table(lines.with_columns(t_0=days, span_s=lasted), columns)
-
-
-def _notes(notes: Sequence[str]) -> None:
-    def listed(some: Sequence[str]) -> str:
-        return "  \n".join(map(plain, some))
-
-    if notes:
-        st.warning(listed(notes[:_SHOWN_NOTES]), icon=":material/warning:")
-    if more := notes[_SHOWN_NOTES:]:
-        with expander(count(len(more), "more note"), "graph_pilot_notes") as is_open:
-            if is_open:
-                st.markdown(listed(more))
 
 
 def _problems(problems: list[Problem], unlisted: int) -> None:

@@ -14,7 +14,7 @@ from clusteruse.web.parts import download, download_file, paged, show_notes, war
 from clusteruse.web.text import plain
 from clusteruse.words import count
 
-_UNITS = "Built-in recipes give times in µs, but `…Ns` and `stdev` in ns. A CSV has them all in µs."
+_UNITS = "Built-in recipes give times in µs, but `…Ns` and `stdev` in ns. CSV is in µs."
 
 
 def run_with_progress(
