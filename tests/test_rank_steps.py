@@ -63,3 +63,8 @@ def test_a_stage_that_cannot_be_judged_is_not_called_healthy(tmp_path):
         "No verdict on 1 of 2 stages: too few ranks to judge."
     )
     assert verdict(result("slow_rank", tmp_path, ranks=range(2))).startswith("**No verdict")
+
+
+def test_a_doubt_is_not_called_healthy(tmp_path):
+    write_traces(tmp_path, Training(tp=1, pp=1, dp=16, steps=1, slow_ranks={7: 1.08}))
+    assert verdict(result("slow_rank", tmp_path)).startswith("**Undecided")

@@ -14,7 +14,7 @@ _FORMATS = ("csv", "json", "parquet")
 _MOST_BUCKETS = 5_000_000
 
 
-@click.command("export")
+@click.command("export", short_help="Write samples or means as CSV, JSON or Parquet.")
 @with_settings
 @window_flags
 @click.option(

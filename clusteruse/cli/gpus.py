@@ -24,7 +24,7 @@ _HEADINGS = {
 }
 
 
-@click.command("gpus")
+@click.command("gpus", short_help="Print who holds each GPU, and GPU-hours by user.")
 @with_settings
 @time_flags
 @click.option("--free", "only_free", is_flag=True, help="List only the GPUs that are free.")

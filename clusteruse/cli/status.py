@@ -30,7 +30,7 @@ def _threshold_flags(command: Command) -> Command:
     )(command)
 
 
-@click.command("status")
+@click.command("status", short_help="Check the cluster, as a Nagios plug-in.")
 @with_settings
 @click.option("--cluster", metavar="NAME", help="Which, if the logs hold several.")
 @click.option("--queue", metavar="NAME", help="One queue, if lines have a queue= key.")

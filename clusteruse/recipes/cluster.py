@@ -16,6 +16,7 @@ from logparse.ranks.sources import Source
 
 CONNECT_SECONDS = 10.0
 _FETCH_SECONDS = 60.0
+_LOGGERS = ("distributed", "distributed.client", "tornado.application", "asyncio")
 NO_WORKER_SECONDS = 60.0  # dask-jobqueue's workers may still be in the queue
 
 
@@ -122,10 +123,11 @@ async def _gather(client: Any, future: Any) -> Any:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """Dask logs tracebacks for faults that are reported here in a line."""
-    log = logging.getLogger("distributed")
-    level = log.level
-    log.setLevel(logging.CRITICAL + 1)
+    levels = {log: log.level for log in map(logging.getLogger, _LOGGERS)}
+    for log in levels:
+        log.setLevel(logging.CRITICAL + 1)
     try:
         yield
     finally:
-        log.setLevel(level)
+        for log, level in levels.items():
+            log.setLevel(level)

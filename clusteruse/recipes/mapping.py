@@ -1,7 +1,7 @@
 """The work on one rank, wherever it runs."""
 
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -31,6 +31,7 @@ class Mapped:
     faults: dict[str, str] = field(default_factory=dict)  # by recipe, as are the parts
     facts: Facts = field(default_factory=Facts)
     steps: tuple[int, ...] = ()
+    span: tuple[int, int] | None = None  # of those steps
     notes: tuple[str, ...] = ()
 
 
@@ -50,7 +51,14 @@ def map_rank(source: Source, work: Work) -> Mapped:
 
 
 def _mapped(source: Source, profile: Profile, work: Work) -> Mapped:
-    mapped = Mapped(source.rank or 0, facts=profile.facts(), steps=_step_ids(profile))
+    mapped = Mapped(source.rank or 0, facts=profile.facts())
+    with suppress(Unreadable):  # the profiler's own table may still serve
+        if (steps := profile.steps()).height:
+            mapped.steps, mapped.span = (
+                tuple(steps["step"]),
+                (steps["start_ns"][0], steps["end_ns"][-1]),
+            )
+    mapped.steps = mapped.steps or _traced_steps(profile)
     step = work.step if work.step in mapped.steps else None
     rank = Rank(mapped.rank, source.family, profile, step)
     for name, recipe in work.recipes.items():
@@ -67,9 +75,7 @@ def _mapped(source: Source, profile: Profile, work: Work) -> Mapped:
     return mapped
 
 
-def _step_ids(profile: Profile) -> tuple[int, ...]:
-    if steps := profile.steps()["step"].to_list():
-        return tuple(steps)
+def _traced_steps(profile: Profile) -> tuple[int, ...]:
     try:
         own = profile.step_trace()
     except Unreadable:

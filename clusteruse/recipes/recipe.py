@@ -53,6 +53,7 @@ class Run:
     sizes: Sizes | None
     whole_job: bool  # as far as the profiles tell, no rank is missing
     notes: list[str] = field(default_factory=list)  # append what the reader must know
+    one_run: bool = True  # false where the ranks were profiled at different times
 
 
 class Recipe(msgspec.Struct, Generic[Part], frozen=True, forbid_unknown_fields=True):

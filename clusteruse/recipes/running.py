@@ -98,7 +98,7 @@ def _reduced(name: str, recipe: Recipe[Any], mapped: list[Mapped], setting: Sett
             left_out[each.rank] = each.faults.get(name, "it has no steps")
     losses = [f"Left out {named(own)}: {why}." for why, own in by_text(left_out.items())]
     stages = {rank: setting.stages[rank] for rank in parts}
-    run = Run(stages, setting.sizes, setting.whole_job and not left_out)
+    run = Run(stages, setting.sizes, setting.whole_job and not left_out, one_run=setting.one_run)
     tables: Tables = {}
     fault = None
     if not parts:

@@ -10,6 +10,9 @@ from clusteruse.recipes.ranklist import as_ranges, named
 from logparse.ranks.events import Sizes
 from logparse.ranks.jobs import Job
 
+_LEAST_DATE_NS = 10**18  # a smaller time counts from its host's boot
+_APART_NS = 600 * 10**9  # far more than clocks differ by
+
 
 class Setting(NamedTuple):
     sizes: Sizes | None
@@ -17,6 +20,7 @@ class Setting(NamedTuple):
     steps: tuple[int, ...]
     without_step: set[int]  # ranks that lack the chosen step, while others have it
     whole_job: bool
+    one_run: bool
     notes: list[str]
 
 
@@ -63,7 +67,18 @@ def settle(
         valid = f"the steps are {as_ranges(steps)}" if steps else "the profiles mark no steps"
         notes.append(f"There is no step {step}, so everything is shown; {valid}.")
     whole_job = len(mapped) == len(everyone) and not job.strays
-    return Setting(sizes, stages, steps, without_step, whole_job, notes)
+    if earlier := _of_an_earlier_run(mapped):
+        notes.append(
+            f"The profile of {named(earlier)} ends long before another's begins, so these are "
+            "not one run. Keep each run in a folder of its own."
+        )
+    return Setting(sizes, stages, steps, without_step, whole_job, not earlier, notes)
+
+
+def _of_an_earlier_run(mapped: list[Mapped]) -> list[int]:
+    spans = {m.rank: m.span for m in mapped if m.span and m.span[0] > _LEAST_DATE_NS}
+    latest = max((start for start, _ in spans.values()), default=0)
+    return [rank for rank, (_, end) in spans.items() if end < latest - _APART_NS]
 
 
 def by_text(texts: Iterable[tuple[int, str]]) -> list[tuple[str, list[int]]]:

@@ -13,6 +13,7 @@ from logparse.profiles import RANKS, folder_kind
 from logparse.ranks.sources import Source, find_sources
 
 T = TypeVar("T")
+_BY_TIME = re.compile(r".*\.(\d{13,19})\.pt\.trace\.json(?:\.gz)?")
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,19 @@ def _runs(sources: list[Source]) -> list[list[Source]]:
     runs = []
     for run in _grouped(sources, _name_without_rank):
         runs += [run] if _are_distinct(run) else [[source] for source in run]
-    return runs
+    return _cycles(sources) or runs
+
+
+def _cycles(sources: list[Source]) -> list[list[Source]] | None:
+    """PyTorch names a trace by its worker and the time. With `repeat`, each writes several."""
+    names = {s: _BY_TIME.fullmatch(os.path.basename(s.path)) for s in sources}
+    times = {source: int(found[1]) for source, found in names.items() if found}
+    if len(times) < len(sources):
+        return None
+    in_order = sorted(sources, key=times.__getitem__)
+    size = len({source.rank for source in sources})
+    cycles = [in_order[first : first + size] for first in range(0, len(in_order), size)]
+    return cycles if all(map(_are_distinct, cycles)) else None
 
 
 def _name_without_rank(source: Source) -> str:

@@ -196,3 +196,11 @@ def test_the_public_names_are_documented(job):
     found = tables("slow_rank", ROOT / "log/sample/ranks") | tables("cluster_time_summary", job)
     names = [*found, *(column for rows in found.values() for column in rows[0])]
     assert [name for name in names if f"`{name}`" not in page] == []
+
+
+def test_an_export_keeps_no_table_of_an_earlier_job(tmp_path):
+    ascend(tmp_path / "job", 0)
+    for by_name, files in (("true", 3), ("false", 2)):
+        flags = ("--option", f"by_name={by_name}", "--export", "csv", "-o", tmp_path / "out")
+        assert cli("ranks", "compute_op_sum", tmp_path / "job", *flags).code == 0
+        assert len(list((tmp_path / "out").rglob("*.csv"))) == files

@@ -112,3 +112,12 @@ def test_rank_lists():
     for text in ("3-1", "-1", "1,,2", "x", "1.5", "0-999999999", "٣"):
         with pytest.raises(InputError):
             parse_rank_list(text)
+
+
+def test_each_cycle_of_pytorchs_own_handler_is_a_job(tmp_path):
+    for cycle in (1, 2):
+        for rank in range(3):
+            trace(tmp_path / f"n1_{4100 + rank}.17277{cycle}312200000{rank}.pt.trace.json", rank)
+    jobs = find_jobs([tmp_path])
+    assert [job.ranks for job in jobs] == [(0, 1, 2)] * 2
+    assert [all(f".17277{n}" in file for file in jobs[n - 1].files) for n in (1, 2)] == [True] * 2

@@ -146,3 +146,17 @@ def test_changed_bytes_never_break_a_recipe(is_trace, changes):
             with suppress(InputError):
                 for found in run_recipes(["cluster_time_summary", "hccl_sum"], job).values():
                     assert "failed" not in f"{found.fault} {found.notes}"
+
+
+def test_the_profilers_own_table_is_read_though_the_steps_cannot_be(tmp_path):
+    main = ascend(tmp_path, 0, ("step", 1, 0, 10), ("compute", "Add", 0, 10))
+    for path, script in (
+        (main, "ALTER TABLE STEP_TIME DROP COLUMN endNs"),
+        (
+            main.with_name("analysis.db"),
+            "CREATE TABLE StepTraceTime AS SELECT '1' step, 7 computing",
+        ),
+    ):
+        with closing(sqlite3.connect(path)) as database:
+            database.executescript(script)
+    assert rows("step_trace_time", tmp_path, "StepTraceTime", "step", "computing") == [("1", 7)]

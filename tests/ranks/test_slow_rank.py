@@ -8,7 +8,8 @@ from benchmarks.make_ranks import write_profiles
 from clusteruse.demo.ranks import Training, write_ranks, write_traces
 from clusteruse.recipes import Run
 from clusteruse.recipes.builtin.outliers import gap_chances, place_sum_chance
-from clusteruse.recipes.builtin.slow_rank import Arrivals, SlowRank
+from clusteruse.recipes.builtin.slow_rank import SlowRank
+from clusteruse.recipes.builtin.waiting import Waiting
 from tests.support.needs import ROOT
 from tests.support.ranks import ascend, result
 
@@ -25,10 +26,14 @@ def judged(arrivals, **options):
     ranks, steps, turns = arrivals.shape
     durations = (STEP_NS * (arrivals.max(axis=0) - arrivals)).astype(np.int64) + 1000
     same = pl.DataFrame(
-        {"step": np.repeat(range(steps), turns), "turn": np.tile(range(turns), steps)}
+        {"round": np.repeat(range(steps), turns), "turn": np.tile(range(turns), steps)}
     ).with_columns(group=1, operation=1, turns=turns, group_size=ranks)
     parts = {
-        rank: Arrivals(same.hstack([pl.Series("duration_ns", own.ravel())]), STEP_NS, True, False)
+        rank: Waiting(
+            pl.DataFrame({"step": range(steps), "exposed": own.sum(axis=1)}),
+            same.hstack([pl.Series("duration_ns", own.ravel())]),
+            STEP_NS,
+        )
         for rank, own in enumerate(durations)
     }
     run = Run(dict.fromkeys(parts, 0), None, True)
@@ -49,11 +54,69 @@ def test_a_straggler_among_64_is_found_and_not_those_it_delays(tmp_path, write, 
     assert suspects(tmp_path)[0] == [37]
 
 
-def test_one_late_collective_is_only_mentioned(tmp_path):
-    write_traces(tmp_path, Training(tp=1, pp=1, dp=16, steps=1, slow_ranks={7: 1.15}))
-    found = result("slow_rank", tmp_path)
-    assert found.tables["SlowRank"].is_empty()
-    assert "the lateness of rank 7 is chance" in found.notes[0]
+@pytest.mark.parametrize(
+    ("pace", "found"), [(1.08, ([], ["undecided"])), (1.3, ([7], ["slow rank found"]))]
+)
+def test_one_late_collective_in_one_step_counts_only_if_very_late(tmp_path, pace, found):
+    write_traces(tmp_path, Training(tp=1, pp=1, dp=16, steps=1, slow_ranks={7: pace}))
+    assert suspects(tmp_path) == found
+
+
+def overlapping(folder, delay, mark=0):
+    """Steps of 2,000 µs whose 20 all-reduces run behind compute. Rank 3 starts late."""
+    for rank in range(8):
+        events, own = [], delay * (rank == 3)
+        for step, start in enumerate(range(1000, 17_000, 2000)):
+            events += [("step", step, start - mark, start - mark + 2000)]
+            events += [("compute", "mm", start + own, start + own + 1900)]
+            for ready in range(start + 95, start + 1901, 95):
+                events += [("allreduce", f"a{ready}", ready + own, ready + delay + 5, "g")]
+        ascend(folder, rank, *events)
+
+
+@pytest.mark.parametrize(("delay", "late"), [(10, []), (80, [(3, 80_000, 4)])])
+def test_a_delay_counts_once_however_many_collectives_it_shows_in(tmp_path, delay, late):
+    overlapping(tmp_path, delay)
+    found = result("slow_rank", tmp_path).tables["SlowRank"]
+    assert found.select("rank", "latePerStepNs", "latePercent").rows() == late
+
+
+def test_a_late_collective_past_the_border_of_its_step_still_meets_the_others(tmp_path):
+    overlapping(tmp_path, 80, mark=60)
+    found = result("slow_rank", tmp_path).tables["SlowRank"]
+    assert found.select("rank", "collectives", "votes").rows() == [(3, 160, 160)]
+
+
+def test_two_stragglers_are_found_and_none_of_their_partners_once_they_are_left_out(tmp_path):
+    write_traces(tmp_path, Training(tp=4, pp=1, dp=4, layers=2, slow_ranks={5: 1.3, 14: 1.15}))
+    assert suspects(tmp_path)[0] == [5, 14]
+    assert suspects(tmp_path, ranks=set(range(16)) - {5, 14}) == ([], ["none found"])
+
+
+def test_a_rank_that_waits_for_the_stage_before_is_not_slow(tmp_path):
+    for rank in range(4):
+        events, received = [], 40 if rank == 2 else 10
+        for step, start in enumerate(range(0, 800, 100)):
+            events += [
+                ("step", step, start, start + 100),
+                ("recv", "r", start, start + received, f"pipe{rank}"),
+                ("compute", "mm", start + received, start + received + 50),
+                ("allreduce", "a", start + received + 50, start + 95, "g"),
+            ]
+        ascend(tmp_path, rank, *events)
+    assert suspects(tmp_path, tp=1, pp=1, dp=4) == ([], ["none found"])
+
+
+def test_ranks_of_two_runs_are_not_compared(tmp_path):
+    job = Training(tp=1, pp=1, dp=8, steps=2, layers=1)
+    write_traces(tmp_path / "later", job, start=1_760_000_000)
+    write_traces(tmp_path / "both", job)
+    for path in sorted((tmp_path / "later").iterdir())[:2]:
+        path.replace(tmp_path / "both" / path.name)
+    assert suspects(tmp_path / "both") == ([], ["not one run"])
+    summary = result("cluster_time_summary", tmp_path / "both")
+    assert summary.tables["ClusterTimeSummary"]["communicationWaitStageTime"].count() == 0
+    assert "ranks 2-7 ends long before" in summary.notes[0]
 
 
 def test_a_slower_stage_is_no_straggler(tmp_path):
@@ -84,11 +147,11 @@ def test_the_evidence(tmp_path):
                 ("step", step, start, start + 100),
                 ("allreduce", "a", start + (30 if rank == 3 else 10), start + 40, "g"),
                 ("allreduce", "b", start + 50, start + 60, "g"),  # a tie
-                ("recv", "r", start + (90 if rank == 0 else 60), start + 95, "g"),
+                ("recv", "r", start + 60, start + 95, "g"),
             ]
         ascend(tmp_path, rank, *events)
     found = result("slow_rank", tmp_path, tp=1, pp=1, dp=4).tables
-    assert found["SlowRank"].rows() == [(3, 0, 8, 8, 16, 8, 2, 20_000, 20, 480_000, 4 / 4**8)]
+    assert found["SlowRank"].rows() == [(3, 0, 8, 8, 16, 8, 2, 20_000, 20, 4 / 4**8)]
     assert found["SlowRankStages"].rows() == [(0, 4, 8, 16, "rank sum", "slow rank found")]
 
 
@@ -106,7 +169,7 @@ def test_ties_tiny_offsets_and_one_hiccup_accuse_nobody(steps):
     arrivals[3] += 1e-6
     assert judged(arrivals) == []
     assert judged(arrivals, min_percent=0) == [3]
-    arrivals[5, 0, 0] = 0.5
+    arrivals[5, 0, 0] = 0.09
     assert judged(arrivals) == []
 
 

@@ -3,7 +3,7 @@
 import polars as pl
 
 from clusteruse.recipes import Result
-from clusteruse.recipes.builtin.slow_rank import FOUND, NONE_FOUND
+from clusteruse.recipes.builtin.slow_rank import FOUND, NONE_FOUND, UNDECIDED
 from clusteruse.recipes.ranklist import named
 
 
@@ -18,13 +18,16 @@ def verdict(result: Result) -> str:
     slow, stages = result.tables["SlowRank"], result.tables["SlowRankStages"]
     unjudged = stages.filter(~pl.col("verdict").is_in([FOUND, NONE_FOUND]))["verdict"]
     why = "; ".join(unjudged.unique(maintain_order=True))
+    if slow.is_empty() and UNDECIDED in unjudged:
+        return "**Undecided:** some ranks are late, but it may be chance."
     if len(unjudged) == stages.height:
         return f"**No verdict on slow ranks:** {why}."
     rest = f" No verdict on {len(unjudged)} of {stages.height} stages: {why}." if why else ""
     if slow.is_empty():
         return f"**No rank stands out** from its stage.{rest}"
     worst = slow.row(0, named=True)
-    late = f"{worst['latePerStepNs'] / 1e6:,.1f} ms late in a typical step"
+    when = "a typical step" if worst["steps"] > 1 else "the one step judged"
+    late = f"{worst['latePerStepNs'] / 1e6:,.1f} ms late in {when}"
     if slow.height == 1:
         return f"**Rank {worst['rank']} holds up its stage.** It arrives {late}.{rest}"
     who = named(slow["rank"]).capitalize()

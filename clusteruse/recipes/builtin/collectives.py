@@ -8,7 +8,7 @@ import polars as pl
 from clusteruse.recipes.builtin.durations import stacked
 from clusteruse.recipes.recipe import Rank, Run
 
-SAME = ["group", "step", "operation", "turn"]
+SAME = ["group", "round", "operation", "turn"]
 _POINT_TO_POINT = pl.col("op_type").str.contains("(?i)send|recv|receive").fill_null(False)
 
 
@@ -24,8 +24,10 @@ def collectives(rank: Rank) -> pl.DataFrame:
         group=_digests(events["group"]),
         operation=_digests(operation.fill_null("")),
     )
+    # A name that comes once needs no step, and a late member's may start just past the border.
+    once = pl.lit(rank.family == "ascend") & (pl.len().over("group", "operation") == 1)
     alike = SAME[:-1]
-    return table.with_columns(
+    return table.with_columns(round=pl.when(~once).then("step")).with_columns(
         turn=pl.int_range(pl.len(), dtype=pl.UInt32).over(alike), turns=pl.len().over(alike)
     )
 
@@ -43,7 +45,7 @@ def matched(tables: Mapping[int, pl.DataFrame], run: Run) -> pl.DataFrame:
         table = table.with_columns(pl.col("group").fill_null(0), group_size=size)
     turns = pl.col("turns")
     same_count = (turns.min() == turns.max()).over(SAME[:-1])
-    return table.with_columns(sure=pl.col("group").is_not_null() & same_count)
+    return table.with_columns(sure=pl.col("group").is_not_null() & same_count & run.one_run)
 
 
 def _digests(texts: pl.Series) -> pl.Series:

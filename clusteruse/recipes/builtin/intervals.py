@@ -9,8 +9,8 @@ from clusteruse.recipes.ranklist import named
 from clusteruse.recipes.recipe import Rank
 
 _START, _END, _KIND = pl.col("start_ns"), pl.col("end_ns"), pl.col("kind")
-_COMPUTE, _COMMUNICATION, _MEMORY = map(_KIND.eq, ("compute", "communication", "memory"))
-_RECEIVE = _COMMUNICATION & pl.col("op_type").str.contains(r"(?i)^(hcom_)?(receive|recv)")
+COMPUTE, COMMUNICATION, _MEMORY = map(_KIND.eq, ("compute", "communication", "memory"))
+_RECEIVE = COMMUNICATION & pl.col("op_type").str.contains(r"(?i)^(hcom_)?(receive|recv)")
 _UNDIRECTED = pl.col("op_type").is_in(["SendRecv", "Generic"])  # NCCL's kernel for either way
 
 
@@ -22,13 +22,13 @@ def union_length(chosen: pl.Expr) -> pl.Expr:
 
 _EVERY = _KIND.is_not_null()
 _LENGTHS = {
-    "compute": union_length(_COMPUTE),
-    "communication": union_length(_COMMUNICATION),
+    "compute": union_length(COMPUTE),
+    "communication": union_length(COMMUNICATION),
     "memory": union_length(_MEMORY),
     "busy": union_length(~_MEMORY),
     "any_work": union_length(_EVERY),
     "receive": pl.when(~_UNDIRECTED.any()).then(union_length(_RECEIVE)),
-    "compute_or_receive": union_length(_COMPUTE | _RECEIVE),
+    "compute_or_receive": union_length(COMPUTE | _RECEIVE),
     "first": _START.filter(~_MEMORY).min(),
     "span": _END.filter(~_MEMORY).max() - _START.filter(~_MEMORY).min(),
     "span_with_copies": _END.max() - _START.min(),

@@ -48,6 +48,8 @@ class ComputeOpSum(Recipe[_Kernels], frozen=True):
             "ComputeOpAllRankStats": _longest_first(everyone, _BY_TYPE),
             "ComputeOpPerRankStatsByOpType": _longest_first(by_type, _BY_TYPE),
         }
+        # Empty rather than absent, so that an export drops an earlier job's.
+        tables["ComputeOpPerRankStatsByOpName"] = pl.DataFrame()
         if named := {rank: p.by_name for rank, p in parts.items() if p.by_name is not None}:
             by_name = _longest_first(stacked(named, "Rank"), _BY_NAME)
             tables["ComputeOpPerRankStatsByOpName"] = by_name

@@ -19,7 +19,7 @@ def _slow(results: _Results) -> None:
     slow, stages = result.tables["SlowRank"], result.tables["SlowRankStages"]
     if slow.height:
         slow = slow.with_columns(
-            pl.col("latePerStepNs", "othersWaitedNs") / 1e6,
+            pl.col("latePerStepNs") / 1e6,
             latest=pl.format("{} of {}", "stepsLatest", "steps"),
             last=pl.format("{} of {}", "votes", "collectives"),
         )
@@ -30,12 +30,11 @@ def _slow(results: _Results) -> None:
             "latest": st.column_config.TextColumn("Steps as the latest", alignment="right"),
             "last": st.column_config.TextColumn("Collectives joined last", alignment="right"),
             "expectedVotes": number("By chance", slow["expectedVotes"]),
-            "othersWaitedNs": number("Others waited, ms", slow["othersWaitedNs"]),
             "pValue": st.column_config.NumberColumn("p-value", format="%.1e", alignment="right"),
         }
         show_table(slow, columns, "unknown")
     st.caption(
-        "A slow rank joins its collectives last, so they are shortest on it. Each rank is compared "
+        "A slow rank joins its collectives last, so it waits least. Each rank is compared "
         "with its own pipeline stage, and the p-value allows for the number of ranks."
     )
     columns = {
