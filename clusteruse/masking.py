@@ -1,6 +1,7 @@
-"""Hide logins as the file is read, so that nothing downstream holds one."""
+"""Hide logins as a file is read, so that nothing downstream holds one."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 MASK = "***"
@@ -11,6 +12,10 @@ _SECRET_KEY = re.compile(
     r"|authorization|login)(?![a-z])",
     re.IGNORECASE,
 )
+_CUT_LOGIN = re.compile(r"(?<=://)[^\s:/@\[]*+:(?!\d+(?![^\s/,;?'\"]))[^\s@]++(?!@)")
+_ENCODED_LOGIN = re.compile(r"(?<=%3A%2F%2F)\S+(?=%40)", re.IGNORECASE)
+_SETTING = re.compile(r"""(?<![\w.-])(?:(-[\w.-]++)\s++(?!-)|([\w.-]++)\\?["']?\s*+[=:]\s*+)""")
+_SETTING_VALUE = re.compile(r"""\\?"[^"]*"|'[^']*'|\S+""")
 
 
 def masked_url(url: str) -> str:
@@ -41,7 +46,24 @@ def masked_text(text: str) -> str:
     return re.sub(r"(?<=[?&])([\w.-]++)=[^\s&]+", rf"\1={MASK}", text)
 
 
+def masked_script(text: str) -> str:
+    """For commands and logs, which also set secrets by name, and hold cut or encoded addresses."""
+    text = _CUT_LOGIN.sub(MASK, _ENCODED_LOGIN.sub(MASK, masked_text(text)))
+    kept, done = [], 0
+    for setting in _SETTING.finditer(text):
+        hides = setting.start() >= done and is_secret(setting[1] or setting[2])
+        if hides and (value := _SETTING_VALUE.match(text, setting.end())):
+            kept += [text[done : setting.end()], MASK]
+            done = value.end()
+    return "".join(kept) + text[done:]
+
+
 def masked_value(key: str, value: Any) -> Any:
     """Whatever is under a key such as `password` is hidden whole."""
+    return MASK if value is not None and is_secret(key) else value
+
+
+@lru_cache(maxsize=4096)  # the same few keys, in every task
+def is_secret(key: str) -> bool:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", key)  # as in accessToken
-    return MASK if value is not None and _SECRET_KEY.search(words) else value
+    return bool(_SECRET_KEY.search(words))

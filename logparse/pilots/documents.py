@@ -1,6 +1,7 @@
 """A session's JSON: a MongoDB dump, or the registry and the files of its managers."""
 
 import json
+import math
 import re
 from typing import Any
 
@@ -14,8 +15,9 @@ from logparse.unpack import Damaged, Stream
 
 JSON_BYTES = 2048 * limits.MB
 OPENING = re.compile(
-    rb'(?:\xef\xbb\xbf)?\s*\{\s*"(?:session|pmgr|pilot|[tu]mgr|task|unit)"\s*:\s*[\[{]'
+    rb'(?:\xef\xbb\xbf)?\s*\{.*?"(?:session|pmgr|pilot|[tu]mgr|task|unit)"\s*:\s*[\[{]', re.DOTALL
 )
+_KEYS = {"uid": pl.String, "said": pl.String}
 _NULL = msgspec.Raw(b"null")
 _Several = list[msgspec.Raw] | dict[str, msgspec.Raw] | str | None
 
@@ -24,6 +26,7 @@ class _Top(msgspec.Struct):
     """Only these are decoded, which is a fiftieth of a dump."""
 
     session: msgspec.Raw = _NULL
+    rcfg: msgspec.Raw = _NULL
     pmgr: _Several = None
     pilot: _Several = None
     pilots: _Several = None
@@ -49,17 +52,19 @@ class Documents:
         self._session, self._problems, self._whole = session, problems, whole
         self._found: dict[str, dict[str, tuple[Any, ...]]] = {kind: {} for kind in KINDS}
         self._raw: dict[str, dict[str, bytes]] = {kind: {} for kind in KINDS}
+        self._machines: list[Any] = []  # the resource's settings, from each registry
         self.described = False
 
     def add(self, file: str, place: str, stream: Stream) -> None:
-        name = place.rpartition("/")[2]
         try:
-            content, top = _decoded(stream)
+            self._add(file, place.rpartition("/")[2], *_decoded(stream))
         except json.JSONDecodeError as error:
-            return self._problems.append(Problem(file, error.lineno, f"not JSON: {error.msg}"))
+            self._problems.append(Problem(file, error.lineno, f"not JSON: {error.msg}"))
         except (ValueError, RecursionError) as error:
             reason = "nested too deeply" if isinstance(error, RecursionError) else error
-            return self._problems.append(Problem(file, None, f"no session's JSON: {reason}"))
+            self._problems.append(Problem(file, None, f"no session's JSON: {reason}"))
+
+    def _add(self, file: str, name: str, content: bytearray, top: _Top) -> None:
         early = bool(re.fullmatch(r"\wmgr\.\d+\..+\.json", name))
         sessions = [top.session] if bytes(top.session)[:1] == b"{" else []
         if bytes(top.session)[:1] == b"[":
@@ -67,6 +72,7 @@ class Documents:
         listed: dict[str, _Several]
         if name.endswith(".reg.json"):
             listed = {"session": [msgspec.Raw(content)]}
+            self._machines.append(json.loads(bytes(top.rcfg)))
         elif top.pilots is not None or top.tasks is not None:
             manager = [msgspec.Raw(_without_children(content))]
             kind = "pmgr" if top.tasks is None else "tmgr"
@@ -92,8 +98,7 @@ class Documents:
                 uid = self._session if kind == "session" else document.uid or document.key or key
                 if not isinstance(uid, str):
                     raise ValueError("it has no id")
-                row = sizes.pilot_row(document) if kind == "pilot" else ()
-                row = sizes.task_row(document) if kind == "task" else row
+                row = sizes.task_row(document) if kind == "task" else (document,)
             except ValueError as error:  # msgspec's too, which name a key and never a value
                 self._problems.append(Problem(file, None, f"{kind} number {number}: {error}"))
                 continue
@@ -105,29 +110,44 @@ class Documents:
     def ids(self, kind: str) -> list[str]:
         return sorted(self._found[kind])
 
-    def table(self, kind: str) -> pl.DataFrame:
-        schema = {"uid": pl.String, "said": pl.String} | (
-            sizes.PILOT if kind == "pilot" else sizes.TASK
-        )
-        return pl.DataFrame(list(self._found[kind].values()), schema, orient="row")
+    def tasks(self) -> pl.DataFrame:
+        return pl.DataFrame(list(self._found["task"].values()), _KEYS | sizes.TASK, orient="row")
+
+    def pilots(self) -> pl.DataFrame:
+        found = self._found["pilot"].values()
+        rows = [
+            (uid, said, *sizes.pilot_row(pilot, self._machines, alone=len(found) == 1))
+            for uid, said, pilot in found
+        ]
+        return pl.DataFrame(rows, _KEYS | sizes.PILOT, orient="row")
 
     def whole(self) -> dict[str, dict[str, Any]]:
+        decoder = json.JSONDecoder(parse_int=_number, parse_float=_number)
         return {
-            kind: {
-                uid: json.loads(raw.decode(errors="replace")) for uid, raw in sorted(own.items())
-            }
+            kind: {uid: decoder.decode(raw.decode()) for uid, raw in sorted(own.items())}
             for kind, own in self._raw.items()
         }
 
 
+def _number(text: str) -> float | str:
+    """One that JSON could not give back stays text."""
+    if not math.isfinite(value := float(text)):
+        return text
+    return int(text) if text.lstrip("-").isdigit() else value
+
+
 def dumped_id(stream: Stream) -> str | None:
+    """Empty for a dump that names no session, and None for other JSON."""
     try:
-        session = json.loads(bytes(_decoded(stream)[1].session))
-        session = session[0] if isinstance(session, list) else session
-        found = session.get("uid") or session["_id"]
-    except (ValueError, LookupError, AttributeError, RecursionError, Damaged):
+        top = _decoded(stream)[1]
+        session = json.loads(bytes(top.session))
+    except (ValueError, RecursionError, Damaged):
         return None
-    return found.encode(errors="replace").decode() if isinstance(found, str) else None
+    session = session[0] if session and isinstance(session, list) else session
+    found = session.get("uid") or session.get("_id") if isinstance(session, dict) else None
+    if isinstance(found, str):
+        return found.encode(errors="replace").decode()
+    return "" if top.pilot and isinstance(top.pilot, list) else None
 
 
 def _decoded(stream: Stream) -> tuple[bytearray, _Top]:
@@ -137,6 +157,8 @@ def _decoded(stream: Stream) -> tuple[bytearray, _Top]:
         if len(content) > JSON_BYTES:
             raise limits.Refused(f"over {JSON_BYTES // limits.MB:,} MB of JSON")
     try:
+        if not content.isascii():
+            content.decode()  # msgspec does not check what it skips
         return content, msgspec.json.decode(content, type=_Top)
     except msgspec.ValidationError:
         raise

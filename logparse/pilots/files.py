@@ -21,7 +21,7 @@ class File(NamedTuple):
     path: str
     member: str  # as `unpack.members` names it; empty outside an archive
     stamp: tuple[int, int, int]  # of the path: mtime, ctime and size
-    dumps: str | None = None  # the session's id, for a dump whose name does not give it
+    dumps: str | None = None  # for a dump whose name gives no session id: the id in it, or empty
 
     @property
     def place(self) -> str:
@@ -34,10 +34,9 @@ class File(NamedTuple):
         return readable(self.path) + self.member
 
 
-def files_under(top: str, problems: list[Problem]) -> Iterator[File]:
-    """Raises OSError if `top` itself cannot be read."""
+def files_under(top: str, problems: list[Problem], seen: set[tuple[int, int]]) -> Iterator[File]:
+    """Each folder once, however it is linked. Raises OSError if `top` itself cannot be read."""
     os.stat(top)
-    seen: set[tuple[int, int]] = set()
     pending = [(top, False)]
     while pending:
         path, in_session = pending.pop()

@@ -1,12 +1,13 @@
 """Which session each file belongs to."""
 
+import glob
 import hashlib
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 from logparse.find import readable
 from logparse.pilots.files import SESSION_ID, File, files_under
@@ -15,7 +16,9 @@ from logparse.pilots.model import Problem
 # A manager also saves itself along the way, as in tmgr.0000.init.json.
 _MANAGER = re.compile(r"(?:pmgr|tmgr|umgr)\.\d+(?:\..+)?\.json")
 _INNER_FOLDER = re.compile(r"(?:pilot|task|unit)\.\d+(?:\.prof\..*)?")
+_OF_A_CLIENT = ("pmgr.", "tmgr.", "umgr.")
 _REGISTRY = ".reg.json"
+_Key = tuple[str, str]  # a session's id, and the folder that tells it from its namesakes
 
 
 @dataclass(eq=False)
@@ -43,12 +46,12 @@ class Finding:
 
 def find_sessions(paths: Iterable[str | os.PathLike[str]]) -> Finding:
     """Files of one session id are joined wherever they lie, as its two sandboxes lie apart."""
-    finding, files = Finding(), list[File]()
+    finding, files, seen = Finding(), list[File](), set[tuple[int, int]]()
     for path in paths:
         top = os.path.abspath(os.path.expanduser(path))
         try:
             for each in _with_partner(top):
-                files += files_under(each, finding.problems)
+                files += files_under(each, finding.problems, seen)
         except OSError as error:
             finding.faults.append(Problem(readable(os.fspath(path)), None, str(error.strerror)))
     finding.problems = list(dict.fromkeys(finding.problems))
@@ -62,38 +65,20 @@ def _with_partner(path: str) -> list[str]:
         return [path, f"{path}.json"] if os.path.isfile(f"{path}.json") else [path]
     folder, name = os.path.split(path)
     stem = name.removesuffix(_REGISTRY).removesuffix(".json")
-    if stem != name and stem == os.path.basename(folder):
-        return [path, folder]
-    beside = os.path.join(folder, stem)
-    return [path, beside] if stem != name and os.path.isdir(beside) else [path]
+    if stem == name:
+        return [path]
+    if os.path.isdir(beside := os.path.join(folder, stem)):
+        return [path, beside]
+    inside = stem == os.path.basename(folder) or glob.glob("pmgr*.prof", root_dir=folder)
+    return [path, folder] if inside else [path]
 
 
 def _grouped(files: list[File]) -> list[Source]:
-    parts = [file.place.rpartition("/") for file in files]
-    named: dict[str, set[str]] = defaultdict(set)  # folder: the sessions that its files name
-    folders = {folder for folder, _, _ in parts}
-    owners: dict[str, tuple[str, str]] = {}  # folder: id, and what tells it from its namesakes
-    ids = [_named_by(file, name) for file, (_, _, name) in zip(files, parts, strict=True)]
-    for session, (folder, _, name) in zip(ids, parts, strict=True):
-        if session:
-            beside = f"{folder}/{name.removesuffix('.json')}"
-            named[beside if beside in folders else folder].add(session)
-
-    def owner(folder: str) -> tuple[str, str]:
-        if folder not in owners:
-            above, _, name = folder.rpartition("/")
-            inherits = folder not in named and _INNER_FOLDER.fullmatch(name)
-            owners[folder] = owner(above) if inherits else _owner(folder, named)
-        return owners[folder]
-
-    grouped: dict[tuple[str, str], list[File]] = defaultdict(list)
-    for file, session, (folder, _, name) in zip(files, ids, parts, strict=True):
-        if session and SESSION_ID.match(session):
-            grouped[session, ""].append(file)
-        elif session and (beside := f"{folder}/{name.removesuffix('.json')}") in folders:
-            grouped[owner(beside)].append(file)
-        elif session or name.endswith(".prof") or _MANAGER.fullmatch(name):
-            grouped[owner(folder)].append(file)
+    layout = _Layout(files)
+    grouped: dict[_Key, list[File]] = defaultdict(list)
+    for file in files:
+        if key := layout.session_of(file):
+            grouped[key].append(file)
     seen: Counter[str] = Counter()
     sources = []
     for (session, _), own in sorted(grouped.items()):
@@ -103,27 +88,73 @@ def _grouped(files: list[File]) -> list[Source]:
     return sources
 
 
-def _named_by(file: File, name: str) -> str | None:
-    if file.dumps:
-        return file.dumps
-    if name.endswith(_REGISTRY):
-        return name.removesuffix(_REGISTRY)
-    if not SESSION_ID.match(name) or ".reg." in name:  # the registry, as saved along the way
+class _Layout:
+    def __init__(self, files: list[File]) -> None:
+        parts = [file.place.rpartition("/") for file in files]
+        self._folders = {each for own in {part[0] for part in parts} for each in _upward(own)}
+        self._clients = {folder for folder, _, name in parts if name.startswith(_OF_A_CLIENT)}
+        self._keys: dict[File, _Key] = {}
+        self._named: dict[str, set[_Key]] = defaultdict(set)  # by the folder of their profiles
+        self._beside: set[str] = set()  # folders that a dump lies next to
+        self._owner = cache(self._find_owner)
+        for file, (folder, _, name) in zip(files, parts, strict=True):
+            if session := file.dumps or self._named_by(folder, name):
+                home = self._home(folder, name.removesuffix(".json"), session)
+                self._keys[file] = session, "" if SESSION_ID.match(session) else home
+                self._named[home].add(self._keys[file])
+                if home != folder:
+                    self._beside.add(home)
+
+    def session_of(self, file: File) -> _Key | None:
+        folder, _, name = file.place.rpartition("/")
+        if file in self._keys:
+            return self._keys[file]
+        if name.endswith(".prof"):
+            return self._owner(folder)
+        if file.dumps is not None or _MANAGER.fullmatch(name):
+            return self._owner(self._home(folder, name.removesuffix(".json")))
         return None
-    return name.rpartition(".")[0]
+
+    def _home(self, folder: str, *names: str) -> str:
+        beside = (f"{folder}/{name}" for name in names)
+        return next((each for each in beside if each in self._folders), folder)
+
+    def _named_by(self, folder: str, name: str) -> str | None:
+        if name.endswith(_REGISTRY):
+            return name.removesuffix(_REGISTRY)
+        if not SESSION_ID.match(name) or ".reg." in name:  # the registry, as saved along the way
+            return None
+        stem, own = name.rpartition(".")[0], folder.rpartition("/")[2]
+        # As in <session>.cfg.json, inside the session's folder.
+        return own if re.fullmatch(rf"{re.escape(own)}\.[a-z_.]+", stem) else stem
+
+    def _find_owner(self, folder: str) -> _Key:
+        """A folder named as a session, or with its dump beside it, has all that is below it."""
+        top = self._top(folder)
+        for each in _upward(folder):
+            named = self._named.get(each, set())
+            if len(named) == 1 and (len(each) >= len(top) or each in self._beside):
+                return next(iter(named))
+            if SESSION_ID.match(name := each.rpartition("/")[2]):
+                bare = re.sub(r"(?:\.tar(?:\.\w+)?|\.t[gb]z2?|\.zip)$", "", name)
+                return next(iter(named)) if len(named) == 1 else (bare, "")
+        return top.rpartition("/")[2] or "session", top
+
+    def _top(self, folder: str) -> str:
+        """Of a session that nothing names: what holds the folders of its pilots, or its tasks."""
+        if folder in self._clients and not _is_inner(folder):
+            return folder
+        inner = list(filter(_is_inner, _upward(folder)))
+        pilots = [each for each in inner if each.rpartition("/")[2].startswith("pilot.")]
+        start = (pilots or inner or [folder])[0]
+        return next((each for each in _upward(start) if not _is_inner(each)), "")
 
 
-def _owner(folder: str, named: dict[str, set[str]]) -> tuple[str, str]:
-    """The nearest folder that is named as a session, or whose files name just one."""
-    steps = folder.split("/")
-    for depth in range(len(steps), 0, -1):
-        above, name = "/".join(steps[:depth]), steps[depth - 1]
-        if len(sessions := named.get(above, set())) == 1:
-            (name,) = sessions
-            if not SESSION_ID.match(name):
-                return name, above
-        if SESSION_ID.match(name):
-            return re.sub(r"(?:\.tar(?:\.\w+)?|\.t[gb]z2?|\.zip)$", "", name), ""
-        if not _INNER_FOLDER.fullmatch(name) and not any(map(_INNER_FOLDER.match, steps[:depth])):
-            break
-    return name or "session", above
+def _upward(folder: str) -> Iterator[str]:
+    while folder:
+        yield folder
+        folder = folder.rpartition("/")[0]
+
+
+def _is_inner(folder: str) -> bool:
+    return bool(_INNER_FOLDER.fullmatch(folder.rpartition("/")[2]))

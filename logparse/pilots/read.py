@@ -38,7 +38,7 @@ class _Reading:
 
     def session(self) -> Session:
         documents, events = self._documents, self._events
-        pilots, tasks = settle(documents.table("pilot"), documents.table("task"), events.marks())
+        pilots, tasks = settle(documents.pilots(), documents.tasks(), events.marks())
         return Session(
             id=self.source.id,
             pilots=pilots,

@@ -39,6 +39,8 @@ class Pilot(Document):
     description: dict[str, Any] | None = None
     resources: dict[str, Any] | None = None
     resource_details: dict[str, Any] | None = None
+    cores_per_node: Any = None
+    gpus_per_node: Any = None
 
 
 def task_row(task: Task) -> tuple[Any, ...]:
@@ -55,23 +57,43 @@ def task_row(task: Task) -> tuple[Any, ...]:
     return task.pilot or None, round(cores), float(gpus), size.mode in _IN_A_WORKER
 
 
-def pilot_row(pilot: Pilot) -> tuple[Any, ...]:
+def pilot_row(pilot: Pilot, machines: list[Any], *, alone: bool) -> tuple[Any, ...]:
+    """`machines` are resources' settings. One with no label is known to be only a lone pilot's."""
     asked, details = pilot.description or {}, pilot.resource_details or {}
-    given = pilot.resources or {}
-    inner = details.get("rm_info")
-    details = (inner if isinstance(inner, dict) else {}) | details
-    nodes = _count(asked.get("nodes"))
+    given, nodes = pilot.resources or {}, _count(asked.get("nodes"))
+    resource = asked.get("resource") or pilot.resource
+    labels = (resource, None) if alone else (resource,)
+    machine = next((m for m in machines if isinstance(m, dict) and m.get("label") in labels), {})
+    sources = (details, _mapping(details.get("rm_info")), asked, msgspec.structs.asdict(pilot))
 
     def size(key: str, given_as: str) -> int | None:
         if (own := _count(asked.get(key))) or not nodes:
             return own
-        each = _count(details.get(f"{key}_per_node"))
-        return _count(given.get(given_as) if each is None else nodes * each)
+        for source in sources:
+            if (each := _count(source.get(f"{key}_per_node"))) is not None:
+                return _count(nodes * each)
+        if (total := _count(given.get(given_as))) is not None:
+            return total
+        each = _usable_per_node(machine, key)
+        return None if each is None else _count(nodes * each)
 
-    resource = asked.get("resource") or pilot.resource
     given_cores = _count(given.get("cpu")) or None
     cores = size("cores", "cpu") or given_cores
     return resource if isinstance(resource, str) else None, cores, size("gpus", "gpu"), given_cores
+
+
+def _usable_per_node(machine: dict[str, Any], key: str) -> int | None:
+    """RADICAL-Pilot counts hardware threads, less those that the site keeps for itself."""
+    if (each := _count(machine.get(f"{key}_per_node"))) is None:
+        return None
+    system = _mapping(machine.get("system_architecture"))
+    threads = (_count(system.get("smt")) or 1) if key == "cores" else 1
+    blocked = system.get(f"blocked_{key}")
+    return each * threads - (len(blocked) if isinstance(blocked, list) else 0)
+
+
+def _mapping(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
 
 
 def _count(value: Any) -> int | None:

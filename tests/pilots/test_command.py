@@ -67,6 +67,25 @@ def test_no_password_or_control_character_gets_out(tmp_path, capsys, flags):
     assert PASSWORD not in text and "\x1b" not in text
 
 
+@pytest.mark.parametrize(
+    ("given", "shown"),
+    [
+        ("mongodb%3A%2F%2Falice%3As3cr3t%40db", "mongodb%3A%2F%2F***%40db"),
+        ("cut at mongodb://alice:s3cr3t", "cut at mongodb://***"),
+        ("export DB_PASSWORD='s3 cr3t' N=4", "export DB_PASSWORD=*** N=4"),
+        ("run --token s3cr3t --steps 4", "run --token *** --steps 4"),
+        ("{'password': 's3cr3t', 'n': 4}", "{'password': ***, 'n': 4}"),
+        (["--password", "s3cr3t", "--steps", "4"], ["--password", "***", "--steps", "4"]),
+        ("tcp://10.0.0.1:10001 tcp://[::1]:80/a", "tcp://10.0.0.1:10001 tcp://[::1]:80/a"),
+    ],
+)
+def test_secrets_in_a_tasks_commands(tmp_path, capsys, given, shown):
+    files = session_files()
+    files[f"{SESSION}.json"]["task"][0]["description"]["pre_exec"] = given
+    (found,) = sessions(capsys, "dump", write(tmp_path / SESSION, files))
+    assert found["dump"]["task"]["task.000000"]["description"]["pre_exec"] == shown
+
+
 def test_anonymized(tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("CLUSTERUSE_ANONYMIZE_KEY", "key")
     files = session_files(TASKS | {"alice.run": ("pilot.0001", 1, 0, 60, 70, "DONE")})

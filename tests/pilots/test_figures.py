@@ -184,3 +184,28 @@ def test_the_split_is_that_of_counting_each_second(stat, runs):
         part = "start_up" if second < first else "between_tasks" if second < last else "tail"
         idle[part] += 4 - sum(at <= second < at + seconds for at, seconds in runs)
     assert stat(session_files(tasks))["pilots"][0]["unused_core_s"] == approx(idle, abs=1e-6)
+
+
+@pytest.mark.parametrize("state", ["CANCELED", "AGENT_STAGING_INPUT_PENDING", None])
+@pytest.mark.parametrize("bound", [True, False])
+def test_a_crash_that_lost_the_agents_profiles_is_unknown_and_not_idle(stat, state, bound):
+    files = session_files()
+    del files[AGENT], files["pilot.0001/agent.0.prof"]
+    files["tmgr.0000.prof"] = without(without(files["tmgr.0000.prof"], "DONE"), "FAILED")
+    for task in files[JSON]["task"]:
+        task |= {"state": state} | ({} if bound else {"pilot": None})
+    session = stat(files)
+    assert [pilot["core_utilization_pct"] for pilot in session["pilots"]] == [None, None]
+    assert "records are missing" in session["pilots"][0]["summary"]
+
+
+def test_a_stop_before_its_start_takes_nothing_from_the_others(stat):
+    session = stat(session_files(TASKS | {"task.000002": ("pilot.0000", 4, 2, 70, 60, "DONE")}))
+    assert session["pilots"][0]["executing_core_s"] == 80 + 40
+    assert "1 task whose stop is before the start" in session["notes"][1]
+
+
+def test_more_gpu_time_than_was_held_is_noted(stat):
+    session = stat(session_files(TASKS | {"task.000001": ("pilot.0000", 2, 17, 20, 40, "DONE")}))
+    assert session["pilots"][0]["gpu_utilization_pct"] == 200  # 40 + 340 + 20 of 200
+    assert "more GPU time than it held" in session["notes"][0]

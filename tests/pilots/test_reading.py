@@ -181,3 +181,80 @@ def test_any_other_line_is_named_and_harms_nothing(stat, lines):
     unusable = [n for n, text in enumerate(lines, 1) if text.strip()[:1] not in ("", "#")]
     assert is_whole(session)
     assert [number for _, number, _ in faults(session)] == unusable
+
+
+def moved(files, folder):
+    return {f"{folder}/{name}": content for name, content in files.items()}
+
+
+def named(uid):
+    return dump() | {"session": [{"uid": uid}]}
+
+
+@pytest.mark.parametrize(
+    ("files", "ids"),
+    [
+        (moved(profiles(), f"{SESSION}/profiles") | {f"{SESSION}/{JSON}": dump()}, [SESSION]),
+        (moved(profiles(), "run/a/b") | {"run.json": dump()}, [SESSION]),
+        (moved(profiles(), "mine") | {"dump.json": named("mine")}, ["mine"]),
+        (moved(profiles() | {"d.json": {"version": 1} | dump()}, "run"), [SESSION]),
+        (moved(profiles() | {"d.json": dump() | {"session": None}}, "run"), ["run"]),
+        (moved(session_files() | {f"{SESSION}.cfg.json": {}}, SESSION), [SESSION]),
+        (
+            moved(profiles() | {"d.json": named("mine")}, "task.1/a")
+            | moved(profiles() | {"d.json": named("mine")}, "task.1/b"),
+            ["mine", "mine~2"],
+        ),
+    ],
+    ids=range(7),
+)
+def test_each_way_of_filing_a_session(tmp_path, capsys, files, ids):
+    found = sessions(capsys, "stat", write(tmp_path, files))
+    assert [session["session"] for session in found if is_whole(session)] == ids
+
+
+def test_sessions_that_only_share_a_folder_stay_apart(tmp_path, capsys):
+    files = {"1.json": named("one"), "2.json": named("two")}
+    write(tmp_path, files | moved(profiles(), "task.1/a") | moved(profiles(), "task.1/b"))
+    assert [each["session"] for each in sessions(capsys, tmp_path)] == ["a", "b", "one", "two"]
+
+
+def test_a_dump_among_its_profiles_and_a_link_to_them(tmp_path, capsys):
+    write(tmp_path / "run", profiles() | {"dump.json": named("mine")})
+    (tmp_path / "latest").symlink_to(tmp_path / "run")
+    for paths in ([tmp_path / "run" / "dump.json"], [tmp_path / "run", tmp_path / "latest"]):
+        (session,) = sessions(capsys, "stat", *paths)
+        assert is_whole(session)
+
+
+MACHINE = {"cores_per_node": 2, "gpus_per_node": 1}
+THREADED = MACHINE | {"system_architecture": {"smt": 4, "blocked_cores": [0]}}
+
+
+@pytest.mark.parametrize(
+    ("asked", "rcfg", "size"),
+    [
+        (MACHINE, THREADED, [4, 2]),
+        ({}, THREADED | {"label": "site.big"}, [14, 2]),
+        ({}, MACHINE | {"label": "site.other"}, [None, None]),
+        ({}, MACHINE, [None, None]),  # it may be the other pilot's
+    ],
+)
+def test_a_pilot_that_gives_only_its_nodes(stat, asked, rcfg, size):
+    described = dump()
+    described["pilot"][0]["description"] = {"resource": "site.big", "nodes": 2} | asked
+    big = stat({JSON: described, f"{SESSION}.reg.json": {"rcfg": rcfg}})["pilots"][0]
+    assert [big["cores"], big["gpus"]] == size
+
+
+@pytest.mark.parametrize("key", [b"\xff", rb"\udc80"])
+def test_a_stray_byte_in_a_managers_file(stat, key):
+    manager = b'{"uid": "tmgr.0000", "' + key + b'": 1, "tasks": {}}'
+    assert is_whole(stat(session_files() | {"tmgr.0000.json": manager}))
+
+
+def test_a_dump_keeps_numbers_too_large_for_json_as_text(tmp_path, capsys):
+    sizes = f'"sizes": [1e999, {"9" * 5000}, 7, -0.5]'
+    text = json.dumps(dump()).replace('"uid": "pmgr.0000"', f'"uid": "pmgr.0000", {sizes}')
+    (session,) = sessions(capsys, "dump", write(tmp_path, {JSON: text}))
+    assert session["dump"]["pmgr"]["pmgr.0000"]["sizes"] == ["1e999", "9" * 5000, 7, -0.5]

@@ -2,9 +2,16 @@
 
 import math
 
-from clusteruse.analysis.pilots.usage import LAST_RECORD, UNUSED, Usage, busy_levels, may_have_held
+from clusteruse.analysis.pilots.usage import (
+    LAST_RECORD,
+    UNUSED,
+    Usage,
+    busy_levels,
+    may_have_held,
+    utilization,
+)
 from clusteruse.words import count
-from logparse.pilots.model import ACTIVE, FINAL_STATES, Session
+from logparse.pilots.model import ACTIVE, EXECUTED, EXECUTING, FINAL_STATES, Session
 
 _MOST_SKEW, _ROOMY = 1.0, 0.75
 _WHERE = {
@@ -62,6 +69,11 @@ def _pilot_notes(usage: Usage, session: Session) -> list[str]:
     if usage.unended:
         tasks = count(usage.unended, "task")
         notes.append(f"ran {tasks} with no recorded stop, so its utilization is {effect}")
+    if backward := (usage.tasks[EXECUTED] < usage.tasks[EXECUTING]).sum():
+        tasks = count(int(backward), "task")
+        notes.append(f"has {tasks} whose stop is before the start, and so counts as not recorded")
+    if (utilization([usage], "gpus") or 0) > 100 + 1e-6:
+        notes.append("has tasks that used more GPU time than it held: they may have shared GPUs")
     if nested := usage.tasks["nested"].sum():
         notes.append(f"ran {count(int(nested), 'task')} in Raptor workers. Only the workers count")
     if usage.misfit:

@@ -8,7 +8,6 @@ import polars as pl
 from clusteruse.analysis.pilots.notes import session_notes, verdict
 from clusteruse.analysis.pilots.usage import Usage, usage_of, utilization
 from logparse.pilots.model import (
-    DONE,
     EXECUTING,
     FINAL_STATES,
     NEW,
@@ -22,16 +21,9 @@ _LISTED = ("pilot", "resource", "cores", "gpus", "tasks", "core_utilization_pct"
 
 def usages_of(session: Session) -> list[Usage]:
     own = session.tasks.partition_by("pilot", as_dict=True)
-    described = session.tasks_described
-    ran = pl.col(EXECUTING).is_not_null() | (pl.col("state") == DONE)
-    strays = session.tasks.filter(ran, pl.col("pilot").is_null()).height
+    none, described = session.tasks.clear(), session.tasks_described
     return [
-        usage_of(
-            pilot,
-            own.get((pilot["uid"],), session.tasks.clear()),
-            described=described,
-            strays=strays,
-        )
+        usage_of(pilot, own.get((pilot["uid"],), none), own.get((None,), none), described=described)
         for pilot in session.pilots.iter_rows(named=True)
     ]
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import polars as pl
@@ -12,7 +13,7 @@ from clusteruse.anonymize.key import find_key
 from clusteruse.anonymize.pilots import hidden_problems, hidden_session
 from clusteruse.anonymize.pseudonyms import Pseudonyms
 from clusteruse.errors import InputError
-from clusteruse.masking import masked_text, masked_value
+from clusteruse.masking import MASK, is_secret, masked_script, masked_text, masked_value
 from clusteruse.settings import Settings
 from logparse.pilots.find import find_sessions
 from logparse.pilots.model import Problem, Session
@@ -77,19 +78,21 @@ def _masked_problems(problems: list[Problem]) -> list[Problem]:
 
 
 def _masked_tree(documents: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
-    mask_for = cache(lambda key: masked_value(key, ""))  # the same few keys, in every task
+    script = cache(masked_script)  # most tasks have the same few
 
     def masked(value: Any) -> Any:
         if isinstance(value, dict):
-            return {
-                _masked(key): mask_for(key) if mask_for(key) and each is not None else masked(each)
-                for key, each in value.items()
-            }
+            return {_masked(key): masked_value(key, masked(each)) for key, each in value.items()}
         if isinstance(value, list):
-            return list(map(masked, value))
-        return _masked(value) if isinstance(value, str) else value
+            pairs = pairwise([None, *value])
+            return [MASK if _asks_for_secret(flag) else masked(each) for flag, each in pairs]
+        return script(value) if isinstance(value, str) else value
 
     return {
         kind: {_masked(uid): masked(document) for uid, document in own.items()}
         for kind, own in documents.items()
     }
+
+
+def _asks_for_secret(flag: Any) -> bool:
+    return isinstance(flag, str) and flag.startswith("-") and "=" not in flag and is_secret(flag)

@@ -15,7 +15,9 @@ _MOST_UNCOUNTED = 0.1  # of the tasks that ran; past this a total would mislead
 _MOST_MISFIT = 0.01  # of the core time held
 _LATER = TASK_STATES[TASK_STATES.index(EXECUTED) :]
 _START, _STOP = pl.col(EXECUTING), pl.col(EXECUTED)
-TIMED = _START.is_not_null() & _STOP.is_not_null()
+_ON_AGENT = TASK_STATES[TASK_STATES.index("AGENT_STAGING_INPUT") : TASK_STATES.index(EXECUTED)]
+_UNSEEN = pl.all_horizontal(pl.col(_ON_AGENT).is_null()).all()  # the agent's profiles are lost
+TIMED = (_STOP >= _START).fill_null(False)
 
 
 class Hold(NamedTuple):
@@ -47,11 +49,15 @@ class Usage:
         return None if size is None or self.hold is None else float(size * self.hold.seconds)
 
 
-def usage_of(pilot: dict[str, Any], tasks: pl.DataFrame, *, described: bool, strays: int) -> Usage:
-    """`strays` ran on some pilot, which may be this one."""
+def usage_of(
+    pilot: dict[str, Any], tasks: pl.DataFrame, unbound: pl.DataFrame, *, described: bool
+) -> Usage:
+    """No pilot is recorded for the `unbound` tasks, so they may have run on this one."""
     hold = _hold(pilot)
+    unseen = bool(tasks.select(_UNSEEN).item()) and _may_have_started(pilot)
+    strays = unbound.filter(_has_run(unseen)).height
     # Raptor's function tasks use the cores of a worker, which is a task itself.
-    ran = tasks.filter(~pl.col("nested"), _has_run(pilot))
+    ran = tasks.filter(~pl.col("nested"), _has_run(unseen))
     counted = ran.filter(_START.is_not_null(), pl.col("cores").is_not_null())
     latest = pl.lit(hold.end if hold else None, pl.Float64)
     guess = pl.min_horizontal(pl.coalesce(*_LATER, "final"), latest)
@@ -59,7 +65,7 @@ def usage_of(pilot: dict[str, Any], tasks: pl.DataFrame, *, described: bool, str
         "cores",
         "gpus",
         start=_START,
-        stop=pl.coalesce(_STOP, pl.max_horizontal(guess, _START)),
+        stop=pl.when(TIMED).then(_STOP).otherwise(pl.max_horizontal(guess, _START)),
         timed=TIMED,
     )
     uncounted, unended = ran.height - runs.height + strays, int((~runs["timed"]).sum())
@@ -93,9 +99,13 @@ def utilization(usages: list[Usage], unit: str) -> float | None:
 
 def may_have_held(usage: Usage) -> bool:
     """False only for a pilot that is known to have stayed in the batch queue."""
-    pilot = usage.pilot
+    ran = usage.uncounted or usage.runs.height
+    return bool(usage.hold or ran or _may_have_started(usage.pilot))
+
+
+def _may_have_started(pilot: dict[str, Any]) -> bool:
     started = pilot[ACTIVE] or pilot["bootstrap_0_start"] or pilot["state"] in (ACTIVE, DONE)
-    return bool(usage.hold or started or usage.uncounted or usage.runs.height or not pilot["last"])
+    return bool(started or not pilot["last"])
 
 
 def busy_levels(runs: pl.DataFrame, origin: float) -> dict[str, Level]:
@@ -110,13 +120,10 @@ def micros(times: Any, origin: float) -> Times:
     return rounded
 
 
-def _has_run(pilot: dict[str, Any]) -> pl.Expr:
-    state = pl.col("state")
+def _has_run(unseen: bool) -> pl.Expr:
+    """Without the agent's profiles, a task that failed or never ended may have run for hours."""
     shown = pl.any_horizontal(pl.col(EXECUTING, *_LATER, "exec_start").is_not_null())
-    # Without the agent's profiles, a task that failed may have done so after hours.
-    unseen = pl.col("AGENT_STAGING_INPUT").is_null().all() & (state == "FAILED")
-    doubtful = unseen & pl.lit(pilot[ACTIVE] is not None or pilot["last"] is None)
-    return shown | doubtful | state.is_in([EXECUTING, *_LATER, DONE])
+    return shown | pl.lit(unseen) | pl.col("state").is_in([EXECUTING, *_LATER, DONE])
 
 
 def _hold(pilot: dict[str, Any]) -> Hold | None:

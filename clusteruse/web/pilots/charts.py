@@ -93,7 +93,12 @@ def _busy(course: Course, window: Span) -> Drawing:
 
 def _states(course: Course, window: Span) -> Drawing:
     if course.phases.is_empty():
-        return (), {}, "The states of tasks are **not recorded**."
+        none = course.task_count == 0
+        return (
+            (),
+            {},
+            "There are **no tasks**." if none else "The states of tasks are **not recorded**.",
+        )
     message, means = course.areas(window)
     layers = [
         {"label": label, "color": color, "values": means[key]}
