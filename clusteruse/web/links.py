@@ -44,7 +44,7 @@ def read_url() -> None:
     state, url = st.session_state, _url()
     # Back changes the URL and nothing else. A quick second click also brings an older URL,
     # because the browser has not yet heard of the first.
-    went_back = state.get(_URL) != url and state.get(_SEEN) == _choices() and _may_be_back()
+    went_back = state.get(_URL) != url and _is_unedited() and _may_be_back()
     if _URL in state and not went_back:
         return
     state[_URL], period = url, url.get("period", "")
@@ -101,8 +101,14 @@ def _may_be_back() -> bool:
     return getattr(get_script_run_ctx(), "is_history_navigation", True)
 
 
+def _is_unedited() -> bool:
+    """Streamlit forgets a widget that is no longer drawn, which is no edit."""
+    seen = st.session_state.get(_SEEN)
+    return seen is not None and _choices().items() <= seen.items()
+
+
 def _choices() -> dict[str, str]:
-    return {key: repr(st.session_state.get(key)) for key in _CHOICES}
+    return {key: repr(st.session_state[key]) for key in _CHOICES if key in st.session_state}
 
 
 def _url() -> dict[str, str]:

@@ -1,6 +1,7 @@
 """From a checkout, inside a host app, and installed elsewhere."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 from playwright.sync_api import expect
 
 from plots import theme
+from tests.support.browser import CLUSTERUSE
 from tests.support.logs import steady, write
 from tests.support.needs import ROOT, need
 
@@ -88,6 +90,20 @@ def test_embedded_never_shows_the_demo(serve, viewer, tmp_path):
     expect(page.text("No logs found")).to_be_visible()
     expect(page.text("elsewhere (No such file or directory)")).to_be_visible()
     expect(page.text("Demo")).to_have_count(0)
+
+
+def test_back_undoes_a_zoom_that_changed_the_widgets(serve, viewer):
+    page = viewer().open(serve(command=[*CLUSTERUSE, "demo"]))
+    length = "model('window').end - model('window').start"
+    page.drag(0, 0.3, 0.6)
+    expect(page.page.get_by_role("button", name="Back to")).to_be_visible()
+    page.wait_for(f"{length} < 864e5 / 2")
+    expect(page.page).to_have_url(re.compile("from="))
+    expect(page.page.get_by_test_id("stApp")).to_have_attribute(
+        "data-test-script-state", "notRunning"
+    )
+    page.page.go_back()
+    page.wait_for(f"{length} >= 864e5")
 
 
 @pytest.mark.slow
