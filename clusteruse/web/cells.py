@@ -61,12 +61,6 @@ def bar(label: str, color: str = theme.BLUE) -> Any:
 
 
 def show_table(table: pl.DataFrame, columns: dict[str, Any], unknown: str = NOT_RECORDED) -> None:
-    # A bar leaves what is unknown blank, which reads as nought.
-    columns = columns | {
-        name: percent(column["label"], 1)
-        for name, column in columns.items()
-        if _is_bar(column) and table[name].has_nulls()
-    }
     st.dataframe(
         table.select(*columns),
         hide_index=True,
@@ -74,10 +68,6 @@ def show_table(table: pl.DataFrame, columns: dict[str, Any], unknown: str = NOT_
         placeholder=unknown,
         height="content" if table.height <= 16 else "auto",
     )
-
-
-def _is_bar(column: Any) -> bool:
-    return isinstance(column, dict) and (column.get("type_config") or {}).get("type") == "progress"
 
 
 def length(seconds: pl.Expr) -> pl.Expr:

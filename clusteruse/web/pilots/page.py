@@ -10,7 +10,7 @@ from clusteruse.analysis.pilots.shelf import Shelf
 from clusteruse.errors import InputError
 from clusteruse.store import Dataset
 from clusteruse.web import picks, state
-from clusteruse.web.cells import bar, length, number, show_table
+from clusteruse.web.cells import bar, length, number, percent, show_table
 from clusteruse.web.parts import expander, paged, pager, show_notes, warn
 from clusteruse.web.pilots import charts, figures
 from clusteruse.web.text import plain
@@ -81,9 +81,11 @@ def _list(shelf: Shelf, ids: list[str], clock: Clock) -> None:
             with st.spinner("Reading sessions"):
                 lines = session_lines(shelf, ids[first : first + _LISTED])
             began = clock.walls((lines["t_0"] * 1e6).cast(pl.Int64).cast(pl.Datetime("us")))
+            # A bar leaves what is unknown blank, which reads as nought.
+            label, gaps = "Core utilization", lines["utilization"].has_nulls()
             columns = {
                 "session": "Session",
-                "utilization": bar("Core utilization"),
+                "utilization": percent(label, 1) if gaps else bar(label),
                 "resource": "Resource",
                 "t_0": f"Began ({clock.label})",
                 "span_s": st.column_config.TextColumn("Lasted", alignment="right"),
