@@ -126,7 +126,8 @@ class _Layout:
             return None
         stem, own = name.rpartition(".")[0], folder.rpartition("/")[2]
         # As in <session>.cfg.json, inside the session's folder.
-        return own if re.fullmatch(rf"{re.escape(own)}\.[a-z_.]+", stem) else stem
+        extends = SESSION_ID.match(own) and re.fullmatch(rf"{re.escape(own)}\.[a-z_.]+", stem)
+        return own if extends else stem
 
     def _find_owner(self, folder: str) -> _Key:
         """A folder named as a session, or with its dump beside it, has all that is below it."""

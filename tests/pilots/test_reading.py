@@ -196,6 +196,7 @@ def named(uid):
     [
         (moved(profiles(), f"{SESSION}/profiles") | {f"{SESSION}/{JSON}": dump()}, [SESSION]),
         (moved(profiles(), "run/a/b") | {"run.json": dump()}, [SESSION]),
+        (moved(profiles() | {"rp.session.mine.json": dump()}, "rp"), ["rp.session.mine"]),
         (moved(profiles(), "mine") | {"dump.json": named("mine")}, ["mine"]),
         (moved(profiles() | {"d.json": {"version": 1} | dump()}, "run"), [SESSION]),
         (moved(profiles() | {"d.json": dump() | {"session": None}}, "run"), ["run"]),
@@ -206,7 +207,7 @@ def named(uid):
             ["mine", "mine~2"],
         ),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_each_way_of_filing_a_session(tmp_path, capsys, files, ids):
     found = sessions(capsys, "stat", write(tmp_path, files))
