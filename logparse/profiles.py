@@ -5,18 +5,21 @@ import re
 from collections.abc import Collection, Iterator
 
 PILOTS, RANKS = "a pilot session", "a rank's profile"
+# The readers of ranks go by the same signs.
+TRACE_KEY = re.compile(rb'"(?:traceEvents|distributedInfo|deviceProperties)"\s*:')
+MSMONITOR_DB = re.compile(r"msmonitor_\d+_(\d{17})_(-?\d+)\.db$")  # its time, and its rank
+FRAMEWORK_FOLDERS = ("_ascend_pt", "_ascend_ms")
+SQLITE = b"SQLite format 3\0"
 
 _IN_SESSION = re.compile(r"/r[pe]\.session\.[^/]+/")
 _DUMP = re.compile(r"(?:^|/)r[pe]\.session\.[^/]+\.json(?:\.\w+)?$")
 _EVENTS = re.compile(rb"#time,|\d{10}\.\d+(?:,[^,=\n]*){4},|$")
-_TRACE = re.compile(rb'"(?:traceEvents|distributedInfo|deviceProperties)"\s*:')
-_MONITOR = re.compile(r"msmonitor_\d+_\d{17}_-?\d+\.db$")
 _TASK_FOLDERS = ("task.", "unit.")
 
 
 def folder_kind(name: str, children: Collection[str]) -> str | None:
     """Only a folder that a profiler made is taken whole, so that no log is ever hidden."""
-    if name.endswith(("_ascend_pt", "_ascend_ms")):
+    if name.endswith(FRAMEWORK_FOLDERS):
         return RANKS
     if name.startswith("PROF_") and any(c.startswith(("device_", "msprof_")) for c in children):
         return RANKS
@@ -33,9 +36,9 @@ def file_kind(name: str, inside: str, start: bytes) -> str | None:
         return PILOTS
     if name.endswith(".prof") and _EVENTS.match(start):
         return PILOTS
-    if start[:64].lstrip().startswith(b"{") and _TRACE.search(start):
+    if start[:64].lstrip().startswith(b"{") and TRACE_KEY.search(start):
         return RANKS
-    return RANKS if start.startswith(b"SQLite format 3\0") and _MONITOR.search(name) else None
+    return RANKS if start.startswith(SQLITE) and MSMONITOR_DB.search(name) else None
 
 
 def telling_files(folder: str, depth: int = 2) -> Iterator[os.stat_result]:

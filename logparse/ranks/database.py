@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from typing import Any
 from urllib.parse import quote
 
+from logparse.profiles import SQLITE
 from logparse.ranks.events import MOST_EVENTS, Unreadable
 from logparse.unpack import open_file
 
-_MAGIC, _WAL = b"SQLite format 3\0", b"\x02"
+_WAL = b"\x02"
 _LOCK_WAIT_SECONDS = 0.1
 
 
@@ -50,7 +51,7 @@ class Database:
 def _mode(path: str) -> str:
     with open_file(path) as file:
         header = file.read(20) or b""
-    if not header.startswith(_MAGIC):
+    if not header.startswith(SQLITE):
         raise Unreadable("its database is " + ("no SQLite file" if header else "empty"))
     log = f"{os.path.realpath(path)}-wal"
     if os.path.exists(log) and os.path.getsize(log):

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from logparse import limits
+from logparse.profiles import FRAMEWORK_FOLDERS, MSMONITOR_DB
 from logparse.ranks.events import Unreadable, whole
 from logparse.ranks.tracefile import distributed_info
 from logparse.unpack import open_file
@@ -16,7 +17,6 @@ _OUTPUT = "ASCEND_PROFILER_OUTPUT"
 _INFO = re.compile(r"profiler_info(?:_(\d+))?\.json")
 _FRAMEWORK_DB = re.compile(r"ascend_(?:pytorch|mindspore)_profiler(?:_(\d+))?\.db")
 _MSPROF_DB = re.compile(r"msprof_\d+\.db")
-_MSMONITOR_DB = re.compile(r"msmonitor_\d+_(\d{17})_(-?\d+)\.db")
 _SECOND_DBS = ("analysis.db", "communication_analyzer.db")
 _TRACE = re.compile(r"(?i)\.json(?:\.(?:gz|zst|bz2|xz))?$")
 _NAMED_AS_TRACE = re.compile(r"(?i)(?:rank|trace).*\.json|\.json\.gz$")
@@ -80,7 +80,7 @@ def _rank_folder(file: str) -> str | None:
     above, folder_name = os.path.split(folder)
     if folder_name == _OUTPUT:
         return above
-    if folder_name.endswith(("_ascend_pt", "_ascend_ms")):
+    if folder_name.endswith(FRAMEWORK_FOLDERS):
         return folder
     if folder_name.startswith("PROF_") and _MSPROF_DB.fullmatch(name):
         return folder
@@ -136,7 +136,7 @@ def _of_msprof(source: Source, names: list[str]) -> Source:
 
 def _lone_database(file: str) -> Source | None:
     name = os.path.basename(file)
-    if found := _MSMONITOR_DB.fullmatch(name):
+    if found := MSMONITOR_DB.fullmatch(name):
         return Source("ascend", file, whole(found[2]), file, taken=found[1])
     if found := _FRAMEWORK_DB.fullmatch(name):
         return Source("ascend", file, whole(found[1]), file)

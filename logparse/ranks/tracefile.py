@@ -8,13 +8,13 @@ from decimal import Decimal
 from typing import Any
 
 from logparse import limits
+from logparse.profiles import TRACE_KEY
 from logparse.ranks.events import Unreadable
 from logparse.unpack import FIRST_BYTES, Damaged, members, open_file
 
 TRACE_BYTES = 4096 * limits.MB
 _INFO_BYTES = 32 * limits.MB  # it lists the ranks of each process group
 _BOM = b"\xef\xbb\xbf"
-_MARK = re.compile(rb'"(?:traceEvents|distributedInfo|deviceProperties)"\s*:')
 _INFO = re.compile(rb'"distributedInfo"\s*:\s*(?=\{)')
 
 
@@ -29,7 +29,7 @@ def distributed_info(path: str) -> dict[str, Any] | None:
     """Empty where the trace has none, and None where the file is no trace."""
     with closing(_blocks(path)) as blocks:
         text = next(blocks, b"")
-        if not (text.lstrip().startswith(b"{") and _MARK.search(text)):
+        if not (text.lstrip().startswith(b"{") and TRACE_KEY.search(text)):
             return None
         # Traces taken on demand have it after their events.
         while not (found := _INFO.search(text)):
