@@ -50,4 +50,5 @@ class Recent(Generic[Built]):
         if (found := self.get(key)) is not None:
             return found
         with self._building:
-            return self.get(key) or self.put(key, build())
+            found = self.get(key)  # another viewer may have built it meanwhile
+            return self.put(key, build()) if found is None else found

@@ -15,6 +15,7 @@ from clusteruse.cli.options import (
 )
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings
+from clusteruse.words import NOT_RECORDED
 
 _MOST_EVENTS = 20
 _PERCENTS = {
@@ -68,7 +69,7 @@ def _print_parts(report: dict[str, Any]) -> None:
     whole = sum(hours[part] for part in PARTS)
     for part, label in (PARTS | ({OVER: "Over capacity"} if hours[OVER] else {})).items():
         if part in report["not_recorded"]:
-            rows.append([label, "not recorded", "", ""])
+            rows.append([label, NOT_RECORDED, "", ""])
         else:
             share = 100 * hours[part] / whole if whole else ""
             rows.append([label, hours[part], share, "estimate" * (part in report["estimated"])])

@@ -7,9 +7,10 @@ from typing import Any
 import click
 
 from clusteruse.cli import printable
+from clusteruse.words import NOT_RECORDED
 
 
-def print_columns(rows: list[Any], unknown: str = "not recorded") -> None:
+def print_columns(rows: list[Any], unknown: str = NOT_RECORDED) -> None:
     """Columns that hold a number are set to the right."""
 
     def shown(value: Any) -> str:

@@ -29,6 +29,12 @@ _PILOT = {
     "core_utilization_pct": ("core utilization", "%"),
     "gpu_utilization_pct": ("GPU utilization", "%"),
 }
+_UNUSED = {
+    "start_up": "unused in start-up",
+    "between_tasks": "unused between tasks",
+    "tail": "unused in the tail",
+    "unknown": "use unknown",
+}
 _KINDS = {"pmgr": "pilot managers", "pilot": "pilots", "tmgr": "task managers", "task": "tasks"}
 
 
@@ -65,11 +71,8 @@ def _stat(report: dict[str, Any]) -> None:
         keys = [key for key in _PILOT if key != "gpu_utilization_pct" or pilot["gpus"]]
         rows = [[f"    {_PILOT[key][0]}", _shown(pilot[key], _PILOT[key][1])] for key in keys]
         for name, seconds in (pilot["unused_core_s"] or {}).items():
-            label = {"start_up": "unused in start-up", "tail": "unused in the tail"}.get(name)
-            label = "use unknown" if name == "unknown" else label or "unused between tasks"
-            rows += [[f"    {label}", f"{seconds:,.1f} core-s"]] * bool(
-                seconds or name != "unknown"
-            )
+            if seconds or name != "unknown":
+                rows.append([f"    {_UNUSED[name]}", f"{seconds:,.1f} core-s"])
         print_columns(rows)
         _lines([f"    {pilot['summary']}"])
         _durations(["pilot state", "seconds"], [[k, v] for k, v in pilot["pilot_state_s"].items()])

@@ -92,13 +92,10 @@ def _busy(course: Course, window: Span) -> Drawing:
 
 
 def _states(course: Course, window: Span) -> Drawing:
+    if course.task_count == 0:
+        return (), {}, "There are **no tasks**."
     if course.phases.is_empty():
-        none = course.task_count == 0
-        return (
-            (),
-            {},
-            "There are **no tasks**." if none else "The states of tasks are **not recorded**.",
-        )
+        return (), {}, "The states of tasks are **not recorded**."
     message, means = course.areas(window)
     layers = [
         {"label": label, "color": color, "values": means[key]}
