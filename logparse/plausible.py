@@ -1,0 +1,69 @@
+"""The one check for impossible values, shared by every kind of data. docs/logs.md states it.
+
+What depends on today's date must be judged after the cache, which outlives the day.
+"""
+
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+import polars as pl
+
+from logparse.problems import REJECTED, problems
+
+EARLIEST = datetime(1980, 1, 1)  # a clock that was reset starts again in 1970
+LONGEST = timedelta(days=3 * 365)  # of a run, a task or a profile
+MOST_CORES = 100_000_000
+MOST_BYTES = 1e17
+# A wall clock is up to 14 hours ahead of UTC, and clocks drift.
+_AHEAD = timedelta(days=1)
+_CPU_FACTOR, _CPU_GRACE_SECONDS = 10, 60
+
+
+def latest() -> datetime:
+    """The last time at which something can be said to have happened, in UTC."""
+    return datetime.now(UTC).replace(tzinfo=None) + _AHEAD
+
+
+def cpu_is_impossible(cpu_seconds: pl.Expr, cores: pl.Expr, seconds: pl.Expr) -> pl.Expr:
+    """Real jobs do overrun their cores, so only a large excess counts."""
+    return cpu_seconds > _CPU_FACTOR * cores.cast(pl.Float64) * (seconds + _CPU_GRACE_SECONDS)
+
+
+class Dated(NamedTuple):
+    rows: pl.DataFrame
+    rejected: pl.DataFrame
+    recheck: datetime | None  # the first rejected time that `latest` will come to
+
+
+def with_possible_times(rows: pl.DataFrame, *times: pl.Expr) -> Dated:
+    """Reject the rows in which something happened after the present, or at a reset clock's time.
+
+    Logs whose times all count from 1970 are taken as they are.
+    """
+    last, first, limit = pl.max_horizontal(times), pl.min_horizontal(times), latest()
+    newest, oldest = rows.select(
+        newest=pl.max_horizontal(time.max() for time in times),
+        oldest=pl.min_horizontal(time.min() for time in times),
+    ).row(0)
+    if newest is None or (newest <= limit and oldest >= EARLIEST):
+        return Dated(rows, problems(rows.select("file", "line").clear(), REJECTED, ""), None)
+    future = last > limit
+    reset = (first < EARLIEST) & (last.is_between(EARLIEST, limit)).any()
+    reason = (
+        pl.when(future)
+        .then(pl.format("{} is in the future", _minute(last)))
+        .when(reset)
+        .then(
+            pl.format(
+                "{} is decades before the other times, as after a clock's reset", _minute(first)
+            )
+        )
+    )
+    judged = rows.select("file", "line", why=reason, ahead=pl.when(future).then(last))
+    rejected = problems(judged.drop_nulls("why"), REJECTED, pl.col("why"))
+    recheck: datetime | None = judged.select(pl.col("ahead").min()).item()
+    return Dated(rows.filter(judged["why"].is_null()), rejected, recheck)
+
+
+def _minute(time: pl.Expr) -> pl.Expr:
+    return time.dt.strftime("%Y-%m-%d %H:%M")
