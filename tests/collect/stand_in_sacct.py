@@ -1,6 +1,7 @@
 """A stand-in for sacct, which selects from the jobs in ./jobs.json as Slurm 22.05 was seen to.
 
 ./fault.json can make it misbehave when an argument holds some text. Calls are noted in ./calls.
+The fields in ./lacking are refused.
 """
 
 import json
@@ -42,6 +43,9 @@ def main():
         print(options.get("--starttime", "by id")[:10], file=calls)
 
     fields, delimiter = options["--format"].split(","), options["--delimiter"]
+    for field in Path("lacking").read_text().split() if Path("lacking").exists() else ():
+        if field in fields:
+            sys.exit(f'sacct: error: Invalid field requested: "{field}"')
     print(delimiter.join(fields))
     for job in selected(json.loads(Path("jobs.json").read_text()), options):
         ids = ("JobID", "JobIDRaw")

@@ -4,6 +4,7 @@ import fcntl
 import json
 import resource
 import shutil
+import subprocess
 import sys
 from datetime import UTC, date, datetime, timedelta
 
@@ -12,6 +13,8 @@ import pytest
 from clusteruse.collect.jobs.progress import Progress
 from clusteruse.collect.jobs.pulling import pull_jobs
 from tests.collect import stand_in_sacct
+from tests.support.browser import CLUSTERUSE
+from tests.support.needs import real_data
 
 HOUR, DAY = 3600, 86_400
 MARCH_1 = 1_709_251_200  # 2024-03-01 00:00 UTC
@@ -27,6 +30,16 @@ def job(number, start, end, state="COMPLETED", **fields):
     times = {"Submit": submit, "Eligible": submit, "Start": start, "End": end}
     names = {"JobID": number, "JobIDRaw": number, "Cluster": "c", "JobName": "run"}
     return names | times | {"State": state, "steps": steps} | fields
+
+
+def rows_of(file):
+    rows = []
+    for line in file.read_text().splitlines():
+        if line.startswith("JobID|"):
+            header = line.split("|")
+        else:
+            rows.append(dict(zip(header, line.split("|", len(header) - 1), strict=True)))
+    return rows
 
 
 class Site:
@@ -57,14 +70,20 @@ class Site:
         return [day for day in days if day != "by id"]
 
     def column(self, name="JobID"):
-        """For each file, by the end of its name."""
-        found = {}
-        for file in self.logs.glob("*.sacct"):
-            header, *rows = file.read_text().splitlines()
-            index = header.split("|").index(name)
-            values = [row.split("|", header.count("|"))[index] for row in rows]
-            found[file.stem.removeprefix("jobs-").removeprefix("2024-03-")] = values
-        return found
+        """For each file, by the end of its name. None is for a row without that field."""
+        return {
+            file.stem.removeprefix("jobs-").removeprefix("2024-03-"): [
+                row.get(name) for row in rows_of(file)
+            ]
+            for file in self.logs.glob("*.sacct")
+        }
+
+    def lacks(self, *fields):
+        (self.host.folder / "lacking").write_text(" ".join(fields))
+
+    def report(self, *options):
+        command = [*CLUSTERUSE, "jobs", self.logs, "--json", *options]
+        return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
     def ids(self):
         return {name: [i for i in ids if "." not in i] for name, ids in self.column().items()}
@@ -143,6 +162,109 @@ def test_nothing_that_slurmdbd_has_purged_is_lost(site):
     assert not site.pull(3, since=1).failed
     assert site.ids() == {"01": ["1", "2"], "unfinished": ["3"]}
     assert site.column("TotalCPU") == before
+
+
+PURGED_LATER = {
+    "NodeList": "n[1-2]",
+    "ReqTRES": "cpu=4,node=2",
+    "ConsumedEnergyRaw": "3600",
+    "Reservation": "course",
+    "WCKey": "*bio",
+    "Reason": "Priority",
+    "Suspended": "00:01:00",
+    "DerivedExitCode": "1:0",
+}
+
+
+def test_fields_that_could_never_be_had_again_are_kept(site):
+    site.has(job(1, at(1, 1), at(1, 2), **PURGED_LATER))
+    site.pull(1, since=1)
+    assert rows_of(site.logs / "jobs-2024-03-01.sacct")[0].items() >= PURGED_LATER.items()
+
+
+def test_a_slurm_that_lacks_fields_gives_the_others(site):
+    site.has(job(1, at(1, 1), at(1, 2), **PURGED_LATER))
+    site.lacks("Reason", "Flags")
+    assert site.pull(3, since=1).line.endswith("This Slurm does not record Reason, Flags")
+    assert (site.column("Reason")["01"][0], site.column("WCKey")["01"][0]) == (None, "*bio")
+    assert len(site.asked()) == 3 + 2  # each is refused once, not on each day
+    site.lacks("Start")
+    assert 'Invalid field requested: "Start"' in site.pull(3).messages[0]
+
+
+def test_older_files_are_filled_in_and_keep_what_was_purged(site):
+    whole, stepless, purged = (
+        job(n, at(1, n), at(1, n + 1), NCPUS=n, TotalCPU="10:00", **PURGED_LATER) for n in (1, 2, 4)
+    )
+    site.has(whole, stepless, purged)
+    site.lacks(*PURGED_LATER)
+    site.pull(9, since=1)
+    site.has(whole, stepless | {"steps": [], "TotalCPU": "00:00"})
+    site.lacks()
+    for _ in range(2):
+        assert ": 0 newly finished" in site.pull(9, since=1).line
+        rows = rows_of(site.logs / "jobs-2024-03-01.sacct")
+        assert sorted((r["JobID"], r["TotalCPU"], r.get("NodeList")) for r in rows) == [
+            *[("1", "10:00", "n[1-2]"), ("1.batch", "", "")],
+            *[("2", "10:00", "n[1-2]"), ("2.batch", "", "")],
+            *[("4", "10:00", None), ("4.batch", "", None)],
+        ]
+    found = site.report()
+    assert (found["jobs"], found["core_hours"]) == (3, 1 + 2 + 4)
+
+    site.lacks("NodeList")
+    site.pull(9, since=1)
+    assert site.column("NodeList")["01"].count("n[1-2]") == 2
+
+
+def test_a_pull_carries_on_in_a_folder_that_a_release_wrote(site):
+    released = real_data("../released/0dd5e94/slurm")
+    shutil.copytree(released, site.logs, copy_function=shutil.copyfile)
+    old = rows_of(released / "jobs-2026-12-26.sacct")
+    times = {name: int(old[0][name]) for name in ("Submit", "Eligible", "Start", "End")}
+    step = old[1] | times
+    site.has(old[0] | times | {"NodeList": "n1", "steps": [step]})
+    outcome = pull_jobs(site.logs, date(2026, 12, 27), since=None, timeout=60)
+    assert outcome.line == "jobs since 2026-12-24: 0 newly finished, 0 unfinished"
+    now = {row["JobID"]: row for row in rows_of(site.logs / "jobs-2026-12-26.sacct")}
+    assert (len(now), now["1"]["NodeList"]) == (len(old), "n1")
+    assert all(now[row["JobID"]].items() >= row.items() for row in old)
+    assert site.report()["core_hours"] * 3600 == pytest.approx(604 + 946, abs=0.5)  # sreport's
+
+
+@pytest.mark.parametrize("submit", [at(1), at(1, 2)])
+def test_each_size_of_a_resized_job_is_kept(site, submit):
+    site.has(job(1, at(1), None, "RUNNING", Submit=at(1), NCPUS=16))
+    site.pull(1, since=1)
+    site.has(
+        job(1, at(1), at(1, 2), "RESIZING", Submit=at(1), NCPUS=16),
+        job(1, at(1, 2), at(1, 3), Submit=submit, NCPUS=8),
+    )
+    site.pull(2)
+    assert site.ids() == {"01": ["1", "1"]}
+    assert sorted(site.column("NCPUS")["01"]) == ["", "", "16", "8"]
+
+
+def test_a_running_job_is_on_file_as_of_the_last_pull(site):
+    for elapsed in ("65", "107"):
+        site.has(job(1, at(1), None, "RUNNING", ElapsedRaw=elapsed))
+        site.pull(1, since=1)
+        assert site.column("ElapsedRaw")["unfinished"][0] == elapsed
+
+
+def test_text_in_any_field_leaves_the_others_in_their_places(site):
+    texts = {"WCKey": "a|b\nc\n", "Reservation": "r|1", "JobName": "x|y\nz"}
+    site.has(job(1, at(1, 1), at(1, 2), NCPUS=2, **PURGED_LATER | texts))
+    for _ in range(2):
+        site.pull(1, since=1)
+        row = rows_of(site.logs / "jobs-2024-03-01.sacct")[0]
+        assert [row[name] for name in (*texts, "NodeList")] == [
+            "a%7Cb c ",
+            "r%7C1",
+            "x|y z",
+            "n[1-2]",
+        ]
+    assert [(row["name"], row["core_hours"]) for row in site.report("--list")] == [("x|y z", 2)]
 
 
 def test_records_that_arrive_after_a_long_outage_of_slurmdbd(site):

@@ -8,8 +8,8 @@ from datetime import date, timedelta
 import pytest
 from playwright.sync_api import expect
 
-from clusteruse.collect.jobs import sacct
 from clusteruse.collect.jobs.records import parse_records
+from clusteruse.collect.jobs.sacct import Sacct
 from tests.collect.conftest import Host
 from tests.support.browser import CLUSTERUSE, Dashboard, chromium, find_chromium, serving
 from tests.support.needs import need
@@ -116,7 +116,7 @@ def test_asking_by_id_finds_the_same_records(hosts, shared_slurm, monkeypatch):
     monkeypatch.setenv("SLURM_CONF", shared_slurm.env["SLURM_CONF"])
     files = hosts[1].logs.glob("*.sacct")
     filed = {r.key: r for file in files for r in parse_records(file.read_text())}
-    assert sacct.look_up(filed, 60) == filed
+    assert {record.key: record for record in Sacct(60).look_up(filed)} == filed
 
 
 @pytest.mark.browser

@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from clusteruse.collect.jobs.progress import Progress
-from clusteruse.collect.jobs.records import Record, format_records, parse_records
+from clusteruse.collect.jobs.records import Record, format_records, merged, parse_records
 from clusteruse.collect.locking import lock
 from clusteruse.collect.records import SchedulerError
 
@@ -58,13 +58,11 @@ class JobFolder:
     def add_finished(self, day: date, records: Iterable[Record]) -> int:
         """Merge records into their day's file, and return how many are new to it."""
         file = self._path / f"jobs-{day}.sacct"
-        runs = {(record.key, record.start): record for record in _read(file)}
+        runs = {record.run: record for record in _read(file)}
         known = len(runs)
         for record in records:
-            old = runs.get((record.key, record.start))
-            # slurmdbd may purge steps before their jobs, and the job's TotalCPU goes with them.
-            if old is None or old.steps.keys() <= record.steps.keys():
-                runs[record.key, record.start] = record
+            old = runs.get(record.run)
+            runs[record.run] = merged(old, record) if old else record
         self._replace(file, format_records(runs.values()).encode())
         return len(runs) - known
 

@@ -4,10 +4,10 @@ from collections import defaultdict
 from datetime import date, timedelta
 from pathlib import Path
 
-from clusteruse.collect.jobs import sacct
 from clusteruse.collect.jobs.folder import ForeignFile, JobFolder
 from clusteruse.collect.jobs.progress import FIRST_RUN, LEAST_OVERLAP, Progress
 from clusteruse.collect.jobs.records import Record
+from clusteruse.collect.jobs.sacct import Sacct
 from clusteruse.collect.records import Outcome, SchedulerError
 
 
@@ -16,14 +16,14 @@ def pull_jobs(path: Path, today: date, *, since: date | None, timeout: float) ->
     folder = JobFolder(path)
     try:
         with folder.locked(timeout):
-            return Outcome(_pull(folder, today, since, timeout))
+            return Outcome(_pull(folder, Sacct(timeout), today, since))
     except (SchedulerError, ForeignFile) as error:
         return Outcome(failed=True, messages=[str(error)])
     except OSError as error:
         return Outcome(failed=True, messages=[f"cannot write in {path}: {error.strerror}"])
 
 
-def _pull(folder: JobFolder, today: date, since: date | None, timeout: float) -> str:
+def _pull(folder: JobFolder, sacct: Sacct, today: date, since: date | None) -> str:
     known = _left_off(folder, today)
     progress = known or Progress(since or today - FIRST_RUN)
     progress = progress.reaching_back_to(since or today)
@@ -32,9 +32,9 @@ def _pull(folder: JobFolder, today: date, since: date | None, timeout: float) ->
     first, added = progress.resume, 0
     for day in (first + timedelta(days=n) for n in range((today - first).days + 1)):
         if day < today:
-            added += _file_finished(folder, sacct.ended_on(day, timeout))
+            added += _file_finished(folder, sacct.ended_on(day))
         else:
-            records = _present(folder, today, timeout)
+            records = _present(folder, sacct, today)
             # In this order, a crash leaves a job in both files and never in neither.
             added += _file_finished(folder, records)
             folder.set_unfinished([record for record in records if record.end is None])
@@ -42,6 +42,8 @@ def _pull(folder: JobFolder, today: date, since: date | None, timeout: float) ->
         folder.note(progress)
 
     line = f"jobs since {first}: {added:,} newly finished, {len(folder.unfinished()):,} unfinished"
+    if sacct.lacking:
+        line += f". This Slurm does not record {', '.join(sacct.lacking)}"
     if known or since:
         return line
     return f"{line}. A first run goes back {FIRST_RUN.days} days; --from DATE goes further."
@@ -55,14 +57,15 @@ def _left_off(folder: JobFolder, today: date) -> Progress | None:
     return Progress(min(newest, today) - LEAST_OVERLAP) if newest else None
 
 
-def _present(folder: JobFolder, today: date, timeout: float) -> list[Record]:
+def _present(folder: JobFolder, sacct: Sacct, today: date) -> list[Record]:
     """Today's records, and what became of the jobs that were running at the last pull."""
-    records = sacct.ended_since_or_open(today, timeout)
+    records = sacct.ended_since_or_open(today)
     listed = {record.key for record in records}
     gone = [r for r in folder.unfinished() if r.start is not None and r.key not in listed]
-    found = sacct.look_up([record.key for record in gone], timeout)
+    records += sacct.look_up([record.key for record in gone])
+    listed = {record.key for record in records}
     # One that slurmdbd has purged meanwhile stays as it was last seen.
-    return records + [found.get(record.key, record) for record in gone]
+    return records + [record for record in gone if record.key not in listed]
 
 
 def _file_finished(folder: JobFolder, records: list[Record]) -> int:
