@@ -75,9 +75,11 @@ class NodeLog(_Log):
         }
         listed = any(isinstance(line, Listed) for line in earlier)
         present = set(map(_printable, hosts))
+        # A state that is not understood neither begins an outage nor ends one.
+        unknown = {_printable(host) for host, parts in hosts.items() if is_offline(parts) is None}
         news: list[Line] = [
             (Up if name in present else Gone)(time, name, cluster)
-            for name in sorted(was.keys() - now.keys())
+            for name in sorted(was.keys() - now.keys() - unknown)
         ]
         news += [
             line

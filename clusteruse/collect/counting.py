@@ -1,14 +1,17 @@
 """Nodes and jobs to the values of one sample. Every scheduler is counted here, by one rule."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
 from typing import TypeVar
 
-from clusteruse.collect.records import Job, JobState, Node
+from clusteruse.collect.records import Job, JobState, Node, sum_if_known
 from logparse.causes.meanings import UNKNOWN
 
 Counts = dict[str, int | float | None]  # None is unknown
 Member = TypeVar("Member", Node, Job)
+Number = TypeVar("Number", int, float)
 
 
 def by_host(nodes: Sequence[Node]) -> dict[str, list[Node]]:
@@ -21,37 +24,117 @@ def by_host(nodes: Sequence[Node]) -> dict[str, list[Node]]:
 def count_nodes(nodes: Sequence[Node]) -> Counts:
     hosts = by_host(nodes)
     busy = {node.host for node in nodes if node.has_job}
-    used, total = sum(node.cpus_used for node in nodes), sum(node.cpus for node in nodes)
+    used = sum_if_known(node.cpus_used for node in nodes)
+    total = sum_if_known(node.cpus for node in nodes)
     counts: Counts = {
         "nodes_running": len(busy),
-        "nodes_offline": sum(is_offline(hosts[host]) for host in hosts.keys() - busy),
+        "nodes_offline": sum_if_known(is_offline(hosts[host]) for host in hosts.keys() - busy),
         "nodes_total": len(hosts),
         "nodes_running_percent": _percent(len(busy), len(hosts)),
         "cpu_used": used,
         "cpu_total": total,
         "cpu_percent": _percent(used, total),
-        "cpu_offline": sum(_free_cpus(node) for node in nodes if node.out_of_service),
-        "cpu_reserved": sum(
-            min(node.cpus_reserved, _free_cpus(node))
-            for node in nodes
-            if not node.out_of_service and not node.has_job
-        ),
+        "cpu_offline": sum_if_known(map(_offline_cpus, nodes)),
+        "cpu_reserved": sum_if_known(map(_reserved_cpus, nodes)),
     }
-    if gpus := sum(node.gpus for node in nodes):
-        counts["gpu_used"] = _sum_if_known(node.gpus_used for node in nodes)
+    if (gpus := sum_if_known(node.gpus for node in nodes)) != 0:
+        counts["gpu_used"] = sum_if_known(node.gpus_used for node in nodes)
         counts["gpu_total"] = gpus
     return counts
 
 
 def count_jobs(jobs: Sequence[Job]) -> Counts:
     states = Counter(job.state for job in jobs)
-    return {
+    counts: Counts = {
         "jobs_running": states[JobState.RUNNING],
         "jobs_queued": states[JobState.QUEUED],
         "jobs_held": states[JobState.HELD],
         "jobs_exiting": states[JobState.EXITING],
-        "cpu_queued": _sum_if_known(job.cpus_awaited for job in jobs),
+        "cpu_queued": sum_if_known(job.cpus_awaited for job in jobs),
     }
+    # Beside a job in an unknown state, nothing says that there are none of a kind.
+    return {key: n or None for key, n in counts.items()} if states[JobState.UNKNOWN] else counts
+
+
+def count_queues(
+    nodes: Sequence[Node], jobs: Sequence[Job] | None, queues: Sequence[str]
+) -> dict[str, Counts]:
+    """Each queue's values, with the use of its own jobs. `jobs` is None if they are hidden."""
+    nodes_in, jobs_in = by_queue(nodes), by_queue(jobs or [])
+    shared_in = by_queue([node for node in nodes if len(node.queues or ()) > 1])
+
+    def by_jobs(queue: str, in_use: Callable[[Node], int | None]) -> bool:
+        # The nodes' own counts serve, unless another queue's jobs may be in them.
+        return queue not in nodes_in or any(in_use(n) != 0 for n in shared_in.get(queue, []))
+
+    sharing_gpus = {q: jobs_in.get(q, []) for q in queues if by_jobs(q, lambda n: n.gpus_used)}
+    gpus = {} if jobs is None else _gpus_by_queue(nodes, sharing_gpus)
+    counted = {}
+    for queue in queues:
+        # A PBS queue with no nodes of its own runs on whichever are free.
+        counts = counted[queue] = count_nodes(nodes_in[queue]) if queue in nodes_in else {}
+        own, on_nodes = jobs_in.get(queue, []), counts.get("cpu_used")
+        if jobs is not None:
+            counts |= count_jobs(own)
+        if by_jobs(queue, lambda node: node.cpus_used):
+            used = None if jobs is None else sum_if_known(job.cpus_held for job in own)
+            counts |= {"cpu_used": used, "cpu_percent": _percent(used, counts.get("cpu_total"))}
+        if queue in shared_in:
+            counts["cpu_other"] = _excess(on_nodes, counts["cpu_used"])
+        if queue in sharing_gpus and any(node.gpus != 0 for node in nodes_in.get(queue, nodes)):
+            counts["gpu_used"] = gpus.get(queue)
+    return counted
+
+
+def _gpus_by_queue(nodes: Sequence[Node], jobs_in: dict[str, list[Job]]) -> Counts:
+    """Where jobs do not say how many GPUs they hold, the rest of those in use may tell."""
+    known = {queue: sum(job.gpus_held or 0 for job in jobs) for queue, jobs in jobs_in.items()}
+    unsure = [q for q, jobs in jobs_in.items() if any(job.gpus_held is None for job in jobs)]
+    theirs = (n for n in nodes if not n.queues or not jobs_in.keys().isdisjoint(n.queues))
+    rest = _excess(sum_if_known(node.gpus_used for node in theirs), sum(known.values()))
+    counts: Counts = dict(known)
+    for queue in unsure:
+        counts[queue] = None
+        if rest is not None and (rest == 0 or len(unsure) == 1):
+            counts[queue] = known[queue] + rest
+    return counts
+
+
+def with_shared_gpus(nodes: Sequence[Node], jobs: Sequence[Job]) -> list[Node]:
+    """The nodes, with a GPU in use wherever a job holds a part of one.
+
+    Slurm 22.05 lists a shared GPU as free once any of its jobs has ended.
+    """
+    sharing = {job.shares_gpu_on for job in jobs}
+    return [
+        replace(node, gpus_used=min(node.gpus_used + 1, node.gpus or 0))
+        if node.host in sharing and not node.gpus_shared and node.gpus_used is not None
+        else node
+        for node in nodes
+    ]
+
+
+def with_whole_nodes(jobs: Sequence[Job], nodes: Sequence[Node]) -> list[Job]:
+    """The jobs, of which an exclusive one waits for the smallest nodes that would hold it."""
+
+    @cache
+    def sizes(queues: tuple[str, ...]) -> list[int]:
+        theirs = (n for n in nodes if not (queues and n.queues) or set(queues) & set(n.queues))
+        return sorted(node.cpus for node in theirs if node.cpus)
+
+    @cache
+    def cores(queues: tuple[str, ...], count: int, asked: int) -> int | None:
+        fitting = [size for size in sizes(queues) if size * count >= asked][:count]
+        if not (fitting := fitting or sizes(queues)[-1:]):
+            return None
+        return max(sum(fitting) + fitting[0] * (count - len(fitting)), asked)
+
+    return [
+        replace(job, cpus_awaited=cores(job.queues, job.whole_nodes, job.cpus_awaited))
+        if job.whole_nodes and job.cpus_awaited
+        else job
+        for job in jobs
+    ]
 
 
 def count_reasons(jobs: Sequence[Job]) -> dict[str, int]:
@@ -73,23 +156,32 @@ def jobs_are_hidden(nodes: Sequence[Node], jobs: Sequence[Job]) -> bool:
     return not jobs and any(node.has_job for node in nodes)
 
 
-def is_offline(parts: Sequence[Node]) -> bool:
+def is_offline(parts: Sequence[Node]) -> bool | None:
+    """Whether a host takes no new job. None if that rests on an unknown state."""
     # A host's parent vnode has no cores, so its state says nothing about capacity.
-    return all(part.out_of_service for part in [part for part in parts if part.cpus] or parts)
+    states = {part.out_of_service for part in [part for part in parts if part.cpus != 0] or parts}
+    return False if False in states else None if None in states else True
 
 
-def _free_cpus(node: Node) -> int:
-    return max(node.cpus - node.cpus_used, 0)  # an oversubscribed node has none
+def _offline_cpus(node: Node) -> int | None:
+    free = _excess(node.cpus, node.cpus_used)
+    if node.out_of_service is False or free == 0:
+        return 0
+    return free if node.out_of_service else None
 
 
-def _percent(part: int, whole: int) -> float | None:
-    return 100 * part / whole if whole else None
+def _reserved_cpus(node: Node) -> int | None:
+    if node.out_of_service or node.has_job or node.cpus == 0:
+        return 0
+    if node.out_of_service is None or node.cpus_reserved is None:
+        return None
+    return min(node.cpus_reserved, node.cpus or node.cpus_reserved)
 
 
-def _sum_if_known(values: Iterable[int | None]) -> int | None:
-    total = 0
-    for value in values:
-        if value is None:
-            return None
-        total += value
-    return total
+def _excess(whole: Number | None, part: Number | None) -> Number | None:
+    """What is left of `whole`, which for an oversubscribed node is nothing."""
+    return None if whole is None or part is None else max(whole - part, 0)
+
+
+def _percent(part: float | None, whole: float | None) -> float | None:
+    return 100 * part / whole if part is not None and whole else None

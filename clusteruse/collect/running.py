@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import time
@@ -32,6 +33,8 @@ def output_of(
             _kill_group(process)
     if code := process.returncode:
         ending = f"exited with {code}" if code > 0 else f"was ended by signal {-code}"
+        # squeue goes on after a field that it lacks, so that is never why it failed.
+        complaint = re.sub(rb".*Invalid job format specification: Exclusive\n", b"", complaint)
         said = " ".join((complaint or output).decode(errors="replace").split())[:300]
         raise SchedulerError(f"{command[0]} {ending}" + (f": {said}" if said else ""))
     return output.decode(errors="replace")

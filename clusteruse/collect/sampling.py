@@ -1,8 +1,9 @@
 """Take one sample: ask the scheduler, count, and append the lines."""
 
 import contextlib
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from time import monotonic
@@ -14,6 +15,7 @@ from clusteruse.collect.counting import (
     by_queue,
     count_jobs,
     count_nodes,
+    count_queues,
     count_reasons,
     jobs_are_hidden,
 )
@@ -37,6 +39,7 @@ class Sampler:
     with_seconds: bool = False
     by_queue: bool = False
     cluster: str | None = None  # to be named in every line
+    _warned: set[str] = field(default_factory=set, init=False)
 
     def take(self, time: datetime) -> Outcome:
         """A scheduler or disk that fails is reported in the result, not raised."""
@@ -50,21 +53,43 @@ class Sampler:
             return sample
         if hidden := jobs_are_hidden(nodes, jobs):
             sample.messages.append(_HIDDEN_JOBS)
-        queues = self._queues(sample, nodes, jobs, deadline) if self.by_queue else []
-        self._write(sample, time, _counts(nodes, None if hidden else jobs, queues))
+        queues = self._queues(sample, nodes, deadline) if self.by_queue else []
+        try:
+            jobs = self.scheduler.in_full(jobs, self.by_queue, deadline)
+        except SchedulerError as error:
+            sample.messages.append(f"jobs' cores and reasons for waiting are unknown: {error}")
+        queues += sorted(by_queue(jobs).keys() - set(queues)) if self.by_queue else []
+        sample.messages += self._warnings(nodes, jobs)
+        counts = count_nodes(nodes) | ({} if hidden else count_jobs(jobs))
+        in_queues = count_queues(nodes, None if hidden else jobs, queues)
+        self._write(sample, time, dict([(None, counts), *in_queues.items()]))
         if sample.failed:
             return sample
         with writing(sample, node_log.file):
             node_log.record(nodes, LOCK_TIMEOUT)
         if not hidden:
-            self._record_waiting(sample, time, jobs, queues, deadline)
+            self._record_waiting(sample, time, jobs, queues)
         return sample
 
-    def _queues(
-        self, sample: Outcome, nodes: list[Node], jobs: list[Job], deadline: float
-    ) -> list[str]:
+    def _warnings(self, nodes: list[Node], jobs: list[Job]) -> Iterator[str]:
+        """One for each thing that was not understood, and that no earlier sample has named."""
+        hosts: dict[str, list[str]] = defaultdict(list)
+        for node in nodes:
+            for what in node.unknown:
+                hosts[what].append(node.host)
+        places = {
+            f"unknown {what} on node": f" {names[0]}"
+            + f" and {len(names) - 1} more" * (len(names) > 1)
+            for what, names in hosts.items()
+        }
+        places |= {f"unknown {what} of a job": "" for job in jobs for what in job.unknown}
+        for what in sorted(places.keys() - self._warned):
+            self._warned.add(what)
+            yield f"{what}{places[what]}; the values that rest on it are left empty"
+
+    def _queues(self, sample: Outcome, nodes: list[Node], deadline: float) -> list[str]:
         """Those with nodes come first; see `format_line` on a cut last value."""
-        with_nodes, others = by_queue(nodes).keys(), set(by_queue(jobs))
+        with_nodes, others = by_queue(nodes).keys(), set()
         try:
             others.update(self.scheduler.queue_names(deadline))
         except SchedulerError as error:
@@ -81,12 +106,8 @@ class Sampler:
             append_line(file, sample.line, LOCK_TIMEOUT)
 
     def _record_waiting(
-        self, sample: Outcome, time: datetime, jobs: list[Job], queues: list[str], deadline: float
+        self, sample: Outcome, time: datetime, jobs: list[Job], queues: list[str]
     ) -> None:
-        try:
-            jobs = self.scheduler.with_reasons(jobs, deadline)
-        except SchedulerError as error:
-            sample.messages.append(f"why jobs are queued is unknown: {error}")
         reasons: dict[str | None, dict[str, int]] = {None: count_reasons(jobs)}
         in_queue = by_queue(jobs)
         reasons |= {queue: count_reasons(in_queue.get(queue, [])) for queue in queues}
@@ -96,22 +117,6 @@ class Sampler:
         )
         with writing(sample, log.file):
             log.record(reasons, LOCK_TIMEOUT)
-
-
-def _counts(
-    nodes: list[Node], jobs: list[Job] | None, queues: list[str]
-) -> dict[str | None, Counts]:
-    """For the whole cluster, under None, and for each queue. `jobs` is None if they are hidden."""
-    counts: dict[str | None, Counts] = {None: count_nodes(nodes)}
-    if jobs is not None:
-        counts[None] |= count_jobs(jobs)
-    nodes_in, jobs_in = by_queue(nodes), by_queue(jobs or [])
-    for queue in queues:
-        # A PBS queue with no nodes of its own runs on whichever are free.
-        counts[queue] = count_nodes(nodes_in[queue]) if queue in nodes_in else {}
-        if jobs is not None:
-            counts[queue] |= count_jobs(jobs_in.get(queue, []))
-    return counts
 
 
 @contextlib.contextmanager

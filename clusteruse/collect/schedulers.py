@@ -3,10 +3,11 @@
 import os
 import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeVar
 
 from clusteruse.collect import pbs, slurm
+from clusteruse.collect.counting import with_shared_gpus, with_whole_nodes
 from clusteruse.collect.records import Job, Node, SchedulerError
 from clusteruse.collect.running import NoAnswerInTime, output_of
 from clusteruse.errors import InputError
@@ -23,8 +24,8 @@ class Scheduler:
     parse_nodes: Callable[[str], list[Node]]
     parse_jobs: Callable[[str], list[Job]]
     filters: tuple[str, ...]  # how the names of variables that would narrow the answer begin
-    # Where the job listing gives no reasons, and the node listing does not name every queue.
-    reasons: tuple[Command, Callable[[str], dict[str, str]]] | None = None
+    # Where the job listing gives no cores or reasons, and the node listing not every queue.
+    full_job_commands: tuple[Command, ...] = ()
     queues: tuple[Command, Callable[[str], list[str]]] | None = None
 
     @property
@@ -36,14 +37,20 @@ class Scheduler:
         nodes = self._first_answer(self.node_commands, self.parse_nodes, deadline)
         if not nodes:
             raise SchedulerError(f"{self.programs[0]} lists no nodes")
-        return nodes, self._answer(self.job_command, self.parse_jobs, deadline)
+        jobs = self._answer(self.job_command, self.parse_jobs, deadline)
+        return with_shared_gpus(nodes, jobs), with_whole_nodes(jobs, nodes)
 
-    def with_reasons(self, jobs: list[Job], deadline: float) -> list[Job]:
-        """Asks only if a waiting job lacks one. Raises SchedulerError."""
-        if self.reasons is None or all(job.why for job in jobs if job.waits):
+    def in_full(self, jobs: list[Job], by_queue: bool, deadline: float) -> list[Job]:
+        """The jobs with their cores and reasons. Raises SchedulerError.
+
+        The full listing costs the server more, so it is asked for only if the sample needs it.
+        """
+        lacking = (job.cpus_awaited is None or (by_queue and job.cpus_held is None) for job in jobs)
+        if not (self.full_job_commands and any(lacking)):
             return jobs
-        reasons = self._answer(*self.reasons, deadline)
-        return [job if job.why else replace(job, why=reasons.get(job.number)) for job in jobs]
+        if full := self._first_answer(self.full_job_commands, self.parse_jobs, deadline):
+            return full
+        raise SchedulerError(f"{' '.join(self.full_job_commands[-1])} lists no jobs")
 
     def queue_names(self, deadline: float) -> list[str]:
         """Those that may have neither a node nor a job. Raises SchedulerError."""
@@ -54,7 +61,8 @@ class Scheduler:
     ) -> list[Record]:
         for command in commands[:-1]:
             try:
-                return self._answer(command, parse, deadline)
+                if records := self._answer(command, parse, deadline):
+                    return records
             except NoAnswerInTime:
                 raise
             except SchedulerError:
@@ -80,7 +88,7 @@ SCHEDULERS = {
         ),
         job_command=(
             *("squeue", "--all", "--local", "--array", "--noheader"),
-            f"--format={slurm.SQUEUE_FORMAT}",
+            f"--Format={slurm.SQUEUE_FORMAT}",
         ),
         parse_nodes=slurm.parse_nodes,
         parse_jobs=slurm.parse_jobs,
@@ -96,7 +104,10 @@ SCHEDULERS = {
         parse_nodes=pbs.parse_nodes,
         parse_jobs=pbs.parse_jobs,
         filters=("PBS_QSTAT_",),
-        reasons=(("qstat", "-s"), pbs.parse_reasons),
+        full_job_commands=(
+            ("qstat", "-f", "-t", "-F", "json"),  # first, because no job's text can pose as a job
+            ("qstat", "-f", "-t"),  # Torque has no JSON, and some releases of PBS spoil theirs
+        ),
         queues=(("qstat", "-Q"), pbs.parse_queues),
     ),
 }

@@ -1,5 +1,6 @@
 """The text of `scontrol show nodes` and `squeue` to nodes and jobs."""
 
+import math
 import re
 from datetime import datetime
 
@@ -8,23 +9,43 @@ from clusteruse.collect.records import (
     JobState,
     Node,
     SchedulerError,
+    count_in,
+    count_or_note,
     excerpt,
     moment,
-    whole_number,
+    sum_if_known,
 )
 from logparse.causes.meanings import OTHER, UNKNOWN
 
-# State, priority, cores, reason, partitions. The last two may hold a "|".
-SQUEUE_FORMAT = "%T|%Q|%C|%r\t%P"
+# A reason or a partition may hold a "|". Exclusive is new in Slurm 26.05; earlier releases
+# complain on stderr and leave it empty.
+SQUEUE_FORMAT = (
+    "State:0|,PriorityLong:0|,NumCPUs:0|,Reason:0\t,Partition:0\t,"
+    "NumNodes:0|,OverSubscribe:0|,Exclusive:0|,NodeList:0|,"
+    "tres-alloc:0|,tres-per-job:0|,tres-per-node:0|,tres-per-socket:0|,tres-per-task:0"
+)
+_JOB_ROW = re.compile(
+    r"([^\s|]+)\|(\d+)\|(\d{1,19})\|(.*?)"
+    r"(?:\t([^\t]*)(?:\t(\d{1,9})[^|]*\|(\w*)\|(\w*)\|([^|]*)\|([^\t]*))?)?"
+)
 
 # Slurm escapes nothing. OS= runs up to the memory fields; the others end the line.
 _FREE_TEXT = re.compile(r" OS=.*?(?= RealMemory=\d+ AllocMem=)| (?:Reason|Comment|Extra)=.*")
 _MAY_SPAN_LINES = re.compile(r" (?:Reason|Comment|Extra)=")
-# Who set a reason, and when, follows its first line.
-_REASON = re.compile(r" Reason=(?:(.*?) \[[^\s@]*@([\d:T-]+)\]|(.*?)(?= Comment=| Extra=|$))")
+# Who set a reason, and when, follows its first line. A login may hold an "@" or a space.
+_REASON = re.compile(
+    r" Reason=(?:(.*?) \[[^\[\]]*@([\d:T-]+)\](?=  | \w+=| ?$)"
+    r"|(.*?)(?= (?:Comment|Extra|InstanceId|InstanceType|ReservationName)=|$))"
+)
 _NODE_FIELDS = {"NodeName", "CPUAlloc", "CPUTot", "State", "CfgTRES"}
 
-_IN_SERVICE = {"IDLE", "MIXED", "ALLOCATED", "COMPLETING", "RESERVED", "PLANNED", "REBOOT"}
+# Base states and flags alike, with the names that older releases print.
+_IN_SERVICE = {
+    *("IDLE", "MIXED", "ALLOCATED", "COMPLETING", "PLANNED", "RESUME", "UNDRAIN", "PERFCTRS"),
+    *("CLOUD", "EXTERNAL", "DYNAMIC", "DYNAMIC_FUTURE", "DYNAMIC_NORM", "POWER_DOWN", "POWER_UP"),
+    *("REBOOT", "REBOOT_REQUESTED", "CANCEL_REBOOT"),
+}
+_RESERVED = {"RESERVED", "BLOCKED"}  # the latter is kept empty for a job's exclusive topology
 _OUT_OF_SERVICE = {
     *("DOWN", "ERROR", "UNKNOWN", "INVAL", "INVALID_REG", "NOT_RESPONDING", "REBOOT_ISSUED"),
     *("DRAIN", "DRAINING", "DRAINED", "FAIL", "FAILING", "MAINT", "MAINTENANCE"),
@@ -38,15 +59,22 @@ _MARKS = {
     "~": "POWERED_DOWN",
     "%": "POWERING_DOWN",
     "#": "POWERING_UP",
+    "!": "POWER_DOWN",
+    "@": "REBOOT_REQUESTED",
+    "-": "PLANNED",
 }
 
 _JOB_STATES = {
     # These all keep their cores.
     **dict.fromkeys(("RUNNING", "CONFIGURING", "RESIZING", "SIGNALING"), JobState.RUNNING),
-    "STOPPED": JobState.RUNNING,
-    **dict.fromkeys(("PENDING", "REQUEUED", "REQUEUE_FED"), JobState.QUEUED),
+    **dict.fromkeys(("STOPPED", "POWER_UP_NODE"), JobState.RUNNING),
+    **dict.fromkeys(("PENDING", "REQUEUED", "REQUEUE_FED", "EXPEDITING"), JobState.QUEUED),
     **dict.fromkeys(("REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"), JobState.HELD),
-    "COMPLETING": JobState.EXITING,
+    **dict.fromkeys(("COMPLETING", "STAGE_OUT"), JobState.EXITING),
+    **dict.fromkeys(("SUSPENDED", "REVOKED", "COMPLETED", "CANCELLED", "FAILED"), JobState.OTHER),
+    **dict.fromkeys(("TIMEOUT", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL"), JobState.OTHER),
+    **dict.fromkeys(("DEADLINE", "OUT_OF_MEMORY"), JobState.OTHER),
+    **dict.fromkeys(("LAUNCH_FAILED", "RECONFIG_FAIL"), JobState.OTHER),
 }
 _WAITS_FOR_CORES = {
     "Resources",
@@ -82,6 +110,9 @@ def parse_nodes(text: str) -> list[Node]:
         node = _node(fields, line)
         if node and nodes.setdefault(node.host, node) != node:
             raise SchedulerError(f"node {node.host} is listed twice, with different values")
+    # A node in no partition is a login node or a spare. If none is in one, they are only hidden.
+    if any(node.queues for node in nodes.values()):
+        return [node for node in nodes.values() if node.queues or node.has_job]
     return list(nodes.values())
 
 
@@ -96,34 +127,36 @@ def _fields(line: str) -> dict[str, str]:
 
 
 def _node(fields: dict[str, str], line: str) -> Node | None:
-    name, state = fields["NodeName"], fields["State"]
-    base, *others = re.sub(r"[^\w+]", "", state).split("+")
-    if base == "FUTURE":
+    state = re.sub(r"[*$^~%#!@-]", lambda mark: f"+{_MARKS[mark[0]]}+", fields["State"])
+    flags = set(filter(None, state.split("+"))) or {""}
+    if "FUTURE" in flags:
         return None
-    if base not in _IN_SERVICE | _OUT_OF_SERVICE | _POWER_SAVING:
-        raise SchedulerError(f"node {name} has the unknown state {excerpt(state)}")
-    flags = {base, *others, *(flag for mark, flag in _MARKS.items() if mark in state)}
     if flags & _POWER_SAVING:
         flags.discard("NOT_RESPONDING")  # silent because Slurm switched it off
+    novel = flags - _IN_SERVICE - _RESERVED - _OUT_OF_SERVICE - _POWER_SAVING
+    unknown = [f"state {excerpt(flag)}" for flag in sorted(novel)]
     # CPUEfctv leaves out the cores set aside for the system, which no job can have.
-    cpus = whole_number(fields.get("CPUEfctv", fields["CPUTot"]), f"the cores of node {name}")
-    used = whole_number(fields["CPUAlloc"], f"CPUAlloc of node {name}")
-    gpus, gpus_used = _gpus(fields, has_job=used > 0)
+    cpus = count_or_note(fields.get("CPUEfctv", fields["CPUTot"]), "number of cores", unknown)
+    used = count_or_note(fields["CPUAlloc"], "CPUAlloc", unknown)
+    has_job = bool(flags & {"MIXED", "ALLOCATED"} if used is None else used)
+    gpus, gpus_used, gpus_shared = _gpus(fields, has_job, unknown)
     faults = frozenset(flag.lower() for flag in flags & _OUT_OF_SERVICE)
     reason, since = _reason(line) if faults else ("", None)
     return Node(
-        host=name,
+        host=fields["NodeName"],
         cpus=cpus,
         cpus_used=used,
-        cpus_reserved=cpus if "RESERVED" in flags else 0,
-        has_job=used > 0,
-        out_of_service=bool(faults),
+        cpus_reserved=cpus if flags & _RESERVED else 0,
+        has_job=has_job,
+        out_of_service=bool(faults) or (None if novel else False),
         gpus=gpus,
         gpus_used=gpus_used,
+        gpus_shared=gpus_shared,
         queues=_names(fields.get("Partitions", "")),
         faults=faults,
         reason=reason,
         since=since,
+        unknown=tuple(unknown),
     )
 
 
@@ -139,43 +172,128 @@ def _names(partitions: str) -> tuple[str, ...]:
     return tuple(sorted(set(partitions.split(",")) - {"", "(null)"}))
 
 
-def _gpus(fields: dict[str, str], has_job: bool) -> tuple[int, int | None]:
-    """GPUs present and in use. TRES holds them only where the site accounts for them."""
-    present, tracked = _gres_gpus(fields.get("Gres", "")), _tres_gpus(fields["CfgTRES"])
-    if present and "GresUsed" in fields:
-        return present, _gres_gpus(fields["GresUsed"])
-    if tracked and "AllocTRES" in fields:
-        return tracked, _tres_gpus(fields["AllocTRES"])
-    total = present or tracked
-    return total, None if total and has_job else 0
+def _gpus(
+    fields: dict[str, str], has_job: bool, unknown: list[str]
+) -> tuple[int | None, int | None, int]:
+    """GPUs present, in use, and shared among those. TRES has only what the site accounts for."""
+    gres, tres = fields.get("Gres", ""), fields["CfgTRES"]
+    source = "GresUsed" if "GresUsed" in fields and _gres(gres, "gpu") != 0 else "AllocTRES"
+    listed = fields.get(source, "")
+
+    def present(name: str) -> int | None:
+        return _tres(tres, name) if (count := _gres(gres, name)) == 0 else count
+
+    def in_use(name: str) -> int | None:
+        if source == "GresUsed":
+            return _gres(listed, name)
+        if source in fields and _tres(tres, name):
+            return _tres(listed, name)
+        return None if has_job and present(name) != 0 else 0
+
+    if (total := present("gpu")) is None:
+        unknown.append(f"number of GPUs in {excerpt(gres if _gres(gres, 'gpu') is None else tres)}")
+    used, shared = in_use("gpu"), 0
+    if has_job and re.search(r"(?:^|,)gpu:([^,]*:)?no_consume", gres):
+        used = None  # Slurm keeps no count of these
+    for name in ("shard", "mps"):
+        if not total or used is None or (capacity := present(name)) == 0:
+            continue
+        devices = _devices_listed(listed, name)
+        # Beside a list of devices, an older GresUsed counts those and not the shares.
+        shares = in_use(name) if devices is None else _tres(fields.get("AllocTRES", ""), name)
+        # Slurm spreads the shares evenly over the GPUs.
+        fewest = math.ceil(shares * total / (capacity or shares * total)) if shares else 0
+        if devices is None and shares is not None:
+            # MPS serves one GPU of a node at a time.
+            most = fewest if name == "mps" else min(shares, total - used)
+            devices = most if fewest >= most else None
+        elif devices is not None and not re.search(r"\d/\d", listed):
+            devices = max(devices, fewest)  # that list forgets a device when any of its jobs ends
+        used = None if devices is None else min(used + devices, total)
+        shared += devices or 0
+    if used is None and listed:
+        unknown.append(f"number of GPUs in use in {source}")
+    return total, used, shared
 
 
-def _gres_gpus(gres: str) -> int:
-    """Sum a list such as `gpu:a100:2(IDX:0,3),gpu:t4:1,shard:8`."""
-    entries = [entry.split(":") for entry in re.sub(r"\([^)]*\)", "", gres).split(",")]
-    counts = [entry[-1] for entry in entries if entry[0] == "gpu"]
-    return sum(int(count) if count.isdecimal() else 1 for count in counts)  # no count means one
+def _gres_entries(gres: str, name: str) -> list[tuple[str, str]]:
+    """The last part and the detail of each entry of that name in `gpu:a100:2(IDX:0,3),shard:8`."""
+    entries = re.findall(r"((?:[^,(]|\(null\))+)(?:\(([^)]*)\))?", gres)
+    return [(e.rpartition(":")[2], detail) for e, detail in entries if e.split(":")[0] == name]
 
 
-def _tres_gpus(tres: str) -> int:
+def _gres(gres: str, name: str) -> int | None:
+    """The count of a generic resource. An entry that ends in its name or type is one."""
+    ends = (end for end, _ in _gres_entries(gres, name))
+    return sum_if_known(1 if end[:1].isalpha() else _amount(end) for end in ends)
+
+
+def _devices_listed(gres_used: str, name: str) -> int | None:
+    """GPUs with shares in use, by `shard:5(4/4,1/4,0/4)` or before 23.11 `shard:2(IDX:0-1)`."""
+    devices = 0
+    entries = _gres_entries(gres_used, name)
+    for count, detail in entries:
+        if re.fullmatch(r"((\d+|-)/\d+,?)+", detail):
+            devices += len(re.findall(r"(?:^|,)[1-9]", detail))
+        elif re.fullmatch(r"IDX:[\d,-]+", detail):
+            spans = re.findall(r"(\d{1,5})(?:-(\d{1,5}))?", detail)
+            devices += sum(int(last or first) - int(first) + 1 for first, last in spans)
+        elif count != "0":
+            return None
+    return devices if entries else None
+
+
+def _tres(tres: str, name: str) -> int | None:
     """In `gres/gpu=2,gres/gpu:a100=2` the untyped entry already holds the typed ones."""
-    found = re.findall(r"(?:^|,)gres/gpu(:[^=,]+)?=([^,]*)", tres)
-    counts = {kind: whole_number(count, "gres/gpu") for kind, count in found}
-    return counts.get("", sum(counts.values()))
+    found = re.findall(rf"(?:^|,)gres/{name}(:[^=,]+)?=([^,]*)", tres)
+    counts = {kind: _amount(count) for kind, count in found}
+    return counts.get("", sum_if_known(counts.values()))
+
+
+def _amount(text: str) -> int | None:
+    """Slurm writes 2048 shares as 2K."""
+    count = count_in(text.removesuffix("K"))
+    return count and count * (1024 if text.endswith("K") else 1)
 
 
 def _job(line: str) -> Job:
-    found = re.fullmatch(r"([A-Z_]+)\|(\d+)\|(\d+)\|(.*?)(?:\t([^\t]*))?", line.strip())
-    if not found:
+    if not (found := _JOB_ROW.fullmatch(line.strip())):
         raise SchedulerError(f"not a job: {excerpt(line)}")
-    name, priority, cpus, reason, partitions = found.groups("")
-    state = _JOB_STATES.get(name, JobState.OTHER)
+    name, priority, cpus, reason, partitions, *placement = found.groups("")
+    nodes, sharing, exclusive, node_list, tres = placement
+    queues, state = _names(partitions), _JOB_STATES.get(name, JobState.UNKNOWN)
+    if state is JobState.UNKNOWN:
+        unknown = (f"state {excerpt(name)}",)
+        return Job(state, 0, queues, cpus_held=None, gpus_held=None, unknown=unknown)
     # A hold has many wordings, and always sets the priority to 0.
     if state is JobState.QUEUED and priority == "0":
         state = JobState.HELD
-    waits = state is JobState.QUEUED and reason in _WAITS_FOR_CORES
-    awaited = whole_number(cpus, "the cores of a job") if waits else 0
-    return Job(state, awaited, _names(partitions), _code(reason))
+    # Since 26.05, OverSubscribe is NO for an ordinary job too.
+    whole = exclusive in ("NODE", "TOPO") if exclusive else sharing == "NO"
+    if state is JobState.QUEUED and reason in _WAITS_FOR_CORES:
+        return Job(state, int(cpus), queues, _code(reason), whole_nodes=int(nodes) if whole else 0)
+    running = state is JobState.RUNNING
+    # A suspended job gives up its cores and keeps its GPUs.
+    if not (running or name == "SUSPENDED"):
+        return Job(state, 0, queues, _code(reason))
+    held = int(cpus) if running else 0
+    if re.search(r"\b(shard|mps)\b", tres):
+        return Job(state, 0, queues, cpus_held=held, gpus_held=None, shares_gpu_on=node_list)
+    gpus = _job_gpus(tres, int(nodes), whole) if tres else None
+    return Job(state, 0, queues, cpus_held=held, gpus_held=gpus)
+
+
+def _job_gpus(tres: str, nodes: int, whole_nodes: bool) -> int | None:
+    """GPUs allocated or, where the site does not account for them, asked for."""
+    allocated, _, asked = tres.partition("|")
+    if (count := _tres(allocated, "gpu")) != 0:
+        return count
+    # Releases write gpu:2, gres:gpu:2, gres/gpu:2 or gres/gpu=2.
+    requests = re.sub(r"gres[:/]", "", asked).replace("=", ":").split("|")
+    per_job, per_node, *others = (_gres(request, "gpu") for request in [*requests, ""])
+    if whole_nodes or per_job is None or per_node is None:
+        return None
+    return per_job or per_node * nodes or (0 if set(others) <= {0} else None)
 
 
 def _code(reason: str) -> str:

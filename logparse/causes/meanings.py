@@ -23,6 +23,7 @@ _MEANINGS = {
     "Licenses": "Not enough free licences",
     "TimeOfDay": "May run only in, or only outside, prime time",
     "Partition(Down|Inactive)|QueueStopped": "Its queue is stopped",
+    "Routing": "Has yet to be passed on by its routing queue",
     "Partition.*": "Asks for more than its queue allows",
     "BadConstraints|CanNeverRun": "Asks for what no node can give",
     "Invalid(Account|QOS)|(Account|QOS)NotAllowed": "May not use its account or QOS",

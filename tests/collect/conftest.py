@@ -62,6 +62,20 @@ def shared_slurm(tmp_path_factory):
         yield slurm
 
 
+@pytest.fixture(scope="module")
+def wide_slurm(tmp_path_factory):
+    with local_slurm(tmp_path_factory.mktemp("wide"), accounting=True, wide=True) as slurm:
+        yield slurm
+
+
+@pytest.fixture
+def wide(host, wide_slurm):
+    """As `live`, with eight more nodes, shards and a login node."""
+    host.env |= {name: wide_slurm.env[name] for name in ("PATH", "SLURM_CONF")}
+    yield wide_slurm
+    wide_slurm.reset()
+
+
 @pytest.fixture
 def live(host, shared_slurm):
     """An idle Slurm, which is the host's. Its accounting may hold the jobs of earlier tests."""

@@ -2,6 +2,13 @@
 
 import json
 
+from tests.support.needs import ROOT
+
+
+def case(path):
+    """The text of one of the synthetic inputs in tests/cases."""
+    return (ROOT / "tests" / "cases" / path).read_text()
+
 
 def scontrol_line(
     name="n1", state="IDLE", used=0, cpus=8, gres="Gres=(null)", tres=("", ""), **text
@@ -12,6 +19,18 @@ def scontrol_line(
         f"OS={system}  RealMemory=1000 AllocMem=0 State={state} Partitions=a,b  "
         f"CfgTRES=cpu={cpus}{tres[0]} AllocTRES={tres[1]} CurrentWatts=0{tail}\n"
     )
+
+
+def squeue_line(state="RUNNING", cpus=1, queue="a", nodes=1, sharing="OK|", tres="", asks=""):
+    """`sharing` is OverSubscribe and Exclusive; `asks` is TRES per job, node, socket and task."""
+    reason = "Resources" if state == "PENDING" else "None"
+    asked = "|".join(part or "N/A" for part in f"{asks}|||".split("|")[:4])
+    return f"{state}|9|{cpus}|{reason}\t{queue}\t{nodes}|{sharing}|n1|cpu={cpus}{tres}|{asked}\n"
+
+
+def qstat_block(id, state, *attributes, queue="workq"):
+    lines = (f"job_state = {state}", f"queue = {queue}", "server = srv", *attributes)
+    return "".join([f"Job Id: {id}\n", *(f"    {line}\n" for line in lines), "\n"])
 
 
 def pbsnodes_block(name, *attributes):
@@ -32,6 +51,11 @@ def qstat_table(*ids_and_states):
 def values(line):
     """The keys and values of a log line, as text."""
     return dict(pair.split("=") for pair in line.strip().split(", ")[1:])
+
+
+def by_queue(done):
+    """The values of each line that a sample printed, with the whole cluster's under None."""
+    return {line.pop("queue", None): line for line in map(values, done.stdout.splitlines())}
 
 
 def why_lines(folder, topic):

@@ -19,7 +19,14 @@ from clusteruse.collect import pbs, slurm
 from clusteruse.collect.causes import NodeLog, WaitingLog
 from clusteruse.collect.counting import count_reasons
 from clusteruse.collect.records import Node
-from tests.collect.outputs import pbsnodes_block, qstat_table, scontrol_line, why_lines
+from tests.collect.outputs import (
+    case,
+    pbsnodes_block,
+    qstat_block,
+    qstat_table,
+    scontrol_line,
+    why_lines,
+)
 from tests.collect.test_real_outputs import out_of_service, recorded
 from tests.support.logs import load, write
 
@@ -132,6 +139,12 @@ def test_a_clock_that_is_set_back_keeps_the_order_of_events(tmp_path):
     assert spells(tmp_path) == [("a", 30, 30 + 1 / 60, "fan")]
 
 
+def test_an_unknown_state_neither_begins_nor_ends_an_outage(tmp_path):
+    record(tmp_path, 0, a="fan")
+    NodeLog(tmp_path, at(5)).record([Node(n, 8, out_of_service=None) for n in "ab"], 1)
+    assert spells(tmp_path) == [("a", 0, None, "fan")]
+
+
 def test_a_node_that_leaves_the_list_has_not_come_back(tmp_path):
     record(tmp_path, 0, a="fan")
     NodeLog(tmp_path, at(5)).record(cluster()[1:], 1)
@@ -198,6 +211,13 @@ def test_the_hour_that_happens_twice_is_two_hours(tmp_path):
     [
         (" Reason=fan [3] State=IDLE [root@1750000000]", "fan [3] State=IDLE", 1750000000),
         (" Reason=fan [root@1750000000] Comment=see [ann@1760000000]", "fan", 1750000000),
+        (" Reason=fan [AD\\kim lee@1750000000] ReservationName=r", "fan", 1750000000),
+        (
+            " Reason=was [a@1740000000] so [b@1750000000]        more",
+            "was [a@1740000000] so",
+            1750000000,
+        ),
+        (" Reason=fan InstanceId=i-1", "fan", None),
         (" Reason=fan Comment=old", "fan", None),
         (" Reason=fan [root@99999999999999999999]", "fan", None),
         (" Comment=it said Reason=fan [root@1750000000]", "", None),
@@ -207,6 +227,11 @@ def test_the_hour_that_happens_twice_is_two_hours(tmp_path):
 def test_slurm_reasons_for_nodes(tail, reason, since):
     [node] = slurm.parse_nodes(scontrol_line(state="IDLE+DRAIN", system="Reason=no", tail=tail))
     assert (node.reason, node.since and node.since.timestamp()) == (reason, since)
+
+
+def test_a_login_with_an_at_sign_is_no_part_of_a_reason():
+    nodes = slurm.parse_nodes(case("slurm-reason-login/scontrol.txt"))
+    assert [(n.reason, n.since.timestamp()) for n in nodes] == [("bad dimm", 1790000500)] * 2
 
 
 def test_slurm_reasons_for_jobs_name_no_node_time_or_path():
@@ -249,29 +274,24 @@ def test_recorded_pbs_nodes(tmp_path, name, reasons):
     assert [reason for *_, reason in found if reason] == reasons
 
 
-COMMENTS = """\
-srv:
-                                                            Req'd  Req'd   Elap
-Job ID          Username Queue    Jobname    SessID NDS TSK Memory Time  S Time
---------------- -------- -------- ---------- ------ --- --- ------ ----- - -----
-1.srv           ann      workq    limit        4711   1   1    --  01:00 R 00:10
-   Job run at Tue Nov 15 at 16:44 on (a:ncpus=1)
-2.srv           ann      workq    a             --    1   1    --  01:00 Q   --
-   Not Running: Insufficient amount of resource: ncpus (R: 8 A: 2 T: 8)
-3[].srv         ann      workq    a             --    1   1    --  01:00 Q   --
-   Not Running: would exceed user ann's limit on resource ncpus in complex
-4.srv           ann      workq    a             --    1   1    --  01:00 Q   --
-    --
-5.srv           ann      workq    a             --    1   1    --  01:00 H   --
-   Job held by ann on Mon Oct  3 20:16:26 2022
-"""
+SHORT = "comment = Not Running: Insufficient amount of resource: ncpus (R: 8 A: 2 T: 8)"
+LIMIT = "comment = Not Running: would exceed user ann's limit on resource ncpus in complex"
+COMMENTS = "".join(
+    [
+        qstat_block("1.srv", "R", "comment = Job run at Tue Nov 15 at 16:44 on (a:ncpus=1)"),
+        qstat_block("2.srv", "Q", SHORT),
+        *(qstat_block(f"3[{index}].srv", "Q", LIMIT) for index in ("", 1, 2)),
+        qstat_block("4.srv", "Q"),
+        qstat_block("5.srv", "H", "comment = Job held by ann on Mon Oct  3 20:16:26 2022"),
+    ]
+)
 
 
 @pytest.mark.parametrize(
     ("answer", "jobs", "warning"),
     [
         ("cat comments", {"Resources": 1, "Limit": 2, "Unknown": 1, "Held": 1}, ""),
-        ("exit 1", {"Unknown": 4, "Held": 1}, "why jobs are queued is unknown"),
+        ("exit 1", {"Unknown": 4, "Held": 1}, "reasons for waiting are unknown"),
     ],
 )
 def test_pbs_from_end_to_end(host, answer, jobs, warning):
@@ -286,7 +306,7 @@ def test_pbs_from_end_to_end(host, answer, jobs, warning):
     ids = ("1", "2", "3[]", "3[1]", "3[2]", "4", "5")
     (host.folder / "table").write_text(qstat_table(*zip(ids, "RQQQQQH", strict=True)))
     (host.folder / "comments").write_text(COMMENTS)
-    host.script("qstat", f'case "$1" in -t) cat table;; -s) {answer};; esac')
+    host.script("qstat", f'case "$1" in -t) cat table;; -f) {answer};; esac')
     done = host.collect()
     assert (done.returncode, warning in done.stderr, bool(done.stderr)) == (0, True, bool(warning))
     assert [line["jobs"] for line in why_lines(host.logs, "waiting")] == [jobs]

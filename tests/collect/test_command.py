@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.collect.outputs import pbsnodes_block, qstat_table, scontrol_line, values
+from tests.collect.outputs import pbsnodes_block, qstat_block, qstat_table, scontrol_line, values
 
 VALUES = (
     "jobs_running=1, jobs_queued=2, jobs_held=0, jobs_exiting=0, "
@@ -83,6 +83,11 @@ def test_zone_and_folder(slurm, arguments, hours, folder):
         ("scontrol", "true", "scontrol lists no nodes"),
         ("scontrol", r"printf '\377\033[2J'", "cannot read the output of scontrol"),
         ("squeue", "echo 'RUNNING|9|4|None'; kill -9 $$", "squeue was ended by signal 9"),
+        (
+            "squeue",
+            "printf 'squeue: error: Invalid job format specification: Exclusive\\nno' >&2; exit 1",
+            "squeue exited with 1: no",
+        ),
         ("squeue", "echo nonsense", "cannot read the output of squeue: not a job: 'nonsense'"),
     ],
 )
@@ -182,6 +187,52 @@ def test_each_kind_of_pbs(host, answers):
     found = values(done.stdout)
     assert (done.returncode, done.stderr) == (0, "")
     assert (found["cpu_percent"], found["jobs_queued"], found["cpu_queued"]) == ("25.00%", "1", "")
+
+
+def test_what_is_unknown_is_named_once_and_the_rest_is_sampled(slurm):
+    nodes = [scontrol_line(name, "IDLE+NOVEL") for name in "abc"] + [scontrol_line("d", "MIXED", 4)]
+    slurm.prints("scontrol", "".join(nodes))
+    slurm.prints("squeue", "RUNNING|9|4|None\nNAPPING|9|1|None\nNAPPING|9|1|None\n")
+    process = slurm.start("--every", "1s")
+    lines = [values(process.stdout.readline()) for _ in range(2)]
+    process.terminate()
+    assert [line.partition(";")[0] for line in process.communicate(timeout=60)[1].splitlines()] == [
+        "clusteruse: unknown state 'NAPPING' of a job",
+        "clusteruse: unknown state 'NOVEL' on node a and 2 more",
+    ]
+    keys = ("cpu_used", "cpu_total", "jobs_running", "cpu_offline", "jobs_queued")
+    assert [[line[key] for key in keys] for line in lines] == [["4", "32", "1", "", ""]] * 2
+
+
+@pytest.mark.parametrize(
+    ("state", "as_json", "as_text", "calls", "cores"),
+    [
+        ("R", "exit 1", "exit 1", 1, "0"),
+        ("Q", "cat sound.json", "exit 1", 2, "6"),
+        ("Q", "cat spoilt.json", "cat full", 3, "6"),
+        ("Q", "echo usage >&2; exit 2", "cat full", 3, "6"),
+        ("Q", "cat spoilt.json", "exit 1", 3, ""),
+        ("Q", "sleep 100", "cat full", 2, ""),
+    ],
+)
+def test_pbs_is_asked_in_full_only_as_needed(host, state, as_json, as_text, calls, cores):
+    job = '{"Jobs": {"1.srv": {"job_state": "Q", "Resource_List": {"ncpus": 6}, "x": %s}}}'
+    files = {
+        "table": qstat_table(("1.srv", state)),
+        "full": qstat_block("1.srv", state, "Resource_List.ncpus = 6"),
+        "sound.json": job % '"a"',
+        "spoilt.json": job % '"a"b"',
+    }
+    for name, text in files.items():
+        (host.folder / name).write_text(text)
+    host.prints("pbsnodes", pbsnodes_block("a", "state = free", "np = 8"))
+    answers = f"-t) cat table;; *json) {as_json};; *) {as_text};;"
+    host.script("qstat", f'echo >>calls; case "$*" in {answers} esac')
+    done = host.collect("--timeout", "5s")
+    found = values(done.stdout)
+    assert (done.returncode, found["cpu_queued"], bool(done.stderr)) == (0, cores, not cores)
+    assert (found["cpu_total"], found["jobs_queued"]) == ("8", str(int(state == "Q")))
+    assert len((host.folder / "calls").read_text()) == calls
 
 
 def test_no_scheduler_or_two(host):

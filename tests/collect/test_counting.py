@@ -1,8 +1,11 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from clusteruse.collect import pbs, slurm
 from clusteruse.collect.counting import count_nodes
+from clusteruse.collect.jobs.records import FIELDS
 from clusteruse.collect.records import Node
+from tests.support.needs import ROOT
 
 
 @st.composite
@@ -37,3 +40,12 @@ def test_a_share_of_no_cores_is_unknown():
 def test_one_unknown_makes_the_sum_unknown():
     counts = count_nodes([Node("a", 8, gpus=2, gpus_used=1), Node("b", 8, gpus=2, gpus_used=None)])
     assert (counts["gpu_used"], counts["gpu_total"]) == (None, 4)
+
+
+def test_the_manual_gives_every_state_and_stored_field():
+    manual = (ROOT / "docs" / "collecting.md").read_text()
+    names = {*slurm._JOB_STATES, *slurm._MARKS, *slurm._POWER_SAVING, *pbs._JOB_STATES}
+    for scheduler in (slurm, pbs):
+        names |= scheduler._IN_SERVICE | scheduler._RESERVED | scheduler._OUT_OF_SERVICE
+    assert [name for name in names if f"`{name.lower()}`" not in manual.lower()] == []
+    assert " ".join(FIELDS) in " ".join(manual.split())

@@ -9,7 +9,7 @@ from clusteruse.analysis.causes import down_now, most_failing, wait_reasons
 from clusteruse.analysis.series import series_of
 from clusteruse.analysis.sources import choose
 from clusteruse.analysis.windows import period_window
-from tests.collect.outputs import values, why_lines
+from tests.collect.outputs import by_queue, values, why_lines
 from tests.support.logs import load
 from tests.support.slurm import FILLED
 
@@ -68,7 +68,7 @@ def test_why_nodes_are_down_and_jobs_wait_by_queue(host, live):
     def collected():
         done = host.collect("--scheduler", "slurm", "--by-queue")
         assert (done.returncode, done.stderr) == (0, "")
-        return {line.pop("queue", None): line for line in map(values, done.stdout.splitlines())}
+        return by_queue(done)
 
     def view(queue=None):
         dataset = load(host.logs)
@@ -83,8 +83,8 @@ def test_why_nodes_are_down_and_jobs_wait_by_queue(host, live):
     lines = collected()
     assert lines[None] == FILLED | {"jobs_held": "3"}
     keys = ("nodes_total", "cpu_used", "jobs_running", "jobs_queued", "jobs_held")
-    assert [lines["batch"][key] for key in keys] == ["2", "6", "1", "5", "3"]
-    assert [lines["secret"][key] for key in keys] == ["1", "6", "2", "0", "1"]
+    assert [lines["batch"][key] for key in keys] == ["2", "4", "1", "5", "3"]
+    assert [lines["secret"][key] for key in keys] == ["1", "2", "2", "0", "1"]
     now = dict(wait_reasons(*view()).select("reason", "now").rows())
     assert (now.pop("JobHeldUser"), now.pop("BeginTime")) == (3, 1)
     assert (now.keys() <= {"Resources", "Priority"}, sum(now.values())) == (True, 4)
@@ -106,3 +106,80 @@ def test_why_nodes_are_down_and_jobs_wait_by_queue(host, live):
     assert down() == [n2]
     failures = most_failing(*view("secret")).select("node", "failures", "last_reason")
     assert failures.rows() == [("n1", 1, reason)]
+
+
+def sampled_by_queue(host, *keys):
+    done = host.collect("--scheduler", "slurm", "--by-queue")
+    assert (done.returncode, done.stderr) == (0, "")
+    return {queue: tuple(map(line.get, keys)) for queue, line in by_queue(done).items()}
+
+
+def start(slurm, *options):
+    job = slurm.submit("--mem=10", *options)
+    slurm.wait_for(lambda: f"{job} RUNNING" in slurm.jobs("%i %T"), f"job {job} running")
+    return job
+
+
+def test_an_exclusive_job_waits_for_whole_nodes(host, wide):
+    start(wide, "--partition=wide", "-N4", "--exclusive")
+    wide.submit("--partition=wide", "-N8", "--exclusive")
+    wide.wait_for(lambda: "PENDING Resources" in wide.jobs(), "a job that waits for nodes")
+    found = sampled_by_queue(host, "cpu_total", "cpu_used", "cpu_queued")
+    assert found["wide"] == ("64", "32", "64")
+    assert found[None] == (str(64 + 16), "32", "64")  # without the login node's 8
+
+    wide.submit("--partition=wide", "-N8")
+    wide.wait_for(lambda: "PENDING None" not in wide.jobs(), "a reason for each pending job")
+    assert sampled_by_queue(host, "cpu_queued")["wide"] == (str(64 + 8),)
+
+
+def test_two_partitions_on_one_node_each_count_their_own_jobs(host, wide):
+    keys = ("cpu_used", "cpu_other", "gpu_used")
+    start(wide, "--partition=batch", "--ntasks=5", "--gres=gpu:1")
+    start(wide, "--partition=secret", "--ntasks=1")
+    assert sampled_by_queue(host, *keys) == {
+        None: ("6", None, "1"),
+        "batch": ("5", "1", "1"),
+        "secret": ("1", "5", "0"),
+        "wide": ("0", None, None),
+    }
+
+    # Both have their shards on the GPU that is left, which stays in use while either runs.
+    first = start(wide, "--partition=secret", "--gres=shard:1")
+    start(wide, "--partition=secret", "--gres=shard:2")
+    found = sampled_by_queue(host, *keys)
+    assert [found[None], found["batch"]] == [("8", None, "2"), ("5", "3", "1")]
+    assert found["secret"] == ("3", "5", "1")
+    wide.run("scancel", first)
+    wide.wait_for(lambda: len(wide.jobs()) == 3, "the job gone")
+    assert sampled_by_queue(host, *keys)["secret"] == ("2", "5", "1")
+
+
+def test_a_resized_job_keeps_each_size_and_a_running_one_is_brought_up_to_date(host, wide):
+    def pulled():
+        done = host.collect("--jobs", "--from", datetime.now().date())
+        assert (done.returncode, done.stderr) == (0, "")
+        rows = []
+        for file in sorted(host.logs.glob("*.sacct")):
+            header, *lines = (line.split("|") for line in file.read_text().splitlines())
+            rows += [dict(zip(header, line, strict=True)) for line in lines if line[0] == job]
+        return rows
+
+    def recorded(field):
+        return wide.run("sacct", "-DXnP", f"--jobs={job}", f"--format={field}").split()
+
+    job = start(wide, "--partition=wide", "--nodelist=w[1-2]", "--exclusive", "--wckey=a|b\nc")
+    wide.wait_for(lambda: recorded("State") == ["RUNNING"], "the job's record")
+    [before] = pulled()
+    wide.wait_for(lambda: int(recorded("ElapsedRaw")[0]) > int(before["ElapsedRaw"]) + 1, "time")
+    assert int(pulled()[0]["ElapsedRaw"]) > int(before["ElapsedRaw"]) + 1
+
+    wide.run("scontrol", "update", f"job={job}", "nodelist=w1")
+    wide.wait_for(lambda: recorded("State") == ["RESIZING", "RUNNING"], "both sizes")
+    assert [row["State"] for row in pulled()] == ["RESIZING", "RUNNING"]
+    wide.empty()
+    wide.wait_for(lambda: "CANCELLED" in recorded("State"), "the job's end")
+    assert [(r["State"][:9], r["NodeList"], r["NCPUS"], r["WCKey"]) for r in pulled()] == [
+        ("RESIZING", "w[1-2]", "16", "a%7Cb c"),
+        ("CANCELLED", "w1", "8", "a%7Cb c"),
+    ]

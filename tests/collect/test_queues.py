@@ -9,9 +9,18 @@ from hypothesis import strategies as st
 
 from clusteruse.analysis.series import sampled_names
 from clusteruse.collect import pbs
-from clusteruse.collect.counting import by_queue, count_jobs
+from clusteruse.collect.counting import by_queue, count_jobs, count_queues
 from clusteruse.collect.line import format_line
-from tests.collect.outputs import pbsnodes_block, qstat_table, scontrol_line, values, why_lines
+from clusteruse.collect.slurm import parse_jobs, parse_nodes
+from tests.collect.outputs import (
+    pbsnodes_block,
+    qstat_block,
+    qstat_table,
+    scontrol_line,
+    squeue_line,
+    values,
+    why_lines,
+)
 from tests.collect.test_real_outputs import recorded
 from tests.support.logs import load, write
 
@@ -41,15 +50,43 @@ def slurm(host):
 def test_what_is_in_several_partitions_counts_in_each_and_once_in_all(slurm):
     done = slurm.collect("--by-queue")
     assert table(done) == [
-        (None, "3", "4", "8", "2", "21"),
+        (None, "2", "4", "8", "2", "21"),
         ("a", "1", "4", "0", "1", "20"),
-        ("b", "2", "4", "8", "2", "21"),
+        ("b", "2", "0", "8", "2", "21"),
     ]
     assert slurm.logged() == done.stdout
     both = {"Priority": 1, "Resources": 1}
     waiting = [(line.get("queue"), line["jobs"]) for line in why_lines(slurm.logs, "waiting")]
     assert waiting == [(None, both), ("a", {"Resources": 1}), ("b", both)]
     assert [name.queue for name in sampled_names(load(slurm.logs))] == [None, "a", "b"]
+
+
+SHARD = {"asks": "|gres/shard:1"}
+
+
+@pytest.mark.parametrize(
+    ("in_a", "in_b", "expected"),
+    [
+        ({"tres": ",gres/gpu=2,gres/gpu:x=2"}, {"tres": ",gres/gpu=1"}, [2, 1]),
+        # Where GPUs are not in AccountingStorageTRES.
+        ({"asks": "|gres:gpu:x:2"}, {"asks": "gres/gpu=1"}, [2, 1]),
+        ({"asks": "|gres/gpu"}, {"asks": "|||gres/gpu=1"}, [1, 2]),
+        ({"sharing": "NO|"}, {}, [3, 0]),
+        ({"tres": ",gres/gpu=1"}, SHARD, [1, 2]),
+        ({"tres": ",gres/gpu=1"}, {"state": "SUSPENDED", "tres": ",gres/gpu=2"}, [1, 2]),
+        (SHARD, SHARD, [None, None]),
+    ],
+)
+def test_partitions_on_one_node_split_its_three_gpus_in_use(in_a, in_b, expected):
+    nodes = parse_nodes(scontrol_line("n1", "MIXED", 2, gres="Gres=gpu:4 GresUsed=gpu:3"))
+    jobs = parse_jobs(squeue_line(queue="a", **in_a) + squeue_line(queue="b", **in_b))
+    assert [own["gpu_used"] for own in count_queues(nodes, jobs, "ab").values()] == expected
+
+
+def test_with_jobs_hidden_only_a_partition_with_its_own_nodes_knows_its_use():
+    text = scontrol_line("n1", "MIXED", 2) + scontrol_line("n2", "MIXED", 5).replace("=a,b", "=c")
+    counts = count_queues(parse_nodes(text), None, "abc")
+    assert [own["cpu_used"] for own in counts.values()] == [None, None, 5]
 
 
 def test_a_pbs_queue_knows_only_the_nodes_that_are_tied_to_it(host):
@@ -62,12 +99,13 @@ def test_a_pbs_queue_knows_only_the_nodes_that_are_tied_to_it(host):
         "---------------- ----- ----- --- --- ----- ----- ----- ----- ----- ----- ----\n"
         "quiet                0     0  no yes     0     0     0     0     0     0 Exe*\n"
     )
-    host.script("qstat", 'case "$1" in -t) cat table;; -Q) cat queues;; esac')
+    (host.folder / "full").write_text(qstat_block("1.srv", "Q", "Resource_List.ncpus = 3"))
+    host.script("qstat", 'case "$1" in -t) cat table;; -f) cat full;; -Q) cat queues;; esac')
     assert table(host.collect("--by-queue")) == [
-        (None, "2", "0", "8", "1", ""),
+        (None, "2", "0", "8", "1", "3"),
         ("own", "1", "0", "8", "0", "0"),
-        ("quiet", "", "", "", "0", "0"),
-        ("workq", "", "", "", "1", ""),
+        ("quiet", "", "0", "", "0", "0"),
+        ("workq", "", "0", "", "1", "3"),
     ]
 
 

@@ -3,8 +3,11 @@
 import gzip
 import json
 
+import pytest
+
 from clusteruse.collect import pbs, slurm
 from clusteruse.collect.counting import count_jobs, count_nodes
+from tests.collect.outputs import by_queue, why_lines
 from tests.support.needs import real_data
 
 
@@ -75,3 +78,28 @@ def test_a_host_of_three_vnodes_is_one_node():
 def test_openpbs_node_with_nothing_assigned():
     counts = count_nodes(pbs.parse_nodes(recorded("pbs-live/openpbs-pbsnodes-a.json")[0]))
     assert (counts["nodes_running"], counts["cpu_used"], counts["cpu_total"]) == (0, 0, 1)
+
+
+@pytest.mark.parametrize(
+    ("moment", "cores", "jobs"),
+    [
+        ("busy", ["25", "24", "0", "0"], ["5", "3", "1"]),
+        ("suspended", ["21", "8", "0", "0"], ["4", "1", "1"]),
+        ("reserved-offline", ["4", "32", "8", "8"], ["1", "1", "0"]),
+    ],
+)
+def test_a_live_openpbs(host, moment, cores, jobs):
+    folder = real_data(f"openpbs-live/{moment}")
+    host.script("pbsnodes", f"cat '{folder}/pbsnodes-av.txt'")
+    answers = "-t) cat qstat-t.txt;; *json) cat qstat-ft.json;; -f*) cat qstat-ft.txt;;"
+    host.script("qstat", f"cd '{folder}'; case \"$*\" in {answers} esac")
+    done = host.collect("--by-queue")
+    assert (done.returncode, done.stderr) == (0, "")
+    whole, queue = by_queue(done).values()
+    assert (whole["cpu_total"], whole["nodes_total"]) == ("32", "4")
+    assert [whole[f"cpu_{key}"] for key in ("used", "queued", "reserved", "offline")] == cores
+    assert [queue["cpu_used"], queue["cpu_queued"]] == cores[:2]
+    for line in (whole, queue):
+        assert [line[f"jobs_{key}"] for key in ("running", "queued", "held")] == jobs
+    if moment == "reserved-offline":
+        assert why_lines(host.logs, "waiting")[0]["jobs"] == {"Resources": 1}

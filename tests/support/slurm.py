@@ -3,6 +3,8 @@
 Node n1 (8 cores, 2 make-believe GPUs) runs jobs. Node n2 (8 cores) is down. Node n3 is FUTURE.
 Partition `batch` holds all three; the hidden partition `secret` holds n1 again.
 With `accounting`, slurmdbd keeps the jobs in a MariaDB of its own.
+With `wide`, partition `wide` has the nodes w1 to w8 (8 cores each), which run jobs too; n1's GPUs
+have four shards each; and the node `login` is in no partition.
 """
 
 import contextlib
@@ -52,9 +54,9 @@ CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 SlurmUser=root
 AuthInfo=socket={sockets}/munge
 StateSaveLocation={folder}/state
-SlurmdSpoolDir={sockets}/spool
+SlurmdSpoolDir={sockets}/spool-%n
 SlurmctldPidFile={folder}/slurmctld.pid
-SlurmdPidFile={folder}/slurmd.pid
+SlurmdPidFile={folder}/slurmd-%n.pid
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 MpiDefault=none
@@ -64,14 +66,22 @@ SelectTypeParameters=CR_CPU
 SchedulerType=sched/builtin
 SchedulerParameters=sched_interval=1,batch_sched_delay=0
 SlurmdParameters=config_overrides
-GresTypes=gpu
+GresTypes=gpu,shard
 NodeName=DEFAULT CPUs=8 RealMemory=1000
-NodeName=n1 NodeAddr=127.0.0.1 NodeHostname={host} Port={ports[1]} Gres=gpu:model:2
+NodeName=n1 NodeAddr=127.0.0.1 NodeHostname={host} Port={ports[1]} Gres=gpu:model:2{shards}
 NodeName=n2 NodeAddr=127.0.0.1 Port={ports[2]} State=DOWN Reason=maintenance
 NodeName=n3 NodeAddr=127.0.0.1 Port={ports[3]} State=FUTURE
 PartitionName=batch Nodes=n1,n2,n3 Default=YES State=UP
 PartitionName=secret Nodes=n1 Hidden=YES State=UP
 """
+
+WORKERS = [f"w{number}" for number in range(1, 9)]
+WIDE = "".join(
+    f"NodeName={name} NodeAddr=127.0.0.1 NodeHostname={{host}} Port={{ports[{place}]}}\n"
+    for place, name in enumerate(WORKERS, start=6)
+) + (
+    "NodeName=login NodeAddr=127.0.0.1 Port={ports[3]}\nPartitionName=wide Nodes=w[1-8] State=UP\n"
+)
 
 ACCOUNTING = """\
 AccountingStorageType=accounting_storage/slurmdbd
@@ -99,6 +109,7 @@ StoragePass={password}
 
 # Slurm wants a device file for each GPU, and takes any.
 GPUS = "NodeName=n1 Name=gpu Type=model File=/dev/null,/dev/zero\n"
+SHARDS = "NodeName=n1 Name=shard Count=8\n"
 
 
 class LocalSlurm:
@@ -174,7 +185,7 @@ class LocalSlurm:
 
 
 @contextlib.contextmanager
-def local_slurm(folder, *, accounting=False):
+def local_slurm(folder, *, accounting=False, wide=False):
     """Start Slurm in `folder` and yield a LocalSlurm. Its jobs and daemons end with the block."""
     path = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin"])
     programs = PROGRAMS + ACCOUNTING_PROGRAMS * accounting
@@ -191,17 +202,17 @@ def local_slurm(folder, *, accounting=False):
     with contextlib.ExitStack() as stack:
         # A socket's path may not exceed 107 bytes, which one under `folder` could.
         sockets = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm-")))
-        (sockets / "spool").mkdir()
         # The ports of the two absent nodes stay bound, so Slurm never calls a stranger on them.
-        holders = [stack.enter_context(socket.socket()) for _ in range(6)]
+        holders = [stack.enter_context(socket.socket()) for _ in range(6 + len(WORKERS))]
         for holder in holders:
             holder.bind(("127.0.0.1", 0))
         ports = [holder.getsockname()[1] for holder in holders]
         host = socket.gethostname().partition(".")[0]
         places = {"host": host, "ports": ports, "folder": folder, "sockets": sockets}
-        configuration = CONFIGURATION + ACCOUNTING * accounting
+        places["shards"] = ",shard:8" * wide
+        configuration = CONFIGURATION + WIDE * wide + ACCOUNTING * accounting
         (folder / "slurm.conf").write_text(configuration.format(**places))
-        (folder / "gres.conf").write_text(GPUS)
+        (folder / "gres.conf").write_text(GPUS + SHARDS * wide)
 
         slurm.run("mungekey", "--create", f"--keyfile={folder}/munge.key")
         munge_options = [f"--{name}-file={folder}/munge.{name}" for name in ("key", "pid", "seed")]
@@ -214,8 +225,13 @@ def local_slurm(folder, *, accounting=False):
             stack.enter_context(_accounting(slurm, places))
         holders[0].close()
         stack.enter_context(_daemon(slurm, "slurmctld", "-D"))
-        holders[1].close()
-        stack.enter_context(_daemon(slurm, "slurmd", "-D", "-N", "n1"))
+        for name, holder in zip(["n1", *WORKERS * wide], [holders[1], *holders[6:]], strict=False):
+            (sockets / f"spool-{name}").mkdir()
+            holder.close()
+            stack.enter_context(_daemon(slurm, "slurmd", "-D", "-N", name))
+        if wide:
+            states = ("sinfo", "--noheader", "--partition=wide", "--format=%T")
+            slurm.wait_for(lambda: slurm.run(*states) == "idle\n", "eight idle nodes")
         slurm.wait_until_idle()
         stack.callback(slurm.empty)  # jobs outlive slurmd unless they are cancelled first
         yield slurm
@@ -246,7 +262,7 @@ def _accounting(slurm, places):
 
 @contextlib.contextmanager
 def _daemon(slurm, *command):
-    with open(slurm.folder / f"{command[0]}.out", "w") as log:
+    with open(slurm.folder / f"{command[0]}.out", "a") as log:
         process = subprocess.Popen(
             command,
             env=slurm.env,
