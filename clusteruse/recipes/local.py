@@ -13,6 +13,8 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from queue import SimpleQueue
 
+import polars as pl
+
 from clusteruse.recipes.installed import describe
 from clusteruse.recipes.mapping import Mapped, Work, failed, map_rank
 from logparse.limits import MB
@@ -58,7 +60,7 @@ def _children_for(sources: Sequence[Source]) -> int:
     ]
     if len(sources) <= _FEW_RANKS and sum(sizes) <= _FEW_BYTES:
         return 0
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores = pl.thread_pool_size()  # which keeps within ulimit and a cgroup's limits
     return min(cores, len(sources), _MOST_CHILDREN, _BYTES_AT_ONCE // (max(sizes) + 1))
 
 
