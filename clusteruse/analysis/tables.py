@@ -1,5 +1,6 @@
 """A window's rows as they are handed out: on the page, in downloads and by `export`."""
 
+import io
 from typing import IO, TYPE_CHECKING
 
 import polars as pl
@@ -10,6 +11,8 @@ from logparse.snapshots.columns import SERIES_KEYS
 
 if TYPE_CHECKING:
     from clusteruse.analysis.jobs.rebuilt import Rebuilt
+
+_ROWS_AT_ONCE = 250_000
 
 
 def raw_table(series: Series, samples: pl.DataFrame) -> pl.DataFrame:
@@ -47,8 +50,10 @@ def with_text_times(table: pl.DataFrame, separator: str = "T") -> pl.DataFrame:
 
 
 def write_table(table: pl.DataFrame, kind: str, out: IO[bytes]) -> None:
+    """Polars writes only to memory. Given `out`, it would hide its errors and ignore Ctrl-C."""
     if kind == "parquet":
-        table.write_parquet(out)
+        table.write_parquet(content := io.BytesIO())
+        out.write(content.getbuffer())
         return
     if kind == "json":
         out.write(with_text_times(table).write_json().encode() + b"\n")
@@ -57,4 +62,7 @@ def write_table(table: pl.DataFrame, kind: str, out: IO[bytes]) -> None:
     # at semicolons, or it splits at tabs, a cell may start after one of those too.
     inert = pl.selectors.string().str.replace_all(r"(^|[;\t])([\s\"]*[-+=@])", "$1'$2")
     table = table.with_columns(inert.str.replace_all(r"[\r\n]", " "))
-    with_text_times(table).write_csv(out)
+    for start in range(0, table.height or 1, _ROWS_AT_ONCE):
+        rows = with_text_times(table.slice(start, _ROWS_AT_ONCE))
+        rows.write_csv(content := io.BytesIO(), include_header=not start)
+        out.write(content.getbuffer())

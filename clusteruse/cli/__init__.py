@@ -3,18 +3,26 @@
 import gc
 import importlib
 import os
+import signal
 import sys
-from typing import NoReturn
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
 
 import click
 
 from clusteruse import __version__
+from clusteruse.cli import ulimits
 from clusteruse.cli.memory import tune_allocators
+from clusteruse.cli.streams import replace_streams
+from clusteruse.collect.stopping import Stopped
 from clusteruse.errors import InputError
 
 _READING = ("summary", "capacity", "jobs", "gpus", "report", "status", "export", "check")
 COMMANDS = ("serve", "demo", *_READING, "pilots", "ranks", "collect", "roster", "cache")
-_UNKNOWN, _LONGEST_PLUGIN_TEXT = 3, 400
+_WITH_POLARS = set(COMMANDS) - {"collect", "roster"}
+_UNKNOWN, _INTERNAL, _SIGNALLED = 3, 70, 128  # a signal's number is added to the last
+_LONGEST_PLUGIN_TEXT = 400
 
 
 class _LazyGroup(click.Group):
@@ -27,6 +35,23 @@ class _LazyGroup(click.Group):
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
         return command
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _broken_pipe_passed_on():
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _broken_pipe_passed_on():
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _broken_pipe_passed_on() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError as error:
+        error.errno = None  # or Click would exit with 1, which means something else here
+        raise
+
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="clusteruse")
@@ -36,30 +61,58 @@ def cli() -> None:
 
 def run(arguments: list[str] | None = None) -> int:
     """Run one command and return its exit code. Every fault ends as one line."""
-    is_plugin = (sys.argv[1:] if arguments is None else arguments)[:1] == ["status"]
-    fail = _fail_as_plugin if is_plugin else _fail
+    words = sys.argv[1:] if arguments is None else arguments
+    return _guarded(words, lambda: _invoke(words))
+
+
+def _invoke(words: list[str]) -> int:
     try:
-        code = cli.main(arguments, prog_name="clusteruse", standalone_mode=False)
-        sys.stdout.flush()
-        return code if isinstance(code, int) else 0
+        code = cli.main(words, prog_name="clusteruse", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message())
-        return 0
-    except click.ClickException as error:
-        return fail(error.format_message(), error.exit_code)
-    except InputError as error:
-        return fail(str(error), 2)
-    except (click.Abort, KeyboardInterrupt):
-        return fail("interrupted", 130) if is_plugin else 130
-    except OSError as error:
-        if "Broken pipe" in str(error):  # as under `| head`; Polars raises it without an errno
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return 141
-        return fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
+        code = 0
+    sys.stdout.flush()
+    return code if isinstance(code, int) else 0
+
+
+def _guarded(words: list[str], work: Callable[[], int]) -> int:
+    try:
+        return work()
+    except SystemExit:
+        raise
     except BaseException as error:  # a panic in Polars is no Exception
-        if isinstance(error, SystemExit) or os.environ.get("CLUSTERUSE_DEBUG"):
+        message, code = _explain(error)
+        if code == _INTERNAL and os.environ.get("CLUSTERUSE_DEBUG"):
             raise
-        return fail(f"internal error: {error!r}. CLUSTERUSE_DEBUG=1 shows where.", 70)
+    if words[:1] != ["status"]:
+        if code < _SIGNALLED:
+            warn(message)
+        return code
+    try:  # Nagios reads stdout alone, and would take the usual 2 for CRITICAL
+        click.echo(f"CLUSTERUSE UNKNOWN - {plugin_text(message)}")
+    except OSError:
+        warn(message)
+    return _UNKNOWN
+
+
+def _explain(error: BaseException) -> tuple[str, int]:
+    """The line and the exit code for a fault."""
+    if isinstance(error, click.ClickException):
+        return error.format_message(), error.exit_code
+    if isinstance(error, InputError):
+        return str(error), 2
+    if isinstance(error, click.Abort | KeyboardInterrupt):
+        return "interrupted", _SIGNALLED + signal.SIGINT
+    if isinstance(error, Stopped):
+        return "interrupted", _SIGNALLED + error.signal_number
+    if isinstance(error, UnicodeEncodeError) and error.encoding != "utf-8":  # as in a path
+        return f"this locale cannot spell {error.object[:200]!r}; set LC_ALL=C.UTF-8", 2
+    if lack := ulimits.shortage(error):
+        return lack, 2
+    if isinstance(error, OSError):
+        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        return message, _SIGNALLED + signal.SIGPIPE if isinstance(error, BrokenPipeError) else 2
+    return f"internal error: {error!r}. CLUSTERUSE_DEBUG=1 shows where.", _INTERNAL
 
 
 def printable(text: str) -> str:
@@ -79,23 +132,32 @@ def warn(message: str) -> None:
     click.echo(f"clusteruse: {printable(message)}", err=True)
 
 
-def _fail(message: str, code: int) -> int:
-    warn(message)
-    return code
-
-
-def _fail_as_plugin(message: str, code: int) -> int:
-    """Nagios reads stdout alone, and would take the usual 2 for CRITICAL."""
-    click.echo(f"CLUSTERUSE UNKNOWN - {plugin_text(message)}")
-    return _UNKNOWN
-
-
 def main() -> NoReturn:
-    tune_allocators()
-    if len(sys.argv) < 2 or sys.argv[1] not in _READING:
-        sys.exit(run())
+    """The command as a process of its own, which must cope with the machine around it."""
+    words = sys.argv[1:]
+    name = words[0] if words else ""
+    serves = name in ("serve", "demo")
+    needs_polars = name in _WITH_POLARS and not {"-h", "--help"} & set(words)
+    # A full disk under a server's log must not end the service.
+    outputs = replace_streams(stop_at_fault=not serves)
+
+    def work() -> int:
+        if needs_polars:
+            ulimits.fit_threads()
+        code = _invoke(words)
+        for output in outputs if code == 0 and not serves else ():
+            if fault := output.finish():  # a figure whose warning was lost is no success
+                raise fault
+        return code
+
+    def start() -> int:
+        tune_allocators()
+        if needs_polars and not serves:
+            return ulimits.supervise(lambda: _guarded(words, work))
+        return work()
+
+    if name not in _READING:
+        sys.exit(_guarded(words, start))
     # These last under a second, of which collecting and tearing down objects would be a tenth.
     gc.disable()
-    code = run()
-    sys.stderr.flush()
-    os._exit(code)
+    os._exit(_guarded(words, start))

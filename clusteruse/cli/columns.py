@@ -1,6 +1,7 @@
 """Tables and JSON for a terminal."""
 
 import json
+import sys
 from datetime import datetime
 from typing import Any
 
@@ -12,13 +13,16 @@ from clusteruse.words import NOT_RECORDED
 
 def print_columns(rows: list[Any], unknown: str = NOT_RECORDED) -> None:
     """Columns that hold a number are set to the right."""
+    encoding = sys.stdout.encoding or "utf-8"
 
     def shown(value: Any) -> str:
         if isinstance(value, datetime):
             return f"{value:%Y-%m-%d %H:%M}"
         if isinstance(value, int | float):
             return f"{value:,.1f}" if isinstance(value, float) else f"{value:,}"
-        return unknown if value is None else printable(value)
+        text = unknown if value is None else printable(value)
+        # What the locale lacks is spelled out here already, so that the columns line up.
+        return text.encode(encoding, "backslashreplace").decode(encoding)
 
     columns = []
     for values in zip(*rows, strict=True):

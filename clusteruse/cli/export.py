@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from clusteruse.cli.options import load, select, warn_of_losses, window_flags, with_settings
-from clusteruse.cli.saving import save
+from clusteruse.cli.saving import output_file
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings
 from clusteruse.spans import parse_span
@@ -56,5 +56,6 @@ def command(
     if target is None:
         write_table(table, kind, sys.stdout.buffer)
     else:
-        save(target, dataset.files, lambda out: write_table(table, kind, out))
+        with output_file(target, dataset.files) as out:
+            write_table(table, kind, out)
     warn_of_losses(dataset)

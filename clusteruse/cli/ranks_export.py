@@ -5,7 +5,8 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from clusteruse.cli.saving import save
+from clusteruse.cli.saving import output_file
+from clusteruse.collect.stopping import stop_on_signals, stop_postponed
 from clusteruse.errors import InputError
 from clusteruse.recipes import Job, Result
 from clusteruse.recipes.exports import (
@@ -33,7 +34,8 @@ def export_result(result: Result, kind: str, folder: Path) -> Path:
         if kind == "db":
             _write_database(result, target)
         else:
-            _write_folder(result, target, with_notebook=kind == "notebook")
+            with stop_on_signals():
+                _write_folder(result, target, with_notebook=kind == "notebook")
     except (OSError, OverflowError, sqlite3.Error) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"cannot write {target}: {reason}") from error
@@ -42,7 +44,8 @@ def export_result(result: Result, kind: str, folder: Path) -> Path:
 
 def _write_database(result: Result, target: Path) -> None:
     if not target.exists():
-        save(target, (), lambda out: out.write(database_bytes(result.tables)))
+        with output_file(target) as out:
+            out.write(database_bytes(result.tables))
         return
     with closing(sqlite3.connect(target.absolute(), timeout=2)) as connection:
         write_tables(connection, result.tables)
@@ -58,9 +61,10 @@ def _write_folder(result: Result, target: Path, with_notebook: bool) -> None:
                     write_table(for_csv(table), "csv", out)
         if with_notebook:
             Path(scratch, NOTEBOOK).write_bytes(notebook(result))
-        target.mkdir(exist_ok=True)
-        for name, table in result.tables.items():
-            if table.is_empty():  # or an earlier run's rows would pass for this one's
-                (target / f"{name}.csv").unlink(missing_ok=True)
-        for file in Path(scratch).iterdir():
-            file.replace(target / file.name)
+        with stop_postponed():  # or the folder would mix two runs
+            target.mkdir(exist_ok=True)
+            for name, table in result.tables.items():
+                if table.is_empty():  # or an earlier run's rows would pass for this one's
+                    (target / f"{name}.csv").unlink(missing_ok=True)
+            for file in Path(scratch).iterdir():
+                file.replace(target / file.name)

@@ -7,7 +7,7 @@ from click.core import ParameterSource
 
 from clusteruse.cli import warn
 from clusteruse.cli.options import load, select, warn_of_losses, window_flags, with_settings
-from clusteruse.cli.saving import save
+from clusteruse.cli.saving import output_file
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings
 
@@ -43,7 +43,8 @@ def command(settings: Settings, month: str | None, output: str, **flags: Any) ->
     if output == "-":
         sys.stdout.buffer.write(page)
     else:
-        save(Path(output), dataset.files, lambda out: out.write(page))
+        with output_file(Path(output), dataset.files) as out:
+            out.write(page)
     if figures(series, window, ["cpu_used"]).first is None:
         warn(f"nothing in that window; {extent(series)}")
     warn_of_losses(dataset)
