@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,7 @@ import polars as pl
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings
 from clusteruse.words import count
-from logparse import limits
+from logparse import limits, plausible
 from logparse.batch import Options
 from logparse.catalog import Catalog
 from logparse.find import Found, Listing, Skipped
@@ -32,6 +33,10 @@ if TYPE_CHECKING:
 REFRESH_SECONDS = 2.0
 _IDLE_SECONDS = 15.0  # data unchecked for longer is worth a short wait before it is shown
 _STUCK_SECONDS = 30.0
+_UNTRACKED_GPUS = (
+    "The snapshots show GPUs in use and no job record does, so GPU-hours are not known. "
+    "In slurm.conf, add gres/gpu to AccountingStorageTRES."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +103,8 @@ class Dataset:
         causes = [f"skipped {file}: {reason}" for file, reason in self.skipped]
         if rejected := self.first(REJECTED):
             causes.insert(0, f"rejected {rejected[1]}")
+        if self.jobs and self.jobs.kept_as["steps"] and not self.jobs.spans:
+            causes.insert(0, "the rows are all job steps, as 123.0 is; export their jobs too")
         others = {
             "GPU readings": self.has_gpus and "gpus",
             "pilot sessions": self.pilots and "pilots",
@@ -109,6 +116,16 @@ class Dataset:
                 causes.insert(0, f"for the {what} there, run `clusteruse {command}`")
         more = [f"and {len(causes) - 3:,} more"] if len(causes) > 3 else []
         return "; ".join([f"No {wanted} found in {', '.join(self.places())}", *causes[:3], *more])
+
+
+def _hides_gpus(jobs: "Jobs", snapshots: Snapshots) -> bool:
+    """Whether the records all say 0 GPUs, over a time in which snapshots show some in use."""
+    if "gpu_used" not in snapshots.samples or "gpus" not in jobs.recorded or jobs.most_gpus:
+        return False
+    first, newest = zip(*jobs.spans.values(), strict=True)
+    slack = timedelta(hours=14 * (snapshots.zone != jobs.zone))
+    covered = pl.col("time").is_between(min(first) - slack, max(newest) + slack)
+    return bool(snapshots.samples.select((covered & (pl.col("gpu_used") > 0)).any()).item())
 
 
 class Store:
@@ -123,6 +140,8 @@ class Store:
         self._dataset: Dataset | None = None
         self._outdated = True
         self._job_files: object = None
+        self._all_jobs: Jobs | None = None
+        self._gpuless_jobs: Jobs | None = None
         self._gpu_files: object = None
         self._lock = threading.Lock()
         self._worker: threading.Thread | None = None
@@ -132,6 +151,9 @@ class Store:
         """Read what changed, on this thread."""
         try:
             self._outdated |= self._catalog.update(progress)
+            ledgers = self._dataset.ledgers if self._dataset else []
+            if any(kind.recheck and kind.recheck <= plausible.latest() for kind in ledgers):
+                self._outdated, self._job_files, self._gpu_files = True, (), ()
             if self._dataset is None or self._outdated:
                 self._dataset = self._settled()
                 self._outdated = False
@@ -158,7 +180,11 @@ class Store:
         snapshots = settle(lines[SAMPLES], settings.timezone, settings.cluster)
         # A new sample every five minutes is no reason to go through millions of jobs again.
         job_files = catalog.fingerprints(JOBS) if lines[JOBS].members else None
-        jobs = before.jobs if before and job_files == self._job_files else self._jobs(lines[JOBS])
+        if not before or job_files != self._job_files:
+            self._all_jobs, self._gpuless_jobs = self._jobs(lines[JOBS]), None
+        jobs = self._all_jobs
+        if jobs and _hides_gpus(jobs, snapshots):
+            jobs = self._gpuless_jobs = self._gpuless_jobs or jobs.without_gpus(_UNTRACKED_GPUS)
         gpu_files = catalog.fingerprints(GPUS) if lines[GPUS].members else None
         gpus = before.gpus if before and gpu_files == self._gpu_files else self._gpus(lines[GPUS])
         self._job_files, self._gpu_files = job_files, gpu_files

@@ -1,14 +1,19 @@
 """Text from many files of one format, to be parsed in one go."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple, Protocol
 
 import polars as pl
 
+from logparse import limits
 from logparse.segment import Member
 from logparse.unfinished import MARK
+
+# What may become of a line that is kept, and gives no row.
+STEP, MERGED, INFORMATIONAL = "steps", "merged", "informational"
+Passed = tuple[str, pl.Series]  # one of those, and the numbers of its lines
 
 
 class Batch(NamedTuple):
@@ -18,6 +23,7 @@ class Batch(NamedTuple):
     problems: pl.DataFrame
     ends: list[int]  # for each piece, the number of the first line after it
     counted: list[int]  # for each piece, its lines less the blanks, comments and headers
+    passed: Sequence[Passed] = ()
 
 
 class Format(Protocol):
@@ -107,4 +113,20 @@ def terminated(blocks: Iterator[bytes], is_whole: Callable[[str], bool]) -> Iter
         if block and not block.endswith(b"\n"):
             line = block[block.rfind(b"\n") + 1 :].decode().strip(" \t\0\x1a")
             block += b"\n" if not line or is_whole(line) else f"{MARK}\n".encode()
+        yield block
+
+
+def is_dense(text: bytes) -> bool:
+    return (
+        len(text) > limits.MB // 4 and text.count(b"\n", 0, 4096) + text.count(b"\n", -4096) > 200
+    )
+
+
+def cut_if_dense(block: bytes) -> Iterator[bytes]:
+    """Parts of about a megabyte, where the lines are very short."""
+    while len(block) > limits.MB and is_dense(block):
+        end = block.index(b"\n", limits.MB // 2) + 1
+        yield block[:end]
+        block = block[end:]
+    if block:
         yield block

@@ -175,6 +175,10 @@ class Catalog:
             reason = "an export of means, passed over since there are samples or jobs to read"
             skipped += [Skipped(name, reason) for name in means]
             named = [item for item in named if not item[2].means]
+        if any(m.row_count and m.kind == JOBS and not m.export for _, _, m in named):
+            reason = "an export of runs, passed over since there is accounting to read"
+            skipped += [Skipped(name, reason) for name, _, member in named if member.export]
+            named = [item for item in named if not item[2].export]
         by_kind = {k: self._lines(k, [n for n in named if n[2].kind == k]) for k in KINDS}
         return by_kind, sorted(skipped)
 

@@ -1,6 +1,7 @@
 """What became of every line of one kind."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 
 import polars as pl
@@ -21,6 +22,8 @@ class Ledger:
     zone: str | None
     doubts: list[str]  # about every figure, and not about any one line
     _listed: pl.DataFrame
+    # The first time that was rejected for lying in the future, which it will not for ever.
+    recheck: datetime | None = field(default=None, kw_only=True)
 
     @cached_property
     def problems(self) -> pl.DataFrame:
@@ -56,14 +59,18 @@ def first_difference(lost: pl.DataFrame, kept: pl.DataFrame, keys: list[str]) ->
 
 
 def line_counts(
-    members: list[Member], listed: pl.DataFrame, lost: int, conflicts: int, kept: int | None = None
+    members: list[Member], listed: pl.DataFrame, lost: int, conflicts: int, kept: int
 ) -> dict[str, int]:
-    """`lost` lines gave way to others. Without `kept`, all the rest count as kept."""
-    lines, rejected = sum(m.lines for m in members), int((listed["kind"] == REJECTED).sum())
+    """Each count is measured, so they can fail to add up. `lost` lines gave way to others."""
     return {
-        "lines": lines,
-        "kept": lines - lost - rejected if kept is None else kept,
+        "lines": sum(member.lines for member in members),
+        "kept": kept,
         "duplicates": lost - conflicts,
         "conflicts": conflicts,
-        "rejected": rejected,
+        "rejected": int((listed["kind"] == REJECTED).sum()),
     }
+
+
+def unaccounted(counts: dict[str, int]) -> int:
+    """The lines that no count explains. Anything but 0 is a fault in a reader."""
+    return 2 * counts["lines"] - sum(counts.values())

@@ -21,3 +21,10 @@ def problems(lines: pl.DataFrame, kind: str, reason: str | pl.Expr) -> pl.DataFr
 
 def quoted(text: pl.Expr) -> pl.Expr:
     return pl.format('"{}"', text.str.head(60))
+
+
+def and_more(others: pl.Expr) -> pl.Expr:
+    """The end of a warning that stands for this many later lines too."""
+    return (
+        pl.when(others > 0).then(pl.format(" (and {} more like it)", others)).otherwise(pl.lit(""))
+    )

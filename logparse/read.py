@@ -9,7 +9,16 @@ from itertools import pairwise
 import polars as pl
 
 from logparse import limits, problems, unpack
-from logparse.batch import Batch, Format, NotALog, Options, Text, in_each_piece
+from logparse.batch import (
+    Batch,
+    Format,
+    NotALog,
+    Options,
+    Text,
+    cut_if_dense,
+    in_each_piece,
+    is_dense,
+)
 from logparse.find import UNREADABLE, Found
 from logparse.recognize import pieces_of
 from logparse.segment import KINDS, PROBLEMS, SAMPLES, Member, Segment, beside, join, repeated
@@ -75,7 +84,7 @@ class _Reader:
                 text = Text(format)
             text.add(file, piece)
             # Short lines cost far more memory than their bytes, so fewer go in a batch.
-            if text.size >= BATCH_BYTES or _is_dense(piece):
+            if text.size >= BATCH_BYTES or is_dense(piece):
                 yield text
                 text = None
         if text:
@@ -120,7 +129,7 @@ class _Reader:
                 started = True
                 # A job's lines belong together, and its reader has chosen where to cut.
                 for text in filter(
-                    None, _cut(block) if reading.member.kind == SAMPLES else [block]
+                    None, cut_if_dense(block) if reading.member.kind == SAMPLES else [block]
                 ):
                     yield format, file, text
         except NotALog as reason:
@@ -154,6 +163,10 @@ class _Reader:
         if len(self._keys) > limits.KEYS:
             raise limits.TooManyKeysInAll(self.readings[files[-1]].found.name)
         rows, listed = (in_each_piece(f["line"], batch.ends) for f in (batch.rows, batch.problems))
+        for outcome, numbers in batch.passed:
+            for file, count in zip(files, in_each_piece(numbers.sort(), batch.ends), strict=True):
+                passed = self.readings[file].member.passed
+                passed[outcome] = passed.get(outcome, 0) + count
         starts, first_lines = [0, *batch.ends[:-1]], []
         for index, file in enumerate(files):
             reading, count = self.readings[file], batch.ends[index] - starts[index]
@@ -194,19 +207,3 @@ class _Reader:
         for file, member in enumerate(reading.member for reading in self.readings):
             member.rows, member.problems = ranges[member.kind][file], ranges[PROBLEMS][file]
         return {part: frame.drop("file") for part, frame in frames.items()}
-
-
-def _is_dense(text: bytes) -> bool:
-    return (
-        len(text) > limits.MB // 4 and text.count(b"\n", 0, 4096) + text.count(b"\n", -4096) > 200
-    )
-
-
-def _cut(block: bytes) -> Iterator[bytes]:
-    """Parts of about a megabyte, where the lines are very short."""
-    while len(block) > limits.MB and _is_dense(block):
-        end = block.index(b"\n", limits.MB // 2) + 1
-        yield block[:end]
-        block = block[end:]
-    if block:
-        yield block

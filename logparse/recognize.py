@@ -1,10 +1,11 @@
 """Which format a stream is in, told from its content."""
 
 import re
+from collections.abc import Iterator
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from logparse import profiles
+from logparse import parquet, profiles
 from logparse.batch import NotALog, Options, Pieces
 from logparse.find import Found, readable
 from logparse.snapshots import recognize as snapshots
@@ -36,7 +37,7 @@ def pieces_of(stream: Stream, options: Options, found: Found, suffix: str) -> Pi
 
             if (pieces := parquet_pieces(content, options, _origin(found, suffix))) is not None:
                 return pieces
-        return snapshots.parquet_pieces(content)
+        return _table_pieces(*parquet.as_csv(content), options)
     rest = line_blocks(stream)
     start = next(rest, b"")
     blocks = chain([start], rest)
@@ -61,6 +62,19 @@ def pieces_of(stream: Stream, options: Options, found: Found, suffix: str) -> Pi
         if (pieces := job_pieces(start, blocks, options)) is not None:
             return pieces
     return snapshots.text_pieces(map(as_windows_1252, blocks))
+
+
+def _table_pieces(names: list[str], rows: Iterator[bytes], options: Options) -> Pieces:
+    if (pieces := snapshots.table_pieces(names, rows)) is not None:
+        return pieces
+    from logparse.jobs.sacct import layout, text
+
+    header = ",".join(re.sub(r"[,;|\s]", "_", name) for name in names)
+    if layout.from_header(header):
+        start = f"{header}\n".encode() + next(rows, b"")
+        if (pieces := text.pieces(start, chain([start], rows), options)) is not None:
+            return pieces
+    raise NotALog("a Parquet file without the columns of an export or a job table")
 
 
 def _origin(found: Found, suffix: str) -> "Origin":

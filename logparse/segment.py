@@ -35,7 +35,12 @@ class Member(msgspec.Struct, array_like=True, gc=False):
     means: bool = False
     columns: int | None = None  # if it is a table
     cores: int | None = None  # the machine's, if its header says
+    zone: str | None = None  # the site's, if its header says
     raw_ids: bool = False  # if it has Slurm's JobIDRaw alone
+    shared_ids: bool = False  # if rows with one id are separate runs
+    undated: bool = False  # if its times count from 1970
+    export: bool = False  # if it is a list of runs that clusteruse wrote
+    passed: dict[str, int] = {}  # the kept lines that gave no row, by what became of them
 
     @property
     def row_count(self) -> int:

@@ -8,9 +8,12 @@ import click
 from clusteruse import __all__ as public_names
 from clusteruse import recipes
 from clusteruse.cli import COMMANDS, cli
+from clusteruse.collect.jobs.records import FIELDS
 from clusteruse.settings import SettingsFile, Thresholds, load_settings
 from clusteruse.web.links import PARAMETERS
 from logparse import limits
+from logparse.jobs import pbs
+from logparse.jobs.sacct.values import STATES
 from logparse.snapshots.columns import METRICS
 from tests.support.capacity import capacity
 from tests.support.logs import cli as run
@@ -56,6 +59,17 @@ def test_keys_and_limits_are_stated():
     assert [key for key in METRICS if f"`{key}`" not in LOGS] == []
     for limit in (limits.LINE_BYTES, limits.KEYS, limits.PROBLEMS, limits.NESTING, limits.MEMBERS):
         assert f"| {limit:,} " in LOGS
+
+
+def test_the_sacct_command_has_the_collectors_fields():
+    page = (ROOT / "docs" / "accounting.md").read_text()
+    assert f"-o {','.join(FIELDS)}\n" in page.replace(",\\\n", ",")
+
+
+def test_every_state_and_record_type_is_described():
+    page = (ROOT / "docs" / "accounting.md").read_text()
+    names = [*STATES, *pbs._TYPES.categories, *pbs._OF_NO_JOB]
+    assert [name for name in names if f"`{name}`" not in page] == []
 
 
 def test_links_lead_somewhere():

@@ -10,6 +10,7 @@ from clusteruse.settings import clusters_named_in
 from clusteruse.store import Dataset
 from clusteruse.words import count
 from logparse.find import EMPTY, Skipped
+from logparse.ledger import unaccounted
 from logparse.problems import REJECTED, WARNING
 
 if TYPE_CHECKING:
@@ -20,11 +21,28 @@ _NAMED = 5
 
 
 def balance(counts: dict[str, int]) -> str:
+    missing = unaccounted(counts)
     return (
         f"{count(counts['lines'], 'line')} = {counts['kept']:,} kept"
         f" + {count(counts['duplicates'], 'duplicate')} + {count(counts['conflicts'], 'conflict')}"
         f" + {counts['rejected']:,} rejected"
-    )
+    ) + (f" {'+' if missing > 0 else '-'} {abs(missing):,} unaccounted for" if missing else "")
+
+
+def is_balanced(dataset: Dataset) -> bool:
+    return not any(unaccounted(kind.counts) for kind in dataset.ledgers)
+
+
+def kept_job_lines(dataset: Dataset) -> list[str]:
+    """What became of the kept lines of accounting, if there are any."""
+    if not dataset.jobs or not dataset.jobs.counts["kept"]:
+        return []
+    kept = dataset.jobs.kept_as
+    return [
+        f"The kept lines of accounting are {count(kept['runs'], 'run')}, "
+        f"{count(kept['steps'], 'step')}, {kept['merged']:,} merged into a run and "
+        f"{kept['informational']:,} informational."
+    ]
 
 
 def unread_files(dataset: Dataset) -> list[Skipped]:
@@ -49,6 +67,11 @@ def doubts(dataset: Dataset) -> list[str]:
     """What may make every figure wrong."""
     found = [doubt for kind in dataset.ledgers for doubt in kind.doubts]
     for counts in (kind.counts for kind in dataset.ledgers):
+        if unaccounted(counts):
+            found.append(
+                f"The lines do not add up: {balance(counts)}. That is a fault in clusteruse, "
+                "and figures may be wrong."
+            )
         lost = counts["conflicts"] + counts["rejected"]
         if lost >= _MANY_LINES and lost > _LARGE_SHARE * counts["lines"]:
             found.append(

@@ -18,7 +18,7 @@ def command(settings: Settings, **flags: Any) -> int:
     """
     import polars as pl
 
-    from clusteruse.analysis.quality import balance, runaways
+    from clusteruse.analysis.quality import balance, is_balanced, kept_job_lines, runaways
 
     dataset = load(settings)
     if not dataset.counts["lines"]:
@@ -34,8 +34,10 @@ def command(settings: Settings, **flags: Any) -> int:
         click.echo(printable(f"{file}: skipped: {reason}"))
     for notice in runaways(dataset):
         click.echo(printable(notice))
+    for note in kept_job_lines(dataset):
+        click.echo(note, err=True)
     click.echo(("In all the logs, " if narrowed else "") + balance(dataset.counts))
-    return int((listed["kind"] == "rejected").any())
+    return int((listed["kind"] == "rejected").any() or not is_balanced(dataset))
 
 
 def _files_outside(view: View) -> set[str]:

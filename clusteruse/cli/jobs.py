@@ -79,7 +79,7 @@ def command(
     window = find_window(runs, flags["period"], flags["start"], flags["end"])
     runs = runs.filtered({key: _values(runs, key, flags[key]) for key in _FILTERS})
     if as_list:
-        table = run_table(runs, runs.within(window).sort("since", "file", "line"))
+        table = run_table(runs, runs.listed(window).sort("since", "file", "line"))
         if as_json or as_csv:
             write_table(table, "json" if as_json else "csv", sys.stdout.buffer)
         else:

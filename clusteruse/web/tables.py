@@ -4,7 +4,7 @@ import polars as pl
 import streamlit as st
 
 from clusteruse.analysis.jobs.rebuilt import Rebuilt
-from clusteruse.analysis.quality import balance, unread_files
+from clusteruse.analysis.quality import balance, kept_job_lines, unread_files
 from clusteruse.analysis.resample import Resampled
 from clusteruse.analysis.series import Series
 from clusteruse.analysis.tables import raw_table, resampled_table, with_text_times
@@ -63,7 +63,9 @@ def show_quality(dataset: Dataset) -> None:
 
 
 def quality_details(dataset: Dataset) -> None:
-    st.markdown(f"In all the logs, **{balance(dataset.counts)}**.")
+    st.markdown(
+        " ".join([f"In all the logs, **{balance(dataset.counts)}**.", *kept_job_lines(dataset)])
+    )
     listed = dataset.problems
     if listed.height:
         st.caption(

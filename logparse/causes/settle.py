@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from logparse import plausible
 from logparse.causes.lines import DOWN, GONE, UP
 from logparse.causes.reader import SCHEMA
 from logparse.ledger import Ledger, line_counts
-from logparse.problems import CONFLICT, problems
+from logparse.problems import CONFLICT, WARNING, problems
 from logparse.segment import Lines, join
 
 _SAID = ("kind", "state", "since", "reason", "queues", "down", "waiting")
@@ -24,6 +25,11 @@ def settle(lines: Lines, zone: str | None = None) -> Causes:
     """Of the lines about one thing at one time, the last written is kept."""
     rows, listed, files, members = lines
     rows = join([rows], SCHEMA)  # where every line was rejected, there are no columns yet
+    rows, impossible, recheck = plausible.with_possible_times(rows, pl.col("time"))
+    odd = (pl.col("since") < plausible.EARLIEST) | (pl.col("since") > plausible.latest())
+    undated = problems(rows.filter(odd), WARNING, "the time since when is impossible; left out")
+    rows = rows.with_columns(pl.when(~odd).then(pl.col("since", "since_offset")))
+    listed = pl.concat([listed, impossible, undated])
     topic = pl.when(~pl.col("kind").is_in([DOWN, UP, GONE])).then("kind")
     about = pl.struct("time", "cluster", "queue", "node", topic)
     lost = kept = rows.clear()
@@ -41,4 +47,4 @@ def settle(lines: Lines, zone: str | None = None) -> Causes:
     conflicts = lost.select("file", "line").with_columns(message=message).drop_nulls("message")
     counts = line_counts(members, listed, lost.height, conflicts.height, rows.height)
     listed = pl.concat([listed, problems(conflicts, CONFLICT, pl.col("message"))])
-    return Causes(counts, files, zone, [], listed, rows)
+    return Causes(counts, files, zone, [], listed, rows, recheck=recheck)

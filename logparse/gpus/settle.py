@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from logparse import plausible
 from logparse.gpus.cells import OFFSETS, STORED
 from logparse.gpus.records import MEASURES, SCHEMA
 from logparse.ledger import MIXED_TIMES, Ledger, first_difference, line_counts
@@ -44,6 +45,8 @@ def settle(lines: Lines, zone: str | None = None) -> Gpus:
         rows, skipped_hour = _to_instants(rows, name, zone)
         listed = pl.concat([listed, skipped_hour])
     rows = rows.select(*SCHEMA, "file")
+    rows, impossible, recheck = plausible.with_possible_times(rows, pl.col("time"), pl.col("poll"))
+    listed = pl.concat([listed, impossible])
     order = rows.select(pl.arg_sort_by(_WHEN, maintain_order=True)).to_series()
     losers, winners = _repeats(rows)
     lost, kept = rows[losers], rows[winners]
@@ -56,7 +59,7 @@ def settle(lines: Lines, zone: str | None = None) -> Gpus:
     doubts = [MIXED_TIMES] if zone is None and 0 < offsets < times else []
     shown_in = zone or ("UTC" if 0 < offsets == times else None)
     conflicts = (lost.filter(unequal), kept.filter(unequal))
-    return Gpus(counts, files, shown_in, doubts, listed, rows, conflicts)
+    return Gpus(counts, files, shown_in, doubts, listed, rows, conflicts, recheck=recheck)
 
 
 def _to_instants(

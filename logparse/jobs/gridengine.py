@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from logparse.batch import Batch, Options, Pieces, Text
+from logparse.batch import STEP, Batch, Options, Pieces, Text
 from logparse.jobs.logfile import (
     Lines,
     count,
@@ -36,6 +36,7 @@ _PLAIN = f"^{_BEFORE_NAME}{_WORD}:{_BEFORE_CATEGORY}{_WORD}:{_AFTER_CATEGORY} *$
 _WITH_COLONS = f"^({_BEFORE_NAME})(.*?)(:{_BEFORE_CATEGORY})(.*?)(:{_AFTER_CATEGORY}) *$"
 _COLON = "\x1f"  # stands for one inside a field
 _CLASSIC_FIELDS = 45
+_FAILED_CODES = [*range(39), 100]
 # Each value's place in a line, from 1, and its key in JSON.
 _FIELDS = {
     "queue": (1, "qname"),
@@ -56,7 +57,8 @@ _FIELDS = {
     "category": (40, "category"),
     "part": (42, "pe_task_?id"),
     "virtual": (43, "maxvmem"),
-    "resident": (48, "maxrss"),  # Univa's
+    "deleter": (47, "deleted_by"),  # these two are Univa's
+    "resident": (48, "maxrss"),
 }
 _JSON_TEXT = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
 _JSON_PAIR = rf'"[^"\\]*": ?(?:{_JSON_TEXT}|[-+.0-9a-zE]+)'
@@ -98,7 +100,11 @@ class GridEngineFormat(JobFormat):
     def parse(self, text: Text) -> Batch:
         lines = sound_lines(text)
         rows = _json_fields(lines) if self.json else _colon_fields(lines)
-        return lines.batch(_records(_without_parts(rows)))
+        rows = _without_parts(rows, lines)
+        failed = count(pl.col("failed"))
+        reason = pl.format("failed code {} is not known; counted as FAILED", failed)
+        lines.warn_once(rows, pl.when(~failed.is_in(_FAILED_CODES)).then(reason))
+        return lines.batch(_records(rows))
 
 
 def _colon_fields(lines: Lines) -> pl.DataFrame:
@@ -147,7 +153,7 @@ def _json_fields(lines: Lines) -> pl.DataFrame:
     return lines.reject(lines.rows, fault).select("line", "piece", **values)
 
 
-def _without_parts(rows: pl.DataFrame) -> pl.DataFrame:
+def _without_parts(rows: pl.DataFrame, lines: Lines) -> pl.DataFrame:
     """A parallel job's tasks may have lines of their own, which precede the job's and add CPU."""
     is_part = unless(pl.col("part"), "NONE").is_not_null()
     rows = rows.with_columns(number(pl.col(name)) for name in ("cpu", "virtual", "resident"))
@@ -156,9 +162,10 @@ def _without_parts(rows: pl.DataFrame) -> pl.DataFrame:
     job = ("piece", "job", "task")
     rows = rows.with_columns(run=(~is_part).cum_sum(reverse=True).over(job))
     alone = pl.len().over(*job, "run") == 1
-    return rows.with_columns(
+    rows = rows.with_columns(
         pl.col("cpu").sum().over(*job, "run"), pl.when(alone).then(pl.col("virtual", "resident"))
-    ).filter(~is_part)
+    )
+    return lines.pass_over(rows, is_part, STEP)
 
 
 def _epoch(name: str) -> pl.Expr:
@@ -213,9 +220,13 @@ def _state() -> pl.Expr:
     out_of_time = ran >= pl.col("time_limit")
     memory_limit = _asked("h_vmem", "h_rss", "m_mem_free").is_not_null()
     at_memory_limit = memory_limit & (pl.col("virtual") >= pl.col("per_slot") * pl.col("cores"))
+    # The daemons name themselves here when they enforce a limit.
+    deleter = pl.col("deleter").str
     states = {
         "COMPLETED": (failed == 0) & (exit == 0),
         "REQUEUED": failed.is_in([24, 25]),
+        "CANCELLED": deleter.contains("@") & ~deleter.contains("^(?:execd|qmaster)@"),
+        "NODE_FAIL": failed.is_in([21, 22]),  # its execution daemon lost it
         "OUT_OF_MEMORY": failed.is_in([37, 100]) & at_memory_limit & ~out_of_time.fill_null(False),
         "TIMEOUT": (((failed == 100) | (exit > 128)) & out_of_time)
         | ((failed == 37) & out_of_time.fill_null(True)),

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import polars as pl
 
 from logparse import limits
-from logparse.batch import Batch, Text, terminated
+from logparse.batch import Batch, Passed, Text, terminated
 from logparse.jobs.records import job_batch, with_pieces
-from logparse.problems import REJECTED, problems
+from logparse.problems import REJECTED, WARNING, and_more, problems
 from logparse.text import with_replacements
 from logparse.unfinished import MARK
 from logparse.unpack import Damaged
@@ -68,6 +68,7 @@ class Lines(NamedTuple):
     listed: list[pl.DataFrame]
     blank: pl.Series
     ends: list[int]
+    passed: list[Passed]
 
     def reject(self, rows: pl.DataFrame, fault: pl.Expr) -> pl.DataFrame:
         """List the rows for which `fault` gives a reason, and return the others."""
@@ -78,8 +79,23 @@ class Lines(NamedTuple):
         self.listed.append(problems(faulty, REJECTED, pl.col("fault")))
         return rows.filter(reasons.is_null())
 
+    def pass_over(self, rows: pl.DataFrame, test: pl.Expr, outcome: str) -> pl.DataFrame:
+        """Count the rows for which `test` holds as kept without a record, and return the others."""
+        chosen = rows.select(test.fill_null(False)).to_series()
+        if not chosen.any():
+            return rows
+        self.passed.append((outcome, rows["line"].filter(chosen)))
+        return rows.filter(~chosen)
+
+    def warn_once(self, rows: pl.DataFrame, reason: pl.Expr) -> None:
+        """Warn of the first row in each piece with each reason, and say how many there are."""
+        places = rows.select("line", "piece", why=reason).drop_nulls("why")
+        if places.height:
+            firsts = places.group_by("piece", "why").agg(pl.col("line").min(), more=pl.len() - 1)
+            self.listed.append(problems(firsts, WARNING, pl.col("why") + and_more(pl.col("more"))))
+
     def batch(self, records: pl.DataFrame) -> Batch:
-        return job_batch(records, self.listed, self.blank, self.ends)
+        return job_batch(records, self.listed, self.blank, self.ends, self.passed)
 
 
 def first_true(tests: dict[str, pl.Expr]) -> pl.Expr:
@@ -99,7 +115,7 @@ def sound_lines(batch: Text, comments: str = "#") -> Lines:
         blank = odd.filter(text.str.contains(f"^(?:[{comments}]|$)"))["line"]
         rows = rows.with_columns(rows["text"].scatter(odd["line"], odd["text"]))
         rows = rows.filter(~pl.col("line").is_in(blank.implode()))
-    lines = Lines(rows, [], blank, ends)
+    lines = Lines(rows, [], blank, ends, [])
     return lines._replace(rows=lines.reject(rows, _damage(b"\0" in batch.content)))
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from logparse import limits
-from logparse.batch import Batch, Options, Pieces, Text
+from logparse.batch import INFORMATIONAL, Batch, Options, Pieces, Text
 from logparse.jobs.logfile import (
     Lines,
     count,
@@ -19,7 +19,8 @@ from logparse.jobs.logfile import (
     unless,
     whole_lines,
 )
-from logparse.jobs.records import FINISHED, JobFormat, from_epoch
+from logparse.jobs.records import CHANGE, FINISHED, RESIZING, JobFormat, from_epoch
+from logparse.problems import WARNING, problems
 from logparse.unpack import Damaged
 
 _EVENT = r'"[A-Z][A-Z_0-9]+" "[0-9.]+" [0-9]+ '
@@ -39,6 +40,13 @@ _LATER = {"status": 0, "name": 2, "user_cpu": 4, "system_cpu": 5, "account": 24,
 _LATER |= {"memory": 30, "cause": 38}
 # Past two lists of uneven items: runLimit, options3, avgMem, effectiveResReq, and cluster names.
 _LIMITS = f" (-?[0-9]+){_N}{_N} ({_TEXT}){_T}{_N}{_T}{_N}{_N}(?: |$)"
+# From there on: flow_id, acJobWaitTime, totalProvisionTime, outdir, and then runTime.
+_RUN_TIME = f"{_LIMITS.removesuffix('(?: |$)')}{_T}{_N}{_N}{_T} ([0-9]+) "
+# Its time, job, index, start, user, type and the last change; then the hosts held until now.
+_RESIZE = (
+    f'^"JOB_RESIZE"{_T} (?<end>[0-9]+) (?<job>[0-9]+) (?<index>[0-9]+){_N}{_N}{_T} [01]'
+    f"(?: [0-9]{{9,10}}){{1,2}} (?<listed>[0-9]{{1,8}})(?<hosts>(?:{_T})+) [0-9]"
+)
 # A record whose first line ends inside quotes, to the end of the line that closes them.
 _BROKEN = re.compile(
     (
@@ -50,11 +58,13 @@ _BROKEN = re.compile(
 _DONE = 64
 _CAUSES = {
     **dict.fromkeys([5, 6, 12], "TIMEOUT"),  # TERM_RUNLIMIT, _DEADLINE, _CPULIMIT
-    **dict.fromkeys([8, 9, 14, 15, 23, 27], "CANCELLED"),  # by bkill, or as an orphan
-    **dict.fromkeys([10, 11], "REQUEUED"),
+    **dict.fromkeys([8, 9, 13, 14, 15, 23, 27], "CANCELLED"),  # by command, or as an orphan
+    **dict.fromkeys([1, 2, 3], "PREEMPTED"),  # TERM_PREEMPT, _WINDOW, _LOAD
+    **dict.fromkeys([10, 11, 30, 31], "REQUEUED"),  # by command, or TERM_MC_RECALL, _RC_RECLAIM
     **dict.fromkeys([16, 20], "OUT_OF_MEMORY"),  # TERM_MEMLIMIT, _SWAP
     **dict.fromkeys([19, 26], "NODE_FAIL"),  # TERM_ZOMBIE, _REMOVE_HUNG_JOB
 }
+_LAST_CAUSE = 34  # the others up to this one are failures
 _UNITS = {
     prefix + suffix: 1024.0 ** (power + 1)
     for power, prefix in enumerate("KMGT")
@@ -62,6 +72,9 @@ _UNITS = {
 }
 
 _text, _cells = pl.col("text"), pl.col("cells")
+_IS_JOB = _text.str.starts_with('"JOB_FINISH" ')
+_IS_DONE = count(pl.col("status")) & _DONE > 0
+_ID = pl.when(count(pl.col("index")) > 0).then(pl.format("{}[{}]", "job", "index")).otherwise("job")
 
 
 def pieces(start: bytes, blocks: Iterator[bytes], options: Options) -> Pieces | None:
@@ -117,17 +130,60 @@ def _joined(found: re.Match[bytes]) -> bytes:
 class LsfFormat(JobFormat):
     def parse(self, text: Text) -> Batch:
         lines = sound_lines(text)
-        return lines.batch(_records(_fields(lines)))
+        rows = lines.reject(lines.rows, _fault())
+        resizes, rows = _resizes(rows.filter(~_IS_JOB), lines), _fields(rows.filter(_IS_JOB), lines)
+        cause = count(pl.col("cause"))
+        reason = pl.format("exit reason {} is not known; counted as FAILED", cause)
+        lines.warn_once(rows.filter(~_IS_DONE), pl.when(cause > _LAST_CAUSE).then(reason))
+        return lines.batch(
+            pl.concat([_records(rows), resizes], how="diagonal_relaxed").sort("line")
+        )
 
 
-def _fields(lines: Lines) -> pl.DataFrame:
-    is_job = _text.str.starts_with('"JOB_FINISH" ')
+def _fault() -> pl.Expr:
     faults = {
         "not an LSF accounting line": ~_text.str.contains(f"^{_EVENT}"),
         "two lines run together": _text.str.contains('."JOB_FINISH" "[0-9]'),
-        "fields are missing or out of place": is_job & ~_text.str.contains(_SOUND),
+        "fields are missing or out of place": _IS_JOB & ~_text.str.contains(_SOUND),
     }
-    rows = lines.reject(lines.rows, first_true(faults)).filter(is_job)
+    return first_true(faults)
+
+
+def _resizes(others: pl.DataFrame, lines: Lines) -> pl.DataFrame:
+    """The records of the lines that are no JOB_FINISH."""
+    event, hosts = _text.str.extract('^"([^"]*)"'), pl.col("hosts")
+    unknown = ~event.is_in(["JOB_RESIZE", "EVENT_ADRSV_FINISH"])
+    lines.warn_once(
+        others.filter(unknown), pl.format("record type {} is not known; passed over", event)
+    )
+    rows = others.select("line", "text", found=_text.str.extract_groups(_RESIZE)).unnest("found")
+    rows = rows.with_columns(hosts.str.extract_all(_TEXT))
+    unread = hosts.list.len().ne_missing(count(pl.col("listed"))) | hosts.is_null()
+    reason = "cannot read this JOB_RESIZE, so its job counts at its last size throughout"
+    lines.listed.append(problems(rows.filter(unread, event == "JOB_RESIZE"), WARNING, reason))
+    cores, nodes = _slots_and_nodes(hosts)
+    return lines.pass_over(rows, unread, INFORMATIONAL).select(
+        "line",
+        id=_ID,
+        phase=pl.lit(CHANGE),
+        state=pl.lit(RESIZING),
+        end=from_epoch(number(pl.col("end"))),
+        local=False,
+        cores=cores,
+        nodes=nodes,
+    )
+
+
+def _slots_and_nodes(hosts: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
+    """A host is listed once for each slot, or as 16*host."""
+    host = pl.element().str.strip_chars('"')
+    slots = count(host.str.splitn("*", 2).struct[0]).cast(pl.Int64)
+    slots = pl.when(host.str.contains("*", literal=True)).then(slots).otherwise(1)
+    names = hosts.list.eval(host.str.replace(r"^[0-9]+\*", ""))
+    return count(hosts.list.eval(slots).list.sum()), count(names.list.n_unique())
+
+
+def _fields(rows: pl.DataFrame, lines: Lines) -> pl.DataFrame:
     rows = rows.with_columns(cells=_text.str.extract_all(_TOKEN))
 
     def cell(place: int | pl.Expr) -> pl.Expr:
@@ -151,6 +207,7 @@ def _fields(lines: Lines) -> pl.DataFrame:
     closing = _text.str.extract(_LIMITS, 0).str.extract_all(_TOKEN).list
     return rows.with_columns(
         hosts=_cells.list.slice("first_host", "listed"),
+        run_time=_text.str.extract(_RUN_TIME, 3),
         limit=closing.get(0, null_on_oob=True),
         resources=closing.get(3, null_on_oob=True),
     ).drop("cells", "text")
@@ -172,21 +229,18 @@ def _reserved(resource: str) -> tuple[pl.Expr, pl.Expr]:
 
 
 def _records(rows: pl.DataFrame) -> pl.DataFrame:
-    host = pl.element().str.strip_chars('"')
-    slots = count(host.str.splitn("*", 2).struct[0]).cast(pl.Int64)
-    slots = pl.when(host.str.contains("*", literal=True)).then(slots).otherwise(1)
-    hosts, index, start = pl.col("hosts"), pl.col("index"), pl.col("start")
+    start, (slots, nodes) = pl.col("start"), _slots_and_nodes(pl.col("hosts"))
     rows = rows.with_columns(
         from_epoch(number(pl.col(name))).alias(name) for name in ("submit", "begin", "start", "end")
     )
     placed = start.is_not_null() & (pl.col("listed") > 0)
-    names = hosts.list.eval(host.str.replace(r"^[0-9]+\*", ""))
     rows = rows.with_columns(
-        cores=pl.when(placed)
-        .then(count(hosts.list.eval(slots).list.sum()))
-        .otherwise(count(pl.col("asked"))),
-        nodes=pl.when(placed).then(count(names.list.n_unique())),
+        cores=pl.when(placed).then(slots).otherwise(count(pl.col("asked"))),
+        nodes=pl.when(placed).then(nodes),
     )
+    # It leaves out the time suspended, and otherwise differs by no more than start-up takes.
+    ran = number(pl.col("run_time"))
+    suspended = ran.is_between(1, (pl.col("end") - start).dt.total_seconds() - 60)
     user_cpu, system_cpu = number(pl.col("user_cpu")), number(pl.col("system_cpu"))
     limit, memory = number(pl.col("limit")), number(pl.col("memory"))
     (gpus, gpu_times), (asked, asked_times) = _reserved("ngpus_physical"), _reserved("mem")
@@ -194,13 +248,12 @@ def _records(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(
         *(unless(_unquoted(name)).alias(name) for name in ("user", "queue", "name")),
         account=unless(_unquoted("account"), "default"),
-        id=pl.when(count(index) > 0).then(pl.format("{}[{}]", "job", index)).otherwise("job"),
+        id=_ID,
+        elapsed=pl.when(suspended).then(ran),
         eligible=pl.when(pl.col("begin").is_between("submit", "start")).then("begin"),
         phase=pl.lit(FINISHED),
         local=False,
-        state=pl.when(count(pl.col("status")) & _DONE > 0)
-        .then(pl.lit("COMPLETED"))
-        .otherwise(cause),
+        state=pl.when(_IS_DONE).then(pl.lit("COMPLETED")).otherwise(cause),
         time_limit=pl.when(limit > 0).then(limit),
         cpu_seconds=pl.when(start.is_not_null(), user_cpu >= 0, system_cpu >= 0).then(
             user_cpu + system_cpu

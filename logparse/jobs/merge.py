@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from logparse.jobs.records import FINISHED, RUNNING, SCHEMA, WAITING, WITHDRAWN
+from logparse.jobs.records import FINISHED, REVOKED, RUNNING, SCHEMA, WAITING, WITHDRAWN
 from logparse.segment import beside
 
 _PHASE, _JOB = pl.col("phase"), ["cluster", "id"]
@@ -11,7 +11,7 @@ _ASKED = ("submit", "eligible", "name", "user", "group", "account", "queue", "co
 
 def closed_by_withdrawals(rows: pl.DataFrame) -> pl.DataFrame:
     """PBS may say no more than that a job left, or was rerun, on a later day than it began."""
-    related = _jobs_with(rows, _PHASE == WITHDRAWN)
+    related = jobs_with(rows, _PHASE == WITHDRAWN)
     if related.is_empty():
         return rows
     left = related.filter(_PHASE == WITHDRAWN).drop_nulls("end")
@@ -31,7 +31,11 @@ def closed_by_withdrawals(rows: pl.DataFrame) -> pl.DataFrame:
         runs.with_columns(next=after.backward_fill().over(_JOB))
         .filter(~has_ended)
         .select("row", *_JOB, "start", "next")
-        .join(left.select(*_JOB, "end", "state"), on=_JOB, nulls_equal=True)
+        .join(
+            left.filter(pl.col("state").ne_missing(REVOKED)).select(*_JOB, "end", "state"),
+            on=_JOB,
+            nulls_equal=True,
+        )
         .filter(pl.col("end").is_between("start", pl.col("next").fill_null(pl.col("end"))))
         .sort("end")
         .unique("row", keep="first")
@@ -48,7 +52,7 @@ def filled_from(rows: pl.DataFrame, lost: pl.DataFrame, kept: pl.DataFrame) -> p
 
 def waiting_from_the_attempt_before(rows: pl.DataFrame) -> pl.DataFrame:
     """PBS and Grid Engine give each attempt its job's first times."""
-    attempts = _jobs_with(rows, pl.col("state") == "REQUEUED")
+    attempts = jobs_with(rows, pl.col("state") == "REQUEUED")
     attempts = attempts.filter("counted").drop_nulls("start").sort("start")
     if attempts.is_empty():
         return rows
@@ -64,7 +68,7 @@ def _own(rows: pl.DataFrame) -> list[str]:
     return [name for name in SCHEMA if rows[name].has_nulls()]
 
 
-def _jobs_with(rows: pl.DataFrame, test: pl.Expr) -> pl.DataFrame:
+def jobs_with(rows: pl.DataFrame, test: pl.Expr) -> pl.DataFrame:
     """Every record of the jobs that have such a one."""
     ids = rows["id"].filter(rows.select(test).to_series())
     return rows.filter(pl.col("id").is_in(ids.implode())) if len(ids) else rows.clear()

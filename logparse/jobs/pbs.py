@@ -10,18 +10,20 @@ from functools import cache
 
 import polars as pl
 
-from logparse.batch import Batch, Options, Pieces, Text
-from logparse.jobs import pbs_message
+from logparse.batch import INFORMATIONAL, MERGED, Batch, Options, Pieces, Text
+from logparse.jobs import pbs_message, records
 from logparse.jobs.logfile import (
     Lines,
     first_true,
     mostly,
     opening_lines,
+    seconds,
     sound_lines,
     unless,
     whole_lines,
 )
 from logparse.jobs.records import (
+    CHANGE,
     FINISHED,
     RUNNING,
     TIMES,
@@ -43,8 +45,22 @@ _ENDINGS = {
     "R": _RUN_ENDING,
     "S": rf".* resource_assigned\.\w+=\w+|(?!.* project=){_ASKED_ENDING}",
     "Q": _ASKED_ENDING,
+    **dict.fromkeys("rCT", ".*"),
+    **dict.fromkeys("ze", rf".* resources_used\.walltime={_DURATION}"),
+    **dict.fromkeys("cs", r".* resource_assigned\.\w+=\w+|.* run_count=\d+"),
 }
-_TYPES = pl.Enum(list("ERSQDAM"))
+_CHANGES = {
+    "z": records.SUSPENDED,
+    "r": records.RESUMED,
+    "C": records.CHECKPOINTED,
+    "T": records.RESTARTED,
+    "c": records.RESIZED,  # nodes were released
+    "s": records.RESIZED,  # spare nodes were pruned
+    "e": records.LAST_SIZE,
+    "a": records.NEW_LIMIT,
+}
+_TYPES = pl.Enum([*"ERSQDAMu", *_CHANGES])
+_OF_NO_JOB = "UYBFKkLPp"  # reservations, licences and the provisioning of nodes
 _STAMP_BYTES = 19
 _HEAD_BYTES = 40  # enough to reach the dot before the server's name
 _ZONE_STEP, _FARTHEST_ZONE = 900, 14 * 3600
@@ -74,11 +90,16 @@ def _is_whole(line: str) -> bool:
 class PbsFormat(JobFormat):
     def parse(self, text: Text) -> Batch:
         lines = sound_lines(text)
-        events = _events(lines)
-        rows = _current(events, lines)
+        events, changes = _apart(_events(lines), lines)
+        rows = _current(events, changes, lines)
         rows = lines.reject(pbs_message.fields(rows), pbs_message.fault())
-        rows = _with_stamps(pbs_message.values(rows), events)
-        return lines.batch(_records(_later_attempts(rows), lines))
+        rows = _with_stamps(pbs_message.values(rows), events, lines)
+        lines.warn_once(rows, pbs_message.unknown_exit())
+        rows = _records(_later_attempts(rows, changes), lines)
+        if changes.height:
+            both = [rows, _change_records(changes, lines)]
+            rows = pl.concat(both, how="diagonal_relaxed").sort("line")
+        return lines.batch(rows)
 
 
 def _events(lines: Lines) -> pl.DataFrame:
@@ -89,9 +110,44 @@ def _events(lines: Lines) -> pl.DataFrame:
         semicolons=_text.str.count_matches(";", literal=True),
     )
     rows = lines.reject(rows, _line_fault()).select("line", "piece", "text", *_type_and_id())
+    if rows["type"].has_nulls():
+        letter = _text.str.slice(_STAMP_BYTES + 1, 1)
+        unknown = rows.filter(_type.is_null()).filter(~letter.is_in(list(_OF_NO_JOB)))
+        lines.warn_once(unknown, pl.format("record type {} is not known; passed over", letter))
     is_parent = pl.col("id").str.ends_with("[]")
-    rows = rows.filter(_type.is_not_null(), ~is_parent)
+    rows = lines.pass_over(rows, _type.is_null() | is_parent, INFORMATIONAL)
     return rows.with_columns(job=_line.first().over("piece", "id"))
+
+
+def _apart(events: pl.DataFrame, lines: Lines) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The lines that queue, start or end a job, and those that change what it holds."""
+    is_change = _type.is_in([*_CHANGES, "u"])
+    changes = lines.pass_over(events.filter(is_change), _type == "u", MERGED)  # as the c after it
+    goes_on = _text.str.contains(r";Checkpointed *$")  # in Torque
+    no_limit = ~_text.str.contains(r"[; ]Resource_List\.walltime=[0-9]")
+    idle = ((_type == "C") & goes_on) | ((_type == "a") & no_limit)
+    return events.filter(~is_change), lines.pass_over(changes, idle, INFORMATIONAL)
+
+
+def _change_records(changes: pl.DataFrame, lines: Lines) -> pl.DataFrame:
+    """Their only time is the stamp. The zone is found later, since another file may show it."""
+    rows = pbs_message.values(pbs_message.fields(changes.with_columns(message=_text)))
+    rows = lines.reject(rows, first_true({"cannot read the date and time": _STAMP.is_null()}))
+    released = _text.str.extract("[; ]resources_released=([^ ]+)")
+    held = {
+        name: pl.when(_type == "z").then(pbs_message.in_vnodes(released, key)).otherwise(name)
+        for name, key in (("cores", "ncpus"), ("gpus", "ngpus"))
+    }
+    return rows.select(
+        *("line", "nodes", "walltime"),
+        **held,
+        id=unless(pl.col("id")),
+        phase=pl.lit(CHANGE),
+        state=_type.cast(pl.String).replace_strict(_CHANGES),
+        end=from_epoch(_STAMP),
+        local=True,
+        time_limit=seconds(_text.str.extract(r"[; ]Resource_List\.walltime=([^ ]+)")),
+    )
 
 
 @cache
@@ -115,7 +171,7 @@ def _type_and_id() -> list[pl.Expr]:
     return [type.alias("type"), id.alias("id")]
 
 
-def _current(events: pl.DataFrame, lines: Lines) -> pl.DataFrame:
+def _current(events: pl.DataFrame, changes: pl.DataFrame, lines: Lines) -> pl.DataFrame:
     """Those that no other line of the job outdates, with what the others add to them."""
 
     def last(test: pl.Expr) -> pl.Expr:
@@ -126,6 +182,8 @@ def _current(events: pl.DataFrame, lines: Lines) -> pl.DataFrame:
             "job",
             ran=last(_ENDED | (_type == "S")),
             ended=last(_ENDED),
+            first_start=-last(_type == "S").cast(pl.Int64),
+            last_start=last(_type == "S"),
             queued=last(_type == "Q"),
             left=last(_LEFT),
             deleted=last(_type == "D"),
@@ -138,9 +196,16 @@ def _current(events: pl.DataFrame, lines: Lines) -> pl.DataFrame:
     # A job that is deleted or aborted while it runs has an E to come, unless its node is lost.
     stopped = _LEFT & (_line > ran) & (ran > pl.col("ended")).fill_null(True)
     current = _ENDED | stopped | (_line == pl.coalesce(ran, pl.max_horizontal(queued, left)))
+    # The start of a run that changed says what it held first, and one that has no end is lost.
+    current |= (_type == "S") & _job.is_in(changes["job"].implode())
+    again = rows.filter(pl.col("last_start") > -pl.col("first_start"), _ENDED | (_type == "S"))
+    if again.height:
+        unended = again.filter(_type == "S", _type.shift(-1).over("job") == "S")
+        current |= _line.is_in(unended["line"].implode())
     # Leaving the queue is told without the job's details, and so is a rerun in older Torque.
     has_keys = pl.when(_type == "R").then(_text).cast(pl.Binary).bin.contains(b"=")
-    rows = rows.filter(current).with_columns(message=_text, bare=has_keys.eq_missing(False))
+    rows = lines.pass_over(rows, ~current.fill_null(False), MERGED)
+    rows = rows.with_columns(message=_text, bare=has_keys.eq_missing(False))
     bare = pl.col("bare")
     if not rows.select((_LEFT | bare).any()).item():
         return rows.with_columns(borrowed=False, lost=False)
@@ -160,15 +225,17 @@ def _current(events: pl.DataFrame, lines: Lines) -> pl.DataFrame:
     return rows.with_columns(message=pl.coalesce(lent, _text), borrowed=_LEFT | bare, lost=lost)
 
 
-def _with_stamps(rows: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
+def _with_stamps(rows: pl.DataFrame, events: pl.DataFrame, lines: Lines) -> pl.DataFrame:
     """Give a line that has no epoch the time of its stamp, in the zone of the nearest that has."""
     borrowed, stamp, offset = pl.col("borrowed"), pl.col("stamp"), pl.col("offset")
     only_queue = (_type == "Q") & pl.col("submit").is_null()
     narrow = rows["line", "piece", "text"].filter(rows.select(borrowed | only_queue).to_series())
     wanting = narrow.select("line", "piece", stamp=_STAMP)
+    epoch = pl.when(~borrowed).then(pl.coalesce("end", "start"))
+    rows = rows.with_columns(stamp_offset=_STAMP - epoch)
+    rows = rows.with_columns(_zone_offset(pl.col("stamp_offset")) / 60)
     if wanting.is_empty():
         return rows
-    epoch = pl.when(~borrowed).then(pl.coalesce("end", "start"))
     clues = rows.select("piece", stamp=_STAMP, epoch=epoch).drop_nulls()
     # Lines of the queue are many, so they are asked only where no run tells.
     if (silent := wanting.join(clues, on="piece", how="anti")).height:
@@ -176,12 +243,8 @@ def _with_stamps(rows: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
         clues = pl.concat(
             [clues, others.select("piece", stamp=_STAMP, epoch=pbs_message.own_time())]
         )
-    ahead = stamp - pl.col("epoch")
-    clues = (
-        clues.with_columns(offset=(ahead / _ZONE_STEP).round() * _ZONE_STEP)
-        .filter((ahead - offset).abs() <= 60, offset.abs() <= _FARTHEST_ZONE)
-        .sort("stamp", maintain_order=True)
-    )
+    clues = clues.with_columns(offset=_zone_offset(stamp - pl.col("epoch"))).drop_nulls("offset")
+    clues = clues.sort("stamp", maintain_order=True)
     placed = (
         wanting.drop_nulls()
         .sort("stamp")
@@ -193,25 +256,32 @@ def _with_stamps(rows: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
     submit = pl.coalesce(
         "submit", pl.when((_LEFT | pl.col("lost")) & time.is_null()).then("earliest")
     )
-    return rows.filter(~only_queue | time.is_not_null()).with_columns(
+    return lines.pass_over(rows, only_queue & time.is_null(), INFORMATIONAL).with_columns(
         submit=pl.when(only_queue).then(time).otherwise(submit),
         end=pl.when(borrowed).then(time).otherwise("end"),
     )
 
 
-def _later_attempts(rows: pl.DataFrame) -> pl.DataFrame:
+def _zone_offset(ahead: pl.Expr) -> pl.Expr:
+    """The seconds by which a stamp is ahead of its epoch, if some zone is that far from UTC."""
+    offset = (ahead / _ZONE_STEP).round() * _ZONE_STEP
+    return pl.when((ahead - offset).abs() <= 60, offset.abs() <= _FARTHEST_ZONE).then(offset)
+
+
+def _later_attempts(rows: pl.DataFrame, changes: pl.DataFrame) -> pl.DataFrame:
     """PBS repeats a job's first times in each attempt, and may carry its usage over."""
     rerun = (_type == "R").any() | (pl.col("attempt") > 1).any()
     if not rows.select(rerun).item():
         return rows
     repeated = rows.filter(_job.is_in(_job.filter(_type == "R").implode()))
     earlier = repeated.select("line", "job", "type", "end", "cpu_seconds").sort("job", "line")
-    follows = (_job.shift() == _job) & (_type.shift() == "R")
-    earlier = earlier.select(
-        "line", pl.when(follows).then(pl.col("end", "cpu_seconds").shift()).name.suffix("_before")
-    )
+    last_end = pl.when(_ENDED).then(pl.int_range(pl.len())).shift().forward_fill()
+    follows = (_job.gather(last_end) == _job) & (_type.gather(last_end) == "R")
+    before = pl.when(follows).then(pl.col("end", "cpu_seconds").gather(last_end))
+    earlier = earlier.select("line", before.name.suffix("_before"))
     rows = rows.join(earlier, on="line", how="left", maintain_order="left")
-    return rows.with_columns(_own_wait_and_usage())
+    restarted = _job.is_in(changes.filter(_type == "T")["job"].implode())
+    return rows.with_columns(restarted=restarted).with_columns(_own_wait_and_usage())
 
 
 @cache
@@ -222,6 +292,8 @@ def _own_wait_and_usage() -> list[pl.Expr]:
     since = pl.when(before.is_not_null()).then(pl.min_horizontal(before, "start"))
     eligible = pl.when(before.is_not_null()).then(pl.max_horizontal(since, "eligible"))
     carried = later & (pl.col("walltime") > pl.col("end") - pl.col("start") + 5)
+    # A restart from a checkpoint is joined to its first part later, and so is its usage.
+    carried &= before.is_not_null() | ~pl.col("restarted")
     own = cpu - pl.col("cpu_seconds_before")
     return [
         pl.when(later).then(since).otherwise("submit").alias("submit"),
@@ -237,7 +309,8 @@ def _records(rows: pl.DataFrame, lines: Lines) -> pl.DataFrame:
         lines.listed.append(problems(rows.filter(unstarted), WARNING, reason))
         start = pl.when(unstarted).then(pl.col("end") - pl.col("walltime")).otherwise("start")
         rows = rows.with_columns(start=start)
-    return rows.with_columns(_columns())
+    rows = rows.with_columns(_columns())
+    return rows.select(name for name in (*records.SCHEMA, *records.PBS_COLUMNS) if name in rows)
 
 
 @cache
@@ -252,6 +325,7 @@ def _columns() -> list[pl.Expr]:
         from_epoch(pl.col(TIMES)).name.keep(),
         unless(pl.col("id")).alias("id"),
         pl.lit(False).alias("local"),
+        pl.when(~pl.col("borrowed")).then("walltime"),
         pl.when(~pl.col("lost"))
         .then(letter)
         .replace_strict(phases, default=None)

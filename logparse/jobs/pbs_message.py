@@ -24,6 +24,7 @@ _KEYS = {
     "exit": "Exit_status",
     "cpu_seconds": "resources_used.cput",
     "memory_used": "resources_used.mem",
+    "walltime": "resources_used.walltime",
     "attempt": "run_count",
 }
 # What a key follows, if not a space. The first is the user, or the queue where that is all.
@@ -39,13 +40,17 @@ _UNITS = {
     for spelling in (unit, unit.upper(), unit.capitalize())
 }
 # The two families give different meanings to the same negative exits.
-_EXITS = {0: "COMPLETED", 271: "CANCELLED", -4: "NODE_FAIL"}
+_EXITS = {0: "COMPLETED", 271: "CANCELLED", **dict.fromkeys([-4, -5, -6], "NODE_FAIL")}
 _PBS_EXITS = _EXITS | {
+    -12: "PREEMPTED",  # checkpointed and killed
+    -19: "CANCELLED",  # by a hook
     **dict.fromkeys([-14, -20], "NODE_FAIL"),
     **dict.fromkeys([-26, -27], "OUT_OF_MEMORY"),
     **dict.fromkeys([-28, -29], "TIMEOUT"),
 }
 _TORQUE_EXITS = _EXITS | {-10: "OUT_OF_MEMORY", -11: "TIMEOUT", -12: "TIMEOUT"}
+# The other negative exits that each family defines say why the job could not be run.
+_PBS_FAILURES, _TORQUE_FAILURES = [*range(-30, -9), *range(-7, 0)], [*range(-13, 0)]
 _SPACE = "\x1f"  # stands for a space inside a value
 _TOKEN = r"""[^ =]*="[^"]*"(?: |$)|[^ =]*='[^']*'(?: |$)|[^ ]* ?"""
 
@@ -145,10 +150,20 @@ def fault() -> pl.Expr:
     )
 
 
+@cache
+def unknown_exit() -> pl.Expr:
+    exit = pl.col("exit")
+    known = (
+        pl.when("torque").then(exit.is_in(_TORQUE_FAILURES)).otherwise(exit.is_in(_PBS_FAILURES))
+    )
+    reason = pl.format("Exit_status {} is not known; counted as FAILED", exit)
+    return pl.when(_type == "E", exit < 0, ~known).then(reason)
+
+
 def values(rows: pl.DataFrame) -> pl.DataFrame:
     """The fields as a record's columns, but for times, which are epochs."""
     rows = rows.with_columns(_typed())
-    rows = rows.with_columns(pl.when(pl.col("cores") > 0).then("cores"), walltime=_walltime())
+    rows = rows.with_columns(pl.when(pl.col("cores") > 0).then("cores"))
     if rows["cores"].has_nulls() or rows["torque"].any():
         rows = _from_requests(rows)
     return rows.with_columns(_derived())
@@ -167,7 +182,7 @@ def _typed() -> list[pl.Expr]:
         *(pl.when(epoch > 0).then(epoch) for epoch in epochs),
         *(text(name) for name in ("user", "group", "account", "name", "queue")),
         text("project", "_pbs_project_default"),
-        *(seconds(pl.col(name)).alias(name) for name in ("time_limit", "cpu_seconds")),
+        *(seconds(pl.col(name)).alias(name) for name in ("time_limit", "cpu_seconds", "walltime")),
         *(size(pl.col(name), _UNITS).alias(name) for name in ("memory_requested", "memory_used")),
         *map(whole, ("gpus", "exit", "attempt")),
         (pl.col("project").is_null() & pl.col("vnodes").is_null()).alias("torque"),
@@ -178,13 +193,17 @@ def _typed() -> list[pl.Expr]:
 def _allocated() -> list[pl.Expr]:
     """Cores and nodes, from the lists of where the job ran."""
     item = pl.element()
-    ncpus = pl.col("vnodes").str.extract_all(":ncpus=[0-9]+")
-    cores = ncpus.list.eval(item.str.slice(7).cast(pl.Int64, strict=False)).list.sum()
     several = pl.when(pl.col("hosts").str.contains("+", literal=True)).then("hosts")
     names = several.str.split("+").list.eval(item.str.splitn("/", 2).struct[0])
     one = pl.when(pl.col("hosts") != "").then(1)
     nodes = pl.coalesce(names.list.n_unique(), one)
-    return [count(cores).alias("cores"), count(nodes).alias("nodes")]
+    return [in_vnodes(pl.col("vnodes"), "ncpus").alias("cores"), count(nodes).alias("nodes")]
+
+
+def in_vnodes(vnodes: pl.Expr, resource: str) -> pl.Expr:
+    """The total of a resource in `(n1:ncpus=4)+(n2:ncpus=4:ngpus=1)`."""
+    amount = pl.element().str.slice(len(resource) + 2).cast(pl.Int64, strict=False)
+    return count(vnodes.str.extract_all(f":{resource}=[0-9]+").list.eval(amount).list.sum())
 
 
 def _from_requests(rows: pl.DataFrame) -> pl.DataFrame:
@@ -238,14 +257,6 @@ def _over_nodes(spec: pl.Expr, key: str, default: int) -> pl.Expr:
     nodes = count(part.str.splitn(":", 2).struct[0]).fill_null(1).cast(pl.Int64)
     each = count(part.str.extract(f":{key}=([0-9]+)")).fill_null(default)
     return spec.str.split("+").list.eval(nodes * each).list.sum()
-
-
-@cache
-def _walltime() -> pl.Expr:
-    """Only a run that went wrong or may have been repeated needs it."""
-    usual = (pl.col("exit") == 0) & (pl.col("attempt") == 1) & pl.col("start").is_not_null()
-    unusual = pl.when(~usual.fill_null(False)).then(_message)
-    return seconds(_value("resources_used.walltime", unusual))
 
 
 @cache

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from logparse.batch import Options, Pieces
 from logparse.jobs import gridengine, lsf, pbs, swf
+from logparse.jobs.sacct import jobcomp
 from logparse.jobs.sacct import json_export as sacct_json
 from logparse.jobs.sacct import text as sacct_text
 
@@ -12,6 +13,7 @@ def job_pieces(start: bytes, blocks: Iterator[bytes], options: Options) -> Piece
     """`start` is the first of `blocks`. A format that is not the stream's takes none of them."""
     readers = (
         sacct_json.pieces,
+        jobcomp.pieces,
         sacct_text.pieces,
         pbs.pieces,
         gridengine.pieces,

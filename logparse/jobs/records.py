@@ -3,19 +3,27 @@
 A record is what one line says about one run. Null means "not recorded", and never 0.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 import polars as pl
 
-from logparse import problems
-from logparse.batch import Batch, counted_lines
+from logparse import plausible, problems
+from logparse.batch import Batch, Passed, counted_lines
 from logparse.problems import REJECTED
 from logparse.segment import JOBS, Member, repeated
 
 # WITHDRAWN left the queue by a record that closes no run, as a PBS job deleted while it waited.
 WAITING, RUNNING, FINISHED, WITHDRAWN = "waiting", "running", "finished", "withdrawn"
-PHASE = pl.Enum([WAITING, RUNNING, FINISHED, WITHDRAWN])
+# A CHANGE is something that happened to a run at the record's `end`. Its `state` says what.
+CHANGE = "change"
+PHASE = pl.Enum([WAITING, RUNNING, FINISHED, WITHDRAWN, CHANGE])
+# Slurm's words, and those for changes. With SUSPENDED, cores and GPUs are those given up, if not
+# all. With RESIZED they are those held from then on, and with RESIZING those held until then.
+SUSPENDED, RESUMED, CHECKPOINTED, RESTARTED = "SUSPENDED", "RESUMED", "CHECKPOINTED", "RESTARTED"
+RESIZED, RESIZING, LAST_SIZE, NEW_LIMIT = "RESIZED", "RESIZING", "LAST_SIZE", "NEW_LIMIT"
+REVOKED = "REVOKED"  # a federated job's copy, which ran on another cluster
 
 TIMES = ("submit", "eligible", "start", "end")
 SCHEMA = pl.Schema(
@@ -44,6 +52,14 @@ SCHEMA = pl.Schema(
     }
 )
 
+# Only PBS has these, and other sites are spared the memory.
+PBS_COLUMNS = pl.Schema(
+    {
+        "walltime": pl.Float32(),  # unlike `elapsed`, it may be short for no reason
+        "stamp_offset": pl.Int16(),  # the minutes by which the line's stamp is ahead of UTC
+    }
+)
+
 _EARLIEST, _LATEST = datetime(1970, 1, 1), datetime(2100, 1, 1)
 # What a clock can be set back by. Only with the zone is it known whether it was.
 _CLOCK_CHANGE = pl.duration(hours=1)
@@ -68,19 +84,26 @@ def from_epoch(seconds: pl.Expr) -> pl.Expr:
 
 
 def job_batch(
-    records: pl.DataFrame, listed: list[pl.DataFrame], blank: pl.Series, ends: list[int]
+    records: pl.DataFrame,
+    listed: list[pl.DataFrame],
+    blank: pl.Series,
+    ends: list[int],
+    passed: Sequence[Passed] = (),
 ) -> Batch:
     """Type and check a reader's records: any of SCHEMA's columns, in the order of `line`.
 
-    `listed` are its problems, and `blank` the lines that do not count. A line that counts and has
-    neither a record nor a rejection, as a step's, is kept. Null text must be null, and not "".
+    `listed` are its problems, and `blank` the lines that do not count. Every other line must have
+    a record or a rejection, or be among `passed`. Null text must be null, and not "".
     """
     # Joining copies text, which would otherwise keep its whole batch in memory.
     copied = [pl.col(name) + "" for name in ("id", "name") if name in records.columns]
+    schema = SCHEMA | {name: dtype for name, dtype in PBS_COLUMNS.items() if name in records}
+    # A planned start is no fault, and schedulers have odd ways to say "never".
+    eligible = pl.when(pl.col("eligible") < _LATEST).then("eligible")
     records = records.select(
         (pl.col(name) if name in records.columns else pl.lit(None)).cast(dtype).alias(name)
-        for name, dtype in SCHEMA.items()
-    ).with_columns(copied)
+        for name, dtype in schema.items()
+    ).with_columns(*copied, eligible)
     faults = _faults()
     if records.select(pl.any_horizontal(faults.values()).any()).item():
         reason = pl.coalesce(pl.when(test).then(pl.lit(text)) for text, test in faults.items())
@@ -90,7 +113,7 @@ def job_batch(
         ]
         records = records.filter(reason.is_null())
     in_order = pl.concat([problems.SCHEMA.to_frame(), *listed]).sort("line", maintain_order=True)
-    return Batch(records.rechunk(), in_order, ends, counted_lines(blank, ends))
+    return Batch(records.rechunk(), in_order, ends, counted_lines(blank, ends), passed)
 
 
 def _faults() -> dict[str, pl.Expr]:
@@ -107,5 +130,8 @@ def _faults() -> dict[str, pl.Expr]:
         "a finished job has no end": (phase == FINISHED) & start.is_not_null() & end.is_null(),
         "a count or length of time is negative": pl.any_horizontal(
             pl.col("cores", "nodes", "gpus", "elapsed", "cpu_seconds") < 0
+        ),
+        f"more than {plausible.MOST_CORES:,} cores, nodes or GPUs": pl.any_horizontal(
+            pl.col("cores", "nodes", "gpus") > plausible.MOST_CORES
         ),
     }

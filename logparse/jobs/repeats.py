@@ -3,6 +3,7 @@
 import polars as pl
 
 from logparse.jobs.records import FINISHED, RUNNING, SCHEMA, TIMES, WAITING, WITHDRAWN
+from logparse.segment import beside
 
 # Two records of one run are in conflict where both have one of these, and differ.
 COMPARED = ["end", "cores", "gpus", "user", "account", "queue", "state"]
@@ -12,6 +13,23 @@ _RUN = ["cluster", "id", "moment"]
 # Ids come round again, so a run is told by its start, or by its end if it never had one.
 _MOMENT = pl.coalesce("start", "end", "submit").alias("moment")
 _FOLDED = pl.col("id").str.contains("_[", literal=True)
+
+
+def told_apart(rows: pl.DataFrame, files: list[int]) -> tuple[pl.DataFrame, pl.Series]:
+    """The rows with an id of its own for each that shares one within these files; and the old ids.
+
+    They are array tasks with no index. A copy of such a file still meets its twin.
+    """
+    if not files:
+        return rows, rows["id"]
+    id, place = pl.col("id"), pl.int_range(pl.len())
+    finished = pl.when(_PHASE == FINISHED).then(place.over("file", "id", _MOMENT, order_by="end"))
+    nth = finished.otherwise(
+        pl.when(pl.len().over("file", "id") > 1).then(-1 - place.over("file", "id"))
+    )
+    marked = pl.when(pl.col("file").is_in(files), nth != 0).then(pl.format("{}#{}", id, nth))
+    ids = rows.select(id=marked.otherwise(id)).to_series()
+    return beside(rows.drop("id"), ids), rows["id"]
 
 
 def repeated_runs(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -96,6 +114,7 @@ def tasks_under_two_ids(runs: pl.LazyFrame, raw_files: list[int]) -> list[str]:
     """JobIDRaw gives an array's task a number that nothing else in its record leads to."""
     if not raw_files:
         return []
+    runs = runs.filter("closes")
     id, is_raw = pl.col("id"), pl.col("file").is_in(raw_files)
     tasks = runs.filter(~is_raw, id.str.contains("[_+]"))
     twins = tasks.join(runs.filter(is_raw), on=["start", "end"], how="semi")

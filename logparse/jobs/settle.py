@@ -1,38 +1,47 @@
 """The records of every file to one row for each run, with the books balanced."""
 
-from dataclasses import dataclass
-from datetime import datetime, timedelta
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from datetime import datetime
 
 import polars as pl
 
-from logparse.jobs import merge
-from logparse.jobs.records import FINISHED, RUNNING, SCHEMA, WAITING
-from logparse.jobs.repeats import COMPARED, outdated, repeated_runs, tasks_under_two_ids
+from logparse.batch import INFORMATIONAL, MERGED, STEP
+from logparse.instants import as_utc
+from logparse.jobs import intervals, merge
+from logparse.jobs.checks import Checks
+from logparse.jobs.records import (
+    CHANGE,
+    RESIZING,
+    SCHEMA,
+)
+from logparse.jobs.repeats import (
+    COMPARED,
+    outdated,
+    repeated_runs,
+    tasks_under_two_ids,
+    told_apart,
+)
+from logparse.jobs.runs import Span, counted_runs
 from logparse.jobs.zones import to_instants
 from logparse.ledger import MIXED_TIMES, Ledger, first_difference, line_counts
-from logparse.problems import CONFLICT, REJECTED, problems
-from logparse.segment import Lines, beside
+from logparse.problems import CONFLICT, WARNING, problems
+from logparse.segment import Lines, Member, beside
 
-# A running job is a runaway once past its limit by as much again, within these bounds.
-_GRACE_SECONDS = (3600, 86_400)
-_WITHOUT_LIMIT = timedelta(days=30)  # or the longest finished run, if that is longer
 _PHASE, _START, _END = pl.col("phase"), pl.col("start"), pl.col("end")
-_MICRO = 1_000_000
-
-
-class Span(NamedTuple):
-    first: datetime
-    newest: datetime
 
 
 @dataclass(frozen=True, eq=False)
 class Jobs(Ledger):
-    """`runs` has the columns of records.SCHEMA, with times in UTC where the zone is known, and:
+    """`runs` has a row for each run, or for each interval of one that was paused or resized.
 
-    since, until  The stretch that a run is spread over, in microseconds. It is never empty.
-    seconds       Its run time; null if it never started.
-    runaway       Whether it is cut off at its time limit.
+    The columns of records.SCHEMA are the whole run's, with times in UTC where the zone is known.
+    So are `run_seconds`, which is null if it never started, and `runaway`. Those of the row are:
+
+    since, until   The stretch that its use is spread over, in microseconds. It is never empty.
+    seconds        For how long the job ran in it.
+    core_seconds   With node_seconds and gpu_seconds, what the job held in it.
+    weight         Its part of the run.
+    opens, closes  Whether it is the run's first, and its last.
     """
 
     # Lazy, since leaving out the repeated rows would take a copy of all the others.
@@ -41,7 +50,20 @@ class Jobs(Ledger):
     recorded: frozenset[str]  # the columns that have a value somewhere
     cores: list[tuple[datetime, int]]  # the machine's size from a time on, where headers say
     runaways: pl.DataFrame
+    kept_as: dict[str, int]  # what became of the kept lines
+    most_gpus: int | None  # that any record has
+    has_intervals: bool  # whether any run has several rows
     _conflicts: tuple[pl.DataFrame, pl.DataFrame]
+
+    def without_gpus(self, doubt: str) -> "Jobs":
+        """For records that say 0 GPUs only because the scheduler does not track them."""
+        unknown = {"gpus": pl.lit(None, pl.Int32), "gpu_seconds": pl.lit(None, pl.Float64)}
+        return replace(
+            self,
+            runs=self.runs.with_columns(**unknown),
+            recorded=self.recorded - {"gpus"},
+            doubts=[*self.doubts, doubt],
+        )
 
     def _late_problems(self) -> list[pl.DataFrame]:
         lost, kept = self._conflicts
@@ -63,41 +85,85 @@ def settle(lines: Lines, zone: str | None = None) -> Jobs:
     rows, listed, files, members = lines
     if rows.is_empty():
         rows = pl.DataFrame(schema={**SCHEMA, "file": pl.UInt32})
-    local = rows["local"].fill_null(False)
+    rows, changes = _without_changes(_with_one_cluster_named(rows), zone)
+    local, checks = rows["local"].fill_null(False), Checks()
     doubts = _zone_doubts(rows) if zone is None and local.any() else []
-    rows, backwards = _forwards(to_instants(_with_one_cluster_named(rows), zone))
-    listed = pl.concat([listed, backwards])
+    rows = checks.times(to_instants(rows, zone), _files(members, "undated"))
+    changes = checks.changes(changes)
+    checks.states(rows)
     rows = beside(rows, pl.int_range(rows.height, dtype=pl.UInt32, eager=True).alias("row"))
 
+    rows, ids = told_apart(rows, _files(members, "shared_ids"))
     rows = merge.closed_by_withdrawals(rows)
     lost, kept = repeated_runs(rows)
     rows = merge.filled_from(rows, lost, kept)
     differs = pl.any_horizontal(lost[key] != kept[key] for key in COMPARED)
     conflicting = pl.select(differs.fill_null(False)).to_series()
-    dropped = pl.concat([lost["row"], outdated(rows)])
-    counted = pl.repeat(True, rows.height, eager=True).scatter(dropped, False)
-    rows = merge.waiting_from_the_attempt_before(beside(rows, counted.alias("counted"))).drop("row")
+    overtaken = outdated(rows).unique()
+    counted = pl.repeat(True, rows.height, eager=True).scatter(lost["row"], False)
+    rows = beside(rows, counted.scatter(overtaken, False).alias("counted"))
+    rows = merge.waiting_from_the_attempt_before(rows)
 
-    spans = _spans(rows)
-    rows = beside(rows.drop("elapsed"), *_stretches(rows, spans))
-    runs = rows.lazy().filter("counted").drop("counted")
+    changed = pl.col("id").is_in(changes["id"].implode()) | (pl.col("state") == RESIZING)
+    lives = intervals.follow(merge.jobs_with(rows, changed), changes)
+    rows = checks.lost_attempts(rows, lives.absorbed)
+    rows = checks.walltimes(rows, lives.runs["row"])
+    for row, reason in lives.warnings:
+        checks.listed.append(problems(rows.slice(row, 1), WARNING, reason))
+    absorbed = int(rows["counted"].gather(lives.absorbed).sum())
+    rows = beside(rows.drop("id"), ids)
+    runs, spans, tally = counted_runs(rows, lives, changes, checks)
+
     doubts += _core_doubts(runs) if 0 < rows["cores"].null_count() < rows.height else []
-    doubts += tasks_under_two_ids(runs, [n for n, m in enumerate(members) if m.raw_ids])
-    counts = line_counts(members, listed, lost.height, int(conflicting.sum()))
+    doubts += _gpu_doubts(runs) if rows["gpu_type"].count() and rows["gpus"].has_nulls() else []
+    doubts += tasks_under_two_ids(runs, _files(members, "raw_ids"))
+    tally[MERGED] += len(overtaken) + absorbed + changes.height
+    for member in (member for member in members if member.lines):
+        tally.update(member.passed)
+    listed = pl.concat([listed, *checks.listed])
+    counts = line_counts(members, listed, lost.height, int(conflicting.sum()), tally.total())
     sized = {file: member.cores for file, member in enumerate(members) if member.cores}
+    zones = {member.zone or "UTC" for member in members}
     return Jobs(
         counts,
         files,
-        zone or (None if local.any() else "UTC"),
+        zone or (None if local.any() else zones.pop() if len(zones) == 1 else "UTC"),
         doubts,
         listed,
+        recheck=checks.recheck,
         runs=runs,
         spans=spans,
         recorded=frozenset(c.name for c in rows if c.null_count() < rows.height),
         cores=_header_cores(runs, sized) if sized else [],
-        runaways=runs.filter("runaway").collect().sort("start", "id"),
+        runaways=runs.filter("runaway", "closes").collect().sort("start", "id"),
+        kept_as={key: tally[key] for key in ("runs", STEP, MERGED, INFORMATIONAL)},
+        most_gpus=rows.select(pl.col("gpus").max()).item(),
+        has_intervals=not lives.runs.is_empty(),
         _conflicts=(lost.filter(conflicting), kept.filter(conflicting)),
     )
+
+
+def _files(members: list[Member], flag: str) -> list[int]:
+    return [file for file, member in enumerate(members) if getattr(member, flag)]
+
+
+def _without_changes(rows: pl.DataFrame, zone: str | None) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The records of runs, and those of changes to them, whose `end` is then in UTC."""
+    is_change = rows["phase"] == CHANGE
+    if not is_change.any():
+        return rows, rows.clear()
+    changes = rows.filter(is_change)
+    if "stamp_offset" in rows:
+        # PBS stamps a change with its wall clock. The nearest line with an epoch shows the zone.
+        offset = pl.duration(minutes="stamp_offset")
+        clue = pl.coalesce(_END, _START) + offset
+        later_is_nearer = abs(_END - clue.backward_fill()) < abs(_END - clue.forward_fill())
+        earlier = pl.when(~later_is_nearer.fill_null(False)).then(offset.forward_fill())
+        nearest = rows.select(earlier.fill_null(offset.backward_fill())).to_series()
+        offsets = nearest.filter(is_change)
+        placed = pl.coalesce(_END - offsets, as_utc(_END, zone or "UTC"), _END)
+        changes = changes.with_columns(end=pl.when("local").then(placed).otherwise(_END))
+    return rows.filter(~is_change), changes
 
 
 def _with_one_cluster_named(rows: pl.DataFrame) -> pl.DataFrame:
@@ -123,7 +189,7 @@ def _zone_doubts(rows: pl.DataFrame) -> list[str]:
 
 
 def _core_doubts(runs: pl.LazyFrame) -> list[str]:
-    unsized = runs.filter(pl.col("cores").is_null(), pl.col("seconds") > 0)
+    unsized = runs.filter(pl.col("cores").is_null(), pl.col("run_seconds") > 0, "closes")
     count, example = unsized.select(pl.len(), pl.col("id").first()).collect().row(0)
     lacking = (
         f"Core-hours leave out {count:,} of the runs, such as {example}: no cores are recorded."
@@ -131,75 +197,17 @@ def _core_doubts(runs: pl.LazyFrame) -> list[str]:
     return [lacking] if count else []
 
 
-def _forwards(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Settle the runs that end before they start: by Elapsed where there is one."""
-    backwards = (_END < _START).fill_null(False)
-    found = rows.filter(backwards)
-    reason = "the job ends before it starts. If the clocks went back, set timezone"
-    rejected = problems(found.filter(pl.col("elapsed").is_null()), REJECTED, reason)
-    if found.height:
-        by_elapsed = _START + (pl.col("elapsed") * _MICRO).cast(pl.Duration("us"))
-        ends = rows.select(end=pl.when(backwards).then(by_elapsed).otherwise(_END)).to_series()
-        usable = rows.select(~backwards | pl.col("elapsed").is_not_null()).to_series()
-        rows = beside(rows.drop("end"), ends)
-        rows = rows.filter(usable) if rejected.height else rows
-    return rows, rejected
-
-
-def _spans(rows: pl.DataFrame) -> dict[str | None, Span]:
-    """From the first run on: one job that was held for months says nothing of those months."""
-    first = pl.when(_PHASE.is_in([FINISHED, RUNNING])).then(pl.coalesce("start", "end", "submit"))
-    found = (
-        rows.lazy()
-        .filter("counted")
-        .group_by("cluster")
-        .agg(
-            first=pl.coalesce(first.min(), pl.col("submit").min()),
-            newest=pl.max_horizontal(pl.col("submit", "start", "end").max()),
-        )
-        .drop_nulls(["first", "newest"])
-        .collect()
-    )
-    second = timedelta(seconds=1)
-    return {name: Span(min(start, end - second), end) for name, start, end in found.rows()}
-
-
-def _stretches(rows: pl.DataFrame, spans: dict[str | None, Span]) -> pl.DataFrame:
-    newest = pl.lit(None, pl.Int64)
-    for name, span in spans.items():
-        time = pl.lit(span.newest).dt.epoch("us")
-        of_cluster = pl.col("cluster").eq_missing(name)
-        newest = time if len(spans) == 1 else pl.when(of_cluster).then(time).otherwise(newest)
-    start, end, running = _START.to_physical(), _END.to_physical(), _PHASE == RUNNING
-    longest = rows.select((end - start).max()).item() or 0
-    limit = pl.col("time_limit").cast(pl.Float64)
-    limit = (
-        pl.when(limit > 0)
-        .then(limit)
-        .otherwise(max(longest / _MICRO, _WITHOUT_LIMIT.total_seconds()))
-    )
-    # Its Elapsed stands still, so it holds however old the record is.
-    paused = running & pl.col("state").eq_missing("SUSPENDED") & pl.col("elapsed").is_not_null()
-    runaway = running & ~paused & ((newest - start) / _MICRO > limit + limit.clip(*_GRACE_SECONDS))
-    stop = (
-        pl.when(runaway)
-        .then(start + (limit * _MICRO).cast(pl.Int64))
-        .when(paused)
-        .then(pl.min_horizontal(start + (pl.col("elapsed") * _MICRO).cast(pl.Int64), newest))
-        .when(running | (_PHASE == WAITING))
-        .then(newest)
-        .otherwise(end)
-    )
-    # What happens at the very newest time belongs to the windows that end there.
-    since = pl.min_horizontal(pl.coalesce(start, stop, pl.col("submit").to_physical()), newest - 1)
-    length = (stop - start) / _MICRO
-    shorter = ~running & (pl.col("elapsed") < length)
-    return rows.select(
-        since=since,
-        until=pl.max_horizontal(stop, since + 1),
-        seconds=pl.when(shorter).then("elapsed").otherwise(length),
-        runaway=runaway,
-    )
+def _gpu_doubts(runs: pl.LazyFrame) -> list[str]:
+    kind = pl.col("gpu_type").cast(pl.String).replace("mps", "MPS")
+    uncounted = runs.filter(pl.col("gpus").is_null(), kind.is_not_null(), pl.col("run_seconds") > 0)
+    found = uncounted.filter("closes").select("id", kind).collect()
+    if found.is_empty():
+        return []
+    kinds = " and ".join(sorted(found["gpu_type"].unique(), key=str.lower))
+    return [
+        f"GPU-hours leave out {kinds} use, by {found.height:,} of the runs, such as "
+        f"{found['id'][0]}: the records do not say how many GPUs that is."
+    ]
 
 
 def _header_cores(runs: pl.LazyFrame, sized: dict[int, int]) -> list[tuple[datetime, int]]:

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from zoneinfo import available_timezones
 
 import polars as pl
 
 from logparse import limits
-from logparse.batch import Batch, Options, Pieces, Text
+from logparse.batch import MERGED, Batch, Options, Pieces, Text
 from logparse.jobs.logfile import (
     count,
     first_true,
@@ -29,7 +30,8 @@ _FIELDS = (
 _NUMBER = r"-?[0-9]+(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?"
 _RECORD = rf"^(?:{_NUMBER}[ \t]+){{17}}{_NUMBER}(?:[ \t]|$)"
 _LABEL = re.compile(
-    rb"^;[ \t]*(Version|Computer|MaxJobs|MaxNodes|MaxProcs|UnixStartTime|Preemption):[ \t]*(\w*)",
+    rb"^;[ \t]*(Version|Computer|MaxJobs|MaxNodes|MaxProcs|UnixStartTime|Preemption"
+    rb"|TimeZoneString):[ \t]*([\w/+-]*)",
     re.MULTILINE,
 )
 _STATES = {0: "FAILED", 1: "COMPLETED", 2: "REQUEUED", 3: "COMPLETED", 4: "FAILED", 5: "CANCELLED"}
@@ -50,7 +52,9 @@ def pieces(start: bytes, blocks: Iterator[bytes], options: Options) -> Pieces | 
         for label in ("UnixStartTime", "MaxProcs")
     )
     width = min(map(len, rows))
+    zone = header.get("TimeZoneString")
     format = SwfFormat(
+        zone=zone if zone and zone in available_timezones() else None,
         origin=origin or 0,
         cores=cores or None,
         extended=width > len(_FIELDS),
@@ -84,10 +88,11 @@ class SwfFormat(JobFormat):
     # Variants with no header and fields of their own use other units for CPU time and memory.
     measured: bool
     parts_only: bool  # whether a job in parts lacks the line that sums them
+    zone: str | None = None
 
     def describe(self, member: Member) -> None:
         super().describe(member)
-        member.cores = self.cores
+        member.cores, member.zone, member.undated = self.cores, self.zone, not self.origin
 
     def parse(self, text: Text) -> Batch:
         lines = sound_lines(text, comments=";#")
@@ -105,8 +110,11 @@ class SwfFormat(JobFormat):
             "text",
             **{name: number(cells.list.get(place)) for place, name in enumerate(_FIELDS)},
         )
+        status = count(pl.col("status"))
         if not self.parts_only:
-            rows = rows.filter(~count(pl.col("status")).is_in(_PARTS).fill_null(False))
+            rows = lines.pass_over(rows, status.is_in(_PARTS), MERGED)
+        unknown = pl.format("status {} is not known; the state is left out", status)
+        lines.warn_once(rows, pl.when(~status.is_in([-1, *_STATES])).then(unknown))
         rows = lines.reject(rows, first_true({"no submit time": pl.col("submit") < 0}))
         if not self.origin:
             undated = rows.filter(pl.col("piece").is_first_distinct(), pl.col("submit") < _EPOCH)

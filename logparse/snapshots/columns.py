@@ -26,6 +26,7 @@ METRICS = {
     "cpu_percent": Metric("CPU %", ("cpu_used", "cpu_total")),
     "cpu_offline": Metric("Cores offline", optional=True),
     "cpu_reserved": Metric("Cores reserved", optional=True),
+    "cpu_other": Metric("Cores used by other queues", optional=True),
     "cpu_queued": Metric("Cores queued", optional=True),
     "gpu_used": Metric("GPUs used", optional=True),
     "gpu_total": Metric("GPUs in total", optional=True),

@@ -24,10 +24,10 @@ def opens_with_a_sample(start: bytes) -> bool:
     return bool(_DECLARED_PAIR.search(start[:100].lower()))
 
 
-def parquet_pieces(content: bytes) -> Pieces:
-    if table := tables.parquet_blocks(content):
-        return zip(repeat(SnapshotFormat(table[0])), table[1])
-    raise NotALog("a Parquet file without the columns of an export")
+def table_pieces(names: list[str], rows: Iterator[bytes]) -> Pieces | None:
+    """`rows` are CSV without a header line, so that the lines of a Parquet export are its rows."""
+    header = tables.header_of(names, ",")
+    return zip(repeat(SnapshotFormat(header)), rows) if header else None
 
 
 def text_pieces(blocks: Iterator[bytes]) -> Pieces:

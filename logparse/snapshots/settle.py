@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from logparse import limits
+from logparse import limits, plausible
 from logparse.ledger import MIXED_TIMES, Ledger, first_difference, line_counts
 from logparse.problems import CONFLICT, WARNING, problems
 from logparse.segment import Lines
@@ -70,15 +70,16 @@ def settle(lines: Lines, zone: str | None = None, cluster: str | None = None) ->
     if zone is None and OFFSET in rows.columns and not all_offsets:
         doubts.append(MIXED_TIMES)
     rows, skipped_hour = to_instants(rows, zone, series)
+    rows, impossible, recheck = plausible.with_possible_times(rows, pl.col("time"))
     rows = rows.select("time", *series, *columns.value_columns(rows), "file", "line")
     samples, lost, kept = last_written(rows, series)
     unequal = [lost[key].ne_missing(kept[key]) for key in columns.value_columns(rows)]
     conflicting = pl.select(pl.any_horizontal(unequal)).to_series()
-    listed = pl.concat([listed, skipped_hour, *not_numbers])
+    listed = pl.concat([listed, skipped_hour, impossible, *not_numbers])
     counts = line_counts(members, listed, lost.height, int(conflicting.sum()), samples.height)
     conflicts = (lost.filter(conflicting), kept.filter(conflicting))
     shown_in = zone or ("UTC" if all_offsets and rows.height else None)
-    return Snapshots(counts, files, shown_in, doubts, listed, samples, conflicts)
+    return Snapshots(counts, files, shown_in, doubts, listed, samples, conflicts, recheck=recheck)
 
 
 def _without_text(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[pl.DataFrame]]:

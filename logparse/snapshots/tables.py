@@ -4,7 +4,6 @@ Rows are spelled out as log lines, so that one set of rules reads and accounts f
 """
 
 import csv
-import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,11 +14,9 @@ from logparse import limits
 from logparse.problems import REJECTED, problems
 from logparse.snapshots import columns, stamps
 from logparse.unfinished import MARK, looks_finished
-from logparse.unpack import Damaged
 
 _TIME_NAMES = ("time", "timestamp", "datetime", "date")
 _MENTIONS_TIME = re.compile(rb"time|date")
-_PARQUET_CELLS = 200_000_000
 
 
 @dataclass(frozen=True)
@@ -54,7 +51,7 @@ def headers_in(block: bytes) -> Iterator[tuple[Header, int, int]]:
             continue
         for delimiter in ",;\t|":
             cells = next(csv.reader([line.decode()], delimiter=delimiter, skipinitialspace=True))
-            if header := _header(cells, delimiter):
+            if header := header_of(cells, delimiter):
                 yield header, start, end
                 break
 
@@ -67,7 +64,7 @@ def row_looks_finished(row: str, before: str, header: Header) -> bool:
     return bool(before) and looks_finished(f"last={cell}", f"last={earlier}")
 
 
-def _header(cells: list[str], delimiter: str) -> Header | None:
+def header_of(cells: list[str], delimiter: str) -> Header | None:
     names = [re.sub(r"[\s,;|=\"']+", "_", cell.strip().lower()) for cell in cells]
     while names and not names[-1]:
         names.pop()
@@ -78,33 +75,6 @@ def _header(cells: list[str], delimiter: str) -> Header | None:
         raise limits.Refused(f"more than {limits.KEYS} distinct keys")
     names[names.index(time)] = "time"
     return Header(tuple(names), delimiter)
-
-
-def parquet_blocks(content: bytes) -> tuple[Header, Iterator[bytes]] | None:
-    """A Parquet export as CSV without a header line, so that its lines are its rows."""
-    try:
-        table = pl.scan_parquet(io.BytesIO(content))
-        schema = table.collect_schema()
-        flat = [name for name, dtype in schema.items() if not dtype.is_nested()]
-        header = _header(flat, ",")
-        height = table.select(pl.len()).collect().item()
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise Damaged(str(error).splitlines()[0]) from error
-    if header is None:
-        return None
-    if height * len(flat) > min(_PARQUET_CELLS, max(len(content) * 30, 10_000_000)):
-        raise limits.Refused("unpacks to too many rows for a file of its size")
-    return header, _as_csv(table.select(pl.selectors.by_name(flat)), height)
-
-
-def _as_csv(table: pl.LazyFrame, height: int) -> Iterator[bytes]:
-    for start in range(0, height, 100_000):
-        try:
-            rows = table.slice(start, 100_000).collect()
-            rows = rows.with_columns(pl.selectors.string().str.replace_all(r"[\r\n]", " "))
-            yield rows.write_csv(include_header=False).encode()
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            raise Damaged(str(error).splitlines()[0]) from error
 
 
 def as_log_lines(lines: pl.DataFrame, header: Header) -> tuple[pl.DataFrame, pl.DataFrame]:

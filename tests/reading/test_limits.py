@@ -14,6 +14,7 @@ import pytest
 from tests.support.logs import cli, steady, write
 
 LINE = b"2024-03-02 00:00, cpu_used=1\n"
+SACCT = b"JobID|Start|End|NCPUS|JobName\n1|2024-03-01T10:00:00|2024-03-01T11:00:00|4|fit\n"
 MB = 1 << 20
 
 
@@ -57,6 +58,8 @@ CASES = {
     "a bomb in a bomb": (lambda: gzip.compress(bomb(LINE, 20_000)), "unpacks to over"),
     "a bomb of Parquet": (parquet_bomb, "too many rows"),
     "junk on every line": (lambda: LINE + b"x\n" * (50 * MB), "over 1,000,000 faults"),
+    "junk after a sacct header": (lambda: SACCT + b"x\n" * (3 * MB), "over 1,000,000 faults"),
+    "rows cut short": (lambda: SACCT + b"2|2024-03-01T10:00:00\n" * (3 * MB), "over 1,000,000"),
     "deep nesting": (lambda: nested(50), "more than 4 layers"),
     "a new key a line": (
         lambda: b"".join(LINE[:-1] + b", key%d=1\n" % n for n in range(300_000)),

@@ -123,6 +123,7 @@ def test_faulty_lines_are_rejected_with_the_cause():
         (3, "a list of hosts is not as long as its count"),
         (4, "two lines run together"),
         (5, "not an LSF accounting line"),
+        (6, "cannot read this JOB_RESIZE, so its job counts at its last size throughout"),
     ]
 
 

@@ -90,6 +90,8 @@ def test_a_job_gives_one_record_with_every_column():
             "cpu_seconds": 6 * HOUR,
             "memory_requested": 2 * GB,
             "memory_used": GB,
+            "walltime": HOUR,
+            "stamp_offset": -7 * 60,
         }
     ]
     assert (found.members[0].lines, found.problems) == (3, [])
@@ -118,6 +120,7 @@ def test_the_last_word_on_each_job_is_its_record():
         (8, "4", "withdrawn", "CANCELLED", None, at(9, 30)),
         (10, "5", "withdrawn", "CANCELLED", 8, at(9, 45)),
         (11, "6", "withdrawn", None, None, at(9, 30)),
+        (13, "7", "change", "LAST_SIZE", 8, at(4)),
     ]
     assert found.problems == []
 

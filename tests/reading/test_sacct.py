@@ -91,7 +91,10 @@ def test_other_layouts_need_columns_and_a_header_wins(read):
         (["JobID|User|Elapsed|NCPUS", "1|ana|01:00:00|4"], "without Start and End"),
         (["JobID|Start|NCPUS", f"1|{TEN}|4"], "without End"),
         (["User|Start|End|NCPUS", f"ana|{HOUR}|4"], "without JobID"),
-        (["JobID       State", "------ ----------", "1       COMPLETED"], "use sacct -P"),
+        (
+            ["JobID       State", "------ ----------", "1       COMPLETED"],
+            "without Start, End and AllocTRES",
+        ),
         (["JobID|Start|End"], "header"),
     ],
 )
@@ -205,7 +208,10 @@ def test_columns_stand_in_for_one_another(one):
     [
         ({"AllocTRES": "cpu=8,gres/gpu:l40=2,gres/gpu=2"}, (2, "l40")),
         ({"AllocTRES": "cpu=8,gres/gpu:l40=1,gres/gpu:a100=2"}, (3, "a100+l40")),
-        ({"AllocTRES": "cpu=8,gres/gpumem=4G,gres/gpuutil=90,gres/shard=2"}, (0, None)),
+        ({"AllocTRES": "cpu=8,gres/gpumem=4G,gres/gpuutil=90,gres/tmpfs=2"}, (0, None)),
+        ({"AllocTRES": "cpu=8,gres/shard:l4=2,gres/shard=2"}, (None, "shard")),
+        ({"AllocTRES": "cpu=8,gres/npu=8"}, (None, "npu")),
+        ({"AllocGRES": "mps:50"}, (None, "mps")),
         ({"AllocTRES": ""}, (None, None)),
         ({"ReqTRES": "cpu=8,gres/gpu=2"}, (None, None)),
         ({"AllocGRES": "gpu:v100:2,mic:1", "AllocTRES": "cpu=8"}, (2, "v100")),

@@ -103,6 +103,10 @@ def check_accounted_for(format, pieces):
     used = together.rows["line"].to_list()
     assert together.ends[-1] == sum(map(len, pieces))
     assert len({*used, *rejected}) == len(used) + len(rejected) <= sum(together.counted)
+    passed = [line for _, numbers in together.passed for line in numbers]
+    assert (
+        len({*used, *rejected, *passed}) == len(used + rejected + passed) == sum(together.counted)
+    )
     assert used == sorted(used)
     first = together.ends[-2]
     for among, alone in zip(together[:2], last[:2], strict=True):

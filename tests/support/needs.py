@@ -18,3 +18,8 @@ def real_data(relative):
     folder = Path(os.environ.get("CLUSTERUSE_TEST_DATA", ROOT.parent / "shared" / "data"))
     need((folder / relative).exists(), f"the real data file {relative} (CLUSTERUSE_TEST_DATA)")
     return folder / relative
+
+
+def case(name):
+    """A small synthetic input of this project's own."""
+    return ROOT / "tests" / "cases" / name

@@ -48,11 +48,13 @@ def _split(samples: pl.DataFrame) -> pl.DataFrame:
     per_node = pl.when(nodes > 0).then(total / nodes)
     # A scheduler may count a node as both running and offline.
     down = pl.when(offline > nodes - running).then(nodes - running).otherwise(offline)
+    others = logged("cpu_other").fill_null(0)
     left = pl.col("Left")  # keys are in lower case, so working columns never meet one
     claims = {
         "offline": pl.coalesce(logged("cpu_offline"), per_node * down),
-        "reserved": logged("cpu_reserved"),
-        "stranded": per_node * running - in_use,
+        # What other queues hold on a queue's nodes is as much out of its reach as a reservation.
+        "reserved": pl.coalesce(logged("cpu_reserved") + others, logged("cpu_other")),
+        "stranded": per_node * running - in_use - others,
         "idle_with_queue": pl.coalesce(logged("cpu_queued"), left * (logged("jobs_queued") > 0)),
         "idle": left,
     }

@@ -15,7 +15,7 @@ _LABELS = tuple(name for name in _NAMES if name not in _TEXTS)
 
 def matching(runs: Runs, window: Window, search: str = "") -> pl.LazyFrame:
     """The window's runs that have each word of `search` in one of their names, in any case."""
-    rows = runs.within(window)
+    rows = runs.listed(window)
     for word in search.split():
         pattern = f"(?i){pl.escape_regex(word)}"
         # All the labels share one short list, which is quicker to search than their columns.
@@ -47,7 +47,7 @@ def run_table(runs: Runs, rows: pl.LazyFrame) -> pl.DataFrame:
         core_hours=_hours("cores", IS_FINISHED),
         gpu_hours=_hours("gpus", IS_FINISHED),
         running_core_hours=_hours("cores", IS_RUNNING),
-        run_seconds="seconds",
+        run_seconds="run_seconds",
         wait_seconds=WAIT_SECONDS,
         time_limit_seconds=pl.col("time_limit").cast(pl.Float64),
         cpu_seconds="cpu_seconds",

@@ -140,19 +140,20 @@ def capacity_of(
 
 def _busy(runs: Runs) -> dict[str, Level]:
     since, until, seconds = pl.col("since"), pl.col("until"), pl.col("seconds")
-    started = runs.rows.filter(seconds > 0)
-    # No log says when a suspended job paused, so its use is spread evenly.
-    pace = (seconds * 1e6).round() / (until - since)
-    steady, has_gpus = (
-        started.select((pace == 1).all(), (pl.col("gpus") > 0).any()).collect().row(0)
+    started = runs.rows.filter((seconds > 0) | (pl.col("weight") < 1))
+    has_gpus = (
+        bool(runs.jobs.most_gpus) and started.select((pl.col("gpus") > 0).any()).collect().item()
     )
-    held = {"cpu_used": "cores"} if "cores" in runs.jobs.recorded else {}
-    held |= {"gpu_used": "gpus"} if has_gpus else {}
-    weights = {"jobs_running": pl.lit(1, pl.Int32)} | {
-        key: (pl.col(name) if steady else pl.col(name) * pace).fill_null(0)
-        for key, name in held.items()
-    }
-    return _levels(started.select(since, until, **weights).collect())
+    used = {"jobs_running": "seconds"}
+    used |= {"cpu_used": "core_seconds"} if "cores" in runs.jobs.recorded else {}
+    used |= {"gpu_used": "gpu_seconds"} if has_gpus else {}
+    # Slurm does not say when a suspended job paused, so its use is spread evenly.
+    rates = {key: (pl.col(name) * 1e6 / (until - since)).fill_null(0) for key, name in used.items()}
+    rates["jobs_running"] = (seconds > 0).cast(pl.Int32)
+    whole = pl.all_horizontal((rate - rate.round()).abs() < 1e-6 for rate in list(rates.values()))
+    if started.select(whole.all()).collect().item():
+        rates = {key: rate.round().cast(pl.Int32) for key, rate in rates.items()}
+    return _levels(started.select(since, until, **rates).collect())
 
 
 def _queued(runs: Runs) -> dict[str, Level]:
@@ -162,7 +163,7 @@ def _queued(runs: Runs) -> dict[str, Level]:
     started = pl.col("start").is_not_null()
     left = pl.when(pl.col("phase") == WAITING).then("until").otherwise("since").alias("until")
     stretches = [
-        runs.rows.filter(chosen).select(since, left, jobs_queued=tasks.cast(pl.Int32))
+        runs.rows.filter(chosen, "opens").select(since, left, jobs_queued=tasks.cast(pl.Int32))
         for chosen, tasks in ((started, pl.lit(1)), (~started, TASKS))
     ]
     return _levels(pl.concat(stretches).filter(pl.col("since") < pl.col("until")).collect())

@@ -23,8 +23,13 @@ def job_report(runs: Runs, window: Window, by: str | None) -> dict[str, Any]:
         "to": window.end,
         **totals(runs, window).row(0, named=True),
         "unfinished": at_newest(runs),
-        "runaways": runs.rows.filter("runaway").select("id").collect()["id"].sort().to_list(),
+        "runaways": runs.rows.filter("runaway", "closes")
+        .select("id")
+        .collect()["id"]
+        .sort()
+        .to_list(),
         "rows": runs.jobs.counts,
+        "kept_as": runs.jobs.kept_as,
     }
     if by:
         report["groups"] = [on_wall_clock(row) for row in groups(runs, window, by).to_dicts()]

@@ -94,6 +94,18 @@ class Runs:
         start, end = micros(window.start), micros(window.end)
         return _clipped(self._touching(start, end), pl.lit(start), pl.lit(end))
 
+    def listed(self, window: Window) -> pl.LazyFrame:
+        """As `within`, with one row for each run, however many intervals it has."""
+        rows = self.within(window)
+        if not self.jobs.has_intervals:
+            return rows
+        whole, run = pl.col("opens") & pl.col("closes"), ("cluster", "id", "start")
+        use = (pl.col("core_seconds", "node_seconds", "gpu_seconds") * pl.col("share")).sum()
+        joined = rows.filter(~whole).with_columns(
+            use.over(run), _SINCE.min().over(run), _UNTIL.max().over(run), share=1.0
+        )
+        return pl.concat([rows.filter(whole), joined.unique(run, maintain_order=True)])
+
     def cut(self, edges: pl.Series) -> pl.LazyFrame:
         """As `within`, with a row for each `bucket` between these times that a run touches."""
         bounds = edges.dt.epoch("us")
@@ -124,7 +136,9 @@ class Runs:
 
 def _clipped(rows: pl.LazyFrame, start: pl.Expr, end: pl.Expr) -> pl.LazyFrame:
     inside = _UNTIL.clip(upper_bound=end) - _SINCE.clip(lower_bound=start)
-    return rows.with_columns(share=inside / (_UNTIL - _SINCE), ended=IS_FINISHED & (end >= _UNTIL))
+    return rows.with_columns(
+        share=inside / (_UNTIL - _SINCE), ended=IS_FINISHED & pl.col("closes") & (end >= _UNTIL)
+    )
 
 
 def values_of(runs: Runs, key: str) -> list[str]:
@@ -146,4 +160,4 @@ def shared(runs: Runs, name: str, build: Callable[[Runs], Built]) -> Built:
 
 def hours(column: str) -> pl.Expr:
     """Of `cores` or `gpus`, in the clipped part of a run."""
-    return pl.col(column) * pl.col("seconds") * pl.col("share") / 3600
+    return pl.col(f"{column.removesuffix('s')}_seconds") * pl.col("share") / 3600

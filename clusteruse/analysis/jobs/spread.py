@@ -14,7 +14,7 @@ _LENGTHS = [*_LIMITS, "3 d or more"]
 
 def _started_in(runs: Runs, window: Window) -> pl.LazyFrame:
     """A wait belongs to the window in which it ends."""
-    began = pl.col("since") >= micros(window.start)
+    began = pl.col("opens") & (pl.col("since") >= micros(window.start))
     return runs.started().within(window).filter(began)
 
 
@@ -44,7 +44,7 @@ def histograms(runs: Runs, window: Window) -> dict[str, dict[str, int]]:
 
     counted = {
         "size": (ended, SIZE, SIZES),
-        "run time": (ended, length(pl.col("seconds")), _LENGTHS),
+        "run time": (ended, length(pl.col("run_seconds")), _LENGTHS),
         "wait": (_started_in(runs, window), length(WAIT_SECONDS), _LENGTHS),
     }
     found = {}

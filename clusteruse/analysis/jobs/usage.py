@@ -39,18 +39,21 @@ def _total(column: str, chosen: pl.Expr, recorded: bool) -> pl.Expr:
     """Null where some of the chosen runs started, and none of those records the column."""
     if not recorded:
         return pl.lit(None, pl.Float64).first()
-    values = pl.when(chosen).then(pl.col(column) * _SECONDS * _SHARE)
+    values = pl.when(chosen).then(hours(column))
     started = (chosen & _SECONDS.is_not_null()).any()
-    return pl.when((values.count() > 0) | ~started).then(values.sum() / 3600)
+    return pl.when((values.count() > 0) | ~started).then(values.sum())
 
 
 def _figures(runs: Runs) -> dict[str, pl.Expr]:
     recorded = runs.jobs.recorded
     unknown = pl.lit(None, pl.Float64).first()
-    cpu, used, asked = (pl.col(c) for c in ("cpu_seconds", "memory_used", "memory_requested"))
+    used, asked, held = map(pl.col, ("memory_used", "memory_requested", "core_seconds"))
+    cpu, ran, limit = (
+        pl.col(c) * pl.col("weight") for c in ("cpu_seconds", "run_seconds", "time_limit")
+    )
     has_cpu, has_cores = "cpu_seconds" in recorded, "cores" in recorded
     has_memory = recorded >= {"memory_used", "memory_requested"}
-    idle = (_CORES * _SECONDS - cpu).clip(lower_bound=0) * _SHARE / 3600
+    idle = (held - cpu).clip(lower_bound=0) * _SHARE / 3600
     wasted = pl.when(IS_FINISHED).then(idle)
     users = pl.when(IS_FINISHED).then("user")
     lost = pl.col("state").is_in(LOST_STATES)
@@ -62,11 +65,11 @@ def _figures(runs: Runs) -> dict[str, pl.Expr]:
         "running_core_hours": _total("cores", IS_RUNNING, has_cores),
         "first_start": pl.when(IS_FINISHED).then("start").min(),
         "last_end": pl.when(_SECONDS.is_not_null()).then("end").max(),
-        "cpu_efficiency_percent": _ratio(cpu, _CORES * _SECONDS) if has_cpu else unknown,
+        "cpu_efficiency_percent": _ratio(cpu, held) if has_cpu else unknown,
         "memory_efficiency_percent": (
             _ratio(used * _SECONDS, asked * _SECONDS) if has_memory else unknown
         ),
-        "time_limit_efficiency_percent": _ratio(_SECONDS, pl.col("time_limit")),
+        "time_limit_efficiency_percent": _ratio(ran, limit),
         "lost_core_hours": _total("cores", IS_FINISHED & lost, has_cores and "state" in recorded),
         "wasted_core_hours": (
             pl.when(wasted.count() > 0).then(wasted.sum()) if has_cpu else unknown
@@ -152,6 +155,7 @@ def at_newest(runs: Runs) -> dict[str, int | None]:
     """The jobs that had not ended by the newest time in the data, and their cores."""
     waiting = pl.col("phase") == WAITING
     running = IS_RUNNING & ~pl.col("runaway") & pl.col("state").ne_missing("SUSPENDED")
+    running &= pl.col("closes")
     counts = {}
     for name, chosen in (("running", running), ("waiting", waiting)):
         cores = pl.when(chosen).then(_CORES.cast(pl.Int64) * TASKS)

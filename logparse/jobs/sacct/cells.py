@@ -7,14 +7,12 @@ import polars as pl
 
 from logparse import limits, problems
 from logparse.batch import Text
-from logparse.jobs.sacct import columns
 from logparse.jobs.sacct.layout import Layout
-from logparse.jobs.sacct.mend import Line, mend
+from logparse.jobs.sacct.mend import BLANK, Line, Mended, mend
 from logparse.unfinished import MARK
 
 _UNIT = "\x1f"  # stands in for a delimiter that Polars cannot split on
-_ROW_ID = rf"^[ \t]*{columns.ID}(?:{columns.STEP})?[ \t]*$"
-_BARE_ID = rf"^{columns.ID}(?:{columns.STEP})?$"
+_MOST_STRAYS = 1000  # lines in a row that give no row, after which the rest of them are not tried
 _LAST_LINE = f"{MARK}\n".encode()
 
 
@@ -23,6 +21,7 @@ class Cells(NamedTuple):
     problems: list[pl.DataFrame]
     blank: pl.Series
     ends: list[int]
+    continued: tuple[int, ...] = ()  # the lines that hold the rest of a row's text
 
 
 def cells_of(text: Text, layout: Layout) -> Cells:
@@ -48,7 +47,7 @@ def quickly(text: Text, layout: Layout) -> Cells | None:
     if line_ends[-1] != text.size or (lengths + table.width - 1 > limits.LINE_BYTES).any():
         return None
     table, blank = _used(table.with_row_index("line"), layout), lengths == 0
-    if not (table[layout.id].str.contains(_BARE_ID).fill_null(False) | blank).all():
+    if not (table[layout.id].str.contains(f"^{layout.id_pattern}$").fill_null(False) | blank).all():
         return None
     ends = line_ends.search_sorted(pl.Series(text.ends, dtype=pl.UInt32), side="right").to_list()
     return Cells(_trimmed(table.filter(~blank), layout, but=layout.id), [], blank.arg_true(), ends)
@@ -69,11 +68,16 @@ def carefully(text: Text, layout: Layout) -> Cells:
     table = _used(table.with_columns(split["line"]), layout)
     table = table.filter(_is_row(table, layout))
     is_row = pl.zeros(lines.height, pl.Boolean, eager=True).scatter(table["line"], True)
-    starts = {0, *ends}
-    odd = lines.with_columns(after=is_row.shift(fill_value=False)).filter(~is_row).iter_rows()
-    mended = mend(
-        [Line(n, line, bisect_right(ends, n), after and n not in starts) for n, line, after in odd],
-        layout,
+    odd = lines.with_columns(after=is_row.shift(fill_value=False)).filter(~is_row)
+    junk = _junk(odd, ends, layout)
+    mended = _mended(odd.filter(~junk), ends, layout)
+    is_blank = written.str.replace_all(layout.delimiter, "", literal=True).str.contains(
+        f"^{BLANK}$"
+    )
+    reason = f"one of over {_MOST_STRAYS:,} lines together that are no rows"
+    rejected = problems.problems(odd.filter(junk, ~is_blank), problems.REJECTED, reason)
+    blank = pl.concat(
+        [pl.Series(mended.blank, dtype=pl.UInt32), odd.filter(junk, is_blank)["line"]]
     )
     if mended.rows:
         rows = [(n, *(cell or None for cell in row)) for n, row in mended.rows.items()]
@@ -84,7 +88,33 @@ def carefully(text: Text, layout: Layout) -> Cells:
         table = table.with_columns(jobname=pl.coalesce(name.fill_null("") + tail, name))
     shown = [(*problem[:3], problem[3][:300]) for problem in mended.problems]
     listed = pl.DataFrame(shown, problems.SCHEMA, orient="row")
-    return Cells(_trimmed(table, layout), [listed], pl.Series(mended.blank, dtype=pl.UInt32), ends)
+    return Cells(_trimmed(table, layout), [listed, rejected], blank, ends, tuple(mended.continued))
+
+
+def _mended(odd: pl.DataFrame, ends: list[int], layout: Layout) -> Mended:
+    starts, rows = {0, *ends}, odd.select("line", "text", "after").iter_rows()
+    return mend(
+        [
+            Line(n, line, bisect_right(ends, n), after and n not in starts)
+            for n, line, after in rows
+        ],
+        layout,
+    )
+
+
+def _junk(odd: pl.DataFrame, ends: list[int], layout: Layout) -> pl.Series:
+    """Which lines are not worth mending one by one, which takes a thousand times as long."""
+    if odd.height <= _MOST_STRAYS:
+        return pl.zeros(odd.height, pl.Boolean, eager=True)
+    piece = pl.Series(ends, dtype=pl.UInt32).search_sorted(odd["line"], side="right")
+    stretch = (pl.col("after") | (piece != piece.shift()).fill_null(True)).cum_sum()
+    odd = odd.with_columns(stretch=stretch).with_columns(nth=pl.int_range(pl.len()).over("stretch"))
+    late = pl.col("nth") >= _MOST_STRAYS
+    long = odd.filter(late)["stretch"].unique().implode()
+    tried = odd.filter(~late, pl.col("stretch").is_in(long))
+    rows = pl.Series(list(_mended(tried, ends, layout).rows), dtype=pl.UInt32).implode()
+    sound = tried.filter(pl.col("line").is_in(rows))["stretch"].implode()
+    return odd.select(late & ~pl.col("stretch").is_in(sound)).to_series()
 
 
 def _schema(width: int) -> pl.Schema:
@@ -109,7 +139,7 @@ def _used(table: pl.DataFrame, layout: Layout) -> pl.DataFrame:
 
 
 def _is_row(table: pl.DataFrame, layout: Layout) -> pl.Series:
-    return table[layout.id].str.contains(_ROW_ID).fill_null(False)
+    return table[layout.id].str.contains(rf"^[ \t]*{layout.id_pattern}[ \t]*$").fill_null(False)
 
 
 def _with_units(lines: pl.DataFrame, layout: Layout) -> pl.DataFrame:

@@ -8,7 +8,12 @@ from logparse.snapshots import stamps
 # 123, 123_4, 123_[5-9], 123+0, and a step of any. sacct cuts a long list of tasks short.
 ID = r"[0-9]+(?:_[0-9]+|_\[[-0-9,:%]*(?:\.\.\.)?[-0-9,:%]*\]?|\+[0-9]+)?"
 STEP = r"\.[0-9A-Za-z_+]+"
-NO_VALUE = ("Unknown", "None", "N/A", "INVALID", "UNLIMITED", "Partition_Limit", "Partition_limit")
+NO_VALUE: tuple[str, ...] = ("Unknown", "None", "N/A", "INVALID", "UNLIMITED", "Partition_Limit")
+NO_VALUE += ("Partition_limit", "unknown", "NaT", "NaN", "nan", "NA", "NULL", "null")
+COMMAND = (
+    "SLURM_TIME_FORMAT=%s sacct -a -D -P --noconvert -S 2024-01-01 -E now "
+    "-o JobID,User,Account,Partition,State,Submit,Start,End,Elapsed,AllocTRES,JobName"
+)
 
 TIMES = ("submit", "eligible", "start", "end")
 # Text that users choose, which sacct prints as it is, delimiters and line breaks too.
@@ -18,6 +23,7 @@ _TRES = r"(?!.*?(?<![^,])([^,=]+)=.*,\1=)(?:[\w/:.-]+=[^,=\n]*(?:,[\w/:.-]+=[^,=
 _NONE = "|".join(NO_VALUE)
 _KINDS = {
     f"{ID}(?:{STEP})?": "jobid jobidraw",
+    r"[^\n]+": "id",  # in a job table, which may be any scheduler's
     f"(?:{stamps.PATTERN}|{stamps.DATE_PATTERN}|0|{_NONE})?": " ".join(TIMES),
     rf"(?:(?:[0-9]+-)?[0-9]+:[0-9:.,]+|{_NONE})?": """avecpu cputime elapsed mincpu planned
         plannedcpu reserved resvcpu suspended systemcpu timelimit totalcpu usercpu""",
@@ -26,7 +32,7 @@ _KINDS = {
         elapsedraw gid maxdiskread maxdiskreadtask maxdiskwrite maxdiskwritetask maxpages
         maxpagestask maxrss maxrsstask maxvmsize maxvmsizetask mincputask ncpus nnodes ntasks
         plannedcpuraw priority qosraw reqcpus reqmem reqnodes reservationid restarts resvcpuraw
-        timelimitraw uid wckeyid""",
+        timelimitraw uid wckeyid gpus timelimitseconds""",
     _TRES: """alloctres reqtres tresusageinave tresusageinmax tresusageinmaxnode
         tresusageinmaxtask tresusageinmin tresusageinminnode tresusageinmintask tresusageintot
         tresusageoutave tresusageoutmax tresusageoutmaxnode tresusageoutmaxtask tresusageoutmin
@@ -36,24 +42,86 @@ _KINDS = {
     _LIST: "allocgres flags nodelist partition reqgres",
     r"[^\n]*": """account avecpufreq blockid cluster failednode group layout maxdiskreadnode
         maxdiskwritenode maxpagesnode maxrssnode maxvmsizenode mcslabel mincpunode qos qosreq reason
-        reqcpufreq reqcpufreqgov reqcpufreqmax reqcpufreqmin reservation segmentsize sluid user""",
+        reqcpufreq reqcpufreqgov reqcpufreqmax reqcpufreqmin reservation segmentsize sluid user
+        wckey arrayjobid arraytaskid""",
     f"(?:/{_FREE})?": "workdir",
     _FREE: """admincomment comment constraints container extra jobname licenses stderr stdin stdout
-        submitline systemcomment wckey""",
+        submitline systemcomment""",
 }
 # A column with no name is what follows the last delimiter of `sacct -p`.
 _PATTERNS = {"": ""} | {name: kind for kind, names in _KINDS.items() for name in names.split()}
-KNOWN = frozenset(_PATTERNS) - {""}
+_OF_TABLES = {"id", "gpus", "timelimitseconds", "arrayjobid", "arraytaskid"}
+KNOWN = frozenset(_PATTERNS) - {"", *_OF_TABLES}
+IDS = ("jobid", "jobidraw", "id")
 
 # Where several columns give a value, only the first that a file has is read.
-_SOURCES = """jobid,jobidraw jobname cluster user,uid group,gid account partition state submit
-    eligible start end elapsedraw,elapsed timelimitraw,timelimit alloccpus,ncpus reqcpus
-    allocnodes,nnodes nodelist alloctres reqtres allocgres reqmem ntasks maxrss tresusageintot"""
+_SOURCES = """jobid,jobidraw,id arrayjobid arraytaskid gpus jobname cluster user,uid group,gid
+    account partition state submit eligible start end elapsedraw,elapsed
+    timelimitraw,timelimitseconds,timelimit alloccpus,ncpus reqcpus allocnodes,nnodes nodelist
+    alloctres reqtres allocgres reqmem ntasks maxrss tresusageintot"""
+
+_CORES = ("alloccpus", "ncpus", "alloctres", "cputime", "cputimeraw")
 
 XDMOD = (
     "JobID|JobIDRaw|Cluster|Partition|QOS|Account|Group|GID|User|UID|Submit|Eligible|Start|End|"
     "Elapsed|ExitCode|State|NNodes|NCPUS|ReqCPUS|ReqMem|ReqTRES|AllocTRES|Timelimit|NodeList|JobName"
 )
+# Its earlier releases had no QOS. They had ReqGRES, and before that fewer kinds of resource.
+_WITHOUT_QOS = XDMOD.replace("|QOS", "")
+XDMOD_LAYOUTS = [
+    XDMOD,
+    *(
+        _WITHOUT_QOS.replace("|ReqTRES|AllocTRES", resources)
+        for resources in (
+            "|ReqGRES|ReqTRES|AllocTRES",
+            "|ReqTRES|AllocTRES",
+            "|ReqGRES|ReqTRES",
+            "",
+        )
+    ),
+]
+
+# What job tables call each column, best first, without the marks between words.
+_OTHER_NAMES = {
+    "id": "jobid jobidraw idjob jobnumber jobnum jobno jid job id",
+    "jobname": "name",
+    "user": "username userid iduser owner login usr",
+    "group": "groupname groupid idgroup",
+    "account": "accountname project projectname projectid acct",
+    "partition": "partitionname queue queuename qname",
+    "cluster": "clustername",
+    "state": "jobstate status jobstatus",
+    "submit": "submittime timesubmit submissiontime submitted submittedat submitdate ctime",
+    "eligible": "eligibletime timeeligible",
+    "start": "starttime timestart started startedat startdate starttimestamp",
+    "end": "endtime timeend ended endedat enddate endtimestamp finishtime finished finishedat",
+    "elapsedraw": "runseconds elapsedseconds runtimeseconds durationseconds runtimes durations",
+    "elapsed": "elapsedtime runtime duration",
+    "timelimitseconds": "wallclockreq",
+    "timelimit": "reqwalltime walltimereq",
+    "ncpus": """cores cpus ncores numcores numcpus corecount cpucount proccnt procs nprocs numprocs
+        processors numprocessors slots alloccores cpusalloc coresalloc numcoresalloc numcpusalloc
+        processorsused processorsreq coresreq cpusreq numcoresreq numcpusreq reqcores""",
+    "nnodes": """nodecnt nodecount numnodes nodesalloc numnodesalloc nodesused nodes nodesreq
+        numnodesreq""",
+    "gpus": "ngpus numgpus gpucount gpusalloc numgpusalloc allocgpus gpusreq numgpusreq reqgpus",
+    "reqtres": "tres tresreq",
+    "alloctres": "tresalloc",
+}
+
+
+def in_sacct_words(names: tuple[str, ...]) -> tuple[str, ...]:
+    """A job table's columns. Those that mean nothing here keep their names."""
+    bare = [re.sub(r"[-_.()\[\]]", "", name) for name in names]
+    renamed = [name if name in _PATTERNS else was for name, was in zip(bare, names, strict=True)]
+    for name, others in _OTHER_NAMES.items():
+        found = [other for other in others.split() if other in bare]
+        if found and (name == "id" or name not in renamed):
+            renamed = [f"{each}_" if each == name else each for each in renamed]
+            renamed[bare.index(found[0])] = name
+    if "proccnt" in bare:  # Slurm's completion log, whose limits are minutes
+        renamed = [{"timelimit": "timelimitraw"}.get(name, name) for name in renamed]
+    return tuple(f"{name}_" if name in IDS[:2] else name for name in renamed)
 
 
 def plain_name(written: str) -> str:
@@ -89,9 +157,10 @@ def used(names: tuple[str, ...]) -> list[str]:
 
 def lacking(names: tuple[str, ...]) -> str | None:
     """The columns without which runs cannot be told apart or placed in time."""
-    if not {"jobid", "jobidraw"} & set(names):
-        return "JobID"
     missing = [name for name in ("Start", "End") if name.lower() not in names]
     if len(missing) == 1 and {"elapsed", "elapsedraw"} & set(names):
-        return None
-    return " and ".join(missing) or None
+        missing = []
+    missing = ["JobID"] * set(IDS).isdisjoint(names) + missing
+    if missing and set(_CORES).isdisjoint(names):
+        missing.append("AllocTRES")  # not needed, but a second message would be about core-hours
+    return " and ".join(filter(None, (", ".join(missing[:-1]), *missing[-1:]))) or None

@@ -48,7 +48,7 @@ class SacctJsonFormat(records.JobFormat):
         table = pl.DataFrame(rows, schema, orient="row")
         listed = pl.DataFrame(rejected, problems.SCHEMA, orient="row")
         cells = Cells(table, [listed], pl.Series(dtype=pl.UInt32), ends)
-        return batch_of(cells)._replace(counted=counted)
+        return batch_of(cells)._replace(counted=counted, passed=())  # steps are no lines here
 
 
 def pieces(start: bytes, blocks: Iterator[bytes], options: Options) -> Pieces | None:

@@ -13,6 +13,7 @@ COLUMNS = (
 Row = dict[str, str | None]
 # From 23.11 a state is a list, in which these flags follow a base state that says less.
 _FLAGS = ("REQUEUED", "RESIZING", "REVOKED")
+_NO_NUMBER = ("infinity", "inf", "nan", "unlimited", "infinite", "")
 _RESOURCES = ("cpu", "mem", "node", "gres/")
 
 
@@ -129,6 +130,8 @@ def _number(holder: object, *path: str) -> int | None:
     value = _at(holder, *path)
     if isinstance(value, dict):
         value = value.get("number") if value.get("set") and not value.get("infinite") else None
+    if isinstance(value, str | float) and str(value).lower() in _NO_NUMBER:
+        return None
     if value is None:
         return None
     if isinstance(value, bool) or not isinstance(value, int | float) or value != value // 1:

@@ -13,7 +13,13 @@ from logparse.unfinished import MARK
 _MOST_SURPLUS = 200  # cells, in one row
 _MOST_LINES = 1000
 _TIME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}|1[0-9]{9}")
-_BLANK = re.compile(r'[\s,;|"\0\x1a\ufeff]*')
+_NAME_LINES = 5  # after a job's row, that may be the rest of its name
+_ANY_TIME = re.compile(
+    r"[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{2,4}[T ][0-9]{1,2}:[0-9]{2}|\b1[0-9]{9}\b"
+)
+BLANK = '[\\s,;|"\0\x1a\ufeff]*'
+_BLANK = re.compile(BLANK)
+CUT_SHORT = ", which sacct cut short; use sacct -P"
 _AMBIGUOUS = (
     "ambiguous: more than one text column could hold the extra {!r}; export with another "
     "--delimiter, or with one text column"
@@ -32,6 +38,7 @@ class Line:
 class Mended:
     rows: dict[int, list[str]] = field(default_factory=dict)  # the cells that are used
     tails: dict[int, str] = field(default_factory=dict)  # the rest of a row's last cell
+    continued: list[int] = field(default_factory=list)  # the later lines of rows and tails
     blank: list[int] = field(default_factory=list)
     problems: list[tuple[int, str, str, str]] = field(default_factory=list)
 
@@ -57,10 +64,17 @@ def mend(lines: list[Line], layout: Layout) -> Mended:
                 found, taken = _with_next_lines(lines, index, layout)
             if len(found) == 1:
                 mended.rows[row := line.number] = found[0]
+                mended.continued += range(row + 1, row + taken)
                 if taken > 1:
                     reason = f"a line break in a name; the row was read with {taken - 1} more line"
                     mended.problems.append((row, WARNING, reason + "s" * (taken > 2), line.text))
-            elif not found and row is not None and _could_continue(line.text, cells, layout):
+            elif (
+                not found
+                and row is not None
+                and _could_continue(line.text, cells, layout)
+                and (row in mended.tails or _ends_soon(lines, index, layout))
+            ):
+                mended.continued.append(line.number)
                 if row not in mended.tails:
                     reason = "not a row; taken as the rest of a name on the row before"
                     mended.problems.append((line.number, WARNING, reason, line.text))
@@ -168,7 +182,23 @@ def _could_continue(text: str, cells: list[str], layout: Layout) -> bool:
         and len(cells) < len(layout.names)
         and not _starts_a_row(cells, layout)
         and not (len(cells) > 1 and _TIME.search(text))
+        # Two times are another export's row, and one at the start is another log's line.
+        and len(_ANY_TIME.findall(text)) < 2
+        and not _ANY_TIME.match(text)
     )
+
+
+def _ends_soon(lines: list[Line], index: int, layout: Layout) -> bool:
+    """Whether the stray lines from here on are few enough for the last column to hold."""
+    most = _NAME_LINES if layout.names[-1] == "jobname" else _MOST_LINES - 1
+    strays = 0
+    for at in range(index, len(lines)):
+        text = lines[at].text
+        if (at > index and not _follows(lines, at)) or _starts_a_row(layout.split(text), layout):
+            break
+        if (strays := strays + (not _is_blank(text, layout))) > most:
+            return False
+    return True
 
 
 def _misfit(cells: list[str], layout: Layout) -> str:
@@ -176,6 +206,7 @@ def _misfit(cells: list[str], layout: Layout) -> str:
     if len(cells) == width:
         for name, cell in zip(layout.names, cells, strict=True):
             if not _fits([cell], (name,)):
-                return f'cannot read {name or "the cell after the last column"} "{cell[:60]}"'
+                named = f'{name or "the cell after the last column"} "{cell[:60]}"'
+                return f"cannot read {named}{CUT_SHORT * cell.endswith('+')}"
     counted = f"{len(cells)} cell{'s' * (len(cells) > 1)}, where there are {width} columns"
     return f"{counted}: cut short, or not a row" if len(cells) < width else counted

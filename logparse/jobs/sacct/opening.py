@@ -12,8 +12,7 @@ from logparse.jobs.sacct.values import STATES
 _BYTES, _LINES = 65_536, 30
 _DELIMITERS = "|,;\t"
 _TIME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:]{8}|Unknown")
-_RULE = re.compile(r"-{3,}(?: +-{3,})+ *")
-_XDMOD = tuple(columns.XDMOD.lower().split("|"))
+_XDMOD = [tuple(names.lower().split("|")) for names in columns.XDMOD_LAYOUTS]
 
 
 def opening(start: bytes, given: tuple[str, ...]) -> tuple[Layout, int] | None:
@@ -29,8 +28,6 @@ def opening(start: bytes, given: tuple[str, ...]) -> tuple[Layout, int] | None:
             return layout, 0
         if first_row is None and _is_a_row(line):
             first_row = line
-        if number and _RULE.fullmatch(line) and "jobid" in lines[number - 1].lower().split():
-            raise NotALog("sacct output in padded columns, which cut values short; use sacct -P")
     if first_row is None:
         return None
     if layout := _fitting(first_row, names, exactly=False):
@@ -57,7 +54,7 @@ def _fitting(line: str, names: tuple[str, ...], exactly: bool) -> Layout | None:
 
 
 def _candidates(line: str, given: tuple[str, ...]) -> Iterator[Layout]:
-    for names in filter(None, (given, _XDMOD)):
+    for names in filter(None, (given, *_XDMOD)):
         for delimiter in filter(line.__contains__, _DELIMITERS):
             quotes = is_saved("", delimiter)
             if line.endswith(delimiter) and not quotes:

@@ -2,27 +2,35 @@
 
 import polars as pl
 
+from logparse import batch
 from logparse.batch import Batch
 from logparse.jobs import records
-from logparse.jobs.records import FINISHED, PHASE, RUNNING, WAITING
+from logparse.jobs.records import FINISHED, PHASE, REVOKED, RUNNING, WAITING, WITHDRAWN
 from logparse.jobs.sacct import steps, values
 from logparse.jobs.sacct.cells import Cells
 from logparse.jobs.sacct.columns import STEP, TIMES
+from logparse.jobs.sacct.layout import Layout
+from logparse.jobs.sacct.mend import CUT_SHORT
 from logparse.jobs.sacct.typed import typed
-from logparse.problems import REJECTED, problems
+from logparse.problems import REJECTED, WARNING, problems, quoted
 
-_LIVE = ["RUNNING", "SUSPENDED", "CONFIGURING"]
+_LIVE = ["RUNNING", "SUSPENDED", "CONFIGURING", "STOPPED", "SIGNALING"]
+_NAMED_STEP = r"\.(?:batch|extern|interactive)$"
 _STEPS_ONLY = ("maxrss", "ntasks", "tresusageintot")
 
 
-def batch_of(cells: Cells, date_order: str | None = None, saved: bool = False) -> Batch:
-    """`saved` says that a spreadsheet may have had the file."""
+def batch_of(cells: Cells, layout: Layout | None = None, jobcomp: bool = False) -> Batch:
+    """`jobcomp` says that the cells come from Slurm's job completion log."""
+    layout, date_order = layout or Layout(()), layout.date_order if layout else None
     table = cells.table.rename({"jobid": "id", "jobidraw": "id"}, strict=False)
-    is_step = _are_steps(table, cells.ends, saved)
+    table = _from_jobcomp(table) if jobcomp else table
+    table, is_step = _with_steps_told(table, cells.ends, layout)
     with_steps = is_step.any() and steps.tell_of_use(table.columns)
     if with_steps:
         table = table.with_row_index("row").with_columns(piece=_pieces(table, cells.ends))
     jobs, listed = typed(table.drop(_STEPS_ONLY, strict=False).filter(~is_step), date_order)
+    if layout.padded:
+        listed += _cut_labels(jobs, cells.ends)
     if with_steps and jobs.height:
         jobs, more = steps.with_steps(jobs, table.filter(is_step), date_order)
         listed += more
@@ -35,24 +43,70 @@ def batch_of(cells: Cells, date_order: str | None = None, saved: bool = False) -
     if not jobs["local"].all() and (both := jobs.filter(mixed)).height:
         listed.append(problems(both, REJECTED, "some of its times have a zone, and some none"))
         jobs = jobs.filter(~mixed)
-    return records.job_batch(_records(jobs), [*cells.problems, *listed], cells.blank, cells.ends)
+    passed = (
+        (batch.STEP, table["line"].filter(is_step)),
+        (batch.MERGED, pl.Series(cells.continued, dtype=pl.UInt32)),
+    )
+    listed = [*cells.problems, *listed]
+    return records.job_batch(_records(jobs), listed, cells.blank, cells.ends, passed)
+
+
+def _from_jobcomp(table: pl.DataFrame) -> pl.DataFrame:
+    """It has ana(1001) for a user, PENDING for a requeued attempt, and GPUs only as asked for."""
+    has = _Columns(table)
+    task = pl.format("{}_{}", *(has(n, dtype=pl.String) for n in ("arrayjobid", "arraytaskid")))
+    table = table.with_columns(
+        pl.col("^(user|group)$").str.replace(r"\([0-9]+\)$", ""),
+        pl.col("^state$").replace("PENDING", "REQUEUED"),
+        pl.col("^(cluster|account|partition)$").replace(["unknown", "(null)"], None),
+        id=pl.coalesce(task.str.replace_all(r"\.0", ""), "id"),
+    )
+    return table.with_columns(alloctres="reqtres") if "reqtres" in table else table
+
+
+def _cut_labels(jobs: pl.DataFrame, ends: list[int]) -> list[pl.DataFrame]:
+    """A warning at the first line of each piece with each."""
+    listed = []
+    for name in ("user", "group", "account", "partition", "cluster"):
+        if name in jobs and (cut := jobs.filter(pl.col(name).str.ends_with("+"))).height:
+            firsts = cut.with_columns(piece=_pieces(cut, ends)).unique(
+                ["piece", name], keep="first"
+            )
+            reason = pl.format(
+                f"several may share the {name} {{}}{CUT_SHORT}", quoted(pl.col(name))
+            )
+            listed.append(problems(firsts, WARNING, reason))
+    return listed
 
 
 def _pieces(table: pl.DataFrame, ends: list[int]) -> pl.Series:
     return pl.Series(ends, dtype=pl.UInt32).search_sorted(table["line"], side="right")
 
 
-def _are_steps(table: pl.DataFrame, ends: list[int], saved: bool) -> pl.Series:
+def _with_steps_told(
+    table: pl.DataFrame, ends: list[int], layout: Layout
+) -> tuple[pl.DataFrame, pl.Series]:
+    """The table with its ids as sacct wrote them, and which of its rows are steps."""
     is_step = table["id"].str.contains(".", literal=True)
     if is_step.any():
         is_step = table["id"].str.contains(f"{STEP}$")
-    if not saved or not (marks := [n for n in ("user", "partition") if n in table]):
-        return is_step
-    # A spreadsheet turns step 123.0 into 123. Only jobs have a user and a partition.
-    owned = pl.any_horizontal(pl.col(marks).is_not_null())
+    if not layout.quotes:
+        return table, is_step
+    # Only jobs have a user and a partition.
+    marks = [name for name in ("user", "partition") if name in table]
+    owned = pl.any_horizontal(pl.col(marks).is_not_null()) if marks else pl.lit(True)
+    id, rows = pl.col("id"), table.with_columns(piece=_pieces(table, ends), step=is_step)
+    # pandas turns job 123 into 123.0, and a spreadsheet turns step 123.0 into 123.
+    number = id.str.strip_suffix(".0")
+    floated = id.str.contains(r"^[0-9]+\.0$") & owned & (id != number).all().over("piece", number)
+    step = pl.col("step") & ~floated
+    if layout.written:  # whose ids may be as 123.head, or 123.4 for a task
+        step &= id.str.contains(_NAMED_STEP) | (~owned & id.str.contains(r"\.[0-9]+$"))
     job = pl.when(owned).then("id").forward_fill().over("piece")
-    table = table.with_columns(piece=_pieces(table, ends))
-    return is_step | table.select(~owned & job.eq_missing(pl.col("id"))).to_series()
+    told = rows.select(
+        pl.when(floated).then(number).otherwise(id), step=step | (~owned & job.eq_missing(id))
+    )
+    return table.with_columns(told["id"]), told["step"]
 
 
 class _Columns:
@@ -76,8 +130,10 @@ def _records(jobs: pl.DataFrame) -> pl.DataFrame:
 
     counted = has("alloccpus", "ncpus", "alloctres.cores", dtype=pl.Int32)
     gpus = pl.max_horizontal(
+        has("gpus", dtype=pl.Int32),
         has("alloctres.gpus", dtype=pl.Int32),
-        has("allocgres.gpus").fill_null(0) if "allocgres.gpus" in jobs else has(dtype=pl.Int32),
+        has("allocgres.gpus", dtype=pl.Int32),
+        pl.when(has("allocgres.gpu_type").is_null() & ("allocgres.gpus" in jobs)).then(0),
     )
     table = _with_times(jobs, has).with_columns(
         cores=granted(counted, has("reqcpus", "reqtres.cores", dtype=pl.Int32)),
@@ -98,10 +154,13 @@ def _records(jobs: pl.DataFrame) -> pl.DataFrame:
         account=has("account"),
         queue=has("partition"),
         state=has("state"),
-        submit=has("submit"),
+        # The job did its waiting on the cluster that ran it.
+        submit=pl.when(pl.col("phase") == WITHDRAWN).then("end").otherwise(has("submit")),
         eligible=has("eligible"),
-        time_limit=_time_limit(has("timelimit", "timelimitraw", dtype=pl.Float64)),
-        gpus=pl.when(started).then(gpus).otherwise(has("reqtres.gpus", dtype=pl.Int32)),
+        time_limit=_time_limit(
+            has("timelimit", "timelimitraw", "timelimitseconds", dtype=pl.Float64)
+        ),
+        gpus=pl.when(started).then(gpus).otherwise(has("reqtres.gpus", "gpus", dtype=pl.Int32)),
         gpu_type=pl.when(started)
         .then(has("alloctres.gpu_type", "allocgres.gpu_type"))
         .otherwise(has("reqtres.gpu_type")),
@@ -124,12 +183,21 @@ def _with_times(jobs: pl.DataFrame, has: _Columns) -> pl.LazyFrame:
     elif "start" not in jobs:
         start, began = pl.when(elapsed > 0).then(end - length), began | live
     # Older releases give a job that was cancelled in the queue its end as a start.
-    no_nodes = (has("nodelist", dtype=pl.String) == "None assigned") | (
-        has("allocnodes", dtype=pl.Int32) == 0
-    )
-    never_ran = pending | ((start == end) & no_nodes).fill_null(False)
+    # They may also leave the start that was planned for it.
+    unplaced = [
+        has("nodelist", dtype=pl.String).is_in(values.NO_NODES),
+        has("allocnodes", dtype=pl.Int32) == 0,
+    ]
+    if "nodelist" not in jobs:
+        granted = has("alloctres.cores", "alloctres.nodes", dtype=pl.Int32).is_not_null()
+        unplaced.append(state.is_in(["CANCELLED", "DEADLINE"]) & ~granted)
+    instant = (start == end) | ((start > end) & (elapsed == 0))
+    revoked = (state == REVOKED).fill_null(False)
+    never_ran = pending | revoked | (instant & pl.any_horizontal(unplaced)).fill_null(False)
     phase = (
-        pl.when(ended)
+        pl.when(revoked & ended)
+        .then(pl.lit(WITHDRAWN, PHASE))
+        .when(ended)
         .then(pl.lit(FINISHED, PHASE))
         .when(began)
         .then(pl.lit(RUNNING, PHASE))

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from logparse import limits, problems
-from logparse.batch import Batch, NotALog, Options, Pieces, Text, terminated
+from logparse.batch import Batch, NotALog, Options, Pieces, Text, cut_if_dense, terminated
 from logparse.jobs import records
-from logparse.jobs.sacct import columns, times, values
+from logparse.jobs.sacct import columns, padded, times, values
 from logparse.jobs.sacct.cells import cells_of
 from logparse.jobs.sacct.layout import Layout, from_header
 from logparse.jobs.sacct.opening import opening
@@ -20,7 +20,8 @@ from logparse.unpack import Damaged
 
 _LONGEST_JOB = 64 * limits.MB  # with its steps; past this it is cut anywhere
 _CACHED_BYTES = 1 << 17  # what a core can work on without going to memory
-_ID = re.compile(f" *({columns.ID})({columns.STEP})? *")
+_MOST_STRAYS = 2000  # lines that are no row, looked through for one that is
+_BARE_NUMBER = re.compile(r" *[0-9]+(?:[.,][0-9]*)? *")
 # Values that would look otherwise if they were cut short.
 _COMPLETE = re.compile(
     r"[0-9-]{10}[T ][0-9:]{8}|(?:[0-9]+-)?[0-9]+:[0-9]{2}:[0-9]{2}|[0-9:]{5}\.[0-9]{3}|Unknown|None"
@@ -33,7 +34,10 @@ class SacctFormat(records.JobFormat):
 
     def describe(self, member: Member) -> None:
         super().describe(member)
-        member.raw_ids |= self.layout.id == "jobidraw"
+        layout = self.layout
+        member.raw_ids |= layout.id == "jobidraw"
+        member.export |= layout.is_export
+        member.shared_ids |= bool(layout.written) and not (layout.is_jobcomp or layout.is_export)
 
     def parse(self, text: Text) -> Batch:
         layout = self.layout
@@ -42,21 +46,25 @@ class SacctFormat(records.JobFormat):
             blank = lines["text"].str.replace_all(layout.delimiter, "", literal=True) == ""
             listed = problems.problems(lines.filter(~blank), problems.REJECTED, reason)
             return records.job_batch(records.SCHEMA.to_frame(), [listed], blank.arg_true(), ends)
-        return batch_of(cells_of(text, layout), layout.date_order, layout.quotes)
+        return batch_of(cells_of(text, layout), layout, layout.is_jobcomp)
 
 
 def pieces(start: bytes, blocks: Iterator[bytes], options: Options) -> Pieces | None:
+    if is_padded := padded.is_padded(start):
+        start, blocks = next(padded.unpadded(iter([start]))), padded.unpadded(blocks)
     if not (found := opening(start, options.columns)):
         return None
     layout, titles = found
     if reason := _why_unusable(layout):
         raise NotALog(reason)
-    return _pieces(layout, titles, blocks, options)
+    return _pieces(replace(layout, padded=is_padded), titles, blocks, options)
 
 
 def _why_unusable(layout: Layout) -> str | None:
     lacking = columns.lacking(layout.names)
-    return lacking and f"sacct output without {lacking}; add that to sacct's --format"
+    if lacking and layout.written:
+        return f"a job table without {lacking.replace('AllocTRES', 'cores')}; name its columns so"
+    return lacking and f"sacct output without {lacking}. Export it again with: {columns.COMMAND}"
 
 
 def _pieces(layout: Layout, titles: int, blocks: Iterator[bytes], options: Options) -> Pieces:
@@ -68,16 +76,24 @@ def _pieces(layout: Layout, titles: int, blocks: Iterator[bytes], options: Optio
         for block in terminated(blocks, lambda line: _is_whole(line, layout)):  # noqa: B023
             if titles:
                 block, titles = b"\n" * titles + block.split(b"\n", titles)[-1], 0
-            for header, part in _by_header(block):
+            for header, part in _by_header(block, layout):
                 if header:
                     if held:
                         yield SacctFormat(layout), held
                     # Left as a row of empty cells, the header does not make its batch ragged.
                     held = (header.delimiter * (len(header.names) - 1) + "\n").encode()
-                    layout, dated = header, False
+                    layout, dated = replace(header, padded=layout.padded), False
                 if not dated and part.strip(b"\n"):
-                    layout, dated = _with_date_order(layout, part, options), True
+                    layout, dated = (
+                        _with_date_order(_with_known_units(layout, part), part, options),
+                        True,
+                    )
                 cut = _last_job(part, layout)
+                if cut is None:  # no job's lines, which need not stay together
+                    for each in cut_if_dense(held + part):
+                        yield SacctFormat(layout), each
+                    held = b""
+                    continue
                 if cut or len(held) > _LONGEST_JOB:
                     yield SacctFormat(layout), b"".join([held, memoryview(part)[:cut]])
                     held = b""
@@ -90,10 +106,17 @@ def _pieces(layout: Layout, titles: int, blocks: Iterator[bytes], options: Optio
         yield SacctFormat(layout), held
 
 
-def _by_header(block: bytes) -> Iterator[tuple[Layout | None, bytes]]:
+def _by_header(block: bytes, layout: Layout) -> Iterator[tuple[Layout | None, bytes]]:
     """Exports joined with `cat` have a header each. The lines under each, and those before any."""
     header, position, end = None, 0, 0
-    for at in _places(block, b"jobid"):
+    # A table's id may be named "id", which is in too many words.
+    timed = (
+        was
+        for name, was in zip(layout.names, layout.written, strict=False)
+        if name in columns.TIMES
+    )
+    word = next((word for was in timed for word in re.findall("[a-z]{3,}", was)), "jobid")
+    for at in _places(block, word.encode()):
         if at < end:
             continue
         start, end = block.rfind(b"\n", 0, at) + 1, block.index(b"\n", at) + 1
@@ -115,19 +138,23 @@ def _places(block: bytes, word: bytes) -> list[int]:
     return [at for at in found if block[at : at + len(word)].lower() == word]
 
 
-def _last_job(block: bytes, layout: Layout) -> int:
-    """Where the last job starts that follows a whole row of another; 0 if none does."""
-    end, later = len(block), None
+def _last_job(block: bytes, layout: Layout) -> int | None:
+    """Where the last job starts that follows a whole row of another; 0 if none does.
+
+    None where the block ends in far more lines than a row can have, and none of them is one.
+    """
+    end, later, strays = len(block), None, 0
+    id = re.compile(f" *{layout.id_pattern} *")
     while end and layout.id in layout.used:
         start = block.rfind(b"\n", 0, end - 1) + 1
         cells = layout.split(block[start : end - 1].decode())
-        row = (
-            _ID.fullmatch(cells[layout.used[layout.id]])
-            if len(cells) == len(layout.names)
-            else None
-        )
+        whole = len(cells) == len(layout.names)
+        row = id.fullmatch(cells[layout.used[layout.id]]) if whole else None
         if row and later and not later[2] and row[1] != later[1]:
             return end
+        strays = 0 if len(cells) >= len(layout.names) else strays + 1
+        if strays > _MOST_STRAYS:
+            return None
         end, later = start, row
     return 0
 
@@ -146,6 +173,22 @@ def _is_whole(line: str, layout: Layout) -> bool:
     closed = layout.quotes and line.endswith('"') and line.count('"') % 2 == 0
     epoch = last in columns.TIMES and re.fullmatch("[0-9]{10}", cells[-1])
     return bool(closed or epoch or _COMPLETE.fullmatch(cells[-1]))
+
+
+def _with_known_units(layout: Layout, block: bytes) -> Layout:
+    """Leave out a job table's lengths that are bare numbers, whose unit could be any."""
+    if not layout.written:
+        return layout
+    rows = map(layout.split, block[:16_384].decode(errors="replace").split("\n"))
+    whole = [cells for cells in rows if len(cells) == len(layout.names)]
+    names = (
+        f"{name}_"
+        if name in ("elapsed", "timelimit")
+        and any(_BARE_NUMBER.fullmatch(row[at]) for row in whole)
+        else name
+        for at, name in enumerate(layout.names)
+    )
+    return replace(layout, names=tuple(names))
 
 
 def _with_date_order(layout: Layout, block: bytes, options: Options) -> Layout:

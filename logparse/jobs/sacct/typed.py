@@ -3,6 +3,7 @@
 import polars as pl
 
 from logparse.jobs.sacct import columns, values
+from logparse.jobs.sacct.mend import CUT_SHORT
 from logparse.jobs.sacct.times import read_times
 from logparse.jobs.sacct.values import once_each
 from logparse.problems import REJECTED, WARNING, problems, quoted
@@ -12,9 +13,9 @@ _NEEDED = (
     *("start", "end", "elapsed", "elapsedraw", "state", "suspended", "cputime", "cputimeraw"),
     *("alloccpus", "ncpus", "alloctres", "allocgres"),
 )
-_COUNTS = ("alloccpus", "ncpus", "reqcpus", "allocnodes", "nnodes", "ntasks")
+_COUNTS = ("alloccpus", "ncpus", "reqcpus", "allocnodes", "nnodes", "ntasks", "gpus")
 _LENGTHS = ("elapsed", "timelimit", "cputime", "suspended", "totalcpu", "usercpu", "systemcpu")
-_RAW = {"elapsedraw": 1, "cputimeraw": 1, "timelimitraw": 60}
+_RAW = {"elapsedraw": 1, "cputimeraw": 1, "timelimitraw": 60, "timelimitseconds": 1}
 _COUNT = pl.Schema({"value": pl.Int32})
 
 
@@ -33,16 +34,20 @@ def typed(table: pl.DataFrame, date_order: str | None) -> tuple[pl.DataFrame, li
     rows, listed = pl.DataFrame(result), []
     # One problem for a row, and its worst.
     seen = lost = pl.zeros(table.height, pl.Boolean, eager=True)
-    for name in sorted(faults, key=lambda name: name not in _NEEDED):
-        needed = name in _NEEDED
-        reason = pl.format(
-            f"cannot read {name} {{}}{'' if needed else '; left out'}", quoted(pl.col(name))
-        )
-        listed.append(
-            problems(table.filter(faults[name] & ~seen), REJECTED if needed else WARNING, reason)
-        )
-        seen = seen | faults[name]
-        lost = seen if needed else lost
+    cut = {name: table[name].str.ends_with("+").fill_null(False) for name in faults}
+    # A list of resources is all but always too long for its column, and cores may have their own.
+    spare = ("alloctres", "allocgres") if {"alloccpus", "ncpus"} & set(table.columns) else ()
+    fatal = {n: f & ~cut[n] if n in spare else f for n, f in faults.items() if n in _NEEDED}
+    for kind, name, fault in (
+        *((REJECTED, *item) for item in fatal.items()),
+        *((WARNING, *item) for item in faults.items()),
+    ):
+        why = pl.when(pl.col(name).str.ends_with("+")).then(pl.lit(CUT_SHORT)).otherwise(pl.lit(""))
+        outcome = "; left out" if kind == WARNING else ""
+        reason = pl.format(f"cannot read {name} {{}}{{}}{outcome}", quoted(pl.col(name)), why)
+        listed.append(problems(table.filter(fault & ~seen), kind, reason))
+        seen = seen | fault
+        lost = seen if kind == REJECTED else lost
     return rows.filter(~lost) if faults else rows, listed
 
 
@@ -62,6 +67,10 @@ def _read(texts: pl.Series, date_order: str | None) -> pl.DataFrame | None:
         return _checked(texts, pl.lit(values.seconds(texts)))
     if name in _RAW:
         number = text.cast(pl.Float64, strict=False)
+        if texts.cast(pl.Float64, strict=False).null_count() > texts.null_count():
+            grouped = pl.when(text.str.contains(f"^{values.GROUPED}$")).then(text)
+            digits = grouped.str.replace_all("[^0-9]", "").cast(pl.Float64, strict=False)
+            number = pl.coalesce(number, digits)
         return _checked(texts, pl.when(number.is_between(0, 1e15)).then(number * _RAW[name]))
     if name in ("alloctres", "reqtres", "allocgres"):
         return once_each(texts, values.gres if name == "allocgres" else values.tres, values.TRES)

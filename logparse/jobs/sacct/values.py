@@ -4,7 +4,7 @@ A reader of one text raises ValueError. Those run once for each distinct text of
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -15,9 +15,15 @@ from logparse.jobs.sacct.columns import NO_VALUE
 
 NO_VAL = 0xFFFFFFFE  # Slurm's "not set", and one more is "no limit"
 MB = 1 << 20
+NO_NODES = ("None assigned", "(null)")
 _SCALES = {unit: 1024**power for power, unit in enumerate("KMGTP", 1)}
 _AMOUNT = re.compile(r"([0-9]{1,20}(?:\.[0-9]+)?)([KMGTP]?)")
 _PER_CPU_FLAG = 0x80000000 * MB  # which some releases leave in ReqMem
+GROUPED = "[1-9][0-9]{0,2}(?:[, '\u00a0\u202f\u2019][0-9]{3})+"  # as a spreadsheet shows 1200
+# Other resources that are GPUs, parts of one or their like, and that no GPU-hour counts.
+_ACCELERATOR = re.compile(
+    r"gres/(?!gpu(?:$|:|mem|util))(shard|mps|mig|mic|[\w-]*(?:[dghntx]pu|dcu|gaudi)[\w-]*)(?::|$)"
+)
 _COUNTED = ("cpu", "node", "gres/gpu")
 _GRES_GPU = re.compile(r"(?:gpu|7696487)(?::([^:]*[^:0-9][^:]*|[^:]+(?=:)))?(?::([0-9]+))?")
 _USUAL = r"^(?:[0-9]{1,5}-)?[0-9]{2}:[0-5][0-9]:[0-5][0-9]$"
@@ -39,19 +45,26 @@ _SHORT_STATES = {
     "PD": "PENDING",
     "PR": "PREEMPTED",
     "R": "RUNNING",
+    "RD": "RESV_DEL_HOLD",
+    "RF": "REQUEUE_FED",
+    "RH": "REQUEUE_HOLD",
     "RQ": "REQUEUED",
     "RS": "RESIZING",
     "RV": "REVOKED",
     "S": "SUSPENDED",
+    "SE": "SPECIAL_EXIT",
+    "SI": "SIGNALING",
+    "SO": "STAGE_OUT",
+    "ST": "STOPPED",
     "TO": "TIMEOUT",
 }
-STATES = frozenset(_SHORT_STATES.values())
+STATES = frozenset({*_SHORT_STATES.values(), "EXPEDITING"})
 
 
 class Tres(NamedTuple):
     cores: int | None
     nodes: int | None
-    gpus: int
+    gpus: int | None  # None with a gpu_type that is not counted as GPUs
     memory: float | None
     gpu_type: str | None
 
@@ -97,10 +110,12 @@ def _amount(text: str, unit: int = 1) -> float:
 
 def count(text: str) -> int | None:
     """1.50K is 1536."""
+    if re.fullmatch(GROUPED, text):
+        text = re.sub("[^0-9]", "", text)
     number = _amount(text)
     if number in (NO_VAL, NO_VAL + 1):
         return None
-    if number >= 1 << 31 or (text[-1].isdigit() and not re.fullmatch(r"[0-9]+(?:\.0)?", text)):
+    if number >= 1 << 31 or (text[-1].isdigit() and not re.fullmatch(r"[0-9]+(?:\.00?)?", text)):
         raise ValueError(text)
     return round(number)
 
@@ -108,21 +123,36 @@ def count(text: str) -> int | None:
 @lru_cache(1 << 14)
 def tres(text: str) -> Tres:
     """From cpu=8,gres/gpu:l40=2,gres/gpu=2,mem=4G,node=1, where the two GPUs are listed twice."""
-    amounts = dict(item.split("=") for item in text.split(","))
+    amounts = dict(item.split("=") for item in _uncut(text).split(","))
     typed = {k[9:]: count(v) or 0 for k, v in amounts.items() if k.startswith("gres/gpu:")}
     cores, nodes, gpus = (count(amounts[k]) if k in amounts else None for k in _COUNTED)
     memory = _amount(amounts["mem"], MB) if "mem" in amounts else None
+    other = _accelerator(name for name, amount in amounts.items() if amount != "0")
+    if other and not (gpus or _total(typed)):
+        return Tres(cores, nodes, None, memory or None, other)
     return Tres(cores, nodes, gpus or _total(typed), memory or None, _type_of(typed))
+
+
+def _uncut(text: str) -> str:
+    if text.endswith("+"):
+        raise ValueError(text)
+    return text
+
+
+def _accelerator(resources: Iterable[str]) -> str | None:
+    return next((found[1] for name in resources if (found := _ACCELERATOR.match(name))), None)
 
 
 def gres(text: str) -> Tres:
     """From AllocGRES, as gpu:v100:2. Some releases print 7696487, Slurm's number for "gpu"."""
     typed: dict[str, int] = {}
-    for item in re.sub(r"\([^()]*\)", "", text).split(","):
+    items = re.sub(r"\([^()]*\)", "", _uncut(text)).split(",")
+    for item in items:
         if found := _GRES_GPU.fullmatch(item):
             kind = found[1] or ""
             typed[kind] = typed.get(kind, 0) + (count(found[2] or "1") or 0)
-    return Tres(None, None, _total(typed), None, _type_of(typed))
+    other = None if _total(typed) else _accelerator(f"gres/{item}" for item in items)
+    return Tres(None, None, None if other else _total(typed), None, other or _type_of(typed))
 
 
 def _total(typed: dict[str, int]) -> int:
@@ -144,7 +174,9 @@ def memory_request(text: str) -> tuple[float | None, str | None]:
 
 def state(text: str) -> tuple[str]:
     """From "CANCELLED by 1234", CA, or OUT_OF_ME+ as a narrow column leaves it."""
-    if not (found := re.match(r"([A-Z_]+)(\+)?(?: |$)", text.upper())):
+    if not (
+        found := re.match(r"([A-Z_]+)(\+)?(?: |$)", text.upper().replace("CANCELED", "CANCELLED"))
+    ):
         raise ValueError(text)
     longer = [name for name in STATES if found[2] and name.startswith(found[1])]
     return (longer[0] if len(longer) == 1 else _SHORT_STATES.get(found[1], found[1]),)
@@ -152,10 +184,10 @@ def state(text: str) -> tuple[str]:
 
 def hosts(text: str) -> tuple[int | None]:
     """How many a list such as n[01-03,07],gpu1 names."""
-    if text == "None assigned":
+    if text in NO_NODES:
         return (None,)
     total = 0
-    for host in re.findall(r"(?:[^,\[]|\[[^\[\]]*\])+", text):
+    for host in re.findall(r"(?:[^,\[]|\[[^\[\]]*\])+", _uncut(text)):
         number = 1
         for ranges in re.findall(r"\[([^\[\]]*)\]", host):
             spans = (span.split("-") for span in ranges.split(","))

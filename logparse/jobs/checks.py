@@ -1,0 +1,176 @@
+"""What is impossible, or not understood, in the records of all the files."""
+
+from datetime import datetime, timedelta
+
+import polars as pl
+
+from logparse import plausible
+from logparse.jobs.records import FINISHED, RUNNING, SCHEMA, WAITING
+from logparse.jobs.sacct.values import STATES
+from logparse.problems import REJECTED, WARNING, and_more, problems, quoted
+from logparse.segment import beside
+
+_SUBMIT, _START, _END, _PHASE = map(pl.col, ("submit", "start", "end", "phase"))
+_CLOCK_SKEW = timedelta(days=1)  # between the hosts that note a job's times
+# PBS's walltime is often minutes short. Past the first this is told, past the second it is used.
+_SHORT_SECONDS, _FAR_TOO_SHORT_SECONDS = 3600, 30 * 86_400
+_JOB = ("cluster", "id")
+
+
+class Checks:
+    """Each method returns its rows mended or without the bad ones, and adds to `listed`."""
+
+    def __init__(self) -> None:
+        self.listed: list[pl.DataFrame] = []
+        self.recheck: datetime | None = None
+
+    def times(self, rows: pl.DataFrame, undated: list[int]) -> pl.DataFrame:
+        """`undated` are the files whose times count from 1970."""
+        early, latest = plausible.EARLIEST, plausible.latest()
+        planned = (_PHASE == RUNNING) & (latest < _START) & pl.col("state").is_null()
+        waiting = pl.lit(WAITING, SCHEMA["phase"])
+        rows = self._mend(rows, planned, None, start=pl.lit(None), phase=waiting)
+
+        dated, last = ~pl.col("file").is_in(undated), pl.coalesce(_END, _START)
+        sound = dated & last.is_between(early, latest)
+        for name in ("submit", "eligible"):
+            odd = sound & (pl.col(name) < early)
+            if name == "submit":
+                odd |= sound & (last + plausible.LONGEST < _SUBMIT) | sound & (latest < _SUBMIT)
+            reason = f"the {name} time is impossible for this job; left out"
+            rows = self._mend(rows, odd, reason, **{name: pl.lit(None)})
+
+        length = _duration(pl.coalesce("elapsed", pl.col("^walltime$")))
+        too_long = (_END - _START > plausible.LONGEST) & (latest >= _END)
+        before_submit = (_START < _SUBMIT - _CLOCK_SKEW) & (_SUBMIT <= _END + _CLOCK_SKEW)
+        bad_start = before_submit | (too_long & (_START >= _SUBMIT).is_null())
+        has_length = length <= plausible.LONGEST
+        reason = "the start time is impossible; taken as the end less the time that the job ran"
+        rows = self._mend(rows, bad_start & has_length, reason, start=_END - length)
+        reason = "the end time is impossible; taken as the start and the time that the job ran"
+        rows = self._mend(rows, too_long & has_length, reason, end=_START + length)
+        rows = self._reject(rows, before_submit, "the job starts days before it was submitted")
+        years = plausible.LONGEST.days // 365
+        rows = self._reject(rows, too_long, f"the job runs for over {years} years")
+
+        # Only with the zone is it known whether the clocks went back.
+        backwards, elapsed = _END < _START, _duration(pl.col("elapsed"))
+        rows = self._mend(rows, backwards & elapsed.is_not_null(), None, end=_START + elapsed)
+        reason = "the job ends before it starts. If the clocks went back, set timezone"
+        rows = self._reject(rows, backwards, reason)
+
+        times = [pl.when(dated).then(time) for time in (_SUBMIT, _START, _END)] if undated else []
+        rows, rejected, self.recheck = plausible.with_possible_times(
+            rows, *(times or (_SUBMIT, _START, _END))
+        )
+        self.listed.append(rejected)
+        reaches = pl.coalesce(_END + _CLOCK_SKEW, pl.lit(latest)) - _START
+        reason = "Elapsed is longer than the job can have run; left out"
+        return self._mend(rows, elapsed > reaches, reason, elapsed=pl.lit(None))
+
+    def changes(self, rows: pl.DataFrame) -> pl.DataFrame:
+        rows, rejected, recheck = plausible.with_possible_times(rows, _END)
+        self.listed.append(rejected)
+        self.recheck = min(filter(None, (self.recheck, recheck)), default=None)
+        return rows
+
+    def walltimes(self, rows: pl.DataFrame, explained: pl.Series) -> pl.DataFrame:
+        """PBS runs that used far less time than they took, but for those `row`s with a reason."""
+        if "walltime" not in rows:
+            return rows
+        span = (_END - _START).dt.total_seconds()
+        missing = span - pl.col("walltime")
+        own = pl.col("counted") & (_PHASE == FINISHED) & ~pl.col("row").is_in(explained.implode())
+        opening = "the walltime used is {} h less than the time from start to end"
+        hours = (missing / 3600).round(1)
+        used = own & (missing > _FAR_TOO_SHORT_SECONDS)
+        reason = pl.format(f"{opening}; counted for that walltime", hours)
+        rows = self._mend(rows, used, reason, elapsed=pl.col("walltime"))
+        short = rows.filter(own, ~used, missing > _SHORT_SECONDS, missing > span / 10)
+        reason = pl.format(f"{opening}, which is counted. It may have been suspended", hours)
+        self.listed.append(problems(short, WARNING, reason))
+        return rows
+
+    def usage(self, rows: pl.DataFrame, core_seconds: pl.Expr) -> pl.DataFrame:
+        cpu, cores = pl.col("cpu_seconds"), pl.col("cores")
+        reason = pl.format(
+            "{} h of CPU time is over ten times what its cores allow; left out",
+            (cpu / 3600).round(1),
+        )
+        impossible = (_PHASE == FINISHED) & plausible.cpu_is_impossible(
+            cpu, cores, core_seconds / cores
+        )
+        impossible &= pl.col("counted") & (cores > 0)
+        rows = self._mend(rows, impossible, reason, cpu_seconds=pl.lit(None))
+        for name in ("memory_requested", "memory_used"):
+            reason_text = f"the {name.replace('_', ' ')} is more than any machine has; left out"
+            too_much = pl.col(name) > plausible.MOST_BYTES
+            rows = self._mend(rows, too_much, reason_text, **{name: pl.lit(None)})
+        return rows
+
+    def states(self, rows: pl.DataFrame) -> None:
+        unknown = set(rows["state"].unique().drop_nulls().cast(pl.String)) - STATES
+        if unknown:
+            firsts = (
+                rows.filter(pl.col("state").is_in(sorted(unknown)))
+                .group_by("file", pl.col("state").cast(pl.String))
+                .agg(pl.col("line").min(), more=pl.len() - 1)
+            )
+            reason = pl.format(
+                "the state {} is not known; its hours count, and not as lost{}",
+                quoted(pl.col("state")),
+                and_more(pl.col("more")),
+            )
+            self.listed.append(problems(firsts, WARNING, reason))
+
+    def lost_attempts(self, rows: pl.DataFrame, absorbed: pl.Series) -> pl.DataFrame:
+        """A job that started again, with nothing to say when its attempt before ended."""
+        narrow = rows.select("row", "file", "line", *_JOB, "submit", "start", "phase", "counted")
+        unended = narrow.filter(_PHASE == RUNNING, ~pl.col("counted"))
+        unended = unended.filter(~pl.col("row").is_in(absorbed.implode())).sort("start")
+        if unended.is_empty():
+            return rows
+        others = narrow.filter(pl.col("id").is_in(unended["id"].implode()), _START.is_not_null())
+        others = others.filter(pl.col("counted") | pl.col("row").is_in(absorbed.implode()))
+
+        def nearest(these: pl.DataFrame, **how: object) -> pl.DataFrame:
+            keyed = [
+                f.with_columns(pl.col("cluster").cast(pl.String).fill_null(""))
+                for f in (these, others.sort("start"))
+            ]
+            return keyed[0].join_asof(keyed[1], on="start", by=_JOB, check_sortedness=False, **how)  # type: ignore[arg-type]
+
+        twins = nearest(unended, strategy="nearest", tolerance="5s")
+        lost = unended.filter(twins["row_right"].is_null())
+        lost = lost.unique([*_JOB, "start"], keep="first", maintain_order=True)
+        reason = pl.format(
+            "this attempt of job {} has no end in the logs, so its use is not counted", "id"
+        )
+        self.listed.append(problems(lost, WARNING, reason))
+        # The next attempt has the job's first times, and would seem to have waited all along.
+        later = nearest(lost, strategy="forward").filter(pl.col("submit_right") <= _START)
+        is_later = pl.col("row").is_in(later["row_right"].implode())
+        return self._mend(rows, is_later, None, submit=pl.lit(None), eligible=pl.lit(None))
+
+    def _mend(
+        self, rows: pl.DataFrame, test: pl.Expr, reason: str | pl.Expr | None, **values: pl.Expr
+    ) -> pl.DataFrame:
+        if not (found := rows.select(test.fill_null(False)).to_series()).any():
+            return rows
+        if reason is not None:
+            self.listed.append(problems(rows.filter(found), WARNING, reason))
+        mended = rows.select(
+            pl.when(test).then(value).otherwise(name).cast(rows[name].dtype).alias(name)
+            for name, value in values.items()
+        )
+        return beside(rows.drop(values), *mended)
+
+    def _reject(self, rows: pl.DataFrame, test: pl.Expr, reason: str) -> pl.DataFrame:
+        if not (found := rows.select(test.fill_null(False)).to_series()).any():
+            return rows
+        self.listed.append(problems(rows.filter(found), REJECTED, reason))
+        return rows.filter(~found)
+
+
+def _duration(seconds: pl.Expr) -> pl.Expr:
+    return (seconds.cast(pl.Float64).clip(upper_bound=1e10) * 1e6).cast(pl.Duration("us"))
