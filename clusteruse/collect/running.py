@@ -17,9 +17,16 @@ class NoAnswerInTime(SchedulerError):
 
 
 def output_of(
-    command: Sequence[str], env: Mapping[str, str], deadline: float, inherited: Sequence[int] = ()
+    command: Sequence[str],
+    env: Mapping[str, str],
+    deadline: float,
+    inherited: Sequence[int] = (),
+    complete: str | None = None,
 ) -> str:
-    """What the command prints. `deadline` is on the clock of `time.monotonic`."""
+    """What the command prints. `deadline` is on the clock of `time.monotonic`.
+
+    Output that holds `complete` is an answer whatever the exit code, and stderr follows it.
+    """
     process = None
     try:
         # Stopped inside Popen, we would not know which process to kill.
@@ -31,6 +38,8 @@ def output_of(
     finally:
         if process and process.returncode is None:
             _kill_group(process)
+    if complete and complete.encode() in output:
+        return b"\n".join([output, complaint]).decode(errors="replace")
     if code := process.returncode:
         ending = f"exited with {code}" if code > 0 else f"was ended by signal {-code}"
         # squeue goes on after a field that it lacks, so that is never why it failed.
