@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _GPU_SIGN = re.compile(
     rb"gpu *=|nvidia_smi_log|username|query_time|utilization\.gpu|memory\.(?:used|total)"
     rb"|power\.draw|temperature\.gpu|used_(?:gpu_)?memory| mib[,\n]"
+    rb"|nvidia-smi |initialize nvml|the device handle|no devices were found"
 )
 _PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05", b"ccopy_reg\n", b"cpandas.")
 

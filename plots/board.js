@@ -58,7 +58,7 @@ function server({ name, note, down, gpus, why }) {
   return element;
 }
 
-function gpu(name, { device, facts, segments, dim, idle }, why) {
+function gpu(name, { device, facts, segments, dim, idle, fault }, why) {
   const parts = segments.map((each) => {
     const label = make("label", make("who", each.short ?? each.label), make("device", device));
     const element = painted(make("segment", label), each);
@@ -68,11 +68,13 @@ function gpu(name, { device, facts, segments, dim, idle }, why) {
     return element;
   });
   const element = make(dim ? "gpu dim" : "gpu", ...parts);
+  if (fault) element.classList.add("failed");
   if (idle) element.append(make("idle"));
   const share = (each) => (segments.length > 1 ? `${Math.round(100 * each.share)}%` : "");
   element.tip = () => [
     make("title", `${name} · ${device}`),
     ...(why ? [make("why", why)] : []),
+    ...(fault ? [make("why", fault)] : []),
     ...(idle ? [make("why", idle)] : []),
     ...segments.map((each) =>
       make("entry", painted(make("swatch"), each), make("", each.label), make("count", share(each))),

@@ -63,7 +63,11 @@ def test_a_board_beside_its_history_keeps_its_order_and_drops_a_server_that_has_
 def test_a_fault_or_a_gpu_that_has_gone_is_never_free(tmp_path):
     lines = [*polls("g10", 0, "", 0, 2), *polls("g10", 1, "", 0, 1), *polls("g2", 0, "")]
     found = gpus(write(tmp_path / "a", *lines, '2024-03-01 00:10:00, host=g2, gpu=, fault="hung"'))
-    assert [(g["server"], g["state"]) for g in found["gpus"]] == [("g2", "stale"), ("g10", "free")]
+    assert [(g["server"], g["state"]) for g in found["gpus"]] == [
+        ("g2", "stale"),
+        ("g10", "free"),
+        ("g10", "stale"),
+    ]
     assert found["not_reporting"] == [
         {"server": "g2", "last_read": "2024-03-01T00:00:00", "fault": "hung"}
     ]

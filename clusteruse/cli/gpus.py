@@ -98,9 +98,11 @@ def _print_board(report: dict[str, Any], now: "Board") -> None:
         click.echo()
         print_columns(rows, unknown="-")
     notes = [
-        f"Not reporting: {each['server']}, last read {minute(each['last_read'])}"
+        f"Not reporting: {each['server']}"
+        + (f" GPU {each['device']}" if "device" in each else "")
+        + f", last read {minute(each['last_read'])}"
         + (f": {each['fault']}" if each["fault"] else "")
-        for each in report["not_reporting"]
+        for each in report["not_reporting"] + report["gpus_not_reporting"]
     ]
     if report["missing"]:
         notes.append(f"In the roster, but missing: {', '.join(report['missing'])}")

@@ -11,7 +11,10 @@ from logparse.problems import REJECTED, WARNING, problems
 from logparse.problems import SCHEMA as PROBLEMS
 
 # `users` is joined as in the table. `processes` counts those that compute; null if not listed.
-NAMES = ("time", "poll", "server", "device", "name", "users", "processes", "mig", "fault")
+NAMES = (
+    *("time", "poll", "server", "device", "hardware_id", "name"),
+    *("users", "processes", "mig", "fault", "gpu_fault"),
+)
 CELLS = pl.Schema({"line": pl.UInt32()} | dict.fromkeys((*NAMES, *MEASURES), pl.String()))
 # The minutes by which `time` and `poll` are ahead of UTC, where they say.
 OFFSETS = {"time": "time_offset", "poll": "poll_offset"}
@@ -22,7 +25,10 @@ Cells = dict[str, str | int | None]
 
 _UNITS = {"util_pct": "%", "power_w": "W", "temp_c": "°?C", "processes": ""}
 _MOST = {"util_pct": 100, "temp_c": 200}
-UNKNOWN = r"(?i)^\s*(?:|n/?a|nan|null|none|-|\[.*\]|not supported|unknown error|err!)\s*$"
+UNKNOWN = (
+    r"(?i)^\s*(?:|n/?a|nan|null|none|-|\[.*\]|\(\(.*\)\)|not supported|unknown error|err!"
+    r"|gpu is lost|gpu requires reset)\s*$"
+)
 
 
 def known(text: str | None) -> str | None:
@@ -55,7 +61,7 @@ def typed(
     cells = _with_times(cells, listed, date_order)
     numbers = [_numbers(cells, key, listed) for key in (*MEASURES, "processes") if key in cells]
     cells = cells.with_columns(numbers)
-    absent = [name for name in (*STORED, "processes") if name not in cells]
+    types = {**STORED, "processes": pl.Float32(), "gpu_fault": pl.String(), "fault": pl.String()}
     processes, load = pl.col("processes"), pl.col("util_pct")
     busy = pl.any_horizontal(
         pl.col("users").is_not_null(),
@@ -64,13 +70,14 @@ def typed(
         pl.col("mem_used_mib") > HELD_MIB,  # a container hides its processes
     )
     # With neither a list of processes nor a load, nothing says that it is free.
-    seen = processes.is_not_null() | load.is_not_null()
+    seen = (processes.is_not_null() | load.is_not_null()) & pl.col("gpu_fault").is_null()
     mig = pl.col("mig").is_in(["1", "true", "True", "Enabled"]) if "mig" in cells else None
     rows = (
         cells.lazy()
-        .with_columns(pl.lit(None, STORED.get(name, pl.Float32)).alias(name) for name in absent)
+        .with_columns(pl.lit(None, types[name]).alias(name) for name in types if name not in cells)
         .with_columns(
             in_use=pl.when(busy).then(True).when(seen).then(False),
+            fault=pl.coalesce("fault", "gpu_fault"),
             mig=False if mig is None else mig.fill_null(False),
         )
         .select(pl.col(name).cast(dtype) for name, dtype in STORED.items())

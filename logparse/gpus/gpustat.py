@@ -9,6 +9,7 @@ from typing import Any
 from logparse.batch import Options, Pieces
 from logparse.gpus.cells import Cells, known
 from logparse.gpus.documents import DocumentFormat, Records, held, is_display_server
+from logparse.gpus.faults import gpu_fault
 from logparse.gpus.origin import Origin
 from logparse.gpus.records import USER_SEPARATOR
 from logparse.text import SAMPLE_BYTES
@@ -59,8 +60,10 @@ def _records(text: str) -> Records:
 
 
 def _cells(gpu: dict[str, Any], place: int) -> Cells:
-    cells: Cells = {name: _text(gpu.get(key)) for name, key in _KEYS.items()}
+    cells = {name: _text(gpu.get(key)) for name, key in _KEYS.items()}
     cells["device"] = _text(gpu.get("index")) or str(place)
+    cells["hardware_id"] = _text(gpu.get("uuid"))
+    cells["gpu_fault"] = gpu_fault(str(gpu.get("name")), cells["util_pct"], None)
     # A GPU that cannot be read lists no processes either.
     readable = cells["util_pct"] or cells["mem_used_mib"] or gpu.get("processes")
     if readable and isinstance(listed := gpu.get("processes"), list):
@@ -69,7 +72,7 @@ def _cells(gpu: dict[str, Any], place: int) -> Cells:
         names = dict.fromkeys(_text(each.get("username")) for each in processes if working)
         users = (name.replace(",", "") for name in names if name and name != "?")
         cells["users"], cells["processes"] = USER_SEPARATOR.join(users) or None, str(working)
-    return cells
+    return {**cells}
 
 
 def _text(value: object) -> str | None:

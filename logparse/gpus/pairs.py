@@ -7,8 +7,8 @@ from logparse.gpus.records import MEASURES, USER_SEPARATOR
 from logparse.snapshots.columns import METRICS
 
 # Each key, and the cell that it fills.
-KEYS = {"host": "server", "gpu": "device"} | {
-    key: key for key in ("name", "users", "processes", "mig", "fault", *MEASURES)
+KEYS = {"host": "server", "gpu": "device", "bus_id": "hardware_id"} | {
+    key: key for key in ("name", "users", "processes", "mig", "fault", "gpu_fault", *MEASURES)
 }
 _KEY = r"([A-Za-z_][\w.]{0,63}) *="
 _FIRST_KEY = re.compile(rf"(?<![^\s,;|]){_KEY}")

@@ -11,6 +11,7 @@ from logparse.batch import Batch, NotALog, Options, Pieces, Text, counted_lines
 from logparse.gpus import tables
 from logparse.gpus.cells import UNKNOWN, typed, with_file_time
 from logparse.gpus.documents import held
+from logparse.gpus.faults import FAILED
 from logparse.gpus.origin import Origin
 from logparse.gpus.tables import Header
 from logparse.jobs.logfile import mostly, opening_lines, whole_lines
@@ -22,6 +23,7 @@ _COLUMNS: dict[str, tuple[str, ...]] = {
     "time": ("timestamp",),
     "server": ("hostname", "host", "server"),
     "device": ("index", "pci.bus_id", "gpu_bus_id", "uuid", "gpu_uuid"),
+    "hardware_id": ("pci.bus_id", "gpu_bus_id", "uuid", "gpu_uuid"),
     "name": ("name", "gpu_name"),
     "mig": ("mig.mode.current",),
     "util_pct": ("utilization.gpu",),
@@ -30,7 +32,7 @@ _COLUMNS: dict[str, tuple[str, ...]] = {
     "power_w": ("power.draw", "power.draw.instant", "power.draw.average"),
     "temp_c": ("temperature.gpu",),
 }
-_READINGS = {column for columns in list(_COLUMNS.values())[5:] for column in columns}
+_READINGS = {column for columns in list(_COLUMNS.values())[6:] for column in columns}
 _SIGN = re.compile(rb"(?i)\.(?:gpu|used|total|draw)")
 _PROCESS_MEMORY = {"used_gpu_memory", "used_memory"}
 _BARE_ROW = re.compile(r"[^=]*, \d+ MiB(?:, [^=]*)?$")
@@ -95,8 +97,11 @@ class _Format:
 
     def parse(self, text: Text) -> Batch:
         lines = tables.cut(text, self.header, _COLUMNS)
-        texts = [pl.col(n) for n in ("server", "device", "name") if n in lines.rows.columns]
-        cells = lines.rows.with_columns(pl.when(~t.str.contains(UNKNOWN)).then(t) for t in texts)
+        texts = [pl.col(n) for n in ("server", "device", "hardware_id", "name") if n in lines.rows]
+        cells = lines.rows.with_columns(
+            *(pl.when(~t.str.contains(UNKNOWN)).then(t) for t in texts),
+            gpu_fault=_gpu_fault(lines.rows.columns),
+        )
         named = ["server"] if "server" in cells.columns else []
         cells = cells.with_columns(server=pl.coalesce(*named, pl.lit(self.host)))
         if numbered := "device" in cells.columns:
@@ -118,6 +123,15 @@ class _Format:
             listed = pl.concat([listed, problems(rows.filter(too_many), REJECTED, _NO_INDEX)])
             rows = rows.with_columns(device=place).filter(~too_many)
         return Batch(rows, listed.sort("line"), lines.ends, counted_lines(lines.blank, lines.ends))
+
+
+def _gpu_fault(columns: list[str]) -> pl.Expr:
+    """`faults.gpu_fault` for a whole table."""
+    told = [pl.col(name) for name in ("name", "util_pct", "temp_c") if name in columns]
+    fault = pl.coalesce(*(cell.str.extract(FAILED) for cell in told), pl.lit(None, pl.String))
+    if "util_pct" not in columns:
+        return fault
+    return pl.when(pl.col("util_pct").str.contains("^[0-9]")).then(None).otherwise(fault)
 
 
 def _polls(rows: pl.DataFrame, numbered: bool) -> pl.Expr:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from logparse.batch import Options, Pieces
-from logparse.gpus import board, collected, gpustat, query, smi_xml
+from logparse.gpus import board, collected, gpustat, query, smi_table, smi_xml
 from logparse.gpus.origin import Origin
 
 
@@ -11,5 +11,6 @@ def gpu_pieces(
     start: bytes, blocks: Iterator[bytes], options: Options, origin: Origin
 ) -> Pieces | None:
     """`start` is the first of `blocks`. A format that is not the stream's takes none of them."""
-    readers = (collected.pieces, smi_xml.pieces, gpustat.pieces, board.pieces, query.pieces)
-    return next(filter(None, (read(start, blocks, options, origin) for read in readers)), None)
+    formats = (collected, smi_xml, gpustat, smi_table, board, query)
+    found: Iterator[Pieces | None] = (f.pieces(start, blocks, options, origin) for f in formats)
+    return next(filter(None, found), None)

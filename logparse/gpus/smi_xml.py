@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element, ParseError
 from logparse.batch import Options, Pieces
 from logparse.gpus.cells import Cells, known
 from logparse.gpus.documents import DocumentFormat, Records, held, is_display_server
+from logparse.gpus.faults import gpu_fault, indexes_around, lost_gpus
 from logparse.gpus.origin import Origin
 from logparse.text import SAMPLE_BYTES
 
@@ -45,20 +46,25 @@ def _last_start(block: bytes) -> int:
 
 
 def _records(text: str) -> Records:
-    at = 0
+    at, messages = 0, ""
     while (prolog := _PROLOG.match(text, at)) and (start := prolog.end()) < len(text):
         following = text.find(_OPEN, start + 1)
         at = following if following >= 0 else len(text)
         if not text.startswith(_OPEN, start):
+            messages = text[start:at]
             yield start, "text between nvidia-smi's reports"
-        elif (end := text.find(_CLOSE, start, at)) < 0:
+            continue
+        if (end := text.find(_CLOSE, start, at)) < 0:
             yield start, "unfinished: the report has no end"
         else:
             at = end + len(_CLOSE)
-            yield from ((start + place, cells) for place, cells in _report(text[start:at]))
+            report = sorted(_report(text[start:at], messages), key=lambda record: record[0])
+            yield from ((start + place, cells) for place, cells in report)
+        messages = ""
 
 
-def _report(text: str) -> Records:
+def _report(text: str, messages: str) -> Records:
+    """`messages` came before the report, and may name GPUs that it leaves out."""
     from defusedxml import DefusedXmlException
     from defusedxml.ElementTree import fromstring
 
@@ -70,13 +76,16 @@ def _report(text: str) -> Records:
     if root.find("gpu") is None:
         yield 0, "a report without any GPU"
     places = (found.start() for found in _GPU.finditer(text))
-    stamp, index = None, 0
+    listed = [gpu.get("id") for gpu in root.iterfind("gpu")]
+    lost = lost_gpus(f"{messages}\n{text}", listed) if len(root.findall("timestamp")) < 2 else {}
+    stamp, indexes = None, indexes_around(lost)
     for child in root:
         if child.tag == "timestamp":  # a loop may put its polls under one root
-            stamp, index = known(child.text), 0
+            stamp, indexes = known(child.text), indexes_around(lost)
         elif child.tag == "gpu":
-            yield next(places, 0), _cells(child) | {"time": stamp, "device": str(index)}
-            index += 1
+            yield next(places, 0), _cells(child) | {"time": stamp, "device": str(next(indexes))}
+    for index, gpu in lost.items():
+        yield 0, gpu.cells(index) | {"time": stamp}
 
 
 def _cells(gpu: Element) -> Cells:
@@ -84,6 +93,9 @@ def _cells(gpu: Element) -> Cells:
         name: next(filter(None, (known(gpu.findtext(path)) for path in paths)), None)
         for name, paths in _PATHS.items()
     }
+    cells["hardware_id"] = known(gpu.get("id")) or known(gpu.findtext("uuid"))
+    told = (gpu.findtext(_PATHS[name][0]) for name in ("name", "util_pct", "temp_c"))
+    cells["gpu_fault"] = gpu_fault(*told)
     listed = gpu.find("processes")
     # In place of a list, a driver that cannot tell writes N/A.
     if listed is not None and (listed.text or "").strip() in ("", "None"):

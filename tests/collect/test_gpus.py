@@ -12,10 +12,12 @@ from datetime import datetime
 
 import pytest
 
+from clusteruse.analysis.gpus.board import board
 from clusteruse.collect.gpus import polling
 from clusteruse.collect.gpus.polling import Poller
 from clusteruse.settings import Settings
 from clusteruse.store import Store
+from tests.support import smi
 from tests.support.needs import real_data
 
 ME, HOST = pwd.getpwuid(os.getuid()).pw_name, socket.gethostname()
@@ -168,3 +170,25 @@ def test_flags_for_a_scheduler_are_refused(host):
 def test_polars_is_not_loaded(host):
     code = "import sys, clusteruse.cli.collect; sys.exit('polars' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], env=host.env).returncode == 0
+
+
+def board_of(host):
+    return [(g.device, *g.shares) for g in board(Store(Settings(logs=(host.logs,))).refresh()).gpus]
+
+
+@pytest.mark.parametrize("how", ["; exit 0", " >&2; exit 0", " >&2; exit 15"])
+def test_a_gpu_without_a_handle_keeps_its_place(host, poll, how):
+    lost = "Unable to determine the device handle for GPU1: 0000:02:00.0: Unknown Error"
+    report = smi.xml(TEN, [smi.Card(0), smi.Card(2, 95)])
+    host.script("nvidia-smi", f"echo '{report}'; echo '{lost}'{how}")
+    done = poll()
+    assert (done.failed, done.messages) == (True, ["GPU 1 is not reporting: Unknown Error"])
+    assert board_of(host) == [("0", "FREE"), ("1", "not reporting"), ("2", "in use, user unknown")]
+
+
+def test_a_gpu_that_drops_out_silently_or_shows_errors_is_never_free(host, poll):
+    cards = [smi.Card(0, "GPU requires reset"), smi.Card(1), smi.Card(2)]
+    for minute, listed in enumerate([cards, cards[::2]]):
+        host.prints("nvidia-smi", smi.xml(TEN, listed))
+        poll(TEN.replace(minute=minute))
+    assert board_of(host) == [("0", "not reporting"), ("1", "not reporting"), ("2", "FREE")]

@@ -54,6 +54,14 @@ def table(path, *columns, **settings):
             ],
         ),
         (
+            "smi-table.log",
+            4,
+            [
+                ("synthetic-smi-table", "0", None, True, 0, 900, 46068, 81, 44),
+                ("synthetic-smi-table", "1", None, False, 0, 12, 46068, 32, 30),
+            ],
+        ),
+        (
             "gpustat.json",
             2,
             [

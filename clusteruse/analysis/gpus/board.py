@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -15,10 +15,13 @@ from clusteruse.analysis.gpus.holders import FREE, NOBODY, STALE, names, portion
 from clusteruse.analysis.gpus.once import once
 from clusteruse.spans import format_roughly
 from clusteruse.store import Dataset
+from logparse.gpus.numbering import REMOVED_AFTER
 from logparse.gpus.records import MEASURES
 
 NO_NAME = "Unnamed"
+MISSING = "no longer listed"
 _ONE_READING = timedelta(seconds=5)  # nvidia-smi stamps each GPU as it comes to it
+_WHEN = pl.coalesce("poll", "time")
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Gpu:
     mem_total_mib: float | None
     power_w: float | None
     temp_c: float | None
+    time: datetime  # of its last row
+    fault: str | None  # why this GPU has no reading, whatever its server's state
 
     @property
     def is_free(self) -> bool:
@@ -143,7 +148,9 @@ def _board(dataset: Dataset) -> Board | None:
     newest = _newest(
         [max(row["time"] for row in rows) for rows in by_server.values()], clock, limit
     )
-    servers = [_server(name, rows, newest - limit) for name, rows in by_server.items()]
+    uneven = [name for name, rows in by_server.items() if len({r["when"] for r in rows}) > 1]
+    polls = _recent_polls(dataset.gpus.rows, uneven)
+    servers = [_server(n, rows, newest - limit, polls.get(n)) for n, rows in by_server.items()]
     return Board(servers, newest, clock, limit)
 
 
@@ -154,8 +161,9 @@ def _last_rows(rows: pl.DataFrame) -> list[dict[str, Any]]:
     unlabelled = []
     if (newest_poll := rows["poll"].max()) is not None:
         # A server that a history's newest poll leaves out has been taken off that board.
-        lazy = lazy.filter(poll.is_null() | (poll == newest_poll))
-        unlabelled = [lazy.filter(poll.is_not_null(), device.is_null()).select("row", count=1)]
+        servers = rows.filter(poll == newest_poll)["server"].implode()
+        lazy = lazy.filter(poll.is_null() | (poll == newest_poll) | pl.col("server").is_in(servers))
+        unlabelled = [lazy.filter(poll == newest_poll, device.is_null()).select("row", count=1)]
         lazy = lazy.filter(poll.is_null() | device.is_not_null())
     each = lazy.group_by("server", "device").agg(pl.col("row").max(), count=pl.len())
     places = pl.concat([each.select("row", "count"), *unlabelled], how="vertical_relaxed")
@@ -164,6 +172,7 @@ def _last_rows(rows: pl.DataFrame) -> list[dict[str, Any]]:
     last = rows[found["row"]].with_columns(
         pl.col(MEASURES).cast(pl.String).cast(pl.Float64),
         time=pl.coalesce("time", "poll"),
+        when=_WHEN,
         count=found["count"],
         row=found["row"],
     )
@@ -190,30 +199,71 @@ def _newest(times: list[datetime], clock: Clock, limit: timedelta) -> datetime:
     return max([time for time in times if abs(time - now) <= limit] or times)
 
 
-def _server(name: str | None, rows: list[dict[str, Any]], oldest: datetime) -> Server:
-    faults = [row for row in rows if row["fault"] is not None]
-    read = [row for row in rows if row["fault"] is None]
-    read = [row for row in read if row["device"] is not None] or read
-    newest = max(read or faults, key=lambda row: row["time"])
-    most = max((row["count"] for row in read), default=0)
-    # A GPU that has missed a reading is gone. In a board's file, rows may differ in time.
-    read = [
-        row
-        for row in read
-        if newest["time"] - row["time"] <= _ONE_READING
-        or (row["count"] == most == 1 and row["file"] == newest["file"])
-    ]
+class _Polls(NamedTuple):
+    """Of one server's recent polls."""
+
+    most_gpus: int  # in any one of them
+    previous: datetime | None  # when the GPU that was read last had been read before
+
+
+def _recent_polls(rows: pl.DataFrame, servers: list[str | None]) -> dict[str | None, _Polls]:
+    if not (named := [name for name in servers if name is not None]):
+        return {}
+    when, device = pl.col("when"), pl.col("device")
+    found = (
+        rows.lazy()
+        .filter(pl.col("server").is_in(named), device.is_not_null())
+        .select("server", "device", when=_WHEN)
+        .filter(when >= when.max().over("server") - REMOVED_AFTER)
+        .with_columns(poll=(when.diff() > _ONE_READING).fill_null(False).cum_sum().over("server"))
+        .with_columns(gpus=device.n_unique().over("server", "poll"))
+        .group_by("server")
+        .agg(pl.col("gpus").max(), when.filter(device == device.last()).shift().last())
+        .collect()
+    )
+    return {server: _Polls(*polls) for server, *polls in found.iter_rows()}
+
+
+def _server(
+    name: str | None, rows: list[dict[str, Any]], oldest: datetime, polls: _Polls | None
+) -> Server:
+    faults = [row for row in rows if row["fault"] is not None and row["device"] is None]
+    known = [row for row in rows if row["device"] is not None]
+    known = known or [row for row in rows if row["fault"] is None]
+    newest = max(known or faults, key=lambda row: row["time"])
+    most = max((row["count"] for row in known), default=0)
+    last_poll = max((row["poll"] for row in known if row["poll"]), default=None)
+
+    def is_current(row: dict[str, Any]) -> bool:
+        if row["poll"] and (row["poll"] < last_poll or newest["poll"]):
+            return bool(row["poll"] == last_poll)
+        if row["count"] == most == 1 and row["file"] == newest["file"]:
+            return True  # in a board's file, rows may differ in time
+        lapped = polls and polls.previous and row["when"] <= polls.previous
+        return row is newest or (newest["time"] - row["time"] <= _ONE_READING and not lapped)
+
+    read = [row for row in known if is_current(row)]
+    # A GPU that was replaced, or that another source calls otherwise, leaves no place empty.
+    empty = max(polls.most_gpus - len(read), 0) if polls else 0
+    absent = sorted((row for row in known if not is_current(row)), key=lambda row: row["when"])
+    missing = absent[::-1][:empty]
     fault = next((row["fault"] for row in faults if row["time"] >= newest["time"]), None)
     time = min((row["time"] for row in read), default=newest["time"])
     stale = time < oldest
-    return Server(name, time, stale, fault, [_gpu(row, not stale and not fault) for row in read])
+    gpus = [_gpu(row, not stale and not fault) for row in read]
+    blank = dict.fromkeys(("users", "in_use", *MEASURES))
+    gpus += [_gpu(row | blank | {"fault": row["fault"] or MISSING}, False) for row in missing]
+    if any(gpu.fault for gpu in gpus):
+        gpus.sort(key=lambda gpu: _natural(gpu.device))
+    return Server(name, time, stale, fault, gpus)
 
 
 def _gpu(row: dict[str, Any], reporting: bool) -> Gpu:
     shares = portions(row["users"], row["in_use"])
+    silent = (FREE in shares and not reporting) or (row["fault"] and not row["users"])
     return Gpu(
         *(row["server"], row["device"], row["name"], names(row["users"])),
-        shares={STALE: 1.0} if FREE in shares and not reporting else shares,
+        shares={STALE: 1.0} if silent else shares,
         mig=bool(row["mig"]),
-        **{measure: row[measure] for measure in MEASURES},
+        **{key: row[key] for key in (*MEASURES, "time", "fault")},
     )

@@ -111,9 +111,10 @@ def _history(dataset: Dataset) -> History | None:
 
 
 def _usable(rows: pl.DataFrame, at: pl.Series, limit: timedelta) -> Flags:
-    """Not a fault, an old reading that a poll repeats, or a nameless copy of named servers."""
+    """Not a server's fault, an old reading that a poll repeats, or a copy without names."""
     server, time = pl.col("server"), pl.col("at")
-    unusable = pl.col("fault").is_not_null() | (pl.col("poll") - pl.col("time") > limit)
+    failed = pl.col("fault").is_not_null() & pl.col("device").is_null()
+    unusable = failed | (pl.col("poll") - pl.col("time") > limit)
     if rows["server"].has_nulls():
         named = pl.when(server.is_not_null(), (time.max() > time.min()).over(server)).then(time)
         unusable |= server.is_null() & time.is_between(named.min(), named.max())

@@ -7,7 +7,7 @@ from logparse.gpus.records import USER_SEPARATOR
 FREE = "FREE"
 UNKNOWN_USER = "in use, user unknown"
 UNKNOWN = "state unknown"
-STALE = "not reporting"  # unused when last read, which is too long ago to call it free
+STALE = "not reporting"  # failed, gone, or unused when last read too long ago to call it free
 NOBODY = (FREE, UNKNOWN, STALE)
 
 

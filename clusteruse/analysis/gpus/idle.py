@@ -48,12 +48,16 @@ def _held_but_idle(dataset: Dataset) -> Idleness:
 
 def _stretches(past: History, longest_gap: timedelta) -> dict[int | None, tuple[datetime, float]]:
     """For each GPU that ends idle: since when, and its hours. A missed poll does not end that."""
-    gpu, state, start, end = (pl.col(name) for name in ("gpu", "state", "start", "end"))
-    goes_on = (gpu == gpu.shift()) & (state == state.shift()) & pl.col("idle").shift()
+    gpu, holders, start, end = (pl.col(name) for name in ("gpu", "holders", "start", "end"))
+    # States that list the same holders in another order, or one of them twice, are alike.
+    numbers: dict[frozenset[str], int] = {}
+    alike = pl.Series([numbers.setdefault(frozenset(s), len(numbers)) for s in past.states])
+    goes_on = (gpu == gpu.shift()) & (holders == holders.shift()) & pl.col("idle").shift()
     goes_on &= pl.col("idle") & (start - end.shift() <= longest_gap // MICROSECOND)
     stretch = pl.col("stretch")
     found = (
-        past.spells.lazy()
+        past.spells.with_columns(holders=alike.gather(past.spells["state"]))
+        .lazy()
         .with_columns(stretch=(~goes_on.fill_null(False)).cum_sum())
         .filter(pl.col("idle"), stretch == stretch.max().over("gpu"))
         .group_by("gpu")

@@ -1,9 +1,10 @@
 """The board and a window's figures, as `gpus --json` prints them."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from clusteruse.analysis.gpus.board import Board, Gpu, Server
+from clusteruse.analysis.gpus.board import Board, Gpu, Server, board
 from clusteruse.analysis.gpus.history import history
 from clusteruse.analysis.gpus.idle import held_but_idle
 from clusteruse.analysis.gpus.totals import totals
@@ -37,6 +38,12 @@ def gpu_report(
             for server in board.servers
             if not server.is_reporting
         ],
+        "gpus_not_reporting": [
+            {"server": gpu.server, "device": gpu.device}
+            | {"last_read": text(gpu.time), "fault": gpu.fault}
+            for gpu in board.gpus
+            if gpu.fault
+        ],
         "idle": [
             {"server": each.gpu.server, "device": each.gpu.device, "users": each.gpu.users}
             | {"since": text(each.since), "gpu_hours": each.gpu_hours}
@@ -52,6 +59,20 @@ def gpu_report(
     }
 
 
+def gpu_gauges(dataset: Dataset) -> Iterator[tuple[str, dict[str, str], float]]:
+    """The board for /metrics, as names, labels and values. An old board is stale as a whole."""
+    if (now := board(dataset)) is None:
+        return
+    outdated = now.age() is not None
+    for server in now.servers:
+        labels = {"server": server.name or ""}
+        states = ["stale" if outdated else _state(server, gpu) for gpu in server.gpus]
+        for state in ("free", "in_use", "stale", "unknown"):
+            yield "gpu_devices", labels | {"state": state}, states.count(state)
+        age = now.clock.now() - server.time
+        yield "gpu_reading_age_seconds", labels, round(age.total_seconds())
+
+
 def gpu_row(server: Server, gpu: Gpu) -> dict[str, Any]:
     return {
         "server": gpu.server,
@@ -64,6 +85,6 @@ def gpu_row(server: Server, gpu: Gpu) -> dict[str, Any]:
 
 
 def _state(server: Server, gpu: Gpu) -> str:
-    if not server.is_reporting:
+    if gpu.fault or not server.is_reporting:
         return "stale"
     return "free" if gpu.is_free else "in_use" if gpu.is_held else "unknown"

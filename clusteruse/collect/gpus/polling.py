@@ -11,7 +11,7 @@ from time import monotonic
 from clusteruse.collect.appending import append_line
 from clusteruse.collect.gpus.lines import fault_line, gpu_line
 from clusteruse.collect.gpus.owners import owner_of
-from clusteruse.collect.gpus.smi import COMMAND, Gpu, parse_gpus
+from clusteruse.collect.gpus.smi import COMMAND, END, Gpu, parse_gpus
 from clusteruse.collect.gpus.turn import turn
 from clusteruse.collect.line import format_time
 from clusteruse.collect.records import Outcome, SchedulerError
@@ -30,8 +30,10 @@ class Poller:
         host = re.sub(r"[^\w.-]", "_", socket.gethostname(), flags=re.ASCII)
         stamp = format_time(time, with_seconds=self.with_seconds)
         try:
-            gpus = enumerate(parse_gpus(self._ask()))
+            gpus = parse_gpus(self._ask()).items()
             poll = Outcome("\n".join(gpu_line(stamp, host, n, gpu, _users(gpu)) for n, gpu in gpus))
+            poll.messages = [f"GPU {n} is not reporting: {g.fault}" for n, g in gpus if g.fault]
+            poll.failed = bool(poll.messages)
         except SchedulerError as error:
             fault = "nvidia-smi hung" if isinstance(error, NoAnswerInTime) else str(error)
             poll = Outcome(fault_line(stamp, host, fault), failed=True, messages=[str(error)])
@@ -43,7 +45,8 @@ class Poller:
     def _ask(self) -> str:
         deadline = monotonic() + self.timeout
         with turn(self.folder, self.timeout / 2) as held:
-            return output_of(COMMAND, {**os.environ, "LC_ALL": "C"}, deadline, inherited=held)
+            env = {**os.environ, "LC_ALL": "C"}
+            return output_of(COMMAND, env, deadline, inherited=held, complete=END)
 
 
 def _users(gpu: Gpu) -> list[str]:

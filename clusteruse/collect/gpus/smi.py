@@ -7,7 +7,9 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml.ElementTree import fromstring
 
 from clusteruse.collect.records import SchedulerError, excerpt
+from logparse.gpus.faults import FAILED, gpu_fault, indexes_around, lost_gpus
 
+END = "</nvidia_smi_log>"
 COMMAND = ("nvidia-smi", "-q", "-x")
 # For each key, where drivers of different ages have it.
 _MEASURES = {
@@ -35,10 +37,12 @@ class Gpu:
     mig: bool
     pids: list[str] | None  # of compute processes; None where the driver does not say
     measures: dict[str, str | None]  # numbers, as the driver wrote them
+    bus_id: str | None
+    fault: str | None
 
 
-def parse_gpus(text: str) -> list[Gpu]:
-    """In the order of nvidia-smi's own index."""
+def parse_gpus(text: str) -> dict[int, Gpu]:
+    """By nvidia-smi's own index, with those that its messages name as lost."""
     # Warnings, as of a corrupt infoROM, come before or after the document.
     found = re.search(r"<nvidia_smi_log>.*</nvidia_smi_log>", text, re.DOTALL)
     try:
@@ -49,7 +53,11 @@ def parse_gpus(text: str) -> list[Gpu]:
         raise SchedulerError(f"nvidia-smi gave unreadable output: {said}") from error
     if not (gpus := [_gpu(element) for element in root.findall("gpu")]):
         raise SchedulerError("nvidia-smi lists no GPU")
-    return gpus
+    lost = lost_gpus(text, [gpu.bus_id for gpu in gpus])
+    by_index = dict(zip(indexes_around(lost), gpus, strict=False))
+    for index, (bus_id, fault) in lost.items():
+        by_index[index] = Gpu(None, False, None, dict.fromkeys(_MEASURES), bus_id, fault)
+    return dict(sorted(by_index.items()))
 
 
 def _gpu(element: Element) -> Gpu:
@@ -57,12 +65,16 @@ def _gpu(element: Element) -> Gpu:
     measures = {key: _number(element, paths) for key, paths in _MEASURES.items()}
     if mig:
         measures["util_pct"] = None
-    return Gpu(_text(element, "product_name"), mig, _pids(element), measures)
+    told = ("product_name", *_MEASURES["util_pct"], *_MEASURES["temp_c"])
+    fault = gpu_fault(*map(element.findtext, told))
+    # A GPU that has failed lists no processes, which does not make it free.
+    pids = (_pids(element) or None) if fault else _pids(element)
+    return Gpu(_text(element, "product_name"), mig, pids, measures, element.get("id"), fault)
 
 
 def _text(element: Element, path: str) -> str | None:
     text = element.findtext(path, "").strip()
-    return None if text in ("", "N/A", "Unknown Error") or text.startswith("[") else text
+    return None if text in ("", "N/A") or text.startswith("[") or re.match(FAILED, text) else text
 
 
 def _number(element: Element, paths: tuple[str, ...]) -> str | None:

@@ -1,6 +1,7 @@
 """The Now tab: who holds each GPU, and where one is free."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 import polars as pl
@@ -65,7 +66,8 @@ def show_now(dataset: Dataset, board: Board, missing: Sequence[str]) -> None:
 def _tiles(dataset: Dataset, board: Board, missing: int) -> None:
     gpus, idleness = board.gpus, held_but_idle(dataset)
     down = [server for server in board.servers if not server.is_reporting]
-    held = [gpu for s in board.servers if s.is_reporting for gpu in s.gpus if gpu.is_held]
+    live = [gpu for server in board.servers if server.is_reporting for gpu in server.gpus]
+    held = [gpu for gpu in live if gpu.is_held and not gpu.fault]
     users = {user for gpu in held for user in gpu.users}
     unjudged = idleness.unknown and idleness.unknown >= len(held)
     shown = {
@@ -83,6 +85,10 @@ def _tiles(dataset: Dataset, board: Board, missing: int) -> None:
             f"of {count(len(board.servers) + missing, 'server')}",
         ),
     }
+    if failed := sum(bool(gpu.fault) for gpu in live):
+        servers = len(down) + missing
+        rest = f"and {count(servers, 'whole server')}" if servers else f"of {len(gpus):,}"
+        shown["Not reporting"] = count(failed, "GPU"), rest
     tiles([Tile(label, *said) for label, said in shown.items()])
 
 
@@ -122,13 +128,14 @@ def _server(
     note, why = f"{server.free} free" if server.free else "", ""
     if not server.is_reporting:
         note = "fault" if server.fault else "stale"
-        read = f"Last read {board.clock.wall(server.time):%Y-%m-%d %H:%M}"
+        read = _last_read(board, server.time)
         why = f"{read}. Fault: {server.fault}" if server.fault else read
     gpus = [
         {
             "device": f"GPU {gpu.device}" if (gpu.device or "").isdigit() else gpu.device or "GPU",
             "segments": [_segment(holder, share, colors) for holder, share in gpu.shares.items()],
             "facts": _facts(gpu),
+            "fault": gpu.fault and f"{_last_read(board, gpu.time)}. Fault: {gpu.fault}",
             "dim": not _matches(gpu, words, idle),
             "idle": idle.get((gpu.server, gpu.device)),
         }
@@ -137,6 +144,10 @@ def _server(
     return {"name": server.name or NO_NAME, "note": note, "down": bool(why), "why": why} | {
         "gpus": gpus
     }
+
+
+def _last_read(board: Board, time: datetime) -> str:
+    return f"Last read {board.clock.wall(time):%Y-%m-%d %H:%M}"
 
 
 def _facts(gpu: Gpu) -> list[tuple[str, str]]:
@@ -163,7 +174,7 @@ def _details(board: Board, gpus: list[tuple[Server, Gpu]]) -> None:
         rows = [
             vars(gpu)
             | {"users": ", ".join(gpu.users or gpu.shares)}
-            | {"read": f"{board.clock.wall(server.time):%Y-%m-%d %H:%M}"}
+            | {"read": f"{board.clock.wall(gpu.time if gpu.fault else server.time):%Y-%m-%d %H:%M}"}
             for server, gpu in gpus
         ]
         texts = dict.fromkeys(("server", "device", "users", "name", "read"), pl.String)
