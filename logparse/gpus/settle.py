@@ -6,7 +6,8 @@ import polars as pl
 
 from logparse import plausible
 from logparse.gpus.cells import OFFSETS, STORED
-from logparse.gpus.records import MEASURES, SCHEMA
+from logparse.gpus.numbering import with_stable_numbers
+from logparse.gpus.records import MEASURES, SCHEMA, sorted_users
 from logparse.ledger import MIXED_TIMES, Ledger, first_difference, line_counts
 from logparse.problems import CONFLICT, problems
 from logparse.segment import Lines, join
@@ -49,11 +50,11 @@ def settle(lines: Lines, zone: str | None = None) -> Gpus:
     listed = pl.concat([listed, impossible])
     order = rows.select(pl.arg_sort_by(_WHEN, maintain_order=True)).to_series()
     losers, winners = _repeats(rows)
-    lost, kept = rows[losers], rows[winners]
+    lost, kept = (rows[at].with_columns(sorted_users(pl.col("users"))) for at in (losers, winners))
     if len(losers):
         order = order.filter(~order.is_in(losers.implode()))
     # A column at a time, so that the table is copied only once.
-    rows = pl.DataFrame([column.rechunk().gather(order) for column in rows])
+    rows = with_stable_numbers(pl.DataFrame([column.rechunk().gather(order) for column in rows]))
     unequal = pl.select(pl.any_horizontal(lost[k].ne_missing(kept[k]) for k in _SAID)).to_series()
     counts = line_counts(members, listed, lost.height, int(unequal.sum()), rows.height)
     doubts = [MIXED_TIMES] if zone is None and 0 < offsets < times else []
@@ -95,7 +96,7 @@ def _repeats(rows: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
     unnamed = pl.col("server").is_null() | pl.col("device").is_null() & pl.col("fault").is_null()
     poll = ("file", "when", "server", "device")
     if rows.select(unnamed.any()).item():
-        rows = rows.with_columns(
+        rows = rows.with_columns(sorted_users(pl.col("users"))).with_columns(
             whole=pl.when(unnamed).then((pl.col("users").hash() // 2**24).sum().over(poll)),
             nth=pl.when(unnamed).then(pl.int_range(pl.len()).over(*poll, "users")),
             whose=pl.when(unnamed).then("users"),
