@@ -6,6 +6,7 @@ from datetime import UTC
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from starlette.responses import Response
 
+from clusteruse.analysis.gpus.report import gpu_gauges
 from clusteruse.analysis.series import UNNAMED, Series, sampled_names, series_of
 from clusteruse.analysis.status import answered
 from clusteruse.settings import Settings
@@ -41,6 +42,10 @@ HELP = {
     **dict(_OF_KEY.values()),
     "other_value": "The value of one of the site's own keys.",
 }
+GPU_HELP = {
+    "gpu_devices": "A server's GPUs on the board, by state: free, in_use, stale or unknown.",
+    "gpu_reading_age_seconds": "How old a server's newest GPU reading is.",
+}
 Point = tuple[str, dict[str, str], float]
 
 
@@ -48,7 +53,9 @@ def metrics_response(settings: Settings) -> Response:
     registry, gauges = CollectorRegistry(), {}
     for name, labels, value in _points(settings):
         if name not in gauges:
-            gauges[name] = Gauge(f"clusteruse_{name}", HELP[name], labels, registry=registry)
+            gauges[name] = Gauge(
+                f"clusteruse_{name}", (HELP | GPU_HELP)[name], labels, registry=registry
+            )
         gauges[name].labels(**labels).set(value)
     return Response(generate_latest(registry), media_type=_TEXT_FORMAT)
 
@@ -59,6 +66,8 @@ def _points(settings: Settings) -> Iterator[Point]:
         yield "logs_up", {"cluster": title}, trouble is None
         if dataset is None:
             continue
+        for gauge, labels, value in gpu_gauges(dataset):
+            yield gauge, {"cluster": title, **labels}, value
         for name in sampled_names(dataset):
             cluster = name.cluster
             # The lines of two named clusters may well call themselves the same.
