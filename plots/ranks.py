@@ -44,7 +44,7 @@ def split_document(
     drawn: Any
     items, below = [], np.zeros(ranks.height)
     for (part, label), color in zip(parts.items(), _COLORS, strict=True):
-        above = below + columns[part]
+        above = below + np.nan_to_num(columns[part])
         if ranks.height <= _MOST_BARS:
             drawn = chart.vbar(places, 0.8, above, below, fill_color=color, line_color=None)
         else:  # one shape, since bars that touch would show seams
@@ -61,7 +61,8 @@ def split_document(
     legend.click_policy = "none"
     chart.add_layout(legend, "above")
     strips = chart.vstrip("left", "right", source=source, fill_color=None, line_color=None)
-    lines = "".join(f"<br>{label} <b>@{part}{{0,0.0[0]}} ms</b>" for part, label in parts.items())
+    known = [(part, label) for part, label in parts.items() if ranks[part].count()]
+    lines = "".join(f"<br>{label} <b>@{part}{{0,0.0[0]}} ms</b>" for part, label in known)
     add_hover(chart, strips, f"Rank <b>@rank{{0}}</b>{lines}")
     return document(chart)
 

@@ -15,6 +15,7 @@ from logparse.ranks.kineto import KinetoProfile
 from logparse.ranks.sources import Source
 
 PLUGIN_FAULTS = (Exception, SystemExit, pl.exceptions.PanicException)
+_LISTED = 10
 
 
 class Work(NamedTuple):
@@ -33,6 +34,8 @@ class Mapped:
     steps: tuple[int, ...] = ()
     span: tuple[int, int] | None = None  # of those steps
     notes: tuple[str, ...] = ()
+    rejected: tuple[str, ...] = ()  # the first few events with impossible times
+    rejected_count: int = 0
 
 
 def failed(source: Source, work: Work, reason: str) -> Mapped:
@@ -72,6 +75,8 @@ def _mapped(source: Source, profile: Profile, work: Work) -> Mapped:
         except PLUGIN_FAULTS as error:
             mapped.faults[name] = f"the recipe failed on it: {describe(error)}"
     mapped.notes = tuple(dict.fromkeys(profile.notes))
+    rejected = profile.times.rejected
+    mapped.rejected, mapped.rejected_count = tuple(rejected[:_LISTED]), len(rejected)
     return mapped
 
 

@@ -25,6 +25,11 @@ class Rank:
     def steps(self) -> pl.DataFrame:
         return self._within_step(self._profile.steps())
 
+    @property
+    def knows_communication(self) -> bool:
+        """False where there were collectives whose kernels cannot be told from the others."""
+        return self._profile.knows_communication()
+
     def events(self, *kinds: Kind) -> pl.DataFrame:
         """Of the given kinds, or of all."""
         if unknown := set(kinds) - set(KINDS):

@@ -1,7 +1,7 @@
 """Recipes over a job: choose the ranks, map them, and reduce."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +17,9 @@ from clusteruse.recipes.recipe import Recipe, Run, Tables
 from clusteruse.recipes.setting import Setting, by_text, settle
 from logparse.find import readable
 from logparse.ranks.jobs import Job
+
+_LISTED_RANKS = 16
+_UNTIMED = "for having no usable time"
 
 
 @dataclass(frozen=True)
@@ -80,10 +83,27 @@ def run_recipes(
                 progress(len(mapped) / len(sources))
     mapped.sort(key=lambda each: each.rank)
     setting = settle(job, mapped, None if ranks is None else wanted, work.step, (tp, pp, dp))
+
+    def shown(path: str) -> str:
+        return file_name(readable(os.path.relpath(path, job.folder)))
+
+    setting.notes.extend(_impossible_times(mapped, {s.rank: s.path for s in sources}, shown))
     for stray in job.strays:
-        name = file_name(readable(os.path.relpath(stray.path, job.folder)))
+        name = shown(stray.path)
         setting.notes.append(f"Left out {name}: {stray.fault or 'it has no profiler database'}.")
     return {name: _reduced(name, recipe, mapped, setting) for name, recipe in loaded.items()}
+
+
+def _impossible_times(
+    mapped: list[Mapped], paths: Mapping[int | None, str], shown: Callable[[str], str]
+) -> Iterator[str]:
+    faulty = [each for each in mapped if each.rejected]
+    for each in faulty[:_LISTED_RANKS]:
+        more = each.rejected_count - len(each.rejected)
+        listed = "; ".join([*each.rejected, *[f"and {more:,} more"] * bool(more)])
+        yield f"Left out of rank {each.rank}, {shown(paths[each.rank])}, {_UNTIMED}: {listed}."
+    if rest := [each.rank for each in faulty[_LISTED_RANKS:]]:
+        yield f"Events are also left out of {named(rest)} {_UNTIMED}. List fewer ranks to see which."
 
 
 def _reduced(name: str, recipe: Recipe[Any], mapped: list[Mapped], setting: Setting) -> Result:

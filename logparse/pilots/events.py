@@ -1,15 +1,19 @@
 """A session's profiles to the earliest time of each state, whoever logged it."""
 
 import re
+from bisect import bisect_right
 from collections import defaultdict
 from concurrent.futures import Future, ThreadPoolExecutor
+from datetime import UTC
 from statistics import median
 
 import numpy as np
 import polars as pl
 
-from logparse import limits
+from logparse import limits, plausible
 from logparse.pilots.model import (
+    EXECUTED,
+    EXECUTING,
     FINAL_STATES,
     PILOT_EVENTS,
     PILOT_STATES,
@@ -25,7 +29,9 @@ STATES = tuple(dict.fromkeys((*PILOT_STATES, *TASK_STATES, *FINAL_STATES)))
 MARKS = pl.Enum((*STATES, *PILOT_EVENTS, *TASK_EVENTS))
 _SCHEMA = pl.Schema(
     {"uid": pl.String(), "mark": MARKS, "time": pl.Float64(), "folder": pl.String()}
+    | {"place": pl.Int64()}  # of its line, among all lines of the session
 )
+_STARTS = {EXECUTED: EXECUTING, "exec_stop": "exec_start", "bootstrap_0_stop": "bootstrap_0_start"}
 _SYNCS = ("sync_abs", "sync abs")
 _EVENTS = ("advance", *PILOT_EVENTS, *TASK_EVENTS, *_SYNCS)
 _BATCH_BYTES = 6 * limits.MB
@@ -45,6 +51,12 @@ class Events:
         self._blocks: list[bytes] = []
         self._origins: list[tuple[str, int, int]] = []  # of each block: file, lines before, lines
         self._size = 0
+        self._places: list[tuple[int, str, int]] = []  # of each parsed block, with its origin
+        self._lines = 0
+        self._earliest, self._latest = (
+            time.replace(tzinfo=UTC).timestamp()
+            for time in (plausible.EARLIEST, plausible.latest())
+        )
         self._marks = [pl.DataFrame(schema=_SCHEMA)]
         self._offsets: dict[str, list[float]] = defaultdict(list)
         self._middle: float | None = None
@@ -71,8 +83,10 @@ class Events:
         self._parser.shutdown()
         for batch in self._parsing:
             batch.result()
+        marks = _earliest(pl.concat(self._marks))
+        self._list_early_stops(marks)
         self._problems += self._rejected
-        return _earliest(pl.concat(self._marks))
+        return marks
 
     def skew(self) -> float:
         offsets = [median(each) for each in self._offsets.values()]
@@ -102,13 +116,21 @@ class Events:
             .collect()
         )
         if self._middle is None:
-            known = time.filter(time.is_between(0, _LATEST), pl.col("commas") >= 5)
-            self._middle = lines.select(known.quantile(0.5, "higher")).item()
+            # Lines from a clock that was reset may be the more numerous.
+            middles = (
+                time.filter(time.is_between(since, self._latest), pl.col("commas") >= 5)
+                for since in (self._earliest, 0)
+            )
+            self._middle = lines.select(
+                pl.coalesce(known.quantile(0.5, "higher") for known in middles)
+            ).item()
         fault = (
             pl.when(~time.is_between(0, _LATEST).fill_null(False))
             .then(pl.lit("it does not start with a time"))
             .when(pl.col("commas") < 5)
             .then(pl.lit("too few fields"))
+            .when(time > self._latest)
+            .then(pl.lit("its time is in the future"))
             .when((time - (self._middle or 0)).abs() > _YEAR)
             .then(pl.lit("its time is over a year from the others"))
         )
@@ -123,7 +145,12 @@ class Events:
         self._note_clocks(events.filter(pl.col("event").is_in(_SYNCS))["text"])
         folders = files.str.extract(_PILOT_FOLDER)
         marks = events.filter(usable, pl.col("mark").is_not_null())
-        self._marks.append(_earliest(marks.with_columns(folder=folders.gather(marks["block"]))))
+        marks = marks.with_columns(
+            folder=folders.gather(marks["block"]), place=pl.col("row") + self._lines
+        )
+        self._marks.append(_earliest(marks))
+        self._places += zip(counts.cum_sum() - counts + self._lines, files, before, strict=True)
+        self._lines += lines.height
         unusable = lines.filter(~usable).filter(~text.str.contains(r"^\s*(?:#|$)"))
         faults = pl.concat(f.select("row", "block", "fault") for f in (unusable, events))
         self._reject(faults.drop_nulls().sort("row"), files, before - counts.cum_sum() + counts)
@@ -133,6 +160,21 @@ class Events:
         self.unlisted += faults.height - listed.height
         numbers = listed["row"] + shifts.gather(listed["block"]) + 1
         self._rejected += map(Problem, files.gather(listed["block"]), numbers, listed["fault"])
+
+    def _list_early_stops(self, marks: pl.DataFrame) -> None:
+        """The figures take such a stop as not recorded."""
+        start = pl.col("mark").replace_strict(_STARTS, default=None, return_dtype=MARKS)
+        stops = marks.select("uid", "place", stop="time", mark=start).drop_nulls("mark")
+        early = stops.join(marks.select("uid", "mark", "time"), on=["uid", "mark"])
+        places = early.filter(pl.col("stop") < pl.col("time"))["place"].sort()
+        listed = places.head(LISTED_PROBLEMS - len(self._rejected))
+        self.unlisted += len(places) - len(listed)
+        for place in listed:
+            block = bisect_right(self._places, place, key=lambda origin: origin[0]) - 1
+            first, file, before = self._places[block]
+            self._rejected.append(
+                Problem(file, before + place - first + 1, "a stop before its start")
+            )
 
     def _note_clocks(self, lines: pl.Series) -> None:
         """Only a time that came from NTP says anything of the host's clock."""
@@ -177,7 +219,11 @@ def _events(lines: pl.DataFrame) -> pl.DataFrame:
 def _earliest(marks: pl.DataFrame) -> pl.DataFrame:
     """But for exec_stop, which each rank logs: a task has stopped when its last rank has."""
     time = pl.col("time")
-    found = marks.group_by("uid", "mark").agg(time.min(), pl.col("folder").max(), last=time.max())
-    time = pl.when(pl.col("mark") == "exec_stop").then("last").otherwise(time)
+    marks = marks.with_columns(
+        order=pl.when(pl.col("mark") == "exec_stop").then(-time).otherwise(time)
+    )
+    found = marks.group_by("uid", "mark").agg(
+        pl.col("time", "place").min_by("order"), pl.col("folder").max()
+    )
     # Joining copies the ids, which would otherwise keep their whole batch in memory.
-    return found.select(pl.col("uid") + "", "mark", time.alias("time"), "folder")
+    return found.select(pl.col("uid") + "", "mark", "time", "folder", "place")

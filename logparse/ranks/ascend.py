@@ -1,7 +1,7 @@
 """One rank of an Ascend profile. The four layouts share their tables."""
 
 import json
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cached_property
 from typing import Any
 
@@ -9,16 +9,16 @@ import polars as pl
 
 from logparse.ranks.database import Database
 from logparse.ranks.events import (
+    LONGEST_NS,
     SEVERAL_DEVICES,
     STEP_TRACE_TIMES,
     Facts,
     Kind,
+    TimeCheck,
     Unreadable,
     event_table,
     facts_of,
-    is_timed,
     step_table,
-    untimed_note,
     whole,
 )
 from logparse.ranks.sources import Source, small_json
@@ -43,6 +43,7 @@ class AscendProfile:
                 self._main = Database(source.main)
             except Unreadable as fault:  # the second database may still serve
                 self._fault = str(fault)
+        self.times = TimeCheck(self._some_starts())
 
     def close(self) -> None:
         if self._main:
@@ -53,6 +54,9 @@ class AscendProfile:
 
     def steps(self) -> pl.DataFrame:
         return self._steps
+
+    def knows_communication(self) -> bool:
+        return True
 
     def events(self, kind: Kind) -> pl.DataFrame:
         if self._main is None:
@@ -66,9 +70,7 @@ class AscendProfile:
             self.notes.append("the profile records no communication, so none is counted")
         query, names = self._query(self._main, kind)
         found = self._main.rows(query) if recorded else []
-        rows = [row for row in found if is_timed(row[0], row[1])]
-        if len(rows) < len(found):
-            self.notes.append(untimed_note(kind))
+        rows = [row for row in found if self._is_timed(_TABLES[kind][-1], row[0], row[1])]
         names = ("start_ns", "duration_ns", *names)
         columns: dict[str, Any] = dict.fromkeys(names, ())
         columns.update(zip(names, zip(*rows, strict=True), strict=False))
@@ -93,12 +95,41 @@ class AscendProfile:
             wanted = second.optional("StepTraceTime", "deviceId", "step", *STEP_TRACE_TIMES)
             found = second.rows(f"SELECT {wanted} FROM StepTraceTime")
         rows = [
-            (whole(device), None if step is None else str(step), *map(_number, times))
+            (whole(device), None if step is None else str(step), *self._lengths(step, times))
             for device, step, *times in found
         ]
         times = dict.fromkeys(STEP_TRACE_TIMES, pl.Float64)
         schema = {"deviceId": pl.Int64, "step": pl.String, **times}
         return pl.DataFrame(rows, schema, orient="row") if rows else None
+
+    def _some_starts(self) -> list[object]:
+        starts = []
+        for table in ("STEP_TIME", "TASK", "COMMUNICATION_OP", "CANN_API"):
+            with suppress(Unreadable):  # a recipe that needs the table will say so
+                if self._main and table in self._main.tables:
+                    starts += self._main.rows(
+                        f"SELECT * FROM (SELECT startNs FROM {table} LIMIT 99)"
+                    )
+        return [start for (start,) in starts]
+
+    def _is_timed(self, table: str, start: object, duration: object) -> bool:
+        if fault := self.times.fault(start, duration):
+            self.times.rejected.append(
+                f"the {table} row with startNs {_number_text(start)} {fault}"
+            )
+        return not fault
+
+    def _lengths(self, step: object, values: list[object]) -> list[float | None]:
+        """One row of StepTraceTime, in microseconds. The device may start before its step."""
+        lengths = [float(value) if isinstance(value, int | float) else None for value in values]
+        longest = LONGEST_NS / 1000
+        for place, (name, length) in enumerate(zip(STEP_TRACE_TIMES, lengths, strict=True)):
+            least = -longest if name == "preparing" else -1  # rounding
+            if length is not None and not least <= length <= longest:
+                where = f"{name} in StepTraceTime's step {_number_text(step)}"
+                self.times.rejected.append(f"{where} cannot be {length:g} µs")
+                lengths[place] = None
+        return lengths
 
     def _query(self, main: Database, kind: Kind) -> tuple[str, tuple[str, ...]]:
         table = _TABLES[kind][0]
@@ -132,7 +163,7 @@ class AscendProfile:
         return step_table(
             (step, start, start + length)
             for step, start, length in rows
-            if type(step) is int and is_timed(start, length)
+            if type(step) is int and self._is_timed("STEP_TIME", start, length)
         )
 
     def _metadata(self, name: str) -> object:
@@ -155,5 +186,6 @@ def _type_in(name: str | None) -> str | None:
     return name and name.rsplit("_", 3)[0]
 
 
-def _number(value: object) -> float | None:
-    return float(value) if isinstance(value, int | float) else None
+def _number_text(value: object) -> str:
+    """Other text from a profile stays out of notes, since it may name somebody."""
+    return str(value)[:24] if str(value).lstrip("-").isdecimal() else "?"

@@ -1,9 +1,13 @@
 """The event table that every kind of profile is read into, and what a profile says of its job."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC
+from statistics import median_high
 from typing import Any, Literal, NamedTuple, Protocol, get_args
 
 import polars as pl
+
+from logparse import plausible
 
 Kind = Literal["compute", "communication", "memory", "host"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -36,8 +40,7 @@ STEP_TRACE_TIMES = (
 # Far above real use. docs/ranks.md states them.
 MOST_RANKS = 1_000_000
 MOST_EVENTS = 30_000_000  # of one kind in one rank
-LONGEST_NS = 30 * 86_400 * 10**9
-LATEST_NS = 2**62
+LONGEST_NS = 30 * 86_400 * 10**9  # tighter than for a job, since a profile covers minutes
 
 
 class Unreadable(Exception):
@@ -59,12 +62,16 @@ class Profile(Protocol):
     """One open rank. Any method may raise Unreadable."""
 
     notes: list[str]
+    times: "TimeCheck"
 
     def facts(self) -> Facts: ...
 
     def steps(self) -> pl.DataFrame: ...
 
     def events(self, kind: Kind) -> pl.DataFrame: ...
+
+    def knows_communication(self) -> bool:
+        """False where there were collectives whose time on the device cannot be told."""
 
     def step_trace(self) -> pl.DataFrame | None:
         """The profiler's own breakdown in microseconds, where it wrote one."""
@@ -89,13 +96,25 @@ def facts_of(arguments: object, world_size: object = None) -> Facts:
     return Facts(sizes, whole(arguments.get("world_size", world_size), 1))
 
 
-def is_timed(start: object, duration: object) -> bool:
-    return (
-        type(start) is int
-        and type(duration) is int
-        and 0 <= start < LATEST_NS
-        and 0 <= duration <= LONGEST_NS
-    )
+class TimeCheck:
+    """Finds the events of one profile whose times cannot be, and keeps the list of them."""
+
+    def __init__(self, some_starts: Iterable[object]) -> None:
+        self._latest = int(plausible.latest().replace(tzinfo=UTC).timestamp()) * 10**9
+        starts = [s for s in some_starts if type(s) is int and 0 <= s <= self._latest]
+        # Some profilers count from their host's boot, so a time is judged by the others.
+        middle, reach = (median_high(starts), LONGEST_NS) if starts else (0, self._latest)
+        self._first, self._last = max(middle - reach, 0), min(middle + reach, self._latest)
+        self.rejected: list[str] = []
+
+    def fault(self, start: object, duration: object) -> str | None:
+        if type(start) is not int or type(duration) is not int:
+            return "lacks a start or a duration"
+        if not 0 <= duration <= LONGEST_NS:
+            return "has a negative duration" if duration < 0 else "lasts over 30 days"
+        if self._first <= start <= self._last:
+            return None
+        return "is in the future" if start > self._latest else "is over 30 days from the others"
 
 
 def step_table(spans: Iterable[tuple[int, int, int]]) -> pl.DataFrame:
@@ -129,10 +148,6 @@ def event_table(
     index = (begun - 1).clip(0)
     inside = (begun > 0) & (time <= pl.lit(steps["end_ns"]).gather(index))
     return table.with_columns(step=pl.when(inside).then(pl.lit(steps["step"]).gather(index)))
-
-
-def untimed_note(kind: str) -> str:
-    return f"some {kind} events have no usable time and are left out"
 
 
 SEVERAL_DEVICES = "the profile holds work of several devices, which is counted together"

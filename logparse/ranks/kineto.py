@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Hashable
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -13,26 +14,39 @@ from logparse.ranks.events import (
     SEVERAL_DEVICES,
     Facts,
     Kind,
+    TimeCheck,
     Unreadable,
     event_table,
     facts_of,
-    is_timed,
     step_table,
-    untimed_note,
     whole,
 )
+from logparse.ranks.kernels import (
+    OPERATOR,
+    Launch,
+    Operator,
+    by_operator,
+    collective_type,
+    function_name,
+    is_pytorchs_own,
+)
 from logparse.ranks.sources import Source
-from logparse.ranks.tracefile import nanoseconds, read_trace
+from logparse.ranks.tracefile import nanoseconds, read_trace, repaired
+from logparse.text import with_replacements
 
 _NULL = Raw(b"null")
 # The capitalized ones are from before PyTorch 1.12.
 _KERNELS = ("kernel", "Kernel")
 _COPIES = ("gpu_memcpy", "gpu_memset", "Memcpy", "Memset")
-_CALLS = ("cuda_runtime", "cuda_driver", "Runtime")
+_CALLS = ("cuda_runtime", "cuda_driver", "xpu_runtime", "Runtime")
 _STEP_MARKS = ("user_annotation", "cpu_op", "Operator")
 _STEP = re.compile(rb'"ProfilerStep#(\d{1,18})"')
-_NOT_FINITE = re.compile(rb'": ?-?(?:inf|nan|Infinity|NaN)\b')
-_NCCL_TYPE = re.compile(r"Kernel_([A-Za-z]+)")
+_OPERATORS = (*_STEP_MARKS, "gpu_user_annotation")
+_UNRECOGNIZED = (
+    "the trace shows collectives whose kernels are not recognized, so communication is unknown "
+    "and computation may include it"
+)
+_NO_COLLECTIVES = "the job has several ranks but the trace shows no collective, so none is counted"
 
 
 class _Event(msgspec.Struct, gc=False):
@@ -41,6 +55,8 @@ class _Event(msgspec.Struct, gc=False):
     ph: Any = None
     cat: str | None = None
     name: Raw = _NULL
+    pid: Any = None
+    tid: Any = None
     ts: Raw = _NULL
     dur: Raw = _NULL
     args: Raw = _NULL
@@ -67,6 +83,7 @@ class _Timed(msgspec.Struct, gc=False):
     duration: int
     name: str
     arguments: _Arguments
+    event: _Event
 
 
 _decode_arguments = msgspec.json.Decoder(_Arguments).decode
@@ -86,9 +103,13 @@ class KinetoProfile:
         for event in trace.traceEvents:
             if event.ph == "X":
                 self._events[event.cat].append(event)
+        self._listed = trace.traceEvents
+        timed = [event for events in self._events.values() for event in events]
+        self.times = TimeCheck(self._span(event)[0] for event in timed[:: 1 + len(timed) // 200])
 
     def close(self) -> None:
         self._events.clear()
+        self._listed.clear()
 
     def facts(self) -> Facts:
         return facts_of(self._arguments, self._info.get("world_size"))
@@ -99,29 +120,37 @@ class KinetoProfile:
     def steps(self) -> pl.DataFrame:
         return self._steps
 
+    def knows_communication(self) -> bool:
+        return self._collectives[1]
+
     def events(self, kind: Kind) -> pl.DataFrame:
         if kind == "host":
             found = self._calls
         elif kind == "memory":
-            found = self._timed(_COPIES, "memory")
+            found = self._timed(_COPIES)
         else:
-            wanted = kind == "communication"
-            found = [event for event in self._kernels if _is_nccl(event.name) == wanted]
+            wanted, (types, known) = kind == "communication", self._collectives
+            found = [
+                k for k, type in zip(self._kernels, types, strict=True) if bool(type) == wanted
+            ]
+            if wanted and known and self._kernels and self._has_peers and not found:
+                self.notes.append(_NO_COLLECTIVES)
         columns: dict[str, list[Any]] = {
             "name": [event.name for event in found],
             "start_ns": [event.start for event in found],
             "duration_ns": [event.duration for event in found],
         }
         if kind == "compute":
-            columns["op_type"] = [_function(event.name) for event in found]
+            columns["op_type"] = [function_name(event.name) for event in found]
             columns["task_type"] = ["kernel"] * len(found)
         elif kind == "communication":
-            columns["op_type"] = [e.arguments.collective or _nccl_type(e.name) for e in found]
+            columns["op_type"] = list(filter(None, types))
             columns["group"] = [self._group(event.arguments) for event in found]
             columns["group_size"] = [self._group_size(event.arguments) for event in found]
         at = columns["start_ns"]
         if kind != "host" and self._launches:
-            at = [self._launches.get(event.arguments.correlation) for event in found]
+            calls = (self._launches.get(event.arguments.correlation) for event in found)
+            at = [call.start if call else None for call in calls]
         return event_table(kind, columns, at, self._steps)
 
     def _group(self, arguments: _Arguments) -> str | None:
@@ -135,18 +164,50 @@ class KinetoProfile:
 
     @cached_property
     def _kernels(self) -> list[_Timed]:
-        kernels = self._timed(_KERNELS, "kernel")
+        kernels = self._timed(_KERNELS)
         if len({kernel.arguments.device for kernel in kernels} - {None}) > 1:
             self.notes.append(SEVERAL_DEVICES)
         return kernels
 
-    @cached_property
-    def _calls(self) -> list[_Timed]:
-        return self._timed(_CALLS, "host")
+    @property
+    def _has_peers(self) -> bool:
+        return (self.facts().world_size or 1) > 1 or bool(whole(self._info.get("rank")))
 
     @cached_property
-    def _launches(self) -> dict[int | None, int]:
-        launches = {call.arguments.correlation: call.start for call in reversed(self._calls)}
+    def _collectives(self) -> tuple[list[str | None], bool]:
+        """Each kernel's type if it is a collective, and whether that finds them all."""
+        kernels = self._kernels
+        types = [
+            None if is_pytorchs_own(k.name) else k.arguments.collective or collective_type(k.name)
+            for k in kernels
+        ]
+        operators = [
+            Operator(_thread(event), times[0], sum(times), _text(bytes(event.name)))
+            for category in _OPERATORS
+            for event in self._events[category]
+            if OPERATOR.match(memoryview(event.name)) and (times := self._times(event))
+        ]
+        # The host's operator holds the launch, and its copy on the device holds the kernel.
+        launches = (
+            Launch(_thread(at.event), at.start, place)
+            for place, kernel in enumerate(kernels if operators else ())
+            if not is_pytorchs_own(kernel.name)
+            for at in (kernel, self._launches.get(kernel.arguments.correlation))
+            if at
+        )
+        lone, ambiguous = by_operator(operators, launches, types)
+        types = [lone.get(place, type) for place, type in enumerate(types)]
+        unknown = self._has_peers and (ambiguous or bool(operators and not any(types)))
+        self.notes += [_UNRECOGNIZED] * unknown
+        return types, not unknown
+
+    @cached_property
+    def _calls(self) -> list[_Timed]:
+        return self._timed(_CALLS)
+
+    @cached_property
+    def _launches(self) -> dict[int | None, _Timed]:
+        launches = {call.arguments.correlation: call for call in reversed(self._calls)}
         launches.pop(None, None)
         return launches
 
@@ -163,36 +224,50 @@ class KinetoProfile:
                 break
         return step_table(spans)
 
-    def _times(self, event: _Event) -> tuple[int, int] | None:
+    def _span(self, event: _Event) -> tuple[int, int] | tuple[None, None]:
         try:
-            times = self._base + nanoseconds(bytes(event.ts)), nanoseconds(bytes(event.dur))
+            return self._base + nanoseconds(bytes(event.ts)), nanoseconds(bytes(event.dur))
         except (ValueError, ArithmeticError):
-            return None
-        return times if is_timed(*times) else None
+            return None, None
 
-    def _timed(self, categories: tuple[str, ...], kind: str) -> list[_Timed]:
-        events = [event for category in categories for event in self._events[category]]
-        found = [
-            _Timed(*times, _text(bytes(event.name)), _arguments(event.args))
-            for event in events
+    def _times(self, event: _Event) -> tuple[int, int] | None:
+        span = self._span(event)
+        if fault := self.times.fault(*span):
+            self.times.rejected.append(f"event {self._numbers[id(event)]} {fault}")
+        return None if fault or span[0] is None else span
+
+    @cached_property
+    def _numbers(self) -> dict[int, int]:
+        """Each event's place in traceEvents, from 1."""
+        return {id(event): number for number, event in enumerate(self._listed, 1)}
+
+    def _timed(self, categories: tuple[str, ...]) -> list[_Timed]:
+        return [
+            _Timed(*times, _text(bytes(event.name)), _arguments(event.args), event)
+            for category in categories
+            for event in self._events[category]
             if (times := self._times(event))
         ]
-        if len(found) < len(events):
-            self.notes.append(untimed_note(kind))
-        return found
 
 
 def _decoded(text: bytearray) -> _Trace:
     try:
         return msgspec.json.decode(text, type=_Trace)
-    except msgspec.DecodeError:
-        # C++ and Python both print a rate over no time in a way that JSON lacks.
-        return msgspec.json.decode(_NOT_FINITE.sub(b'":null', text), type=_Trace)
+    except msgspec.ValidationError:
+        raise
+    except ValueError:
+        return msgspec.json.decode(repaired(bytes(text)), type=_Trace)
+
+
+def _thread(event: _Event) -> Hashable:
+    return str(event.pid), str(event.tid)
 
 
 def _arguments(raw: Raw) -> _Arguments:
     try:
         return _decode_arguments(raw)
+    except UnicodeDecodeError:
+        return _arguments(Raw(with_replacements(bytes(raw))))
     except (ValueError, RecursionError):
         return _NO_ARGUMENTS
 
@@ -203,18 +278,3 @@ def _text(raw: bytes) -> str:
         return msgspec.json.decode(raw.decode(errors="replace"), type=str)
     except ValueError:
         return ""
-
-
-def _is_nccl(name: str) -> bool:
-    return name.startswith("nccl") or "ncclKernel" in name or "ncclDevKernel" in name
-
-
-def _nccl_type(name: str) -> str:
-    return found[1] if (found := _NCCL_TYPE.search(name)) else _function(name)
-
-
-@lru_cache(4096)
-def _function(name: str) -> str:
-    """A C++ kernel's name without its return type, template arguments and parameters."""
-    bare = name.removeprefix("void ").replace("(anonymous namespace)::", "")
-    return re.split(r"[<(]", bare, maxsplit=1)[0].strip() or name

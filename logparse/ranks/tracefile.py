@@ -10,12 +10,24 @@ from typing import Any
 from logparse import limits
 from logparse.profiles import TRACE_KEY
 from logparse.ranks.events import Unreadable
+from logparse.text import with_replacements
 from logparse.unpack import FIRST_BYTES, Damaged, members, open_file
 
 TRACE_BYTES = 4096 * limits.MB
 _INFO_BYTES = 32 * limits.MB  # it lists the ranks of each process group
+_LENIENT = json.JSONDecoder(strict=False)
 _BOM = b"\xef\xbb\xbf"
 _INFO = re.compile(rb'"distributedInfo"\s*:\s*(?=\{)')
+_ESCAPE = rb'\\["\\/bfnrt]|\\u[0-9a-fA-F]{4}'
+# All up to the first string that JSON does not allow, or that something other than JSON follows.
+_SOUND = re.compile(rb'(?:[^"]++|"(?:[^"\\\0-\x1f]++|' + _ESCAPE + rb')*+"(?=\s*+[,:\]}]))*+')
+_STRING_END = re.compile(rb'"(?=\s*+[,:\]}])')
+_NAME_END = re.compile(rb'",\s*"pid":')
+_NAME_BYTES = 16_384
+# C++ and Python both print a rate over no time in a way that JSON lacks.
+_NOT_FINITE = re.compile(
+    rb"([:,\[]\s*+)[-+]?(?:inf|nan(?:\(ind\))?|Infinity|NaN)(?=\s*+[,\]}])|(\":)\s*+(?=[,}])"
+)
 
 
 def read_trace(path: str) -> bytearray:
@@ -23,6 +35,27 @@ def read_trace(path: str) -> bytearray:
     for block in _blocks(path):
         whole += block
     return whole
+
+
+def repaired(trace: bytes) -> bytes:
+    """Valid JSON from a trace in which PyTorch wrote names and numbers as they were."""
+    text, parts, at = with_replacements(trace), [], 0
+    while (sound := _SOUND.match(text, at)) and (quote := sound.end()) < len(text):
+        if (end := _string_end(text, quote)) is None:
+            break
+        parts += [text[at:quote], json.dumps(text[quote + 1 : end].decode()).encode()]
+        at = end + 1
+    return _NOT_FINITE.sub(rb"\1\2null", b"".join([*parts, text[at:]]))
+
+
+def _string_end(text: bytes, quote: int) -> int | None:
+    """An event's name may hold quotes too, but Kineto always writes `pid` after it."""
+    if text.endswith((b'"name": ', b'"name":'), 0, quote):
+        name = _NAME_END.search(text, quote + 1, quote + _NAME_BYTES)
+        if name and not any(key in text[quote : name.start()] for key in (b'"ph":', b'"ts":')):
+            return name.start()
+    end = _STRING_END.search(text, quote + 1)
+    return end.start() if end else None
 
 
 def distributed_info(path: str) -> dict[str, Any] | None:
@@ -52,7 +85,7 @@ def nanoseconds(microseconds: bytes) -> int:
 def _first_object(text: bytes, more: Iterator[bytes]) -> dict[str, Any]:
     while True:
         try:
-            info: dict[str, Any] = json.JSONDecoder().raw_decode(text.decode("latin-1"))[0]
+            info: dict[str, Any] = _LENIENT.raw_decode(text.decode("latin-1"))[0]
             return info
         except (ValueError, RecursionError):
             if len(text) > _INFO_BYTES or not (block := next(more, b"")):

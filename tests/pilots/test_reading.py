@@ -2,14 +2,16 @@ import gzip
 import json
 import os
 import shutil
+from datetime import datetime
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from logparse import plausible
 from logparse.pilots import documents, events
 from tests.support.needs import ROOT
-from tests.support.pilots import SESSION, T0, dump, profiles, session_files, sessions, write
+from tests.support.pilots import SESSION, T0, dump, line, profiles, session_files, sessions, write
 
 JSON = f"{SESSION}.json"
 OTHER = "rp.session.login.bob.019676.0000"
@@ -259,3 +261,26 @@ def test_a_dump_keeps_numbers_too_large_for_json_as_text(tmp_path, capsys):
     text = json.dumps(dump()).replace('"uid": "pmgr.0000"', f'"uid": "pmgr.0000", {sizes}')
     (session,) = sessions(capsys, "dump", write(tmp_path, {JSON: text}))
     assert session["dump"]["pmgr"]["pmgr.0000"]["sizes"] == ["1e999", "9" * 5000, 7, -0.5]
+
+
+def test_a_time_after_the_present_is_named_though_the_session_is_recent(stat, monkeypatch):
+    monkeypatch.setattr(plausible, "latest", lambda: datetime(2023, 11, 16))  # T0 is on the 14th
+    session = stat(session_files() | {"z.prof": line(9 * 86_400, "put", "task.000000")})
+    assert is_whole(session) and session["span_s"] == 110
+    assert faults(session) == [("z.prof", 1, "its time is in the future")]
+
+
+def test_a_reset_clock_is_rejected_though_it_wrote_most_lines(stat):
+    session = stat(session_files() | {"a.prof": line(5 - T0, "put", "task.000000") * 500})
+    assert is_whole(session) and len(faults(session)) == 500
+
+
+def test_a_stop_before_its_start_is_named_and_in_no_duration(stat, monkeypatch):
+    monkeypatch.setattr(events, "_BATCH_BYTES", 100)
+    early = line(15, "advance", "task.000001", "AGENT_STAGING_OUTPUT_PENDING")
+    script = line(60, "exec_start", "task.000003") + line(58, "exec_stop", "task.000003")
+    session = stat(session_files() | {"z.prof": f"#\n{early}{script}"})
+    assert faults(session) == [("z.prof", n, "a stop before its start") for n in (2, 4)]
+    big, small = session["pilots"]
+    assert big["task_state_s"]["AGENT_EXECUTING"] == {"n": 2, "mean": 25, "std": 15}
+    assert small["library_utilization_cpu"] is None

@@ -8,6 +8,7 @@ import polars as pl
 from clusteruse.analysis.pilots.notes import session_notes, verdict
 from clusteruse.analysis.pilots.usage import Usage, usage_of, utilization
 from logparse.pilots.model import (
+    EXECUTED,
     EXECUTING,
     FINAL_STATES,
     NEW,
@@ -86,9 +87,15 @@ def task_rate(tasks: pl.DataFrame) -> float | None:
 
 
 def state_seconds(states: tuple[str, ...]) -> list[pl.Expr]:
-    """From entering each state to entering the next one that is recorded."""
+    """From entering each state to entering the next one that is recorded.
+
+    A stop before its start makes the states on both sides of that stop unknown.
+    """
+    sound = (pl.col(EXECUTED) >= pl.col(EXECUTING)).fill_null(True)
     return [
-        (pl.coalesce(*states[n + 1 :], "final") - pl.col(state)).alias(state)
+        pl.when(sound if state in (EXECUTING, EXECUTED) else True)
+        .then(pl.coalesce(*states[n + 1 :], "final") - pl.col(state))
+        .alias(state)
         for n, state in enumerate(states)
     ]
 
@@ -139,7 +146,8 @@ def _as_the_library(usage: Usage, unit: str) -> dict[str, float] | None:
     """radical.analytics counts only the time inside each task's own script."""
     ran = usage.tasks.filter(~pl.col("nested"), pl.col(EXECUTING).is_not_null())
     spent = (ran["exec_stop"] - ran["exec_start"]) * ran[unit]
-    if not (held := usage.held(unit)) or usage.uncounted or spent.has_nulls() or not len(spent):
+    unknown = usage.uncounted or spent.has_nulls() or (spent < 0).any() or not len(spent)
+    if not (held := usage.held(unit)) or unknown:
         return None
     total = float(spent.sum())
     return {"provided_s": held, "exec_cmd_s": total, "pct": 100 * total / held}

@@ -11,7 +11,10 @@ MOST_COLUMNS, MOST_ROWS = 128, 32
 
 
 def step_times(result: Result) -> pl.DataFrame | None:
-    """`rank`, `stage`, `step`, the PARTS and their `total`, from `step_trace_time`."""
+    """`rank`, `stage`, `step`, the PARTS and their `total`, from `step_trace_time`.
+
+    Where communication is unknown, any that there was is part of compute.
+    """
     if (table := result.tables.get("StepTraceTime")) is None:
         return None
     times = table.select(
@@ -19,7 +22,7 @@ def step_times(result: Result) -> pl.DataFrame | None:
         stage="pipeline_stage",
         step=pl.col("step").cast(pl.Int64, strict=False),
         **{part: pl.col(name) / 1000 for part, name in PARTS.items()},
-    ).drop_nulls(list(PARTS))
+    ).drop_nulls(["compute", "free"])
     if times["step"].count():  # a row for a whole profile is not one more step
         times = times.drop_nulls("step")
     return None if times.is_empty() else times.with_columns(total=pl.sum_horizontal(*PARTS))
@@ -46,6 +49,7 @@ def deviations(times: pl.DataFrame, part: str) -> pl.DataFrame:
     steps = _spans(steps, MOST_ROWS, "top", "bottom")
     return (
         times.select("rank", "step", time=part, percent=percent)
+        .drop_nulls("time")
         .join(ranks, on="rank")
         .join(steps, on="step", nulls_equal=True)
         .sort(pl.col("percent").abs(), "rank", "step", descending=[True, False, False])

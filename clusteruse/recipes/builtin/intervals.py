@@ -24,6 +24,7 @@ _EVERY = _KIND.is_not_null()
 _LENGTHS = {
     "compute": union_length(COMPUTE),
     "communication": union_length(COMMUNICATION),
+    "exposed": union_length(~_MEMORY) - union_length(COMPUTE),
     "memory": union_length(_MEMORY),
     "busy": union_length(~_MEMORY),
     "any_work": union_length(_EVERY),
@@ -33,6 +34,7 @@ _LENGTHS = {
     "span": _END.filter(~_MEMORY).max() - _START.filter(~_MEMORY).min(),
     "span_with_copies": _END.max() - _START.min(),
 }
+_OF_COMMUNICATION = ("communication", "exposed", "receive")
 
 
 class Breakdown(NamedTuple):
@@ -48,6 +50,8 @@ def breakdown(rank: Rank) -> Breakdown | None:
     events = events.select("kind", "op_type", "step", _START, end_ns=_START + pl.col("duration_ns"))
     events = events.sort("start_ns")
     lengths, steps = events.group_by("step").agg(**_LENGTHS), rank.steps
+    if not rank.knows_communication:
+        lengths = lengths.with_columns(pl.lit(None, pl.Int64).alias(n) for n in _OF_COMMUNICATION)
     table = lengths.join(steps, on="step", how="left")
     if steps.is_empty():
         return Breakdown(table, 0, 0)

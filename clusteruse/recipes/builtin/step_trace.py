@@ -29,14 +29,14 @@ class StepTraceTime(Recipe[pl.DataFrame | Breakdown], frozen=True):
 
 
 def _as_the_profiler(steps: pl.DataFrame) -> pl.DataFrame:
-    compute, communication, busy, span, receive = map(
-        pl.col, ("compute", "communication", "busy", "span", "receive")
+    compute, communication, exposed, busy, span, receive = map(
+        pl.col, ("compute", "communication", "exposed", "busy", "span", "receive")
     )
     neither = pl.when(receive.is_not_null()).then(busy - pl.col("compute_or_receive"))
     nanoseconds = {
         "computing": compute,
-        "communication_not_overlapped": busy - compute,
-        "overlapped": compute + communication - busy,
+        "communication_not_overlapped": exposed,
+        "overlapped": communication - exposed,
         "communication": communication,
         "free": span - busy,
         "stage": span - receive,

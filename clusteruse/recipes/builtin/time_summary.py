@@ -30,18 +30,18 @@ class ClusterTimeSummary(Recipe[_Part], frozen=True):
         steps = stacked({rank: part.lengths.steps for rank, part in parts.items()})
         waits = _waits(matched({rank: part.collectives for rank, part in parts.items()}, run), run)
         table = steps.join(waits, on=["rank", "step"], how="left", nulls_equal=True)
-        compute, communication, busy, any_work = map(
-            pl.col, ("compute", "communication", "busy", "any_work")
+        compute, communication, exposed, busy, any_work = map(
+            pl.col, ("compute", "communication", "exposed", "busy", "any_work")
         )
         # Each family's own tool is followed: Ascend's span leaves copies out, and HTA's has them.
         is_ascend = next(iter(parts.values())).family == "ascend"
         span = pl.col("span" if is_ascend else "span_with_copies")
-        silent = pl.when(communication == 0).then(0)
+        silent = pl.when(communication.fill_null(0) == 0).then(communication)
         nanoseconds = {
             "stepTime": pl.col("end_ns") - pl.col("start_ns"),
             "computation": compute,
-            "communicationNotOverlapComputation": busy - compute,
-            "communicationOverlapComputation": compute + communication - busy,
+            "communicationNotOverlapComputation": exposed,
+            "communicationOverlapComputation": communication - exposed,
             "communication": communication,
             "free": (span - any_work).clip(0),
             "communicationWaitStageTime": silent.otherwise("wait"),

@@ -20,7 +20,7 @@ class Waiting(NamedTuple):
 
 
 def waiting(rank: Rank) -> Waiting | None:
-    if (events := rank.events("communication")).is_empty():
+    if (events := rank.events("communication")).is_empty() or not rank.knows_communication:
         return None
     with suppress(Unreadable):
         events = rank.events("compute", "communication")

@@ -72,6 +72,8 @@ def _tiles(times: pl.DataFrame) -> None:
 
     def share(part: str) -> Tile:
         label, note, help = _SHARES[part]
+        if times[part].has_nulls():
+            return Tile(label, ":small[unknown]", "see the notes", help)
         return Tile(
             label,
             percent_text(100 * float(times[part].sum()) / total if total else None),
@@ -108,9 +110,12 @@ def _charts(times: pl.DataFrame, slow: Collection[int]) -> None:
         caption = st.container(key="graph_description")
         part = picks.pick("heat", "Part of the step")
     cells = steps.deviations(times, part)
+    if cells.is_empty():
+        caption.caption(f"{_LABELS[part]} is unknown in these ranks.")
+        return
     peers = "its stage" if times["stage"].count() else "all ranks"
     said = f"**Red is longer** than the median of {peers} and blue shorter, in percent of the step"
-    if cells.height < times.height:
+    if cells.height < times[part].count():
         said += " · A cell shows the most unusual of its ranks and steps; filter to see each"
     caption.caption(said)
     labels = times["step"].unique().sort().cast(pl.String).fill_null("all").to_list()
