@@ -122,9 +122,9 @@ def test_gpus_that_accounting_does_not_track(tmp_path):
 
 def test_another_exports_rows_are_no_part_of_a_name(tmp_path):
     assert jobs(case("sacct-joined"))["rows"]["rejected"] == 40
-    header, row = "JobID|Start|End|JobName", "1|@09:00|@10:00|fit"
+    header, rows = "JobID|Start|End|JobName", [f"{id}|@09:00|@10:00|fit" for id in (1, 2)]
     for strays, rejected in ((["a", "b"], 0), (["junk"] * 6, 6), (steady("2024-03-01", 1), 1)):
-        assert jobs(sacct(tmp_path / "a", header, row, *strays))["rows"]["rejected"] == rejected
+        assert jobs(sacct(tmp_path / "a", header, *rows, *strays))["rows"]["rejected"] == rejected
 
 
 def test_kept_lines_are_counted_by_what_became_of_them(tmp_path):

@@ -68,7 +68,7 @@ class JobcompFormat(JobFormat):
         lines, line = sound_lines(text), pl.col("text").str
         rows = lines.rows.with_columns(found=line.extract_groups(_HEAD)).unnest("found")
         faults = {
-            "two lines run together": line.contains(f".JobId=[0-9]+{_GAP}UserId="),
+            "two lines run together": line.contains(f'[^"]"*JobId=[0-9]+{_GAP}UserId='),
             "not a whole line of Slurm's job completion log": pl.col("job").is_null(),
         }
         rows = lines.reject(rows, first_true(faults)).with_columns(

@@ -21,6 +21,7 @@ from logparse.unpack import Damaged
 _LONGEST_JOB = 64 * limits.MB  # with its steps; past this it is cut anywhere
 _CACHED_BYTES = 1 << 17  # what a core can work on without going to memory
 _MOST_STRAYS = 2000  # lines that are no row, looked through for one that is
+_WORD = re.compile("start|begin|submit|finish|time|[a-z]{3}")  # the header may part words
 _BARE_NUMBER = re.compile(r" *[0-9]+(?:[.,][0-9]*)? *")
 # Values that would look otherwise if they were cut short.
 _COMPLETE = re.compile(
@@ -115,7 +116,7 @@ def _by_header(block: bytes, layout: Layout) -> Iterator[tuple[Layout | None, by
         for name, was in zip(layout.names, layout.written, strict=False)
         if name in columns.TIMES
     )
-    word = next((word for was in timed for word in re.findall("[a-z]{3,}", was)), "jobid")
+    word = next((word for was in timed for word in _WORD.findall(was)), "jobid")
     for at in _places(block, word.encode()):
         if at < end:
             continue
