@@ -158,6 +158,19 @@ def test_other_names_for_columns(tmp_path, header):
     assert (found["jobs"], by_name(found), found["rows"]["lines"]) == (3, {"ana": 12}, 3)
 
 
+def test_a_table_with_a_quoted_line_break_and_a_decimal_comma(tmp_path):
+    header = "job_id;user;start_time;end_time;cores;wallclock_req;work_dir;name;note"
+    row = f'1;ana;{";".join(HOUR)};4;7200,0;here;"two\nlines";x'
+    [run] = jobs(write(tmp_path / "a", header, row), "--list")
+    assert (run["name"], run["core_hours"], run["time_limit_seconds"]) == ("two\nlines", 4, 7200)
+
+
+def test_a_job_table_in_parquet_is_no_gpu_history(tmp_path):
+    columns = ("job_id", "username", "start_time", "end_time", "num_cores", "gpus")
+    pl.DataFrame([(1, "ana", *HOUR, 4, 2)], columns, orient="row").write_parquet(tmp_path / "a")
+    assert [jobs(tmp_path)[key] for key in ("core_hours", "gpu_hours")] == [4, 2]
+
+
 def test_a_length_with_no_unit_is_not_guessed(tmp_path):
     header = "job_id,user,start_time,end_time,cores,run_time,time_limit"
     found = jobs(write(tmp_path / "a", header, f"1,ana,{','.join(HOUR)},4,60,120"))

@@ -60,6 +60,8 @@ def mend(lines: list[Line], layout: Layout) -> Mended:
         else:
             cells = layout.split(line.text)
             found = readings(cells, layout)
+            if not found and layout.written and line.text.count('"') % 2:
+                found, taken = _with_quoted_breaks(lines, index, layout)
             if not found and len(cells) < len(layout.names) and _breaks_in_text(cells, layout):
                 found, taken = _with_next_lines(lines, index, layout)
             if len(found) == 1:
@@ -172,6 +174,21 @@ def _with_next_lines(lines: list[Line], index: int, layout: Layout) -> tuple[lis
                 return found, after - index + 1
             if _starts_a_row(own, layout) or len(cells) > len(layout.names) + _MOST_SURPLUS:
                 break
+    return [], 1
+
+
+def _with_quoted_breaks(
+    lines: list[Line], index: int, layout: Layout
+) -> tuple[list[list[str]], int]:
+    """The reading of a job table's row with line breaks in a quoted cell, and its lines."""
+    text = lines[index].text
+    for after in range(index + 1, index + _MOST_LINES):
+        if not _follows(lines, after) or _unusable(text := f"{text}\n{lines[after].text}"):
+            break
+        if text.count('"') % 2 == 0:
+            if len(cells := layout.split(text)) != len(layout.names):
+                break
+            return [[cells[place] for place in layout.used.values()]], after - index + 1
     return [], 1
 
 

@@ -145,7 +145,7 @@ def _last_job(block: bytes, layout: Layout) -> int | None:
     None where the block ends in far more lines than a row can have, and none of them is one.
     """
     end, later, strays = len(block), None, 0
-    id = re.compile(f" *{layout.id_pattern} *")
+    id, has_text = re.compile(f" *{layout.id_pattern} *"), any(map(columns.is_free, layout.names))
     while end and layout.id in layout.used:
         start = block.rfind(b"\n", 0, end - 1) + 1
         cells = layout.split(block[start : end - 1].decode())
@@ -153,7 +153,9 @@ def _last_job(block: bytes, layout: Layout) -> int | None:
         row = id.fullmatch(cells[layout.used[layout.id]]) if whole else None
         if row and later and not later[2] and row[1] != later[1]:
             return end
-        strays = 0 if len(cells) >= len(layout.names) else strays + 1
+        # Only steps, and rows with the delimiter in a name, come in long series within one job.
+        has_id = has_text and len(cells) > len(layout.names) and any(map(id.fullmatch, cells))
+        strays = 0 if has_id or (row and row[2]) else strays + 1
         if strays > _MOST_STRAYS:
             return None
         end, later = start, row

@@ -70,7 +70,8 @@ def _read(texts: pl.Series, date_order: str | None) -> pl.DataFrame | None:
         if texts.cast(pl.Float64, strict=False).null_count() > texts.null_count():
             grouped = pl.when(text.str.contains(f"^{values.GROUPED}$")).then(text)
             digits = grouped.str.replace_all("[^0-9]", "").cast(pl.Float64, strict=False)
-            number = pl.coalesce(number, digits)
+            decimal = text.str.replace("^([0-9]+),([0-9]{1,2})$", "$1.$2")
+            number = pl.coalesce(number, digits, decimal.cast(pl.Float64, strict=False))
         return _checked(texts, pl.when(number.is_between(0, 1e15)).then(number * _RAW[name]))
     if name in ("alloctres", "reqtres", "allocgres"):
         return once_each(texts, values.gres if name == "allocgres" else values.tres, values.TRES)
