@@ -102,6 +102,11 @@ def test_merged_settings_can_be_overridden():
         pytest.param("[" * 5000, ", line 1: nested more than", id="depth"),
         pytest.param("#" * 300_000, ": larger than 256 KiB", id="size"),
         (None, ": No such file"),
+        ("modles:\n  a:\n", ", line 1: 'modles' is passed over as it is not spelt 'models', which"),
+        ("# x\nchat: {context: 1}\n", ", line 2: 'chat' is under neither hosts nor models"),
+        ("hosts:\n  g1:\n  models:\n    a: {context: 1}\n", ", line 3: 'models' is indented under"),
+        ("hosts:\n  g1:\n  models:\n  a: {context: 1}\n", ", line 3: 'models' is indented under"),
+        ("hosts:\n  models:\n    a:\n", ", line 2: 'models' is indented under hosts"),
     ],
 )
 def test_a_bad_edit_keeps_the_last_good_roster(capsys, text, fault):
@@ -111,6 +116,80 @@ def test_a_bad_edit_keeps_the_last_good_roster(capsys, text, fault):
     assert not ok and message.startswith(f"{FILE}{fault}")
     assert (list(roster.models), len(roster.hosts)) == (["big", "3.10", "solo", "none"], 2)
     assert printed(capsys) == (2, "", f"clusteruse: {message}\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "said"),
+    [
+        ("hosts: {g1: }\nmodles: {a: }", 2, "'modles' is passed over as it is not spelt 'models'"),
+        ("hosts: {g1: }\nModels: {a: }", 2, "spelt 'models'"),
+        ("host: {g1: }\nmodels: {a: }", 1, "spelt 'hosts'"),
+        ("hosts: {g1: }\nllms: {a: }", 2, "'llms' is under neither hosts nor models"),
+        ("hosts:\n  g1:\ng2:", 3, "'g2' is under neither"),
+        ("models:\n  a:\nb:\n  context: 1", 3, "'b' is under neither"),
+        ("models:\n  a:\ntiers: [pro]", 3, "'tiers' is outside any model"),
+        ("models:\n  a:\n    tier: [pro]", 3, "'tier' is passed over as it is not spelt 'tiers'"),
+        ("models:\n  a:\n    teir: pro", 3, "spelt 'tiers'"),
+        ("models:\n  a:\n    GPU-URL: g1", 3, "spelt 'gpu_url'"),
+        ("models:\n  a:\n    url: g1", 3, "spelt 'gpu_url'"),
+        ("models:\n  a:\n    max_concurrency: 2", 3, "spelt 'max_concurrent'"),
+        ("models:\n  a:\n    context_window_size: 2", 3, "spelt 'context'"),
+        ("b: &b {lable: x}\nmodels:\n  m: {<<: *b}\n  n: {<<: *b}", 1, "spelt 'label'"),
+        ("models:\n  a:\n    b:\n      context: 1", 3, "'b' is indented under model 'a'"),
+        ("models:\n  a:\n    b:\n    context: 1", 3, "'b' is indented under model 'a'"),
+        ("models:\n  a:\n    hosts: {g1: }", 3, "'hosts' is indented under model 'a'"),
+        ("models:\n  a:\n  hosts:\n    g1:", 3, "'hosts' is read as a model"),
+        ("models:\n  a:\n  tiers:", 3, "'tiers' is read as a model"),
+        ("hosts:\n  g1:\n    g2: {rack: 4}", 3, "'g2' is indented under host 'g1'"),
+        ("hosts:\n  g1: {rack: 4}\n  g2:\n  rack: 5", 4, "'rack' is read as a host"),
+        ("hosts:\n  g1:\n  a: {gpu_url: g1}", 3, "'a' has a model's settings"),
+        ("hosts:\n  g1:\n  model:\n    a: {context: 1}", 3, "'model' has a model's settings"),
+    ],
+)
+def test_a_slip_is_loaded_with_a_warning(capsys, text, line, said):
+    roster = loaded(text)
+    (warning,) = roster.warnings
+    assert warning.startswith(f"{FILE}, line {line}: ") and said in warning
+    assert roster.load()[1].endswith(f". {warning}")
+    assert printed(capsys, "--json")[::2] == (0, f"clusteruse: {warning}\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "models", "hosts"),
+    [
+        (GOOD, 4, 2),
+        (
+            "version: 2\nx-site: {a: 1, a: 2}\nmodels: {m: {owner: ann, x-tier: 1, env: {a: 1}}}",
+            1,
+            0,
+        ),
+        ("model_defaults: {big: &b {context: 7}}\nmodels: {m: {<<: *b}}", 1, 0),
+        ("hosts: {g1: {models: [chat], label: One, tier: 1, eth0: {mtu: 9000}}}", 0, 1),
+        ("models: {context: {label: A model of that name}}", 1, 0),
+    ],
+)
+def test_keys_of_a_sites_own_are_no_slips(text, models, hosts):
+    roster = loaded(text)
+    assert (len(roster.models), len(roster.hosts), roster.warnings) == (models, hosts, [])
+
+
+def test_what_may_be_meant_opens_whole():
+    assert loaded("hosts: {models: {rack: 4}}").hosts == {"models": {"rack": 4}}
+    assert list(loaded("old: {a: 1, a: 2, [b]: 3}\nmodels: {m: }").models) == ["m"]
+
+
+def test_models_under_a_host_are_refused_only_where_the_edit_loses_them():
+    text = "hosts:\n  g1:\n    models:\n      a: {context: 1}\n"
+    roster, stored = loaded(GOOD), loaded(text)
+    assert stored.hosts == {"g1": {"models": {"a": {"context": 1}}}}
+    assert "line 3: 'models' is indented under host 'g1'" in stored.warnings[0]
+    assert roster.load() == (False, f"{FILE}, line 3: 'models' is indented under host 'g1'")
+    assert len(roster.models) == 4
+
+
+def test_many_slips_are_counted():
+    roster = loaded("models:\n" + "".join(f"  m{n}: {{tier: x}}\n" for n in range(25)))
+    assert roster.warnings[20:] == [f"{FILE}: and 5 more"]
 
 
 def test_a_pipe_is_not_waited_for():

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 import click
 
-from clusteruse.cli import printable
+from clusteruse.cli import printable, warn
 from clusteruse.cli.columns import print_columns, print_json
 from clusteruse.cli.options import config_flag, json_flag
 from clusteruse.errors import InputError
@@ -26,12 +26,14 @@ def command(file: str | None, config: str | None, as_json: bool) -> None:
     ok, message = roster.load()
     if not ok:
         raise InputError(message)
+    for warning in roster.warnings:
+        warn(warning)
     if as_json:
         models = {name: asdict(model) for name, model in roster.models.items()}
         whole = {"hosts": roster.hosts, "models": models, "tiers": roster.tiers}
         print_json(whole)
         return
-    click.echo(printable(f"{message} from {roster.path}"))
+    click.echo(printable(f"Loaded {roster.counts} from {roster.path}"))
     tables: dict[tuple[str, ...], list[tuple[object, ...]]] = {
         ("Model", "Label", "Host", "Concurrent", "Context", "Tiers"): [
             (name, m.label, m.host, m.max_concurrent, m.context, ", ".join(m.tiers) or None)

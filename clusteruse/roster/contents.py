@@ -11,6 +11,7 @@ from yaml import Node, ScalarNode, SequenceNode
 
 from clusteruse.masking import masked_text, masked_url, masked_value
 from clusteruse.roster.document import (
+    Fault,
     check_depth,
     entries,
     fault_at,
@@ -19,6 +20,7 @@ from clusteruse.roster.document import (
     scalar_of,
     text_of,
 )
+from clusteruse.roster.slips import find_slips
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Model:
 class Contents:
     hosts: dict[str, Any]
     models: dict[str, Model]
+    slips: tuple[Fault, ...] = ()
 
     @cached_property
     def tiers(self) -> dict[str, list[str]]:
@@ -46,13 +49,15 @@ class Contents:
         return tiers
 
 
-def read_contents(raw: bytes) -> Contents:
+def read_contents(raw: bytes, *, had_models: bool) -> Contents:
     """Raises Fault."""
-    top = entries(parse(raw), "the roster")
+    root = parse(raw)
+    top = entries(root, "the roster")
     hosts, models = (entries(top.get(key), key) for key in ("hosts", "models"))
     return Contents(
         {name: _as_given(node) for name, node in hosts.items()},
         {name: _model(name, node) for name, node in models.items()},
+        tuple(find_slips(root, had_models=had_models)),
     )
 
 

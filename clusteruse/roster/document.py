@@ -112,15 +112,19 @@ def scalar_of(node: ScalarNode) -> Any:
     return text_of(node, "it")
 
 
-def entries(node: Node | None, what: str, depth: int = 0) -> dict[str, Node]:
-    """Of a mapping, with its `<<` merged. Nothing at all is an empty one."""
+def entries(node: Node | None, what: str) -> dict[str, Node]:
+    return {name: value for name, (_, value) in pairs(node, what).items()}
+
+
+def pairs(node: Node | None, what: str, depth: int = 0) -> dict[str, tuple[Node, Node]]:
+    """A mapping's keys and values by name, with its `<<` merged. Nothing at all is an empty one."""
     if node is None or is_null(node):
         return {}
     if not isinstance(node, MappingNode):
         raise fault_at(node, f"{what} must be a mapping, with lines such as `name: value`")
     check_depth(node, depth)
-    own: dict[str, Node] = {}
-    merged: dict[str, Node] = {}
+    own: dict[str, tuple[Node, Node]] = {}
+    merged: dict[str, tuple[Node, Node]] = {}
     lines: dict[str, int] = {}
     for key, value in node.value:
         name = masked_text(text_of(key, f"a name in {what}"))
@@ -128,10 +132,10 @@ def entries(node: Node | None, what: str, depth: int = 0) -> dict[str, Node]:
             raise fault_at(key, f"{name!r} is in {what} twice; the first is on line {lines[name]}")
         lines[name] = key.start_mark.line + 1
         if key.tag != f"{_CORE}merge":
-            own[name] = value
+            own[name] = key, value
             continue
         for source in value.value if isinstance(value, SequenceNode) else [value]:
-            for inherited, found in entries(source, "what `<<` merges", depth + 1).items():
+            for inherited, found in pairs(source, "what `<<` merges", depth + 1).items():
                 merged.setdefault(inherited, found)
     return merged | own
 

@@ -11,6 +11,8 @@ from clusteruse.masking import masked_text
 from clusteruse.roster.contents import Contents, Model, read_contents
 from clusteruse.roster.document import MOST_BYTES, Fault
 
+_MOST_WARNINGS = 20
+
 
 class Roster:
     """Empty until it is loaded. Threads may share one."""
@@ -37,8 +39,20 @@ class Roster:
         """The names of each tier's models, in the file's order."""
         return self._contents.tiers
 
+    @property
+    def warnings(self) -> list[str]:
+        """The slips of the roster in use, each with its line."""
+        slips = self._contents.slips
+        told = [self._told(slip) for slip in slips[:_MOST_WARNINGS]]
+        more = len(slips) - len(told)
+        return [*told, f"{self.path}: and {more:,} more"] if more else told
+
+    @property
+    def counts(self) -> str:
+        return f"{_count(len(self.models), 'model')} and {_count(len(self.hosts), 'host')}"
+
     def load(self) -> tuple[bool, str]:
-        """Replace everything, or nothing. The message has the counts, or the line and cause."""
+        """Replace everything, or nothing. The message has counts and warnings, or the fault."""
         with self._lock:
             return self._take(self._read())
 
@@ -68,14 +82,16 @@ class Roster:
         try:
             if isinstance(found, str):
                 raise Fault(None, found)
-            contents = read_contents(found)
+            contents = read_contents(found, had_models=bool(self.models))
         except Fault as fault:
-            line = f", line {fault.line}" if fault.line else ""
-            self.fault = masked_text(f"{self.path}{line}: {fault.cause}")
+            self.fault = self._told(fault)
             return False, self.fault
         self._contents, self.fault, self.loaded_at = contents, None, datetime.now(UTC)
-        counts = (_count(len(contents.models), "model"), _count(len(contents.hosts), "host"))
-        return True, f"Loaded {' and '.join(counts)}"
+        return True, ". ".join([f"Loaded {self.counts}", *self.warnings])
+
+    def _told(self, fault: Fault) -> str:
+        line = f", line {fault.line}" if fault.line else ""
+        return masked_text(f"{self.path}{line}: {fault.cause}")
 
 
 def _count(number: int, noun: str) -> str:

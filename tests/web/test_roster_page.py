@@ -52,3 +52,6 @@ def test_a_good_and_a_bad_edit(serve, viewer, tmp_path):
     roster.get_by_role("button", name="Reload").click()
     expect(rows).to_contain_text(["Chatty"])
     expect(roster).not_to_contain_text("line 5")
+
+    file.write_text(FIRST.replace("tiers", "tier"))
+    expect(roster).to_contain_text("line 3: 'tier' is passed over as it is not spelt 'tiers'")

@@ -28,17 +28,18 @@ def show_roster(settings: Settings, dataset: Dataset) -> None:
             heading = st.container(gap=None)
             tier = _pick_tier(roster)
             if st.button("Reload", icon=":material/refresh:", key="graph_roster_reload"):
-                ok, message = roster.load()
-                st.toast(message if ok else "The roster was not loaded")
+                ok, _ = roster.load()
+                st.toast(f"Loaded {roster.counts}" if ok else "The roster was not loaded")
         heading.subheader("Roster", anchor=False)
         if roster.loaded_at:
-            counts = f"{count(len(roster.models), 'model')} and {count(len(roster.hosts), 'host')}"
-            heading.caption(plain(f"{counts} in {roster.path.name}"))
+            heading.caption(plain(f"{roster.counts} in {roster.path.name}"))
         now = board(dataset)
         with st.container():  # always there, so that the table keeps its place
             if fault := roster.fault:
                 kept = " This is the last good roster." if roster.loaded_at else ""
                 st.error(plain(f"{fault}.{kept}"), icon=":material/error:")
+            elif slips := roster.warnings:  # beside a fault, their lines would be an older file's
+                warn(*slips)
             if absent := absences(roster, now):
                 warn(_missing(absent))
         table = model_table(roster, now, tier)
