@@ -11,7 +11,7 @@ import polars as pl
 from logparse import limits
 from logparse.pilots import sizes
 from logparse.pilots.model import KINDS, Problem
-from logparse.unpack import Damaged, Stream
+from logparse.unpack import Stream
 
 JSON_BYTES = 2048 * limits.MB
 OPENING = re.compile(
@@ -137,11 +137,11 @@ def _number(text: str) -> float | str:
 
 
 def dumped_id(stream: Stream) -> str | None:
-    """Empty for a dump that names no session, and None for other JSON."""
+    """Empty for a dump that names no session, and None for other JSON. Raises Damaged."""
     try:
         top = _decoded(stream)[1]
         session = json.loads(bytes(top.session))
-    except (ValueError, RecursionError, Damaged):
+    except (ValueError, RecursionError):
         return None
     session = session[0] if session and isinstance(session, list) else session
     found = session.get("uid") or session.get("_id") if isinstance(session, dict) else None

@@ -86,7 +86,10 @@ def _inside(path: str, stamp: tuple[int, int, int]) -> tuple[list[File], list[Pr
                     problems.append(Problem(file.name, None, f"damaged: {stream}"))
                 elif _is_wanted(name) and not name.startswith("._"):  # macOS adds those to archives
                     unnamed = not SESSION_ID.match(name) and OPENING.match(stream.head)
-                    files.append(file._replace(dumps=dumped_id(stream)) if unnamed else file)
+                    try:
+                        files.append(file._replace(dumps=dumped_id(stream)) if unnamed else file)
+                    except unpack.Damaged as error:
+                        problems.append(Problem(file.name, None, f"damaged: {error}"))
         except limits.Refused as refusal:
             return [], [Problem(readable(path), None, str(refusal))]
     return files, problems

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from clusteruse.cli import run
 from logparse import plausible
 from logparse.pilots import documents, events
 from tests.support.needs import ROOT
@@ -157,6 +158,14 @@ def test_a_cut_archive_gives_what_came_before(tmp_path, capsys):
     (session,) = sessions(capsys, "stat", archive)
     assert is_whole(session)
     assert any("damaged" in why for _, _, why in faults(session))
+
+
+@pytest.mark.parametrize("name", ["dump.json.gz", f"{JSON}.gz"])
+def test_a_damaged_dump_is_named_whatever_it_is_called(tmp_path, capsys, name):
+    cut = gzip.compress(json.dumps(dump()).encode())[:-20]
+    folder = write(tmp_path / "run", profiles() | {name: cut})
+    assert run(["pilots", "stat", str(folder)]) == 0
+    assert capsys.readouterr().err.count(f"{name}: damaged: ") == 1
 
 
 def test_the_sample(capsys):
