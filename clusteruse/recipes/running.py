@@ -103,7 +103,7 @@ def _impossible_times(
         listed = "; ".join([*each.rejected, *[f"and {more:,} more"] * bool(more)])
         yield f"Left out of rank {each.rank}, {shown(paths[each.rank])}, {_UNTIMED}: {listed}."
     if rest := [each.rank for each in faulty[_LISTED_RANKS:]]:
-        yield f"Events are also left out of {named(rest)} {_UNTIMED}. List fewer ranks to see which."
+        yield f"Events are also left out of {named(rest)} {_UNTIMED}. List only those for details."
 
 
 def _reduced(name: str, recipe: Recipe[Any], mapped: list[Mapped], setting: Setting) -> Result:

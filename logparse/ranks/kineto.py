@@ -265,9 +265,7 @@ def _thread(event: _Event) -> Hashable:
 
 def _arguments(raw: Raw) -> _Arguments:
     try:
-        return _decode_arguments(raw)
-    except UnicodeDecodeError:
-        return _arguments(Raw(with_replacements(bytes(raw))))
+        return _decode_arguments(with_replacements(bytes(raw)))
     except (ValueError, RecursionError):
         return _NO_ARGUMENTS
 
