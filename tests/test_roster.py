@@ -11,6 +11,7 @@ from clusteruse import Roster
 from clusteruse.analysis.gpus.board import board
 from clusteruse.analysis.roster import Absence, absences, missing_hosts, model_table
 from clusteruse.cli import run
+from clusteruse.demo.roster import write_roster
 from clusteruse.roster import roster_for
 from clusteruse.settings import Settings
 from clusteruse.store import Store
@@ -287,3 +288,15 @@ def test_a_secret_is_known_by_its_key_in_any_spelling(tmp_path, key):
     roster = Roster(tmp_path / "r.yaml")
     assert roster.load()[0]
     assert roster.hosts["g1"] == {key: "***", "rack": 4}
+
+
+def test_no_shifted_line_changes_the_roster_in_silence(tmp_path):
+    whole = loaded(write_roster(tmp_path).read_text())
+    lines = FILE.read_text().splitlines()
+    assert whole.warnings == []
+    for n, line in enumerate(lines):
+        for shifted in (f"  {line}", f"    {line}", line.removeprefix("  "), line.lstrip()):
+            FILE.write_text("\n".join([*lines[:n], shifted, *lines[n + 1 :]]))
+            roster = Roster(FILE)
+            if roster.load()[0] and not roster.warnings:
+                assert (roster.hosts, roster.models) == (whole.hosts, whole.models), shifted
