@@ -31,6 +31,7 @@ _POWER = re.compile(r"(?<![^ ])(\S+?) ?W */")
 _MEMORY = re.compile(r"(?<![^ ])(?:(\d+) ?Mi?B|\S+) */ *(?:(\d+) ?Mi?B)?")
 _PROCESS = re.compile(r"\| *(\d{1,3})\.? +((?:(?:\d+|N/A|-) +){0,3})(?:([CGMO+]{1,5}) +)?(.*)")
 _STRAY = "text between nvidia-smi's tables"
+_LABELLED = "a table with text before its lines, as from pdsh or srun --label; remove that text"
 _UNFINISHED = "unfinished: the table has no end"
 
 
@@ -63,6 +64,7 @@ class _Reader:
 
     def __call__(self, text: str) -> Records:
         """Messages after the last table are the server's fault, if they say that it failed."""
+        text = text.replace("\xa0", " ")  # as pasted from a mail or a ticket
         banners = [found.start() for found in re.finditer(re.escape(_BANNER), text)]
         tops = [_top(text, banner) for banner in banners]
         at, gpus = 0, list[tuple[int, Cells | str]]()
@@ -137,7 +139,8 @@ def _stamp(line: str) -> str | None:
 def _stray(lines: list[re.Match[str]]) -> list[tuple[int, Cells | str]]:
     """One rejected line for a stretch that holds more than dates and comments."""
     others = (line for line in lines if not _HEADING.match(line[0].rstrip()))
-    return [(line.start(), _STRAY)] if (line := next(others, None)) else []
+    reason = _LABELLED if any(line[0].find(_BANNER) > 0 for line in lines) else _STRAY
+    return [(line.start(), reason)] if (line := next(others, None)) else []
 
 
 def _messages(

@@ -151,3 +151,15 @@ def test_a_block_is_cut_only_between_tables():
     block = (first + second).encode()
     ends = {smi_table._last_start(block[:end]) for end in range(len(block))}
     assert ends == {0, len(first)}
+
+
+def test_a_table_pasted_with_no_break_spaces(read):
+    gpus = read(table(TEN, [Card(0, 97, 30120, PYTHON)]).replace("  ", "\xa0 "))
+    assert gpus.rows["time", "util_pct", "mem_used_mib"].rows() == [(TEN, 97, 30120)]
+
+
+def test_labelled_lines_are_rejected_with_their_cause(read):
+    labelled = "".join(f"g2: {line}\n" for line in table(at(5), [Card(0)]).splitlines())
+    gpus = read(table(TEN, [Card(0)]), labelled)
+    assert gpus.rows["time"].to_list() == [TEN]
+    assert ["pdsh" in reason for reason in gpus.problems["reason"]] == [True]
