@@ -8,6 +8,8 @@ from contextlib import closing
 import pytest
 
 from clusteruse.analysis.ranks.steps import by_rank, deviations, step_times
+from clusteruse.analysis.ranks.verdict import verdict
+from clusteruse.recipes import find_jobs, run_recipes
 from logparse.ranks.tracefile import repaired
 from plots.ranks import split_document
 from tests.support.needs import ROOT
@@ -114,6 +116,8 @@ def test_collectives_without_a_known_kernel_are_unknown(tmp_path, sign):
     times = step_times(result("step_trace_time", tmp_path))
     assert times["communication", "total"].rows() == [(None, pytest.approx(0.1))]
     assert deviations(times, "communication").is_empty()
+    judged = run_recipes(["slow_rank"], *find_jobs([tmp_path]))["slow_rank"]
+    assert verdict(judged).endswith("their communication is unknown.")
     parts = {part: part for part in ("compute", "communication", "free")}
     assert "@communication" not in split_document("", by_rank(times), parts, [])
 

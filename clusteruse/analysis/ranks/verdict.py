@@ -4,6 +4,7 @@ import polars as pl
 
 from clusteruse.recipes import Result
 from clusteruse.recipes.builtin.slow_rank import FOUND, NONE_FOUND, UNDECIDED
+from clusteruse.recipes.builtin.waiting import UNKNOWN_COMMUNICATION
 from clusteruse.recipes.ranklist import named
 
 
@@ -13,6 +14,8 @@ def suspects(result: Result) -> list[int]:
 
 def verdict(result: Result) -> str:
     """As Markdown. Stages that could not be judged are never passed off as healthy."""
+    if not result.tables and UNKNOWN_COMMUNICATION in result.left_out.values():
+        return "**No verdict on slow ranks:** their communication is unknown."
     if not result.tables:
         return "**No verdict on slow ranks:** no single collectives are on record."
     slow, stages = result.tables["SlowRank"], result.tables["SlowRankStages"]

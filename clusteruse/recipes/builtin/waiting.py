@@ -10,6 +10,8 @@ from clusteruse.recipes.builtin.intervals import COMMUNICATION, COMPUTE, union_l
 from clusteruse.recipes.recipe import Rank
 from logparse.ranks.events import Unreadable
 
+UNKNOWN_COMMUNICATION = "its communication is unknown"
+
 
 class Waiting(NamedTuple):
     steps: pl.DataFrame  # `step`, and its `exposed` communication
@@ -20,7 +22,9 @@ class Waiting(NamedTuple):
 
 
 def waiting(rank: Rank) -> Waiting | None:
-    if (events := rank.events("communication")).is_empty() or not rank.knows_communication:
+    if not rank.knows_communication:
+        raise Unreadable(UNKNOWN_COMMUNICATION)
+    if (events := rank.events("communication")).is_empty():
         return None
     with suppress(Unreadable):
         events = rank.events("compute", "communication")

@@ -73,7 +73,9 @@ def _tiles(times: pl.DataFrame) -> None:
     def share(part: str) -> Tile:
         label, note, help = _SHARES[part]
         if times[part].has_nulls():
-            return Tile(label, ":small[unknown]", "see the notes", help)
+            return Tile(label, ":small[unknown]", "may count as compute", help)
+        if part == "compute" and times["communication"].has_nulls():
+            note = "at most"
         return Tile(
             label,
             percent_text(100 * float(times[part].sum()) / total if total else None),
@@ -103,7 +105,10 @@ def _tiles(times: pl.DataFrame) -> None:
 def _charts(times: pl.DataFrame, slow: Collection[int]) -> None:
     ranks = steps.by_rank(times)
     title = "Mean step of each rank" + " (▼ slow)" * bool(slow)
-    show_figure(split_document(title, ranks, _LABELS, slow), "graph_split")
+    # An empty band in the chart would otherwise read as none.
+    known = ranks["communication"].count()
+    parts = _LABELS if known else {**_LABELS, "communication": "Communication unknown"}
+    show_figure(split_document(title, ranks, parts, slow), "graph_split")
     if ranks.height < 2:
         return
     with st.container(horizontal=True, vertical_alignment="center"):
