@@ -75,6 +75,8 @@ def _missing(settings: Settings, now: "Board") -> list[str] | None:
         return None
     if roster.fault:
         raise InputError(roster.fault)
+    for slip in roster.warnings:
+        warn(slip)
     return missing_hosts(roster, now)
 
 

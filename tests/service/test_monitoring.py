@@ -209,6 +209,12 @@ def test_named_clusters_stay_apart_whatever_their_lines_call_them(tmp_path):
     assert found == [("one", "1.0"), ("two/x", "2.0"), ("two/y", "2.0")]
 
 
+def test_a_sample_in_the_future_is_not_the_newest(tmp_path):
+    lines = [*steady("2024-03-01", 2), *steady("2099-03-01", 1, pairs="cpu_used=1, cpu_total=9")]
+    text = metrics_response(Settings(logs=(write(tmp_path / "a", *lines),))).body.decode()
+    assert "clusteruse_cores_used{" in text and values(text, queue="")["cores_used"] == 50
+
+
 def test_a_hung_file_server_gets_an_answer_in_time(tmp_path, monkeypatch):
     released, settings = threading.Event(), Settings(logs=(tmp_path,))
 
