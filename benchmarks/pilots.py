@@ -19,8 +19,8 @@ OURS = """
 import json, sys, time
 from clusteruse.cli.memory import tune_allocators
 tune_allocators()
-from clusteruse.analysis.pilots.report import statistics, usages_of
-from clusteruse.analysis.pilots.shelf import Shelf
+from clusteruse.questions.pilots.report import statistics, usages_of
+from clusteruse.questions.pilots.shelf import Shelf
 from clusteruse.settings import Settings
 started = time.perf_counter()
 shelf = Shelf(Settings(logs=()), sys.argv[1:])

@@ -16,7 +16,7 @@ from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 from websockets.sync.client import connect
 
 from benchmarks.commands import CLUSTERUSE, growing
-from clusteruse.analysis.windows import PERIODS
+from clusteruse.windows import PERIODS
 from tests.support.browser import serving
 
 

@@ -7,16 +7,16 @@ from itertools import product
 
 from benchmarks import viewers
 from benchmarks.commands import CLUSTERUSE
-from clusteruse.analysis.chart import chart_view
-from clusteruse.analysis.figures import figures
-from clusteruse.analysis.resample import resample, step_for
-from clusteruse.analysis.series import series_of
-from clusteruse.analysis.sources import choose
-from clusteruse.analysis.windows import PERIODS, Window, period_window
+from clusteruse.questions.figures import figures
+from clusteruse.questions.resample import resample, step_for
+from clusteruse.questions.series import series_of
+from clusteruse.questions.sources import choose
+from clusteruse.render.charts import chart_view
 from clusteruse.settings import load_settings
-from clusteruse.store import Store
+from clusteruse.site import Site
 from clusteruse.web.charts import charted_keys, other_keys, panels_for
 from clusteruse.web.headline import MEANS
+from clusteruse.windows import PERIODS, Window, period_window
 from plots.packing import pack
 from tests.support.browser import Dashboard, chromium, serving
 
@@ -32,7 +32,7 @@ _STOPWATCH = """() => {
 
 def computed(folder, rounds):
     """Seconds for the slowest of the periods and of six zooms, with node counts shown."""
-    dataset = Store(load_settings([folder])).refresh()
+    dataset = Site(load_settings([folder])).refresh()
     series = series_of(dataset, choose(dataset))
     keys = charted_keys(panels_for(series, True, []))
     windows = [period_window(series, period) for period in PERIODS]

@@ -12,18 +12,16 @@ import polars as pl
 
 from logparse import problems
 from logparse.batch import Options
-from logparse.cache import Cache
-from logparse.find import HEADER_ONLY, Fingerprint, Found, Listing, Skipped, find_files
+from logparse.files.cache import Cache
+from logparse.files.find import HEADER_ONLY, Fingerprint, Found, Listing, Skipped, find_files
+from logparse.kinds import JOBS, KINDS, SAMPLES
 from logparse.profiles import PILOTS, RANKS
 from logparse.read import Progress, read_files
 from logparse.segment import (
-    JOBS,
-    KINDS,
     PROBLEMS,
-    SAMPLES,
     Entry,
-    Lines,
     Member,
+    ParsedRows,
     Segment,
     beside,
     gather,
@@ -149,10 +147,10 @@ class Catalog:
         for name, member in members:
             ranges[member.kind].append((self._segments[name][member.kind], member.rows))
             ranges[PROBLEMS].append((self._segments[name][PROBLEMS], member.problems))
-        schemas = KINDS | {PROBLEMS: problems.SCHEMA}
+        schemas = {key: kind.schema for key, kind in KINDS.items()} | {PROBLEMS: problems.SCHEMA}
         return {part: join(gather(ranges[part]), schema) for part, schema in schemas.items()}
 
-    def lines(self) -> tuple[dict[str, Lines], list[Skipped]]:
+    def lines(self) -> tuple[dict[str, ParsedRows], list[Skipped]]:
         """Each kind's rows as of the last update, and the files that gave none or not all."""
         skipped = [item for listing in self.listings for item in listing.skipped]
         named = []
@@ -200,12 +198,12 @@ class Catalog:
             if any(member.kind == kind for member in entry.members)
         ]
 
-    def _lines(self, kind: str, named: list[tuple[str, str, Member]]) -> Lines:
+    def _lines(self, kind: str, named: list[tuple[str, str, Member]]) -> ParsedRows:
         members, numbers = [member for _, _, member in named], range(len(named))
         frames = self._gather([(segment, member) for _, segment, member in named])
         owners = repeated(numbers, (member.row_count for member in members)).alias("file")
         at_fault = repeated(numbers, (member.problem_count for member in members)).alias("file")
-        return Lines(
+        return ParsedRows(
             rows=beside(frames[kind], owners),
             problems=frames[PROBLEMS].insert_column(0, at_fault),
             files=pl.Series("file", [name for name, _, _ in named], pl.String),

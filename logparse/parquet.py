@@ -8,7 +8,7 @@ import polars as pl
 import polars.selectors as cs
 
 from logparse import limits
-from logparse.unpack import Damaged
+from logparse.files.unpack import Damaged
 
 _MOST_CELLS = 200_000_000
 _ROWS = 100_000

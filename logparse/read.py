@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import polars as pl
 
-from logparse import limits, problems, unpack
+from logparse import limits, problems
 from logparse.batch import (
     Batch,
     Format,
@@ -19,9 +19,11 @@ from logparse.batch import (
     in_each_piece,
     is_dense,
 )
-from logparse.find import UNREADABLE, Found
+from logparse.files import unpack
+from logparse.files.find import UNREADABLE, Found
+from logparse.kinds import KINDS, SAMPLES
 from logparse.recognize import pieces_of
-from logparse.segment import KINDS, PROBLEMS, SAMPLES, Member, Segment, beside, join, repeated
+from logparse.segment import PROBLEMS, Member, Segment, beside, join, repeated
 from logparse.snapshots import columns
 from logparse.snapshots.dates import settle_dates
 
@@ -189,7 +191,9 @@ class _Reader:
 
     def segment(self) -> Segment:
         by_file = pl.Schema({"file": pl.UInt32})
-        frames = {kind: join(self._rows[kind], pl.Schema(by_file | KINDS[kind])) for kind in KINDS}
+        frames = {
+            kind: join(self._rows[kind], pl.Schema(by_file | KINDS[kind].schema)) for kind in KINDS
+        }
         frames[PROBLEMS] = join(self._problems, pl.Schema(by_file | problems.SCHEMA))
         if refused := [file for file, reading in enumerate(self.readings) if reading.refused]:
             frames = {part: f.filter(~pl.col("file").is_in(refused)) for part, f in frames.items()}

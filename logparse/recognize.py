@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from logparse import parquet, profiles
 from logparse.batch import NotALog, Options, Pieces
-from logparse.find import Found, readable
+from logparse.files.find import Found, readable
+from logparse.files.text import SAMPLE_BYTES, as_windows_1252, is_binary, line_blocks
+from logparse.files.unpack import Stream
 from logparse.snapshots import recognize as snapshots
-from logparse.text import SAMPLE_BYTES, as_windows_1252, is_binary, line_blocks
-from logparse.unpack import Stream
 
 if TYPE_CHECKING:
     from logparse.gpus.origin import Origin

@@ -7,16 +7,9 @@ from typing import NamedTuple
 import msgspec
 import polars as pl
 
-from logparse.find import Fingerprint
+from logparse.files.find import Fingerprint
+from logparse.kinds import SAMPLES
 
-# The kinds of data, each with the columns that its rows always have.
-SAMPLES, JOBS, CAUSES, GPUS = "samples", "jobs", "causes", "gpus"
-KINDS = {
-    SAMPLES: pl.Schema({"line": pl.UInt32(), "time": pl.Datetime("us")}),
-    JOBS: pl.Schema({"line": pl.UInt32()}),
-    CAUSES: pl.Schema({"line": pl.UInt32()}),
-    GPUS: pl.Schema({"line": pl.UInt32()}),
-}
 PROBLEMS = "problems"
 
 # A frame for each kind, and one of PROBLEMS.
@@ -59,7 +52,7 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     members: list[Member]
 
 
-class Lines(NamedTuple):
+class ParsedRows(NamedTuple):
     """All the rows of one kind in the order written, and their problems. Both have a `file`."""
 
     rows: pl.DataFrame

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.archive import make_archive
+from tests.support.pilots import SESSION, sessions, write
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -29,3 +30,14 @@ def own_cache(tmp_path_factory, monkeypatch):
 @pytest.fixture(scope="session")
 def full_archive(tmp_path_factory):
     return make_archive(tmp_path_factory.mktemp("full") / "archive")
+
+
+@pytest.fixture
+def stat(tmp_path, capsys):
+    """Writes a session's files, and gives what `pilots stat` says of them."""
+
+    def figures(files):
+        (session,) = sessions(capsys, "stat", write(tmp_path / SESSION, files))
+        return session
+
+    return figures

@@ -1,7 +1,7 @@
 """Each part of a Dataset, with its names hidden."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import msgspec
 import polars as pl
@@ -10,12 +10,14 @@ from clusteruse.anonymize import wording
 from clusteruse.anonymize.key import find_key
 from clusteruse.anonymize.pseudonyms import Pseudonyms
 from clusteruse.settings import Settings
-from logparse.find import Listing, Skipped
-from logparse.segment import Lines, beside
+from logparse.files.find import Listing, Skipped
+from logparse.kinds import CAUSES, GPUS, JOBS
+from logparse.parse_report import ParseReport
+from logparse.segment import ParsedRows, beside
 
 if TYPE_CHECKING:
-    from logparse.causes.settle import Causes
-    from logparse.jobs.settle import Jobs
+    from logparse.causes.reconcile import Causes
+    from logparse.jobs.reconcile import Jobs
 
 _LABELS = ("user", "group", "account")
 
@@ -32,8 +34,9 @@ class Mask:
     def file_name(self, name: str) -> str:
         return wording.file_name(self._pseudonyms, name)
 
-    def lines(self, lines: Lines) -> Lines:
-        """Before they are settled, so that a conflict is worded with pseudonyms too."""
+    def rows(self, kind: str, lines: ParsedRows) -> ParsedRows:
+        """Mask rows before they are reconciled, so that conflicts are worded with pseudonyms."""
+        lines = {JOBS: self._records, GPUS: self._gpu_users}.get(kind, lambda same: same)(lines)
         files = [self.file_name(name) for name in lines.files]
         return lines._replace(
             files=pl.Series("file", files, pl.String),
@@ -42,14 +45,20 @@ class Mask:
             ),
         )
 
-    def records(self, lines: Lines) -> Lines:
+    def table(self, kind: str, table: ParseReport) -> ParseReport:
+        """Mask the free text of a reconciled table."""
+        if kind == JOBS:
+            return self._job_names(cast("Jobs", table))
+        return self._causes(cast("Causes", table)) if kind == CAUSES else table
+
+    def _records(self, lines: ParsedRows) -> ParsedRows:
         rows = lines.rows
         if rows.height:
             hidden = [self._pseudonyms.labels(kind, rows[kind]) for kind in _LABELS]
             rows = beside(rows.drop(_LABELS), *hidden)
         return lines._replace(rows=rows)
 
-    def gpu_users(self, lines: Lines) -> Lines:
+    def _gpu_users(self, lines: ParsedRows) -> ParsedRows:
         """Each name in a GPU's list, so that a user is the same here as in the jobs."""
         from logparse.gpus.records import USER_SEPARATOR
 
@@ -64,13 +73,13 @@ class Mask:
         users = rows["users"].replace_strict(lists, pl.Series(joined, dtype=lists.dtype))
         return lines._replace(rows=beside(rows.drop("users"), users))
 
-    def job_names(self, jobs: "Jobs") -> "Jobs":
+    def _job_names(self, jobs: "Jobs") -> "Jobs":
         name = self._pseudonyms.when_read("job", pl.col("name"))
         return replace(
             jobs, runs=jobs.runs.with_columns(name), runaways=jobs.runaways.with_columns(name)
         )
 
-    def causes(self, causes: "Causes") -> "Causes":
+    def _causes(self, causes: "Causes") -> "Causes":
         """The codes for why jobs wait are the scheduler's own words, and stay."""
         reason = pl.when(pl.col("reason").is_not_null()).then(pl.lit(wording.WITHHELD))
         return replace(causes, rows=causes.rows.with_columns(reason=reason))

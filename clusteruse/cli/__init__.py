@@ -17,6 +17,7 @@ from clusteruse.cli.memory import tune_allocators
 from clusteruse.cli.streams import replace_streams
 from clusteruse.collect.stopping import Stopped
 from clusteruse.errors import InputError
+from clusteruse.words import printable
 
 _READING = ("summary", "capacity", "jobs", "gpus", "report", "status", "export", "check")
 COMMANDS = ("serve", "demo", *_READING, "pilots", "ranks", "collect", "roster", "cache")
@@ -113,13 +114,6 @@ def _explain(error: BaseException) -> tuple[str, int]:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
         return message, _SIGNALLED + signal.SIGPIPE if isinstance(error, BrokenPipeError) else 2
     return f"internal error: {error!r}. CLUSTERUSE_DEBUG=1 shows where.", _INTERNAL
-
-
-def printable(text: str) -> str:
-    """Text from a log, with the characters that could steer a terminal spelled out."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def plugin_text(text: str) -> str:

@@ -1,7 +1,7 @@
 import click
 
-from clusteruse.cli import printable
 from clusteruse.settings import cache_folder
+from clusteruse.words import printable
 
 
 @click.group("cache")
@@ -12,7 +12,7 @@ def command() -> None:
 @command.command()
 def info() -> None:
     """Say where the cache is and what it holds."""
-    from logparse.cache import describe
+    from logparse.files.cache import describe
 
     held = describe(cache_folder())
     click.echo(f"{cache_folder()}: {_megabytes(sum(item.size for item in held))}")
@@ -24,7 +24,7 @@ def info() -> None:
 @command.command()
 def clear() -> None:
     """Delete the cache. The logs are not touched."""
-    from logparse import cache
+    from logparse.files import cache
 
     size = sum(item.size for item in cache.describe(cache_folder()))
     cache.clear(cache_folder())

@@ -4,7 +4,6 @@ from typing import Any
 import click
 
 from clusteruse.cli import warn
-from clusteruse.cli.columns import minute, print_columns, print_json
 from clusteruse.cli.options import (
     json_flag,
     load,
@@ -14,6 +13,7 @@ from clusteruse.cli.options import (
     with_settings,
 )
 from clusteruse.errors import InputError
+from clusteruse.render.terminal import minute, print_columns, print_json
 from clusteruse.settings import Settings
 from clusteruse.words import NOT_RECORDED
 
@@ -35,10 +35,10 @@ _PERCENTS = {
 @json_flag
 def command(settings: Settings, as_json: bool, **flags: Any) -> None:
     """Print where the capacity went, and the outages and other events."""
-    from clusteruse.analysis.capacity.report import capacity_report
-    from clusteruse.analysis.capacity.totals import capacity
-    from clusteruse.analysis.series import Series
-    from clusteruse.analysis.windows import extent
+    from clusteruse.questions.capacity.report import capacity_report
+    from clusteruse.questions.capacity.totals import capacity
+    from clusteruse.questions.series import Series
+    from clusteruse.windows import extent
 
     dataset, series, window = select(load(settings), source=None, **flags)
     if not isinstance(series, Series):
@@ -63,7 +63,7 @@ def command(settings: Settings, as_json: bool, **flags: Any) -> None:
 
 
 def _print_parts(report: dict[str, Any]) -> None:
-    from clusteruse.analysis.capacity.parts import OVER, PARTS
+    from clusteruse.questions.capacity.parts import OVER, PARTS
 
     hours, rows = report["core_hours"], [["", "core-hours", "%", ""]]
     whole = sum(hours[part] for part in PARTS)
@@ -79,7 +79,7 @@ def _print_parts(report: dict[str, Any]) -> None:
 
 
 def _print_events(events: list[dict[str, Any]]) -> None:
-    from clusteruse.analysis.capacity.events import described
+    from clusteruse.questions.capacity.events import described
 
     click.echo("" if events else "\nNo events.")
     if not events:

@@ -2,10 +2,10 @@ from typing import Any
 
 import click
 
-from clusteruse.cli import printable
 from clusteruse.cli.options import View, load, select, window_flags, with_settings
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings
+from clusteruse.words import printable
 
 
 @click.command("check")
@@ -18,7 +18,7 @@ def command(settings: Settings, **flags: Any) -> int:
     """
     import polars as pl
 
-    from clusteruse.analysis.quality import balance, is_balanced, kept_job_lines, runaways
+    from clusteruse.questions.quality import balance, is_balanced, kept_job_lines, runaways
 
     dataset = load(settings)
     if not dataset.counts["lines"]:
@@ -42,8 +42,8 @@ def command(settings: Settings, **flags: Any) -> int:
 
 def _files_outside(view: View) -> set[str]:
     """Those that have rows, but none in the window."""
-    from clusteruse.analysis.series import Series
-    from clusteruse.analysis.sources import job_clusters, runs_of
+    from clusteruse.questions.series import Series
+    from clusteruse.questions.sources import job_clusters, runs_of
 
     dataset, series, window = view
     samples, outside = dataset.snapshots.samples.lazy(), set()

@@ -21,7 +21,7 @@ from clusteruse.collect.schedulers import SCHEDULERS, scheduler_on_path
 from clusteruse.collect.stopping import Stopped, stop_on_signals
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings, load_settings
-from clusteruse.spans import parse_span
+from clusteruse.words import parse_span
 
 _EARLIEST = date(2000, 1, 1)  # before Slurm; each day since --from costs a query
 

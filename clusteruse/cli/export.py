@@ -8,7 +8,7 @@ from clusteruse.cli.options import load, select, warn_of_losses, window_flags, w
 from clusteruse.cli.saving import output_file
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings
-from clusteruse.spans import parse_span
+from clusteruse.words import parse_span
 
 _FORMATS = ("csv", "json", "parquet")
 _MOST_BUCKETS = 5_000_000
@@ -32,9 +32,9 @@ def command(
     settings: Settings, every: str, kind: str | None, output: str | None, **flags: Any
 ) -> None:
     """Write a window's samples, or means of them, as CSV, JSON or Parquet."""
-    from clusteruse.analysis.resample import resample
-    from clusteruse.analysis.series import Series
-    from clusteruse.analysis.tables import raw_table, resampled_table, write_table
+    from clusteruse.questions.resample import resample
+    from clusteruse.questions.series import Series
+    from clusteruse.render.files import raw_table, resampled_table, write_table
 
     target = Path(output) if output and output != "-" else None
     ending = target.suffix[1:].lower() if target else ""

@@ -3,13 +3,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from clusteruse.cli import warn
-from clusteruse.cli.columns import minute, print_columns, print_json
 from clusteruse.cli.options import json_flag, load, time_flags, warn_of_losses, with_settings
 from clusteruse.errors import InputError
+from clusteruse.render.terminal import minute, print_columns, print_json
 from clusteruse.settings import Settings
 
 if TYPE_CHECKING:
-    from clusteruse.analysis.gpus.board import Board
+    from clusteruse.questions.gpus.board import Board
 
 _HEADINGS = {
     "server": "server",
@@ -39,10 +39,10 @@ def command(
     as_json: bool,
 ) -> None:
     """Print who holds each GPU now, and each user's GPU-hours in a window."""
-    from clusteruse.analysis.gpus.board import board
-    from clusteruse.analysis.gpus.history import history
-    from clusteruse.analysis.gpus.report import gpu_report
-    from clusteruse.analysis.windows import find_window, parse_bound
+    from clusteruse.questions.gpus.board import board
+    from clusteruse.questions.gpus.history import history
+    from clusteruse.questions.gpus.report import gpu_report
+    from clusteruse.windows import find_window, parse_bound
 
     if cluster not in (None, settings.cluster):
         raise InputError("GPU readings name no cluster; --cluster picks one of the [[clusters]]")
@@ -68,7 +68,7 @@ def command(
 
 
 def _missing(settings: Settings, now: "Board") -> list[str] | None:
-    from clusteruse.analysis.roster import missing_hosts
+    from clusteruse.questions.roster import missing_hosts
     from clusteruse.roster import roster_for
 
     if (roster := roster_for(settings)) is None:
@@ -81,7 +81,7 @@ def _missing(settings: Settings, now: "Board") -> list[str] | None:
 
 
 def _print_board(report: dict[str, Any], now: "Board") -> None:
-    from clusteruse.analysis.gpus.holders import FREE, STALE, UNKNOWN, UNKNOWN_USER
+    from clusteruse.questions.gpus.holders import FREE, STALE, UNKNOWN, UNKNOWN_USER
     from clusteruse.words import count
 
     free = sum(server.free for server in now.servers)

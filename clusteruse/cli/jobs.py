@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from clusteruse.cli import warn
-from clusteruse.cli.columns import minute, print_columns, print_json
 from clusteruse.cli.options import (
     combined,
     json_flag,
@@ -14,10 +13,11 @@ from clusteruse.cli.options import (
     with_settings,
 )
 from clusteruse.errors import InputError
+from clusteruse.render.terminal import minute, print_columns, print_json
 from clusteruse.settings import Settings
 
 if TYPE_CHECKING:
-    from clusteruse.analysis.jobs.runs import Runs
+    from clusteruse.questions.jobs.runs import Runs
 
 _FILTERS = ("user", "account", "queue", "state")
 _TOTALS = {
@@ -63,12 +63,12 @@ def command(
     """Print who used the cluster, from job accounting."""
     import polars as pl
 
-    from clusteruse.analysis.jobs.listing import run_table
-    from clusteruse.analysis.jobs.report import job_report
-    from clusteruse.analysis.jobs.usage import groups, totals
-    from clusteruse.analysis.sources import job_clusters, runs_of
-    from clusteruse.analysis.tables import write_table
-    from clusteruse.analysis.windows import find_window
+    from clusteruse.questions.jobs.listing import run_table
+    from clusteruse.questions.jobs.report import job_report
+    from clusteruse.questions.jobs.usage import groups, totals
+    from clusteruse.questions.sources import job_clusters, runs_of
+    from clusteruse.render.files import write_table
+    from clusteruse.windows import find_window
 
     if as_json and as_csv:
         raise InputError("--json cannot be combined with --csv")
@@ -99,7 +99,7 @@ def command(
 
 
 def _values(runs: "Runs", key: str, typed: tuple[str, ...]) -> list[str]:
-    from clusteruse.analysis.jobs.runs import values_of
+    from clusteruse.questions.jobs.runs import values_of
 
     if not typed:
         return []
@@ -114,7 +114,7 @@ def _values(runs: "Runs", key: str, typed: tuple[str, ...]) -> list[str]:
 
 
 def _print_report(report: dict[str, Any], by: str | None, zone: str) -> None:
-    from clusteruse.analysis.quality import balance
+    from clusteruse.questions.quality import balance
 
     start, end = (minute(report[key]) for key in ("from", "to"))
     click.echo(f"{start} to {end} ({zone})\n")

@@ -14,10 +14,10 @@ from clusteruse.errors import InputError
 from clusteruse.settings import Settings, load_settings
 
 if TYPE_CHECKING:
-    from clusteruse.analysis.jobs.rebuilt import Rebuilt
-    from clusteruse.analysis.series import Series
-    from clusteruse.analysis.windows import Window
-    from clusteruse.store import Dataset
+    from clusteruse.dataset import Dataset
+    from clusteruse.questions.jobs.rebuilt import Rebuilt
+    from clusteruse.questions.series import Series
+    from clusteruse.windows import Window
 
 Command = Callable[..., Any]
 
@@ -102,10 +102,10 @@ class View(NamedTuple):
 
 
 def load(settings: Settings) -> "Dataset":
-    from clusteruse.store import Store
+    from clusteruse.site import Site
 
     with progress_bar("Reading logs") as progress:
-        dataset = Store(settings).refresh(progress)
+        dataset = Site(settings).refresh(progress)
     # A figure that silently lacks one of the named folders would be a wrong one.
     faults = [f"{item.root}: {item.fault}" for item in dataset.listings if item.fault]
     if faults and (dataset.has_gpus or not dataset.is_empty):
@@ -122,8 +122,8 @@ def select(
     queue: str | None,
     source: str | None,
 ) -> View:
-    from clusteruse.analysis.sources import choose, source_for
-    from clusteruse.analysis.windows import find_window
+    from clusteruse.questions.sources import choose, source_for
+    from clusteruse.windows import find_window
 
     if dataset.is_empty:
         raise InputError(dataset.why_empty())
@@ -133,7 +133,7 @@ def select(
 
 def warn_of_losses(dataset: "Dataset") -> None:
     """On stderr, so that nobody takes a figure for complete when input was left out."""
-    from clusteruse.analysis.quality import losses, runaways
+    from clusteruse.questions.quality import losses, runaways
 
     for loss in losses(dataset) + runaways(dataset):
         warn(loss)

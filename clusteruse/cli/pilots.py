@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from clusteruse.cli import warn
-from clusteruse.cli.columns import print_json
 from clusteruse.cli.options import config_flag, json_flag, progress_bar
 from clusteruse.errors import InputError
 from clusteruse.masking import masked_text
+from clusteruse.render.terminal import print_json
 from clusteruse.settings import load_settings
 
 if TYPE_CHECKING:
-    from clusteruse.analysis.pilots.shelf import Shelf
+    from clusteruse.questions.pilots.shelf import Shelf
     from logparse.pilots.model import Session
 
 _MODES = ("list", "tree", "dump", "sort", "stat")
@@ -44,8 +44,8 @@ def command(
     tree  Its documents and their keys
     dump  The same, with their values
     """
-    from clusteruse.analysis.pilots.shelf import Shelf
     from clusteruse.cli.pilots_text import print_sessions
+    from clusteruse.questions.pilots.shelf import Shelf
 
     modes, paths = _split(arguments)
     keeps = _filter(condition)
@@ -102,7 +102,7 @@ def _chosen(shelf: "Shelf", asked: tuple[str, ...], paths: list[str]) -> list[st
 
 
 def _report(session: "Session", modes: list[str]) -> dict[str, Any]:
-    from clusteruse.analysis.pilots import report
+    from clusteruse.questions.pilots import report
 
     figures = report.statistics(session, report.usages_of(session))
     figures = figures if "stat" in modes else report.listed(figures)

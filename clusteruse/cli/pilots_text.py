@@ -7,9 +7,8 @@ from typing import Any
 
 import click
 
-from clusteruse.cli import printable
-from clusteruse.cli.columns import print_columns
-from clusteruse.words import NOT_RECORDED
+from clusteruse.render.terminal import print_columns
+from clusteruse.words import NOT_RECORDED, printable
 
 _TIMES = {
     "t_h": "wait before the first task",

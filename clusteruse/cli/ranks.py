@@ -13,12 +13,12 @@ import click
 import msgspec
 
 from clusteruse.anonymize.files import file_names
-from clusteruse.cli import printable, warn
-from clusteruse.cli.columns import print_columns, print_json
+from clusteruse.cli import warn
 from clusteruse.cli.options import config_flag, json_flag, progress_bar
 from clusteruse.errors import InputError
+from clusteruse.render.terminal import print_columns, print_json
 from clusteruse.settings import load_settings
-from clusteruse.words import count
+from clusteruse.words import count, printable
 
 if TYPE_CHECKING:
     import polars as pl

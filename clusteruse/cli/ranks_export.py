@@ -52,7 +52,7 @@ def _write_database(result: Result, target: Path) -> None:
 
 
 def _write_folder(result: Result, target: Path, with_notebook: bool) -> None:
-    from clusteruse.analysis.tables import write_table
+    from clusteruse.render.files import write_table
 
     with tempfile.TemporaryDirectory(prefix=".part-", dir=target.parent) as scratch:
         for name, table in result.tables.items():

@@ -22,11 +22,11 @@ def command(settings: Settings, month: str | None, output: str, **flags: Any) ->
 
     With no month and no window, it is for the last whole month in the logs.
     """
-    from clusteruse.analysis.figures import figures
-    from clusteruse.analysis.quality import caveats
-    from clusteruse.analysis.windows import extent
-    from clusteruse.report.periods import last_whole_month, month_window
-    from clusteruse.report.render import render_report
+    from clusteruse.questions.figures import figures
+    from clusteruse.questions.quality import caveats
+    from clusteruse.render.report.periods import last_whole_month, month_window
+    from clusteruse.render.report.render import render_report
+    from clusteruse.windows import extent
 
     given = click.get_current_context().get_parameter_source("period") != ParameterSource.DEFAULT
     has_window = given or flags["start"] or flags["end"]

@@ -5,12 +5,13 @@ from dataclasses import asdict
 
 import click
 
-from clusteruse.cli import printable, warn
-from clusteruse.cli.columns import print_columns, print_json
+from clusteruse.cli import warn
 from clusteruse.cli.options import config_flag, json_flag
 from clusteruse.errors import InputError
+from clusteruse.render.terminal import print_columns, print_json
 from clusteruse.roster import DEFAULT_FILE, Roster
 from clusteruse.settings import load_settings
+from clusteruse.words import printable
 
 
 @click.command("roster")

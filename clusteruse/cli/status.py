@@ -8,10 +8,10 @@ from clusteruse.cli import plugin_text
 from clusteruse.cli.options import Command, combined, load, with_settings
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings
-from clusteruse.spans import parse_span
+from clusteruse.words import parse_span
 
 if TYPE_CHECKING:
-    from clusteruse.analysis.status import Asked, Status
+    from clusteruse.questions.status import Asked, Status
 
 _THRESHOLDS = {
     "stale": ("TIME", "Age of the newest sample, or of the scheduler's last answer", "15m", "1h"),
@@ -40,9 +40,9 @@ def command(settings: Settings, cluster: str | None, queue: str | None, **flags:
 
     Prints one line, and exits with 0 (OK), 1 (WARNING), 2 (CRITICAL) or 3 (UNKNOWN).
     """
-    from clusteruse.analysis.series import series_of
-    from clusteruse.analysis.sources import SNAPSHOTS, choose, sources_of
-    from clusteruse.analysis.status import status
+    from clusteruse.questions.series import series_of
+    from clusteruse.questions.sources import SNAPSHOTS, choose, sources_of
+    from clusteruse.questions.status import status
 
     asked = {name: _asked(name, flags) for name in _THRESHOLDS}
     dataset = load(settings)
@@ -60,7 +60,7 @@ def command(settings: Settings, cluster: str | None, queue: str | None, **flags:
 
 
 def _asked(name: str, flags: dict[str, str | None]) -> "Asked":
-    from clusteruse.analysis.status import Asked
+    from clusteruse.questions.status import Asked
 
     warning, critical = (
         _number(flags[f"{name}_{level}"], f"--{name}-{level}", _THRESHOLDS[name][0])

@@ -2,8 +2,7 @@ from typing import Any
 
 import click
 
-from clusteruse.cli import printable, warn
-from clusteruse.cli.columns import print_json
+from clusteruse.cli import warn
 from clusteruse.cli.options import (
     View,
     json_flag,
@@ -13,7 +12,9 @@ from clusteruse.cli.options import (
     window_flags,
     with_settings,
 )
+from clusteruse.render.terminal import print_json
 from clusteruse.settings import Settings
+from clusteruse.words import printable
 
 
 @click.command("summary")
@@ -22,8 +23,8 @@ from clusteruse.settings import Settings
 @json_flag
 def command(settings: Settings, as_json: bool, **flags: Any) -> None:
     """Print utilization, core-hours and the other figures of a window."""
-    from clusteruse.analysis.figures import summary
-    from clusteruse.analysis.quality import caveats
+    from clusteruse.questions.figures import summary
+    from clusteruse.questions.quality import caveats
 
     view = select(load(settings), **flags)
     if as_json:
@@ -36,10 +37,10 @@ def command(settings: Settings, as_json: bool, **flags: Any) -> None:
 
 
 def _table(view: View) -> list[str]:
-    from clusteruse.analysis.figures import figures
-    from clusteruse.analysis.quality import balance
-    from clusteruse.analysis.series import Series
-    from clusteruse.analysis.windows import extent
+    from clusteruse.questions.figures import figures
+    from clusteruse.questions.quality import balance
+    from clusteruse.questions.series import Series
+    from clusteruse.windows import extent
     from logparse.snapshots.columns import label
 
     dataset, series, window = view

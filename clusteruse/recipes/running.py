@@ -15,7 +15,7 @@ from clusteruse.recipes.mapping import PLUGIN_FAULTS, Mapped, Work
 from clusteruse.recipes.ranklist import as_ranges, named
 from clusteruse.recipes.recipe import Recipe, Run, Tables
 from clusteruse.recipes.setting import Setting, by_text, settle
-from logparse.find import readable
+from logparse.files.find import readable
 from logparse.ranks.jobs import Job
 
 _LISTED_RANKS = 16

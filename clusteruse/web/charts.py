@@ -6,15 +6,15 @@ from typing import Any
 
 import streamlit as st
 
-from clusteruse.analysis.capacity.maintenance import maintenance_of
-from clusteruse.analysis.chart import chart_view, shading, zoomed_window
-from clusteruse.analysis.jobs.rebuilt import Rebuilt
-from clusteruse.analysis.resample import Resampled
-from clusteruse.analysis.series import Series
-from clusteruse.analysis.windows import Timed, Window
+from clusteruse.questions.capacity.maintenance import maintenance_of
+from clusteruse.questions.jobs.rebuilt import Rebuilt
+from clusteruse.questions.resample import Resampled
+from clusteruse.questions.series import Series
+from clusteruse.render.charts import chart_view, shading, zoomed_window
 from clusteruse.settings import Settings
 from clusteruse.web import state
 from clusteruse.web.controls import zooming_out
+from clusteruse.windows import Timed, Window
 from logparse.snapshots.columns import label
 from plots import theme
 from plots.packing import pack

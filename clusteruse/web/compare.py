@@ -3,18 +3,17 @@
 import polars as pl
 import streamlit as st
 
-from clusteruse.analysis.chart import chart_view
-from clusteruse.analysis.compare import compared, together
-from clusteruse.analysis.jobs.rebuilt import Rebuilt
-from clusteruse.analysis.series import Series
-from clusteruse.analysis.sources import series_names, source_for
-from clusteruse.analysis.windows import Window
+from clusteruse.dataset import Dataset
+from clusteruse.questions.compare import compared, together
+from clusteruse.questions.jobs.rebuilt import Rebuilt
+from clusteruse.questions.series import Series
+from clusteruse.questions.sources import series_names, source_for
+from clusteruse.render.charts import chart_view
 from clusteruse.settings import Settings
-from clusteruse.store import Dataset
 from clusteruse.web import charts, live, state
-from clusteruse.web.cells import bar, number, percent, show_table
-from clusteruse.web.parts import warn
-from clusteruse.web.text import plain, zone_of
+from clusteruse.web.formatting import bar, number, percent, plain, show_table, zone_of
+from clusteruse.web.widgets import warn
+from clusteruse.windows import Window
 from plots import theme
 from plots.panels import Line, Panel
 

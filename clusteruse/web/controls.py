@@ -9,9 +9,13 @@ from contextlib import suppress
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from clusteruse.analysis.series import UNNAMED, SeriesName
-from clusteruse.analysis.sources import choose, series_names
-from clusteruse.analysis.windows import (
+from clusteruse.dataset import Dataset
+from clusteruse.errors import InputError
+from clusteruse.questions.series import UNNAMED, SeriesName
+from clusteruse.questions.sources import choose, series_names
+from clusteruse.settings import Settings
+from clusteruse.web import state
+from clusteruse.windows import (
     EARLIEST,
     LATEST,
     PERIODS,
@@ -20,10 +24,6 @@ from clusteruse.analysis.windows import (
     period_window,
     widened,
 )
-from clusteruse.errors import InputError
-from clusteruse.settings import Settings
-from clusteruse.store import Dataset
-from clusteruse.web import state
 from logparse.snapshots.columns import label
 
 MOST_EXTRA_CHARTS = 6

@@ -6,8 +6,8 @@ from typing import Any
 
 from clusteruse.errors import InputError
 from clusteruse.settings import load_settings
+from clusteruse.web.formatting import plain
 from clusteruse.web.page import show_page
-from clusteruse.web.text import plain
 
 
 def show_dash(

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from clusteruse.analysis.figures import Figures, alike, figures
-from clusteruse.analysis.jobs.rebuilt import Rebuilt
-from clusteruse.analysis.jobs.runs import Runs, shared
-from clusteruse.analysis.jobs.usage import at_newest
-from clusteruse.analysis.series import Series
-from clusteruse.analysis.windows import Window
-from clusteruse.web.cells import amount, percent_text, tile_grid
+from clusteruse.questions.figures import Figures, alike, figures
+from clusteruse.questions.jobs.rebuilt import Rebuilt
+from clusteruse.questions.jobs.runs import Runs, shared
+from clusteruse.questions.jobs.usage import at_newest
+from clusteruse.questions.series import Series
+from clusteruse.web.formatting import amount, percent_text, tile_grid
+from clusteruse.windows import Window
 from clusteruse.words import count, number
 
 MEANS = ["jobs_running", "jobs_queued", "nodes_offline"]

@@ -5,7 +5,6 @@ from urllib.parse import unquote
 import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
-from clusteruse.analysis.windows import PERIODS
 from clusteruse.web.state import (
     CUSTOM,
     DEFAULT_PERIOD,
@@ -23,6 +22,7 @@ from clusteruse.web.state import (
     key_of,
     view,
 )
+from clusteruse.windows import PERIODS
 
 PARAMETERS = (
     *("period", "from", "to", "nodes", "keys", "hide", "cluster", "queue", "search", "find"),

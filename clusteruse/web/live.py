@@ -5,31 +5,32 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from clusteruse.analysis.gpus.board import board
-from clusteruse.analysis.quality import doubts
-from clusteruse.analysis.roster import missing_hosts
-from clusteruse.analysis.series import Series, SeriesName, sampled_names, series_of
+from clusteruse.dataset import Dataset
+from clusteruse.questions.gpus.board import board
+from clusteruse.questions.quality import doubts
+from clusteruse.questions.roster import missing_hosts
+from clusteruse.questions.series import Series, SeriesName, sampled_names, series_of
 from clusteruse.roster import roster_for
 from clusteruse.settings import Settings
-from clusteruse.spans import format_roughly
-from clusteruse.store import REFRESH_SECONDS, Dataset, Store
+from clusteruse.site import REFRESH_SECONDS, Site
 from clusteruse.web import links, state, tables
-from clusteruse.web.text import code, plain
-from logparse.find import UNREADABLE
+from clusteruse.web.formatting import code, plain
+from clusteruse.words import format_roughly
+from logparse.files.find import UNREADABLE
 
-_stores: dict[Settings, Store] = {}
+_stores: dict[Settings, Site] = {}
 _lock = threading.Lock()
 
 
-def shared_store(settings: Settings) -> Store:
+def shared_store(settings: Settings) -> Site:
     """One for all viewers of these logs."""
     with _lock:
         if settings not in _stores:
-            _stores[settings] = Store(settings)
+            _stores[settings] = Site(settings)
         return _stores[settings]
 
 
-def wait_for(store: Store) -> Dataset | None:
+def wait_for(store: Site) -> Dataset | None:
     """The data, with progress while it is first read. None if reading failed."""
     bar = st.empty()
     dataset = store.current(wait=0.5)
@@ -40,7 +41,7 @@ def wait_for(store: Store) -> Dataset | None:
     return dataset
 
 
-def explain_nothing(store: Store, dataset: Dataset | None) -> None:
+def explain_nothing(store: Site, dataset: Dataset | None) -> None:
     if dataset is None:
         st.error(plain(f"The logs cannot be shown: {store.fault}"), icon=":material/error:")
         return
@@ -57,7 +58,7 @@ def explain_nothing(store: Store, dataset: Dataset | None) -> None:
         tables.show_skipped(dataset)
 
 
-def notices(store: Store, dataset: Dataset | None, series: Series | None) -> list[str]:
+def notices(store: Site, dataset: Dataset | None, series: Series | None) -> list[str]:
     found = []
     if store.fault:
         found.append(f"The logs could not be read again, so this is the last data: {store.fault}")
@@ -84,7 +85,7 @@ def notices(store: Store, dataset: Dataset | None, series: Series | None) -> lis
 
 
 def follow(
-    store: Store, dataset: Dataset | None, series: Series | None, others: Sequence[Dataset] = ()
+    store: Site, dataset: Dataset | None, series: Series | None, others: Sequence[Dataset] = ()
 ) -> None:
     """Redraw the page when there is something new to show, and only then."""
     # Not the data itself, or a session that has gone quiet would hold it in memory.
@@ -94,7 +95,7 @@ def follow(
     _watch(store, followed, shown, series.name if series else None)
 
 
-def _of_gpus(store: Store, dataset: Dataset | None) -> object:
+def _of_gpus(store: Site, dataset: Dataset | None) -> object:
     """What changes the GPU page without any new line."""
     now, roster = board(dataset) if dataset else None, roster_for(store.settings)
     return now and now.outdated(), roster and missing_hosts(roster, now)
@@ -102,7 +103,7 @@ def _of_gpus(store: Store, dataset: Dataset | None) -> object:
 
 @st.fragment(run_every=REFRESH_SECONDS + 1)
 def _watch(
-    store: Store, versions: dict[Store, int | None], shown: object, name: SeriesName | None
+    store: Site, versions: dict[Site, int | None], shown: object, name: SeriesName | None
 ) -> None:
     for each, version in versions.items():
         if ((now := each.current()) and now.version) != version:

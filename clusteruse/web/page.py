@@ -4,23 +4,24 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from clusteruse.analysis.gpus.board import board
-from clusteruse.analysis.quality import caveats, runaways
-from clusteruse.analysis.series import UNNAMED, Series, SeriesName
-from clusteruse.analysis.sources import ACCOUNTING, SNAPSHOTS, source_for, sources_of
+from clusteruse.dataset import Dataset
+from clusteruse.questions.gpus.board import board
+from clusteruse.questions.quality import caveats, runaways
+from clusteruse.questions.series import UNNAMED, Series, SeriesName
+from clusteruse.questions.sources import ACCOUNTING, SNAPSHOTS, source_for, sources_of
 from clusteruse.settings import Settings
-from clusteruse.store import Dataset, Store
-from clusteruse.web import controls, links, live, picks, state, tables
+from clusteruse.site import Site
+from clusteruse.web import choices, controls, links, live, state, tables
 from clusteruse.web.capacity.page import show_capacity
 from clusteruse.web.compare import every_dataset, show_comparison
+from clusteruse.web.formatting import plain
 from clusteruse.web.gpus.page import has_gpu_page, last_updated, show_gpus
 from clusteruse.web.headline import newest_record, newest_sample
 from clusteruse.web.jobs.page import show_jobs
-from clusteruse.web.parts import warn
 from clusteruse.web.report import report_button
-from clusteruse.web.text import plain
 from clusteruse.web.usage import show_usage
-from logparse.find import Skipped
+from clusteruse.web.widgets import warn
+from logparse.files.find import Skipped
 
 _ABOUT = {
     "pilots": "Inside a pilot job: how well its tasks filled its cores",
@@ -125,7 +126,7 @@ def _show_notices(notices: list[str | None], demo: bool, passed_over: Sequence[S
 
 
 def _finish(
-    store: Store, dataset: Dataset, followed: Series | None, others: list[Dataset], embedded: bool
+    store: Site, dataset: Dataset, followed: Series | None, others: list[Dataset], embedded: bool
 ) -> None:
     live.follow(store, dataset, followed, others)
     if not embedded:
@@ -166,7 +167,7 @@ def _pick_page(sources: list[str], own: list[str], series: int) -> str:
     offered = [page for page in state.PICKS["page"] if page in own or has_data.get(page)]
     if not sources and len(offered) == 1:
         return offered[0]
-    return picks.pick("page", "Page", "large", offered)
+    return choices.pick("page", "Page", "large", offered)
 
 
 def _title(page: str, name: SeriesName) -> str:

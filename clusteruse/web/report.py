@@ -2,13 +2,13 @@
 
 import streamlit as st
 
-from clusteruse.analysis.jobs.rebuilt import Rebuilt
-from clusteruse.analysis.series import Series
-from clusteruse.analysis.sources import ACCOUNTING, SNAPSHOTS, source_for
-from clusteruse.analysis.windows import Window
-from clusteruse.store import Dataset
+from clusteruse.dataset import Dataset
+from clusteruse.questions.jobs.rebuilt import Rebuilt
+from clusteruse.questions.series import Series
+from clusteruse.questions.sources import ACCOUNTING, SNAPSHOTS, source_for
 from clusteruse.web.live import shared_store
-from clusteruse.web.parts import file_name
+from clusteruse.web.widgets import file_name
+from clusteruse.windows import Window
 
 
 def report_button(dataset: Dataset, series: Series | Rebuilt, window: Window) -> None:
@@ -18,7 +18,7 @@ def report_button(dataset: Dataset, series: Series | Rebuilt, window: Window) ->
     source = SNAPSHOTS if isinstance(series, Series) else ACCOUNTING
 
     def content() -> bytes:
-        from clusteruse.report.render import render_report
+        from clusteruse.render.report.render import render_report
 
         now = store.current(wait=30)
         assert now is not None  # a store that has had data never goes back to none

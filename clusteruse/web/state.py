@@ -5,19 +5,19 @@ from datetime import datetime
 
 import streamlit as st
 
-from clusteruse.analysis.clock import Clock
-from clusteruse.analysis.series import SeriesName
-from clusteruse.analysis.windows import (
+from clusteruse.errors import InputError
+from clusteruse.questions.series import SeriesName
+from clusteruse.windows import (
     EARLIEST,
     LATEST,
     PERIODS,
+    Clock,
     Timed,
     Window,
     as_range,
     find_window,
     period_window,
 )
-from clusteruse.errors import InputError
 
 # Public, for host apps.
 PERIOD, NODES = "graph_period", "graph_nodes"

@@ -3,14 +3,14 @@
 import polars as pl
 import streamlit as st
 
-from clusteruse.analysis.jobs.rebuilt import Rebuilt
-from clusteruse.analysis.quality import balance, kept_job_lines, unread_files
-from clusteruse.analysis.resample import Resampled
-from clusteruse.analysis.series import Series
-from clusteruse.analysis.tables import raw_table, resampled_table, with_text_times
-from clusteruse.analysis.windows import Window
-from clusteruse.store import Dataset
-from clusteruse.web.parts import download, expander, file_name, paged
+from clusteruse.dataset import Dataset
+from clusteruse.questions.jobs.rebuilt import Rebuilt
+from clusteruse.questions.quality import balance, kept_job_lines, unread_files
+from clusteruse.questions.resample import Resampled
+from clusteruse.questions.series import Series
+from clusteruse.render.files import raw_table, resampled_table, with_text_times
+from clusteruse.web.widgets import download, expander, file_name, paged
+from clusteruse.windows import Window
 from clusteruse.words import count
 
 _CHARTED, _RAW = "Charted rows", "Raw samples"

@@ -2,21 +2,19 @@
 
 import streamlit as st
 
-from clusteruse.analysis.figures import Figures
-from clusteruse.analysis.jobs.agreement import agreement
-from clusteruse.analysis.jobs.rebuilt import Rebuilt
-from clusteruse.analysis.resample import Resampled, resample, step_for
-from clusteruse.analysis.series import Series, series_of
-from clusteruse.analysis.sources import ACCOUNTING, SNAPSHOTS, rebuilt_for, sources_of
-from clusteruse.analysis.windows import Window, extent
-from clusteruse.spans import format_roughly
-from clusteruse.store import Dataset
-from clusteruse.web import charts, controls, picks, tables
-from clusteruse.web.cells import amount
+from clusteruse.dataset import Dataset
+from clusteruse.questions.figures import Figures
+from clusteruse.questions.jobs.agreement import agreement
+from clusteruse.questions.jobs.rebuilt import Rebuilt
+from clusteruse.questions.resample import Resampled, resample, step_for
+from clusteruse.questions.series import Series, series_of
+from clusteruse.questions.sources import ACCOUNTING, SNAPSHOTS, rebuilt_for, sources_of
+from clusteruse.web import charts, choices, controls, tables
+from clusteruse.web.formatting import amount, zone_of
 from clusteruse.web.headline import show_headline
 from clusteruse.web.jobs.listing import show_jobs_that_ran
-from clusteruse.web.text import zone_of
-from clusteruse.words import count
+from clusteruse.windows import Window, extent
+from clusteruse.words import count, format_roughly
 
 
 def show_usage(dataset: Dataset, series: Series | Rebuilt, window: Window) -> None:
@@ -25,7 +23,7 @@ def show_usage(dataset: Dataset, series: Series | Rebuilt, window: Window) -> No
     with st.container(horizontal=True, vertical_alignment="center"):
         caption = st.container(key="graph_description")
         if len(sources) > 1:
-            picks.pick("source", "Drawn from")
+            choices.pick("source", "Drawn from")
         nodes, extra = controls.chart_options(charts.other_keys(series), isinstance(series, Series))
     panels = charts.panels_for(series, nodes, extra)
     drawn = resample(series, window, step_for(series, window), charts.charted_keys(panels))

@@ -11,8 +11,9 @@ import polars as pl
 from logparse.batch import Batch, Pieces, Text, counted_lines
 from logparse.causes.lines import Down, Line, Listed, Waiting, decode
 from logparse.jobs.logfile import mostly, opening_lines, sound_lines, whole_lines
+from logparse.kinds import CAUSES
 from logparse.problems import SCHEMA as PROBLEMS
-from logparse.segment import CAUSES, Member
+from logparse.segment import Member
 
 _TIME = pl.Datetime("us")
 SCHEMA = pl.Schema(

@@ -9,15 +9,16 @@ import polars as pl
 
 from logparse import limits
 from logparse.batch import Batch, Options, Pieces, Text, counted_lines, terminated
+from logparse.files.text import as_windows_1252
+from logparse.files.unpack import Damaged
 from logparse.gpus import tables
 from logparse.gpus.cells import typed, with_file_time
 from logparse.gpus.origin import Origin
 from logparse.gpus.records import MEASURES, USER_SEPARATOR
 from logparse.gpus.tables import Header
 from logparse.jobs.logfile import first_true
-from logparse.segment import GPUS, Member
-from logparse.text import as_windows_1252
-from logparse.unpack import Damaged
+from logparse.kinds import GPUS
+from logparse.segment import Member
 
 _POLL = "polling_timestamp"
 _COLUMNS: dict[str, tuple[str, ...]] = {

@@ -11,8 +11,9 @@ from logparse.gpus import pairs, tuned
 from logparse.gpus.cells import cell_frame, listing, typed
 from logparse.gpus.origin import Origin
 from logparse.jobs.logfile import mostly, opening_lines, sound_lines, whole_lines
+from logparse.kinds import GPUS
 from logparse.problems import REJECTED
-from logparse.segment import GPUS, Member
+from logparse.segment import Member
 from logparse.unfinished import looks_finished
 
 _SLICE = 50_000  # lines held as Python objects at once

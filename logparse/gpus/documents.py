@@ -6,11 +6,12 @@ from itertools import accumulate
 
 from logparse import limits
 from logparse.batch import Batch, Text
+from logparse.files.text import with_replacements
+from logparse.files.unpack import Damaged
 from logparse.gpus.cells import FILE_TIME, Cells, cell_frame, listing, typed
+from logparse.kinds import GPUS
 from logparse.problems import REJECTED, WARNING
-from logparse.segment import GPUS, Member
-from logparse.text import with_replacements
-from logparse.unpack import Damaged
+from logparse.segment import Member
 
 # For each GPU its place in the text, and its cells or what is wrong. In the order of the text.
 Records = Iterator[tuple[int, Cells | str]]

@@ -7,12 +7,12 @@ from itertools import repeat
 from typing import Any
 
 from logparse.batch import Options, Pieces
+from logparse.files.text import SAMPLE_BYTES
 from logparse.gpus.cells import Cells, known
 from logparse.gpus.documents import DocumentFormat, Records, held, is_display_server
 from logparse.gpus.faults import gpu_fault
 from logparse.gpus.origin import Origin
 from logparse.gpus.records import USER_SEPARATOR
-from logparse.text import SAMPLE_BYTES
 
 _OPENING = re.compile(rb'"gpus"\s*:\s*\[')
 _BETWEEN = re.compile(r"(?:[\s\ufeff,\[\]]|#.*)*+")

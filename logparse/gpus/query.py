@@ -15,8 +15,9 @@ from logparse.gpus.faults import FAILED
 from logparse.gpus.origin import Origin
 from logparse.gpus.tables import Header
 from logparse.jobs.logfile import mostly, opening_lines, whole_lines
+from logparse.kinds import GPUS
 from logparse.problems import REJECTED, problems
-from logparse.segment import GPUS, Member
+from logparse.segment import Member
 from logparse.snapshots.columns import METRICS
 
 _COLUMNS: dict[str, tuple[str, ...]] = {

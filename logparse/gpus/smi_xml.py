@@ -6,11 +6,11 @@ from itertools import repeat
 from xml.etree.ElementTree import Element, ParseError
 
 from logparse.batch import Options, Pieces
+from logparse.files.text import SAMPLE_BYTES
 from logparse.gpus.cells import Cells, known
 from logparse.gpus.documents import DocumentFormat, Records, held, is_display_server
 from logparse.gpus.faults import gpu_fault, indexes_around, lost_gpus
 from logparse.gpus.origin import Origin
-from logparse.text import SAMPLE_BYTES
 
 _OPEN, _CLOSE = "<nvidia_smi_log", "</nvidia_smi_log>"
 _OPENING = re.compile(rb"(?:^|>)[ \t]*<nvidia_smi_log[\s>]", re.MULTILINE)

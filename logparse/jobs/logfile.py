@@ -8,11 +8,11 @@ import polars as pl
 
 from logparse import limits
 from logparse.batch import Batch, Passed, Text, terminated
+from logparse.files.text import with_replacements
+from logparse.files.unpack import Damaged
 from logparse.jobs.records import job_batch, with_pieces
 from logparse.problems import REJECTED, WARNING, and_more, problems
-from logparse.text import with_replacements
 from logparse.unfinished import MARK
-from logparse.unpack import Damaged
 
 _HEADER_LINES = 1000
 _OPENING_LINES = 12

@@ -8,6 +8,7 @@ import polars as pl
 
 from logparse import limits
 from logparse.batch import INFORMATIONAL, Batch, Options, Pieces, Text
+from logparse.files.unpack import Damaged
 from logparse.jobs.logfile import (
     Lines,
     count,
@@ -21,7 +22,6 @@ from logparse.jobs.logfile import (
 )
 from logparse.jobs.records import CHANGE, FINISHED, RESIZING, JobFormat, from_epoch
 from logparse.problems import WARNING, problems
-from logparse.unpack import Damaged
 
 _EVENT = r'"[A-Z][A-Z_0-9]+" "[0-9.]+" [0-9]+ '
 _ACCOUNTING = re.compile(r'"(?:JOB_FINISH|JOB_RESIZE|EVENT_ADRSV_FINISH)" "[0-9.]+" [0-9]+ ')

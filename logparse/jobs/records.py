@@ -11,8 +11,9 @@ import polars as pl
 
 from logparse import plausible, problems
 from logparse.batch import Batch, Passed, counted_lines
+from logparse.kinds import JOBS
 from logparse.problems import REJECTED
-from logparse.segment import JOBS, Member, repeated
+from logparse.segment import Member, repeated
 
 # WITHDRAWN left the queue by a record that closes no run, as a PBS job deleted while it waited.
 WAITING, RUNNING, FINISHED, WITHDRAWN = "waiting", "running", "finished", "withdrawn"

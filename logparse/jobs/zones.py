@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from logparse.instants import as_utc
 from logparse.jobs.records import TIMES
 from logparse.segment import beside
+from logparse.times import as_utc
 
 _HOUR = pl.duration(hours=1)
 

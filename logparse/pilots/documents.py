@@ -9,9 +9,9 @@ import msgspec
 import polars as pl
 
 from logparse import limits
+from logparse.files.unpack import Stream
 from logparse.pilots import sizes
 from logparse.pilots.model import KINDS, Problem
-from logparse.unpack import Stream
 
 JSON_BYTES = 2048 * limits.MB
 OPENING = re.compile(

@@ -11,6 +11,8 @@ import numpy as np
 import polars as pl
 
 from logparse import limits, plausible
+from logparse.files.text import is_binary, line_blocks, with_replacements
+from logparse.files.unpack import Stream
 from logparse.pilots.model import (
     EXECUTED,
     EXECUTING,
@@ -21,8 +23,6 @@ from logparse.pilots.model import (
     TASK_STATES,
     Problem,
 )
-from logparse.text import is_binary, line_blocks, with_replacements
-from logparse.unpack import Stream
 
 LISTED_PROBLEMS = 100_000
 STATES = tuple(dict.fromkeys((*PILOT_STATES, *TASK_STATES, *FINAL_STATES)))

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from logparse import limits, unpack
-from logparse.find import UNREADABLE, readable
+from logparse import limits
+from logparse.files import unpack
+from logparse.files.find import UNREADABLE, readable
 from logparse.pilots.documents import OPENING, dumped_id
 from logparse.pilots.model import Problem
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
-from logparse.find import readable
+from logparse.files.find import readable
 from logparse.pilots.files import SESSION_ID, File, files_under
 from logparse.pilots.model import Problem
 

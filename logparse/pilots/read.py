@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from logparse import limits, unpack
-from logparse.find import UNREADABLE
+from logparse import limits
+from logparse.files import unpack
+from logparse.files.find import UNREADABLE
 from logparse.pilots.documents import Documents
 from logparse.pilots.events import Events
 from logparse.pilots.files import File
 from logparse.pilots.find import Source
 from logparse.pilots.model import Problem, Session
-from logparse.pilots.settle import settle
+from logparse.pilots.reconcile import reconcile
 
 
 class _Reading:
@@ -38,7 +39,7 @@ class _Reading:
 
     def session(self) -> Session:
         documents, events = self._documents, self._events
-        pilots, tasks = settle(documents.pilots(), documents.tasks(), events.marks())
+        pilots, tasks = reconcile(documents.pilots(), documents.tasks(), events.marks())
         return Session(
             id=self.source.id,
             pilots=pilots,

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from typing import Any
 from urllib.parse import quote
 
+from logparse.files.unpack import open_file
 from logparse.profiles import SQLITE
 from logparse.ranks.events import MOST_EVENTS, Unreadable
-from logparse.unpack import open_file
 
 _WAL = b"\x02"
 _LOCK_WAIT_SECONDS = 0.1

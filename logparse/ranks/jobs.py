@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from logparse.find import UNREADABLE, find_files
+from logparse.files.find import UNREADABLE, find_files
 from logparse.profiles import RANKS, folder_kind
 from logparse.ranks.sources import Source, find_sources
 

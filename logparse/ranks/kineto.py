@@ -10,6 +10,7 @@ import msgspec
 import polars as pl
 from msgspec import Raw
 
+from logparse.files.text import with_replacements
 from logparse.ranks.events import (
     SEVERAL_DEVICES,
     Facts,
@@ -32,7 +33,6 @@ from logparse.ranks.kernels import (
 )
 from logparse.ranks.sources import Source
 from logparse.ranks.tracefile import nanoseconds, read_trace, repaired
-from logparse.text import with_replacements
 
 _NULL = Raw(b"null")
 # The capitalized ones are from before PyTorch 1.12.

@@ -8,10 +8,10 @@ from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from logparse import limits
+from logparse.files.unpack import open_file
 from logparse.profiles import FRAMEWORK_FOLDERS, MSMONITOR_DB
 from logparse.ranks.events import Unreadable, whole
 from logparse.ranks.tracefile import distributed_info
-from logparse.unpack import open_file
 
 _OUTPUT = "ASCEND_PROFILER_OUTPUT"
 _INFO = re.compile(r"profiler_info(?:_(\d+))?\.json")

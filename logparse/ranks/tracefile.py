@@ -8,10 +8,10 @@ from decimal import Decimal
 from typing import Any
 
 from logparse import limits
+from logparse.files.text import with_replacements
+from logparse.files.unpack import FIRST_BYTES, Damaged, members, open_file
 from logparse.profiles import TRACE_KEY
 from logparse.ranks.events import Unreadable
-from logparse.text import with_replacements
-from logparse.unpack import FIRST_BYTES, Damaged, members, open_file
 
 TRACE_BYTES = 4096 * limits.MB
 _INFO_BYTES = 32 * limits.MB  # it lists the ranks of each process group

@@ -6,11 +6,11 @@ from itertools import chain, repeat
 
 from logparse import limits
 from logparse.batch import NotALog, Pieces
-from logparse.find import EMPTY
+from logparse.files.find import EMPTY
+from logparse.files.text import SAMPLE_BYTES
 from logparse.snapshots import columns, tables
 from logparse.snapshots.batch import SnapshotFormat
 from logparse.snapshots.tables import Header
-from logparse.text import SAMPLE_BYTES
 from logparse.unfinished import MARK, looks_finished
 
 _KEYS = [key.encode() for key in columns.METRICS]

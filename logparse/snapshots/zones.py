@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import polars as pl
 
-from logparse.instants import as_utc
 from logparse.problems import REJECTED, problems
 from logparse.snapshots.columns import OFFSET
+from logparse.times import as_utc
 
 
 def to_instants(

@@ -11,14 +11,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from clusteruse.analysis.causes import nodes_down_during
-from clusteruse.analysis.series import series_of
-from clusteruse.analysis.sources import choose
-from clusteruse.analysis.windows import EARLIEST, LATEST, Window
 from clusteruse.collect import pbs, slurm
 from clusteruse.collect.causes import NodeLog, WaitingLog
 from clusteruse.collect.counting import count_reasons
 from clusteruse.collect.records import Node
+from clusteruse.questions.causes import nodes_down_during
+from clusteruse.questions.series import series_of
+from clusteruse.questions.sources import choose
+from clusteruse.windows import EARLIEST, LATEST, Window
 from tests.collect.outputs import (
     case,
     pbsnodes_block,

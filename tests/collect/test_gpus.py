@@ -12,11 +12,11 @@ from datetime import datetime
 
 import pytest
 
-from clusteruse.analysis.gpus.board import board
 from clusteruse.collect.gpus import polling
 from clusteruse.collect.gpus.polling import Poller
+from clusteruse.questions.gpus.board import board
 from clusteruse.settings import Settings
-from clusteruse.store import Store
+from clusteruse.site import Site
 from tests.support import smi
 from tests.support.needs import real_data
 
@@ -53,7 +53,7 @@ def output(*gpus):
 
 
 def read_back(host):
-    dataset = Store(Settings(logs=(host.logs,))).refresh()
+    dataset = Site(Settings(logs=(host.logs,))).refresh()
     assert dataset.skipped == []
     return dataset.gpus
 
@@ -173,7 +173,7 @@ def test_polars_is_not_loaded(host):
 
 
 def board_of(host):
-    return [(g.device, *g.shares) for g in board(Store(Settings(logs=(host.logs,))).refresh()).gpus]
+    return [(g.device, *g.shares) for g in board(Site(Settings(logs=(host.logs,))).refresh()).gpus]
 
 
 @pytest.mark.parametrize("how", ["; exit 0", " >&2; exit 0", " >&2; exit 15"])

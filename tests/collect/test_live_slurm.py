@@ -5,10 +5,10 @@ from datetime import datetime
 
 import pytest
 
-from clusteruse.analysis.causes import down_now, most_failing, wait_reasons
-from clusteruse.analysis.series import series_of
-from clusteruse.analysis.sources import choose
-from clusteruse.analysis.windows import period_window
+from clusteruse.questions.causes import down_now, most_failing, wait_reasons
+from clusteruse.questions.series import series_of
+from clusteruse.questions.sources import choose
+from clusteruse.windows import period_window
 from tests.collect.outputs import by_queue, values, why_lines
 from tests.support.logs import load
 from tests.support.slurm import FILLED

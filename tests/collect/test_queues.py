@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from clusteruse.analysis.series import sampled_names
 from clusteruse.collect import pbs
 from clusteruse.collect.counting import by_queue, count_jobs, count_queues
 from clusteruse.collect.line import format_line
 from clusteruse.collect.slurm import parse_jobs, parse_nodes
+from clusteruse.questions.series import sampled_names
 from tests.collect.outputs import (
     pbsnodes_block,
     qstat_block,

@@ -6,11 +6,11 @@ from contextlib import redirect_stderr, redirect_stdout
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from clusteruse.analysis.series import series_of
-from clusteruse.analysis.sources import choose
 from clusteruse.cli import run
+from clusteruse.questions.series import series_of
+from clusteruse.questions.sources import choose
 from clusteruse.settings import Settings
-from clusteruse.store import Store
+from clusteruse.site import Site
 
 
 def write(path, *lines):
@@ -27,7 +27,7 @@ def steady(start, count, minutes=5, pairs="cpu_used=50, cpu_total=100"):
 
 
 def load(*paths, **settings):
-    return Store(Settings(logs=paths, **settings)).refresh()
+    return Site(Settings(logs=paths, **settings)).refresh()
 
 
 def series(*paths, **settings):

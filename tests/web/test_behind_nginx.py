@@ -12,11 +12,11 @@ import pytest
 from playwright.sync_api import expect
 
 from plots import theme
-from tests.service.site import PASSWORD, blocks, free_port
 from tests.support.browser import Dashboard
 from tests.support.logs import steady, write
 from tests.support.needs import need
 from tests.support.processes import stop
+from tests.web.service.site import PASSWORD, blocks, free_port
 
 pytestmark = pytest.mark.browser
 

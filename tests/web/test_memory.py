@@ -5,8 +5,8 @@ import weakref
 
 from streamlit.testing.v1 import AppTest
 
-from clusteruse.analysis.series import Series
 from clusteruse.cli.options import select
+from clusteruse.questions.series import Series
 from clusteruse.settings import load_settings
 from clusteruse.web import report
 from clusteruse.web.live import shared_store

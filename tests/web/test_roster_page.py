@@ -5,8 +5,8 @@ import os
 import pytest
 from playwright.sync_api import expect
 
-from tests.service.site import recent
 from tests.support.logs import write
+from tests.web.service.site import recent
 
 pytestmark = pytest.mark.browser
 

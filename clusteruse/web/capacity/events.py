@@ -6,14 +6,14 @@ from datetime import datetime, timedelta
 import polars as pl
 import streamlit as st
 
-from clusteruse.analysis.capacity.events import KINDS, described, events
-from clusteruse.analysis.capacity.report import nodes_of
-from clusteruse.analysis.series import Series
-from clusteruse.analysis.windows import Window
-from clusteruse.store import Dataset
-from clusteruse.web import links, picks, state
-from clusteruse.web.cells import length, number
-from clusteruse.web.parts import download, file_name, pager
+from clusteruse.dataset import Dataset
+from clusteruse.questions.capacity.events import KINDS, described, events
+from clusteruse.questions.capacity.report import nodes_of
+from clusteruse.questions.series import Series
+from clusteruse.web import choices, links, state
+from clusteruse.web.formatting import length, number
+from clusteruse.web.widgets import download, file_name, pager
+from clusteruse.windows import Window
 
 _PAGE_ROWS = 15
 _CLICKS = "graph_event_clicks"
@@ -29,7 +29,7 @@ def show_events(dataset: Dataset, series: Series, window: Window) -> None:
         said = " · ".join(f"{KINDS[kind]} **{counts[kind]:,}**" for kind in KINDS if kind in counts)
         st.container(key="graph_event_counts").markdown(said)
         if len(counts) > 1:
-            kind = picks.pick("events", "Kind", among=["all", *(k for k in KINDS if k in counts)])
+            kind = choices.pick("events", "Kind", among=["all", *(k for k in KINDS if k in counts)])
             found = found if kind == "all" else found.filter(kind=kind)
         zoned = found.with_columns(clock.zoned(pl.col("start", "end")))
         name = file_name("clusteruse-events", clock, window)

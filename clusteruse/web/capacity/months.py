@@ -5,12 +5,12 @@ from typing import Any
 import polars as pl
 import streamlit as st
 
-from clusteruse.analysis.capacity.months import months
-from clusteruse.analysis.series import Series
-from clusteruse.analysis.windows import Window
-from clusteruse.store import Dataset
-from clusteruse.web.cells import bar, number, percent, show_table
-from clusteruse.web.parts import download, file_name
+from clusteruse.dataset import Dataset
+from clusteruse.questions.capacity.months import months
+from clusteruse.questions.series import Series
+from clusteruse.web.formatting import bar, number, percent, show_table
+from clusteruse.web.widgets import download, file_name
+from clusteruse.windows import Window
 
 
 def show_months(dataset: Dataset, series: Series, window: Window) -> None:

@@ -3,17 +3,24 @@
 import polars as pl
 import streamlit as st
 
-from clusteruse.analysis.buckets import bar_edges
-from clusteruse.analysis.capacity.parts import OVER, PARTS
-from clusteruse.analysis.capacity.totals import NO_DATA, Capacity, capacity, mean_cores
-from clusteruse.analysis.chart import stack_view
-from clusteruse.analysis.series import Series
-from clusteruse.analysis.windows import Window, extent
-from clusteruse.store import Dataset
-from clusteruse.web import charts, picks
+from clusteruse.dataset import Dataset
+from clusteruse.questions.capacity.parts import OVER, PARTS
+from clusteruse.questions.capacity.totals import NO_DATA, Capacity, capacity, mean_cores
+from clusteruse.questions.series import Series
+from clusteruse.render.charts import stack_view
+from clusteruse.web import charts, choices
 from clusteruse.web.capacity import events, months, patterns, why
-from clusteruse.web.cells import Tile, amount, bar, number, percent_text, show_table, tiles
-from clusteruse.web.text import zone_of
+from clusteruse.web.formatting import (
+    Tile,
+    amount,
+    bar,
+    number,
+    percent_text,
+    show_table,
+    tiles,
+    zone_of,
+)
+from clusteruse.windows import Window, bar_edges, extent
 from plots import theme
 from plots.panels import stack_panel
 
@@ -53,7 +60,7 @@ def show_capacity(dataset: Dataset, series: Series, window: Window) -> None:
     with st.container():
         if measured:
             _parts(found)
-    with picks.tabs("panel") as tab:
+    with choices.tabs("panel") as tab:
         shown = {
             "events": events.show_events,
             "nodes": why.show_nodes,

@@ -3,17 +3,17 @@
 import numpy as np
 import streamlit as st
 
-from clusteruse.analysis.capacity.patterns import (
+from clusteruse.dataset import Dataset
+from clusteruse.questions.capacity.patterns import (
     WEEKDAYS,
     by_hour_of_week,
     cheapest_slot,
     load_duration,
 )
-from clusteruse.analysis.series import Series
-from clusteruse.analysis.windows import Window
-from clusteruse.store import Dataset
-from clusteruse.web import picks
+from clusteruse.questions.series import Series
+from clusteruse.web import choices
 from clusteruse.web.charts import show_figure
+from clusteruse.windows import Window
 from plots.duration import duration_document
 from plots.week import week_document
 
@@ -27,7 +27,7 @@ def show_week(dataset: Dataset, series: Series, window: Window) -> None:
         return
     with st.container(horizontal=True, vertical_alignment="center"):
         place = st.container(key="graph_slot_text")
-        slot = cheapest_slot(week, int(picks.pick("slot", "Length of the maintenance")))
+        slot = cheapest_slot(week, int(choices.pick("slot", "Length of the maintenance")))
     marked = []
     if slot is None:
         place.markdown(

@@ -3,12 +3,11 @@
 import polars as pl
 import streamlit as st
 
-from clusteruse.analysis import causes
-from clusteruse.analysis.series import Series
-from clusteruse.analysis.windows import Window
-from clusteruse.store import Dataset
-from clusteruse.web.cells import bar, length, number, show_table
-from clusteruse.web.text import zone_of
+from clusteruse.dataset import Dataset
+from clusteruse.questions import causes
+from clusteruse.questions.series import Series
+from clusteruse.web.formatting import bar, length, number, show_table, zone_of
+from clusteruse.windows import Window
 from clusteruse.words import count
 
 _RANKED = 15

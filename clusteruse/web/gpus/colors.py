@@ -2,14 +2,14 @@
 
 import threading
 
-from clusteruse.analysis.gpus.board import board
-from clusteruse.analysis.gpus.history import history
-from clusteruse.analysis.gpus.holders import NOBODY, UNKNOWN_USER
-from clusteruse.analysis.gpus.once import once
-from clusteruse.analysis.gpus.totals import gpu_hours
-from clusteruse.analysis.windows import period_window
+from clusteruse.dataset import Dataset
+from clusteruse.questions.gpus.board import board
+from clusteruse.questions.gpus.history import history
+from clusteruse.questions.gpus.holders import NOBODY, UNKNOWN_USER
+from clusteruse.questions.gpus.once import once
+from clusteruse.questions.gpus.totals import gpu_hours
 from clusteruse.settings import Settings
-from clusteruse.store import Dataset
+from clusteruse.windows import period_window
 from plots import theme
 
 _lock = threading.Lock()

@@ -3,20 +3,29 @@
 import polars as pl
 import streamlit as st
 
-from clusteruse.analysis.chart import area_view
-from clusteruse.analysis.gpus.history import History, history
-from clusteruse.analysis.gpus.holders import FREE, UNKNOWN
-from clusteruse.analysis.gpus.layers import OTHERS, THINNING, bucket_means, gpus_in_use, thinned
-from clusteruse.analysis.gpus.totals import Totals, totals
-from clusteruse.analysis.quality import unread_files
-from clusteruse.analysis.windows import Window, extent
-from clusteruse.spans import format_step
-from clusteruse.store import Dataset
-from clusteruse.web import charts, controls, picks, state
-from clusteruse.web.cells import Tile, amount, bar, number, percent_text, show_table, tiles
+from clusteruse.dataset import Dataset
+from clusteruse.questions.gpus.history import History, history
+from clusteruse.questions.gpus.holders import FREE, UNKNOWN
+from clusteruse.questions.gpus.layers import OTHERS, THINNING, bucket_means, gpus_in_use, thinned
+from clusteruse.questions.gpus.totals import Totals, totals
+from clusteruse.questions.quality import unread_files
+from clusteruse.render.charts import area_view
+from clusteruse.web import charts, choices, controls, state
+from clusteruse.web.formatting import (
+    Tile,
+    amount,
+    bar,
+    number,
+    percent_text,
+    plain,
+    show_table,
+    tiles,
+    zone_of,
+)
 from clusteruse.web.gpus.colors import user_colors
-from clusteruse.web.parts import download, file_name, warn
-from clusteruse.web.text import plain, zone_of
+from clusteruse.web.widgets import download, file_name, warn
+from clusteruse.windows import Window, extent
+from clusteruse.words import format_step
 from plots import theme
 from plots.panels import stack_panel
 
@@ -43,7 +52,7 @@ def show_history(dataset: Dataset) -> None:
     _tiles(found)
     with st.container(horizontal=True, vertical_alignment="center"):
         caption = st.container(key="graph_description")
-        draw = thinned if picks.pick("polls", "Polls") == "thinned" else bucket_means
+        draw = thinned if choices.pick("polls", "Polls") == "thinned" else bucket_means
     stack = draw(past, window, _TOP)
     if not found.hours:
         said = f"**No readings** in this window; {extent(past)}"

@@ -3,11 +3,11 @@
 import polars as pl
 import streamlit as st
 
-from clusteruse.analysis.gpus.board import Board
-from clusteruse.analysis.gpus.idle import held_but_idle
-from clusteruse.store import Dataset
-from clusteruse.web.cells import number, percent, show_table
-from clusteruse.web.parts import download
+from clusteruse.dataset import Dataset
+from clusteruse.questions.gpus.board import Board
+from clusteruse.questions.gpus.idle import held_but_idle
+from clusteruse.web.formatting import number, percent, show_table
+from clusteruse.web.widgets import download
 from clusteruse.words import count
 
 

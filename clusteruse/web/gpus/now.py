@@ -7,15 +7,14 @@ from typing import Any
 import polars as pl
 import streamlit as st
 
-from clusteruse.analysis.gpus.board import NO_NAME, Board, Gpu, Server, shares_of
-from clusteruse.analysis.gpus.holders import FREE, NOBODY, UNKNOWN_USER
-from clusteruse.analysis.gpus.idle import held_but_idle
-from clusteruse.store import Dataset
+from clusteruse.dataset import Dataset
+from clusteruse.questions.gpus.board import NO_NAME, Board, Gpu, Server, shares_of
+from clusteruse.questions.gpus.holders import FREE, NOBODY, UNKNOWN_USER
+from clusteruse.questions.gpus.idle import held_but_idle
 from clusteruse.web import state
-from clusteruse.web.cells import Tile, number, percent, tiles
+from clusteruse.web.formatting import Tile, number, percent, plain, tiles
 from clusteruse.web.gpus.colors import user_colors
-from clusteruse.web.parts import download, expander, search_box
-from clusteruse.web.text import plain
+from clusteruse.web.widgets import download, expander, search_box
 from clusteruse.words import count
 from logparse.gpus.records import MEASURES
 from plots.board import SCRIPT, STYLE

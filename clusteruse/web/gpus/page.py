@@ -2,17 +2,17 @@
 
 import streamlit as st
 
-from clusteruse.analysis.gpus.board import board
-from clusteruse.analysis.roster import absences
+from clusteruse.dataset import Dataset
+from clusteruse.questions.gpus.board import board
+from clusteruse.questions.roster import absences
 from clusteruse.roster import roster_for
 from clusteruse.settings import Settings
-from clusteruse.store import Dataset
-from clusteruse.web import picks, state
+from clusteruse.web import choices, state
+from clusteruse.web.formatting import code, zone_of
 from clusteruse.web.gpus.history import show_history
 from clusteruse.web.gpus.idle import show_idle
 from clusteruse.web.gpus.now import show_now
 from clusteruse.web.gpus.roster import show_roster
-from clusteruse.web.text import code, zone_of
 from clusteruse.words import count
 
 
@@ -38,7 +38,7 @@ def show_gpus(settings: Settings, dataset: Dataset) -> None:
         show_roster(settings, dataset)
         return
     views = [view for view in state.PICKS["view"] if view != "roster" or roster]
-    with picks.tabs("view", views) as view:
+    with choices.tabs("view", views) as view:
         if view == "now":
             absent = absences(roster, now) if roster else []
             show_now(dataset, now, [a.host for a in absent if not (a.last_seen or a.fault)])

@@ -2,14 +2,20 @@
 
 import streamlit as st
 
-from clusteruse.analysis.gpus.board import board
-from clusteruse.analysis.roster import AMBIGUOUS, MISSING, REPORTING, Absence, absences, model_table
+from clusteruse.dataset import Dataset
+from clusteruse.questions.gpus.board import board
+from clusteruse.questions.roster import (
+    AMBIGUOUS,
+    MISSING,
+    REPORTING,
+    Absence,
+    absences,
+    model_table,
+)
 from clusteruse.roster import Roster, roster_for
 from clusteruse.settings import Settings
-from clusteruse.store import Dataset
-from clusteruse.web.cells import number, percent, show_table
-from clusteruse.web.parts import warn
-from clusteruse.web.text import plain
+from clusteruse.web.formatting import number, percent, plain, show_table
+from clusteruse.web.widgets import warn
 from clusteruse.words import count
 
 _EVERY_SECONDS = 5

@@ -3,10 +3,10 @@
 import polars as pl
 import streamlit as st
 
-from clusteruse.analysis.jobs.allocations import RATE_DAYS, Standing, spending, standing
-from clusteruse.analysis.jobs.runs import values_of
-from clusteruse.store import Dataset
-from clusteruse.web.cells import bar, number, show_table
+from clusteruse.dataset import Dataset
+from clusteruse.questions.jobs.allocations import RATE_DAYS, Standing, spending, standing
+from clusteruse.questions.jobs.runs import values_of
+from clusteruse.web.formatting import bar, number, show_table
 
 _EXAMPLE = """[[allocations]]
 account = "climate"

@@ -3,11 +3,11 @@
 import polars as pl
 import streamlit as st
 
-from clusteruse.analysis.jobs.runs import Runs
-from clusteruse.analysis.jobs.usage import LOST_STATES, groups, totals
-from clusteruse.analysis.windows import Window
-from clusteruse.web.cells import bar, number, percent, show_table
+from clusteruse.questions.jobs.runs import Runs
+from clusteruse.questions.jobs.usage import LOST_STATES, groups, totals
+from clusteruse.web.formatting import bar, number, percent, show_table
 from clusteruse.web.jobs.tiles import show_tiles
+from clusteruse.windows import Window
 from plots import theme
 
 _RATIOS = {

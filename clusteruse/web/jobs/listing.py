@@ -5,16 +5,15 @@ import zlib
 import polars as pl
 import streamlit as st
 
-from clusteruse.analysis.jobs.listing import matching, page_of, run_table
-from clusteruse.analysis.jobs.runs import Runs
-from clusteruse.analysis.windows import Window
-from clusteruse.store import Dataset
-from clusteruse.web import picks, state
-from clusteruse.web.cells import length, number
-from clusteruse.web.parts import download, expander, file_name, pager, search_box
-from clusteruse.web.text import code
+from clusteruse.dataset import Dataset
+from clusteruse.questions.jobs.listing import matching, page_of, run_table
+from clusteruse.questions.jobs.runs import Runs
+from clusteruse.web import choices, state
+from clusteruse.web.formatting import code, length, number
+from clusteruse.web.widgets import download, expander, file_name, pager, search_box
+from clusteruse.windows import Window
 from clusteruse.words import count
-from logparse.source import source_line
+from logparse.files.source import source_line
 
 _PAGE_ROWS = 50
 _MOST_DOWNLOADED = 1_000_000
@@ -36,7 +35,7 @@ def show_listing(dataset: Dataset, runs: Runs, window: Window) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         hint = "Search id, name, user, account, queue or state"
         search = search_box("Search jobs", state.SEARCH, hint, 380)
-        order = picks.pick("order", "Order")
+        order = choices.pick("order", "Order")
         rows = matching(runs, window, search or "")
         total = rows.select(pl.len()).collect().item()
         if 0 < total <= _MOST_DOWNLOADED:

@@ -3,19 +3,17 @@
 import polars as pl
 import streamlit as st
 
-from clusteruse.analysis.buckets import bar_edges
-from clusteruse.analysis.chart import stack_view
-from clusteruse.analysis.jobs.rebuilt import Rebuilt
-from clusteruse.analysis.jobs.runs import Runs, values_of
-from clusteruse.analysis.jobs.usage import OTHER, Layer, groups, stacked, totals
-from clusteruse.analysis.windows import Window, extent
-from clusteruse.store import Dataset
-from clusteruse.web import charts, picks, state
-from clusteruse.web.cells import bar, number, show_table
+from clusteruse.dataset import Dataset
+from clusteruse.questions.jobs.rebuilt import Rebuilt
+from clusteruse.questions.jobs.runs import Runs, values_of
+from clusteruse.questions.jobs.usage import OTHER, Layer, groups, stacked, totals
+from clusteruse.render.charts import stack_view
+from clusteruse.web import charts, choices, state
+from clusteruse.web.formatting import bar, number, show_table, zone_of
 from clusteruse.web.jobs import allocations, efficiency, listing, spread
 from clusteruse.web.jobs.tiles import show_tiles
-from clusteruse.web.parts import download, file_name
-from clusteruse.web.text import zone_of
+from clusteruse.web.widgets import download, file_name
+from clusteruse.windows import Window, bar_edges, extent
 from clusteruse.words import NOT_RECORDED
 from plots import theme
 from plots.panels import stack_panel
@@ -41,8 +39,8 @@ def show_jobs(dataset: Dataset, series: Rebuilt, window: Window) -> None:
     show_tiles(found, "graph_headline")
     with st.container(horizontal=True, vertical_alignment="center"):
         caption = st.container(key="graph_description")
-        measure = picks.pick("measure", "Measure")
-        by = picks.pick("by", "By")
+        measure = choices.pick("measure", "Measure")
+        by = choices.pick("by", "By")
     edges, bucket = bar_edges(window, runs.clock)
     layers = stacked(runs, edges, by, measure, TOP)
     if measure not in runs.jobs.recorded:
@@ -56,7 +54,7 @@ def show_jobs(dataset: Dataset, series: Rebuilt, window: Window) -> None:
     message = stack_view(series, window, edges, _coloured(layers, by))
     charts.show_timeline(dataset.settings, series, window, (panel,), message)
     _ranking(runs, window, by, "core_hours" if measure == "cores" else "gpu_hours")
-    with picks.tabs("tab") as tab:
+    with choices.tabs("tab") as tab:
         if tab == "waits":
             spread.show_waits(runs, window)
         elif tab == "histograms":

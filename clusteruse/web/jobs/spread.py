@@ -3,11 +3,11 @@
 import polars as pl
 import streamlit as st
 
-from clusteruse.analysis.jobs.runs import Runs
-from clusteruse.analysis.jobs.spread import histograms, waits
-from clusteruse.analysis.windows import Window
-from clusteruse.web.cells import length, number, show_table
+from clusteruse.questions.jobs.runs import Runs
+from clusteruse.questions.jobs.spread import histograms, waits
 from clusteruse.web.charts import show_figure
+from clusteruse.web.formatting import length, number, show_table
+from clusteruse.windows import Window
 from plots.histogram import histogram_document
 
 _TITLES = {"size": "Jobs by size", "run time": "Jobs by run time", "wait": "Jobs by wait"}

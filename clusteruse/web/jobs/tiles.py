@@ -1,6 +1,6 @@
 """The Jobs page's figures as tiles."""
 
-from clusteruse.web.cells import Tile, amount, percent_text, tiles
+from clusteruse.web.formatting import Tile, amount, percent_text, tiles
 
 _TILES = {
     "jobs": ("Jobs", "Runs that ended in the window, started or not. Each attempt is a run."),

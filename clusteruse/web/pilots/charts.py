@@ -5,11 +5,11 @@ from typing import Any
 import polars as pl
 import streamlit as st
 
-from clusteruse.analysis.pilots.course import PHASES, Course, Lanes
-from clusteruse.analysis.pilots.spans import Span, parse_span
+from clusteruse.questions.pilots.course import PHASES, Course, Lanes
+from clusteruse.questions.pilots.spans import Span, parse_span
 from clusteruse.web import state
 from clusteruse.web.charts import charted_keys, link_timeline
-from clusteruse.web.parts import warn
+from clusteruse.web.widgets import warn
 from clusteruse.words import count
 from logparse.pilots.model import CANCELED, DONE, FAILED
 from plots import theme

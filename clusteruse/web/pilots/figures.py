@@ -5,14 +5,14 @@ from typing import Any
 import polars as pl
 import streamlit as st
 
-from clusteruse.analysis.pilots import report
-from clusteruse.analysis.pilots.course import Course
-from clusteruse.analysis.pilots.kept import opened
-from clusteruse.analysis.pilots.notes import unused_time
-from clusteruse.analysis.pilots.shelf import Shelf
-from clusteruse.analysis.pilots.usage import BOOTSTRAP, Usage, may_have_held, utilization
-from clusteruse.web.cells import Tile, amount, bar, number, percent_text, show_table, tiles
-from clusteruse.web.parts import download
+from clusteruse.questions.pilots import report
+from clusteruse.questions.pilots.course import Course
+from clusteruse.questions.pilots.kept import opened
+from clusteruse.questions.pilots.notes import unused_time
+from clusteruse.questions.pilots.shelf import Shelf
+from clusteruse.questions.pilots.usage import BOOTSTRAP, Usage, may_have_held, utilization
+from clusteruse.web.formatting import Tile, amount, bar, number, percent_text, show_table, tiles
+from clusteruse.web.widgets import download
 from clusteruse.words import count
 from logparse.pilots.model import CANCELED, FAILED, NEW
 

@@ -3,17 +3,16 @@
 import polars as pl
 import streamlit as st
 
-from clusteruse.analysis.clock import Clock
-from clusteruse.analysis.pilots.kept import Opened, opened, session_lines, shelf_of
-from clusteruse.analysis.pilots.notes import verdict
-from clusteruse.analysis.pilots.shelf import Shelf
+from clusteruse.dataset import Dataset
 from clusteruse.errors import InputError
-from clusteruse.store import Dataset
-from clusteruse.web import picks, state
-from clusteruse.web.cells import bar, length, number, percent, show_table
-from clusteruse.web.parts import expander, paged, pager, show_notes, warn
+from clusteruse.questions.pilots.kept import Opened, opened, session_lines, shelf_of
+from clusteruse.questions.pilots.notes import verdict
+from clusteruse.questions.pilots.shelf import Shelf
+from clusteruse.web import choices, state
+from clusteruse.web.formatting import bar, length, number, percent, plain, show_table
 from clusteruse.web.pilots import charts, figures
-from clusteruse.web.text import plain
+from clusteruse.web.widgets import expander, paged, pager, show_notes, warn
+from clusteruse.windows import Clock
 from clusteruse.words import count
 from logparse.pilots.model import Problem
 
@@ -36,7 +35,7 @@ def show_pilots(dataset: Dataset) -> None:
     ids = sorted(shelf.sources, key=lambda each: -shelf.sources[each].modified)
     listing = st.container() if len(ids) > 1 else None
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        session = picks.choose("session", "Session", ids, width=400)
+        session = choices.choose("session", "Session", ids, width=400)
         with st.spinner("Reading the session"):
             found = opened(shelf, session)
         pilot = _choose_pilot(found)
@@ -47,7 +46,7 @@ def show_pilots(dataset: Dataset) -> None:
     st.markdown(f"**{verdict(course.usages)}**")
     show_notes(found.notes, "graph_pilot_notes")
     if found.session.first is not None:
-        with picks.tabs("inside") as tab:
+        with choices.tabs("inside") as tab:
             if tab == "durations":
                 figures.show_durations(course)
             else:
@@ -67,7 +66,7 @@ def _choose_pilot(found: Opened) -> str | None:
     if len(ids) < 2:
         return None
     labels = {_ALL: f"All {len(ids):,} pilots"} | {uid: uid for uid in ids if uid != _ALL}
-    chosen = picks.choose("pilot", "Pilot", labels, width=200)
+    chosen = choices.choose("pilot", "Pilot", labels, width=200)
     return None if chosen == _ALL else chosen
 
 

@@ -6,8 +6,7 @@ import polars as pl
 import streamlit as st
 
 from clusteruse.recipes import Result
-from clusteruse.web.cells import bar, number, show_table
-from clusteruse.web.text import plain
+from clusteruse.web.formatting import bar, number, plain, show_table
 
 _TOP = 15
 _Results = dict[str, Result]

@@ -5,15 +5,15 @@ from collections.abc import Collection
 import polars as pl
 import streamlit as st
 
-from clusteruse.analysis.ranks import kept, steps
-from clusteruse.analysis.ranks.verdict import suspects, verdict
-from clusteruse.store import Dataset
-from clusteruse.web import picks, state
-from clusteruse.web.cells import Tile, percent_text, tiles
+from clusteruse.dataset import Dataset
+from clusteruse.questions.ranks import kept, steps
+from clusteruse.questions.ranks.verdict import suspects, verdict
+from clusteruse.web import choices, state
 from clusteruse.web.charts import show_figure
-from clusteruse.web.parts import show_notes, warn
+from clusteruse.web.formatting import Tile, percent_text, tiles
 from clusteruse.web.ranks import details
 from clusteruse.web.ranks.recipes import run_with_progress, show_recipes
+from clusteruse.web.widgets import show_notes, warn
 from clusteruse.words import count
 from plots.ranks import heat_document, split_document
 
@@ -31,10 +31,10 @@ def show_ranks(dataset: Dataset) -> None:
         st.markdown("**No rank could be read.** `clusteruse ranks slow_rank PATH` says why.")
         return
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        name = picks.choose("job", "Job", list(jobs), width=330)
-        ranks = picks.typed("ranks", "Ranks", "All, or as 0,2,8-15", 180)
+        name = choices.choose("job", "Job", list(jobs), width=330)
+        ranks = choices.typed("ranks", "Ranks", "All, or as 0,2,8-15", 180)
         step_place = st.container(width="content")
-        sizes = picks.typed("sizes", "tp, pp, dp", "As profiled", 140)
+        sizes = choices.typed("sizes", "tp, pp, dp", "As profiled", 140)
     step = "" if state.text("step") == _ALL else state.text("step")
     asked, faults = kept.question(jobs[name], ranks, step, sizes)
     if state.text("job") not in ("", name):
@@ -45,7 +45,7 @@ def show_ranks(dataset: Dataset) -> None:
         results = run_with_progress(dataset, asked)
     traced = results["step_trace_time"]
     with step_place:
-        picks.choose("step", "Step", {_ALL: "All"} | {str(n): str(n) for n in traced.steps}, 130)
+        choices.choose("step", "Step", {_ALL: "All"} | {str(n): str(n) for n in traced.steps}, 130)
     times = steps.step_times(traced)
     with st.container():
         if times is not None:
@@ -59,7 +59,7 @@ def show_ranks(dataset: Dataset) -> None:
             st.markdown("**No device work** is recorded in these ranks.")
         else:
             _charts(times, suspects(results["slow_rank"]))
-    with picks.tabs("detail") as tab:
+    with choices.tabs("detail") as tab:
         if tab == "recipes":
             show_recipes(dataset, asked)
         else:
@@ -113,7 +113,7 @@ def _charts(times: pl.DataFrame, slow: Collection[int]) -> None:
         return
     with st.container(horizontal=True, vertical_alignment="center"):
         caption = st.container(key="graph_description")
-        part = picks.pick("heat", "Part of the step")
+        part = choices.pick("heat", "Part of the step")
     cells = steps.deviations(times, part)
     if cells.is_empty():
         caption.caption(f"{_LABELS[part]} is unknown in these ranks.")

@@ -4,14 +4,14 @@ from functools import partial
 
 import streamlit as st
 
-from clusteruse.analysis.ranks import kept
+from clusteruse.dataset import Dataset
 from clusteruse.errors import InputError
+from clusteruse.questions.ranks import kept
 from clusteruse.recipes import Result, installed_recipes
 from clusteruse.recipes.exports import DATABASE, database_bytes, for_csv
-from clusteruse.store import Dataset
-from clusteruse.web import picks
-from clusteruse.web.parts import download, download_file, paged, show_notes, warn
-from clusteruse.web.text import plain
+from clusteruse.web import choices
+from clusteruse.web.formatting import plain
+from clusteruse.web.widgets import download, download_file, paged, show_notes, warn
 from clusteruse.words import count
 
 _UNITS = "Built-in recipes give times in µs, but `…Ns` and `stdev` in ns. CSV is in µs."
@@ -37,7 +37,7 @@ def show_recipes(dataset: Dataset, asked: kept.Question) -> None:
     recipes = {recipe.name: recipe for recipe in installed_recipes()}
     row = st.container(horizontal=True, vertical_alignment="bottom")
     with row:
-        name = picks.choose("recipe", "Recipe", list(recipes))
+        name = choices.choose("recipe", "Recipe", list(recipes))
     st.caption(f"{plain(recipes[name].summary)} {_UNITS}")
     try:
         result = run_with_progress(dataset, asked, name)[name]

@@ -6,12 +6,12 @@ import re
 from starlette.datastructures import QueryParams
 from starlette.responses import JSONResponse, Response
 
-from clusteruse.analysis.figures import summary
-from clusteruse.analysis.sources import ACCOUNTING, SNAPSHOTS, choose, source_for
-from clusteruse.analysis.windows import PERIODS, find_window
 from clusteruse.errors import InputError
+from clusteruse.questions.figures import summary
+from clusteruse.questions.sources import ACCOUNTING, SNAPSHOTS, choose, source_for
 from clusteruse.settings import Settings
 from clusteruse.web.service.readings import read
+from clusteruse.windows import PERIODS, find_window
 
 PARAMETERS = ("period", "from", "to", "cluster", "queue", "source")
 _CHOICES = {"period": tuple(PERIODS), "source": (SNAPSHOTS, ACCOUNTING)}

@@ -6,9 +6,9 @@ from datetime import UTC
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from starlette.responses import Response
 
-from clusteruse.analysis.gpus.report import gpu_gauges
-from clusteruse.analysis.series import UNNAMED, Series, sampled_names, series_of
-from clusteruse.analysis.status import answered
+from clusteruse.questions.gpus.report import gpu_gauges
+from clusteruse.questions.series import UNNAMED, Series, sampled_names, series_of
+from clusteruse.questions.status import answered
 from clusteruse.settings import Settings
 from clusteruse.web.service.readings import read
 from logparse.snapshots.columns import PERCENTS

@@ -4,8 +4,9 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from clusteruse.dataset import Dataset
 from clusteruse.settings import Settings
-from clusteruse.store import Dataset, Store
+from clusteruse.site import Site
 from clusteruse.web.live import shared_store
 
 WAIT_SECONDS = 5.0  # Prometheus gives a scrape ten
@@ -27,7 +28,7 @@ def read(each: Sequence[Settings]) -> list[Reading]:
     ]
 
 
-def _trouble(store: Store, dataset: Dataset | None) -> str | None:
+def _trouble(store: Site, dataset: Dataset | None) -> str | None:
     if store.fault:
         return f"the logs cannot be read: {store.fault}"
     if dataset is None or store.is_stuck:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from logparse.text import with_replacements
+from logparse.files.text import with_replacements
 
 HEADER = re.compile(rb"^( *[A-Za-z][\w ]*)\n(-+(?: -+)+) *\n", re.MULTILINE)
 _Column = tuple[int, int]  # its first byte, and its width

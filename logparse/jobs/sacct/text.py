@@ -8,6 +8,8 @@ import numpy as np
 
 from logparse import limits, problems
 from logparse.batch import Batch, NotALog, Options, Pieces, Text, cut_if_dense, terminated
+from logparse.files.text import as_windows_1252, with_replacements
+from logparse.files.unpack import Damaged
 from logparse.jobs import records
 from logparse.jobs.sacct import columns, padded, times, values
 from logparse.jobs.sacct.cells import cells_of
@@ -15,8 +17,6 @@ from logparse.jobs.sacct.layout import Layout, from_header
 from logparse.jobs.sacct.opening import opening
 from logparse.jobs.sacct.runs import batch_of
 from logparse.segment import Member
-from logparse.text import as_windows_1252, with_replacements
-from logparse.unpack import Damaged
 
 _LONGEST_JOB = 64 * limits.MB  # with its steps; past this it is cut anywhere
 _CACHED_BYTES = 1 << 17  # what a core can work on without going to memory

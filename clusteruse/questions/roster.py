@@ -1,0 +1,117 @@
+"""The roster beside what its hosts report."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import polars as pl
+
+from clusteruse.questions.gpus.board import Board, Server
+from clusteruse.roster import Roster
+
+REPORTING, MISSING, AMBIGUOUS = "reporting", "missing", "ambiguous"
+_MODELS = pl.Schema(
+    {
+        **dict.fromkeys(("name", "label", "host", "state"), pl.String()),
+        **dict.fromkeys(("max_concurrent", "context", "gpus", "free"), pl.Int64()),
+        "tiers": pl.List(pl.String),
+        **dict.fromkeys(("util_pct", "mem_pct"), pl.Float64()),
+    }
+)
+
+
+@dataclass(frozen=True)
+class Absence:
+    host: str
+    last_seen: datetime | None  # on the wall clock; None if it has never given GPUs
+    fault: str | None
+
+
+def missing_hosts(roster: Roster, board: Board | None) -> list[str]:
+    """Those under `hosts` or in a `gpu_url` that are absent, stale or failing, in file order."""
+    return [absence.host for absence in absences(roster, board)]
+
+
+def absences(roster: Roster, board: Board | None) -> list[Absence]:
+    found = []
+    for host in _expected(roster):
+        servers = _servers(host, board)
+        if not board or not servers:
+            found.append(Absence(host, None, None))
+        elif not any(server.is_reporting for server in servers):
+            last = max(servers, key=lambda server: server.time)
+            found.append(
+                Absence(host, board.clock.wall(last.time) if last.gpus else None, last.fault)
+            )
+    return found
+
+
+def model_table(roster: Roster, board: Board | None, tier: str | None = None) -> pl.DataFrame:
+    """The figures are of the model's whole host, and null unless that is reporting."""
+    rows = []
+    for name, model in roster.models.items():
+        if tier is not None and tier not in model.tiers:
+            continue
+        row: dict[str, object] = {**vars(model), "name": name, "tiers": list(model.tiers)}
+        if model.host:
+            live = [s for s in _servers(_named(roster, model.host), board) if s.is_reporting]
+            row |= _load(live[0]) if len(live) == 1 else {"state": AMBIGUOUS if live else MISSING}
+        rows.append({column: row.get(column) for column in _MODELS})
+    return pl.DataFrame(rows, _MODELS)
+
+
+def _load(server: Server) -> dict[str, object]:
+    memory = [
+        (gpu.mem_used_mib, gpu.mem_total_mib)
+        for gpu in server.gpus
+        if gpu.mem_used_mib is not None and gpu.mem_total_mib
+    ]
+    used, total = sum(part for part, _ in memory), sum(whole for _, whole in memory)
+    return {
+        "state": REPORTING,
+        "gpus": len(server.gpus),
+        "free": server.free,
+        "util_pct": server.util_pct,
+        "mem_pct": 100 * used / total if total else None,
+    }
+
+
+def _expected(roster: Roster) -> list[str]:
+    hosts = list(roster.hosts)
+    for model in roster.models.values():
+        if model.host:
+            host = _named(roster, model.host)
+            if not any(_is_same(host, known) for known in hosts):
+                hosts.append(host)
+    return hosts
+
+
+def _named(roster: Roster, host: str) -> str:
+    """With `hosts: {g1: 192.0.2.7}` or `{g1: {ip: 192.0.2.7}}`, that address means g1."""
+    if not _is_address(host):
+        return host
+    names = [
+        name
+        for name, given in roster.hosts.items()
+        if host in (given.values() if isinstance(given, dict) else [given])
+    ]
+    return names[0] if len(names) == 1 else host
+
+
+def _servers(host: str, board: Board | None) -> list[Server]:
+    """A reporting one of exactly that name, else all that may be meant."""
+    named = [s for s in board.servers if s.name and _is_same(host, s.name)] if board else []
+    return [s for s in named if s.is_reporting and _plain(s.name or "") == _plain(host)] or named
+
+
+def _is_same(one: str, other: str) -> bool:
+    """g1 is g1.example.org, but g1.a.example is not g1.b.example, nor is 10 the host 10.0.0.1."""
+    short, long = sorted((_plain(one), _plain(other)), key=len)
+    return short == long or (long.startswith(f"{short}.") and not _is_address(long))
+
+
+def _plain(host: str) -> str:
+    return host.lower().rstrip(".")
+
+
+def _is_address(host: str) -> bool:
+    return ":" in host or host.replace(".", "").isdecimal()

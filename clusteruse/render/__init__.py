@@ -1,0 +1,1 @@
+"""Answers as text, JSON, files, charts and the report."""

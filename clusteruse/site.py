@@ -1,0 +1,168 @@
+"""Settings to the current Dataset: the one way in, for pages and commands alike."""
+
+import gc
+import threading
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import polars as pl
+
+from clusteruse.dataset import Dataset
+from clusteruse.errors import InputError
+from clusteruse.memo import Memo
+from clusteruse.settings import Settings
+from logparse import limits, plausible
+from logparse.batch import Options
+from logparse.catalog import Catalog
+from logparse.kinds import JOBS, KINDS, SAMPLES
+from logparse.parse_report import ParseReport
+from logparse.profiles import PILOTS, RANKS
+from logparse.segment import ParsedRows
+from logparse.snapshots.reconcile import Snapshots
+
+if TYPE_CHECKING:
+    from clusteruse.anonymize.mask import Mask
+    from logparse.jobs.reconcile import Jobs
+
+REFRESH_SECONDS = 2.0
+_IDLE_SECONDS = 15.0  # data unchecked for longer is worth a short wait before it is shown
+_STUCK_SECONDS = 30.0
+_UNTRACKED_GPUS = (
+    "The snapshots show GPUs in use and no job record does, so GPU-hours are not known. "
+    "In slurm.conf, add gres/gpu to AccountingStorageTRES."
+)
+
+
+class _Held(NamedTuple):
+    files: object  # while this is equal, so is the table
+    table: ParseReport
+    memo: Memo
+
+
+def _is_due(table: ParseReport) -> bool:
+    """Whether a time that was rejected for lying in the future has come."""
+    return table.recheck is not None and table.recheck <= plausible.latest()
+
+
+def _hides_gpus(jobs: "Jobs", snapshots: Snapshots) -> bool:
+    """Whether the records all say 0 GPUs, over a time in which snapshots show some in use."""
+    if "gpu_used" not in snapshots.samples or "gpus" not in jobs.recorded or jobs.most_gpus:
+        return False
+    first, newest = zip(*jobs.spans.values(), strict=True)
+    slack = timedelta(hours=14 * (snapshots.zone != jobs.zone))
+    covered = pl.col("time").is_between(min(first) - slack, max(newest) + slack)
+    return bool(snapshots.samples.select((covered & (pl.col("gpu_used") > 0)).any()).item())
+
+
+class Site:
+    """Follows the logs for any number of viewers, who all get the same Dataset."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.progress = 0.0
+        self.fault: str | None = None  # why the last refresh failed
+        options = Options(settings.date_order, settings.columns)
+        self._catalog = Catalog(settings.paths, options, settings.cache)
+        self._dataset: Dataset | None = None
+        self._outdated = True
+        self._held: dict[str, _Held] = {}
+        self._lock = threading.Lock()
+        self._worker: threading.Thread | None = None
+        self._started = self._finished = -float("inf")
+
+    def refresh(self, progress: Callable[[float], None] | None = None) -> Dataset:
+        """Read what changed, on this thread."""
+        try:
+            self._outdated |= self._catalog.update(progress)
+            self._outdated |= any(_is_due(held.table) for held in self._held.values())
+            if self._dataset is None or self._outdated:
+                self._dataset = self._reconciled()
+                self._outdated = False
+        except limits.TooManyKeysInAll as error:
+            told = limits.TooManyKeysInAll() if self.settings.anonymize else error  # names a file
+            raise InputError(str(told)) from error
+        return self._dataset
+
+    @cached_property
+    def _mask(self) -> "Mask | None":
+        if not self.settings.anonymize:
+            return None
+        from clusteruse.anonymize.mask import Mask
+
+        return Mask(self.settings)
+
+    def _reconciled(self) -> Dataset:
+        catalog, settings, mask = self._catalog, self.settings, self._mask
+        (parsed, skipped), listings = catalog.lines(), catalog.listings
+        if mask:
+            skipped, listings = mask.skipped(skipped), mask.listings(listings)
+            settings = mask.settings
+        held = {}
+        for kind, rows in parsed.items():
+            if rows.members or kind == SAMPLES:
+                # A new sample every five minutes is no reason to go through millions of jobs again.
+                files, known = (
+                    (catalog.fingerprints(kind), rows.files.to_list()),
+                    self._held.get(kind),
+                )
+                fresh = known is None or known.files != files or _is_due(known.table)
+                held[kind] = (
+                    _Held(files, self._table(kind, rows), Memo()) if fresh else self._held[kind]
+                )
+        self._held = held
+        dataset = Dataset(
+            {kind: each.table for kind, each in held.items()},
+            {kind: each.memo for kind, each in held.items()},
+            *(skipped, listings, catalog.vanished, settings),
+            version=self._dataset.version + 1 if self._dataset else 0,
+            origin=self.settings,
+            pilots=catalog.profiles(PILOTS),
+            ranks=catalog.profiles(RANKS),
+        )
+        if (jobs := dataset.jobs) and _hides_gpus(jobs, dataset.snapshots):
+            dataset.tables[JOBS] = jobs.without_gpus(_UNTRACKED_GPUS)
+        return dataset
+
+    def _table(self, kind: str, rows: ParsedRows) -> ParseReport:
+        zone, cluster, mask = self.settings.timezone, self.settings.cluster, self._mask
+        if mask is None:
+            return KINDS[kind].reconcile(rows, zone, cluster)
+        return mask.table(kind, KINDS[kind].reconcile(mask.rows(kind, rows), zone, cluster))
+
+    def current(self, wait: float = 0.0) -> Dataset | None:
+        """The latest data, None until there is any. Starts a refresh where one is due.
+
+        That runs on a thread of its own, so that a hung file server cannot hang the page.
+        """
+        with self._lock:
+            unchecked = time.monotonic() - self._finished
+            idle = self._worker is None or not self._worker.is_alive()
+            if idle and unchecked > REFRESH_SECONDS:
+                self._started = time.monotonic()
+                self._worker = threading.Thread(target=self._refresh_behind, daemon=True)
+                self._worker.start()
+            worker = self._worker
+        if worker and unchecked > _IDLE_SECONDS and (self._dataset is None or not self.is_stuck):
+            worker.join(wait)
+        return self._dataset
+
+    @property
+    def is_stuck(self) -> bool:
+        running = self._worker is not None and self._worker.is_alive()
+        return running and time.monotonic() - self._started > _STUCK_SECONDS
+
+    def _refresh_behind(self) -> None:
+        try:
+            before = self._dataset and self._dataset.version
+            if self.refresh(lambda done: setattr(self, "progress", done)).version != before:
+                # Python cannot see how large a frame is, and would let old ones lie in cycles.
+                gc.collect()
+            self.fault = None
+        except BaseException as error:  # a panic in Polars is no Exception
+            # A library's message may quote the value that it choked on.
+            unforeseen = type(error).__name__ if self.settings.anonymize else repr(error)
+            self.fault = str(error) if isinstance(error, InputError) else unforeseen
+        self._finished = time.monotonic()

@@ -1,0 +1,117 @@
+"""Warnings, expanders, paged tables and downloads, as every page has them."""
+
+import io
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import polars as pl
+import streamlit as st
+
+from clusteruse.render.files import write_table
+from clusteruse.web.formatting import plain
+from clusteruse.web.state import LONGEST_SEARCH
+from clusteruse.windows import Clock, Window
+from clusteruse.words import count
+
+PAGE_ROWS = 100
+_SHOWN_NOTES = 4
+_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
+
+
+@contextmanager
+def expander(label: str, key: str, *, opened: bool = False) -> Iterator[bool]:
+    """Stays open when its label changes, as it does with every new sample."""
+    was_open = bool(st.session_state.get(key, opened))
+    box = st.expander(label, expanded=was_open, key=key, on_change="rerun")
+    with box:
+        yield bool(box.open)
+
+
+def warn(*texts: str) -> None:
+    """In one box. They may quote a log."""
+    st.warning("  \n".join(map(plain, texts)), icon=":material/warning:")
+
+
+def show_notes(notes: Iterable[str], key: str) -> None:
+    """What a reader of the figures must know."""
+    distinct = list(dict.fromkeys(notes))
+    if distinct:
+        warn(*distinct[:_SHOWN_NOTES])
+    if more := distinct[_SHOWN_NOTES:]:
+        with expander(count(len(more), "more note"), key) as is_open:
+            if is_open:
+                st.markdown("  \n".join(map(plain, more)))
+
+
+def search_box(label: str, key: str, placeholder: str, width: int) -> str:
+    return st.text_input(
+        label,
+        key=key,
+        placeholder=placeholder,
+        label_visibility="collapsed",
+        icon=":material/search:",
+        max_chars=LONGEST_SEARCH,
+        persist_state="session",
+        width=width,
+    )
+
+
+def pager(key: str, height: int, rows: int = PAGE_ROWS) -> int:
+    """The first row of the page that the viewer has turned to."""
+    pages = math.ceil(height / rows)
+    if pages <= 1:
+        return 0
+    st.session_state[key] = min(st.session_state.get(key, 1), pages)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        start: int = (st.pagination(pages, key=key) - 1) * rows
+        st.caption(f"Rows {start + 1:,} to {min(start + rows, height):,} of {height:,}")
+    return start
+
+
+def paged(
+    key: str,
+    height: int,
+    rows: Callable[[int, int], pl.DataFrame],
+    headings: dict[str, Any] | None = None,
+    *,
+    rounded: bool = True,
+) -> None:
+    place = st.empty()
+    table = rows(pager(key, height), PAGE_ROWS).with_columns(
+        pl.selectors.float().round(3) if rounded else []
+    )
+    place.dataframe(table, hide_index=True, column_config=headings, placeholder="")
+
+
+def file_name(stem: str, clock: Clock, window: Window) -> str:
+    start, end = clock.wall(window.start), clock.wall(window.end)
+    return f"{stem}-{start:%Y%m%d-%H%M}-{end:%Y%m%d-%H%M}"
+
+
+def download(
+    label: str, kind: str, name: str, table: Callable[[], pl.DataFrame], key: str = ""
+) -> None:
+    """`key` tells apart buttons with one label."""
+
+    def content() -> bytes:
+        out = io.BytesIO()
+        write_table(table(), kind, out)
+        return out.getvalue()
+
+    download_file(label, f"{name}.{kind}", _TYPES[kind], content, key)
+
+
+def download_file(
+    label: str, name: str, mime: str, content: Callable[[], bytes], key: str = ""
+) -> None:
+    st.download_button(
+        label,
+        content,
+        file_name=name,
+        mime=mime,
+        icon=":material/download:",
+        on_click="ignore",
+        key=f"graph_{label.replace(' ', '_')}{key}",
+    )

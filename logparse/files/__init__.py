@@ -1,0 +1,1 @@
+"""Files to blocks of text: finding, unpacking and decoding them, and the cache."""

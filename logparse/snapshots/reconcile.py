@@ -1,0 +1,123 @@
+"""The rows of every file to one sample for each series and time, with the books balanced."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from logparse import limits, plausible
+from logparse.parse_report import MIXED_TIMES, ParseReport, first_difference, line_counts
+from logparse.problems import CONFLICT, WARNING, problems
+from logparse.segment import ParsedRows
+from logparse.snapshots import columns
+from logparse.snapshots.columns import METRICS, OFFSET
+from logparse.snapshots.ordering import last_written
+from logparse.snapshots.zones import to_instants
+
+_NODE_KEYS = ("nodes_running", "nodes_offline", "nodes_total", "nodes_running_percent")
+_MEANS = "These rows are exported means. Maxima, core-hours and coverage are approximate."
+_ZONE_HINT = ". If the clocks went back in this hour, set timezone to keep both"
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshots(ParseReport):
+    # Sorted by series, then `time`: UTC, or as written where no zone is known.
+    samples: pl.DataFrame
+    _conflicts: tuple[pl.DataFrame, pl.DataFrame]  # the lines that lost, and those they lost to
+
+    def _late_problems(self) -> list[pl.DataFrame]:
+        listed = [self._explained_conflicts()]
+        for key in set(columns.PERCENTS) & set(self.samples.columns):
+            over = self.samples.select("file", "line", key).filter(pl.col(key) > 100)
+            reason = pl.format(f"{key} is {{}}, above 100; shown as it is", pl.col(key).round(2))
+            listed.append(problems(over, WARNING, reason))
+        unflagged = (pl.col("cpu_used") > pl.col("cpu_total")) & ~(
+            pl.col("cpu_percent") > 100
+        ).fill_null(False)
+        over = self.samples.filter(unflagged).select("file", "line")
+        listed.append(problems(over, WARNING, "cpu_used is above cpu_total"))
+        return listed
+
+    def _explained_conflicts(self) -> pl.DataFrame:
+        lost, kept = self._conflicts
+        hint = pl.when(pl.lit(_may_be_repeated_hour(lost)) & (self.zone is None))
+        reason = pl.format(
+            "same time as {}:{}, which was kept; {}{}",
+            self.files.gather(kept["file"]),
+            kept["line"],
+            first_difference(lost, kept, columns.value_columns(lost)),
+            hint.then(pl.lit(_ZONE_HINT)).otherwise(pl.lit("")),
+        )
+        return problems(lost.select("file", "line"), CONFLICT, reason)
+
+
+def _may_be_repeated_hour(lost: pl.DataFrame) -> pl.Series:
+    """Clocks go back at night, in these months of either hemisphere."""
+    time = lost["time"].dt
+    return time.month().is_in([2, 3, 4, 9, 10, 11]) & time.hour().is_in([23, 0, 1, 2, 3])
+
+
+def reconcile(lines: ParsedRows, zone: str | None = None, cluster: str | None = None) -> Snapshots:
+    """`cluster` names lines that name none."""
+    rows, listed, files, members = lines
+    means = any(member.means for member in members)
+    rows, not_numbers = _without_text(rows)
+    rows = _completed(rows, means)
+    series = [key for key in columns.SERIES_KEYS if key in rows.columns]
+    if cluster and "cluster" in series:
+        rows = rows.with_columns(pl.col("cluster").fill_null(cluster))
+    all_offsets = OFFSET in rows.columns and not rows[OFFSET].has_nulls()
+    warnings = [_MEANS] if means else []
+    if zone is None and OFFSET in rows.columns and not all_offsets:
+        warnings.append(MIXED_TIMES)
+    rows, skipped_hour = to_instants(rows, zone, series)
+    rows, impossible, recheck = plausible.with_possible_times(rows, pl.col("time"))
+    rows = rows.select("time", *series, *columns.value_columns(rows), "file", "line")
+    samples, lost, kept = last_written(rows, series)
+    unequal = [lost[key].ne_missing(kept[key]) for key in columns.value_columns(rows)]
+    conflicting = pl.select(pl.any_horizontal(unequal)).to_series()
+    listed = pl.concat([listed, skipped_hour, impossible, *not_numbers])
+    counts = line_counts(members, listed, lost.height, int(conflicting.sum()), samples.height)
+    conflicts = (lost.filter(conflicting), kept.filter(conflicting))
+    shown_in = zone or ("UTC" if all_offsets and rows.height else None)
+    return Snapshots(counts, files, shown_in, warnings, listed, samples, conflicts, recheck=recheck)
+
+
+def _without_text(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
+    """Drop columns that hold no number. Text among a key's numbers is null, with a warning."""
+    empty = [column.name for column in rows if column.null_count() == rows.height]
+    rows = rows.drop(name for name in empty if name not in columns.RESERVED)
+    if len(keys := columns.value_columns(rows)) > limits.KEYS:
+        raise limits.TooManyKeysInAll
+    warnings = []
+    for key in keys:
+        if key in METRICS or not (is_text := rows[key].is_nan()).any():
+            continue
+        if is_text.all():
+            rows = rows.drop(key)
+        else:
+            places = rows.select("file", "line").filter(is_text)
+            warnings.append(problems(places, WARNING, f"{key} is no number here; left empty"))
+            rows = rows.with_columns(pl.col(key).fill_nan(None))
+    return rows, warnings
+
+
+def _completed(rows: pl.DataFrame, means: bool) -> pl.DataFrame:
+    """Give every declared key its type, blank what was not answered, and derive percentages."""
+    present = set(rows.columns)
+    typed = []
+    for key, metric in METRICS.items():
+        if key in present or not metric.optional or present.issuperset(metric.ratio or [key]):
+            dtype = pl.Float64 if metric.ratio or means else columns.COUNT_TYPE
+            typed.append((pl.col(key) if key in present else pl.lit(None)).cast(dtype).alias(key))
+    rows = rows.with_columns(typed)
+    no_cpu = pl.all_horizontal(pl.col("cpu_used", "cpu_total", "cpu_percent").is_null())
+    answered = ~(no_cpu & (pl.col("nodes_total") == 0)).fill_null(False)
+    rows = rows.with_columns(pl.when(answered).then(key).alias(key) for key in _NODE_KEYS)
+    for key, metric in METRICS.items():
+        if metric.ratio and set(rows.columns).issuperset(metric.ratio):
+            part, whole = map(pl.col, metric.ratio)
+            derivable = pl.col(key).is_null() & (whole > 0)
+            if rows.select(derivable.any()).item():
+                derived = pl.when(derivable).then(100.0 * part / whole).otherwise(key)
+                rows = rows.with_columns(derived.alias(key))
+    return rows
