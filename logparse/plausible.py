@@ -12,6 +12,7 @@ from logparse.problems import REJECTED, problems
 
 EARLIEST = datetime(1980, 1, 1)  # a clock that was reset starts again in 1970
 LONGEST = timedelta(days=3 * 365)  # of a run, a task or a profile
+FAR_TOO_SHORT_SECONDS = 30 * 86_400  # by which a run's own length is less than end less start
 MOST_CORES = 100_000_000
 MOST_BYTES = 1e17
 # A wall clock is up to 14 hours ahead of UTC, and clocks drift.

@@ -12,8 +12,7 @@ from logparse.segment import beside
 
 _SUBMIT, _START, _END, _PHASE = map(pl.col, ("submit", "start", "end", "phase"))
 _CLOCK_SKEW = timedelta(days=1)  # between the hosts that note a job's times
-# PBS's walltime is often minutes short. Past the first this is told, past the second it is used.
-_SHORT_SECONDS, _FAR_TOO_SHORT_SECONDS = 3600, 30 * 86_400
+_SHORT_SECONDS = 3600  # PBS's walltime is often minutes short. Past this, it is told.
 _JOB = ("cluster", "id")
 
 
@@ -36,15 +35,16 @@ class Checks:
         for name in ("submit", "eligible"):
             odd = sound & (pl.col(name) < early)
             if name == "submit":
-                odd |= sound & (last + plausible.LONGEST < _SUBMIT) | sound & (latest < _SUBMIT)
+                odd |= sound & (_END + plausible.LONGEST < _SUBMIT) | sound & (latest < _SUBMIT)
             reason = f"the {name} time is impossible for this job; left out"
             rows = self._mend(rows, odd, reason, **{name: pl.lit(None)})
 
         length = _duration(pl.coalesce("elapsed", pl.col("^walltime$")))
         too_long = (_END - _START > plausible.LONGEST) & (latest >= _END)
-        before_submit = (_START < _SUBMIT - _CLOCK_SKEW) & (_SUBMIT <= _END + _CLOCK_SKEW)
+        ends_later = (_SUBMIT <= _END + _CLOCK_SKEW).fill_null(latest >= _SUBMIT)
+        before_submit = (_START < _SUBMIT - _CLOCK_SKEW) & ends_later
         bad_start = before_submit | (too_long & (_START >= _SUBMIT).is_null())
-        has_length = length <= plausible.LONGEST
+        has_length = (length <= plausible.LONGEST) & _END.is_not_null()
         reason = "the start time is impossible; taken as the end less the time that the job ran"
         rows = self._mend(rows, bad_start & has_length, reason, start=_END - length)
         reason = "the end time is impossible; taken as the start and the time that the job ran"
@@ -75,15 +75,18 @@ class Checks:
         return rows
 
     def walltimes(self, rows: pl.DataFrame, explained: pl.Series) -> pl.DataFrame:
-        """PBS runs that used far less time than they took, but for those `row`s with a reason."""
+        """Runs that used far less time than they took, but for those `row`s with a reason."""
+        span = (_END - _START).dt.total_seconds()
+        apart = (span - pl.col("elapsed") > plausible.FAR_TOO_SHORT_SECONDS) & pl.col("counted")
+        text = "it ran for over 30 days less than from start to end; counted for the time it ran"
+        rows = self._mend(rows, apart, text, elapsed=pl.col("elapsed"))
         if "walltime" not in rows:
             return rows
-        span = (_END - _START).dt.total_seconds()
         missing = span - pl.col("walltime")
         own = pl.col("counted") & (_PHASE == FINISHED) & ~pl.col("row").is_in(explained.implode())
         opening = "the walltime used is {} h less than the time from start to end"
         hours = (missing / 3600).round(1)
-        used = own & (missing > _FAR_TOO_SHORT_SECONDS)
+        used = own & (missing > plausible.FAR_TOO_SHORT_SECONDS)
         reason = pl.format(f"{opening}; counted for that walltime", hours)
         rows = self._mend(rows, used, reason, elapsed=pl.col("walltime"))
         short = rows.filter(own, ~used, missing > _SHORT_SECONDS, missing > span / 10)

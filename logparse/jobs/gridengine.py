@@ -21,6 +21,7 @@ from logparse.jobs.logfile import (
     whole_lines,
 )
 from logparse.jobs.records import FINISHED, JobFormat, from_epoch
+from logparse.plausible import FAR_TOO_SHORT_SECONDS
 from logparse.problems import WARNING, problems
 
 _WORD, _WHOLE, _REAL = "[^:]*", "[0-9]+", "[-+.0-9e]+"
@@ -50,6 +51,7 @@ _FIELDS = {
     "end": (11, "end_time"),
     "failed": (12, "failed"),
     "exit": (13, "exit_status"),
+    "ran": (14, "ru_wallclock"),
     "project": (32, "project"),
     "slots": (35, "slots"),
     "task": (36, "task_number"),
@@ -200,7 +202,10 @@ def _records(rows: pl.DataFrame) -> pl.DataFrame:
     timeless = pl.all_horizontal(pl.col("submit", "start", "end").is_null())
     nearby = end.forward_fill().backward_fill().over("piece")
     used = pl.coalesce(pl.when(pl.col(name) > 0).then(name) for name in ("resident", "virtual"))
+    # The two are the same, unless a clock was wrong at the start or at the end.
+    ran, span = number(pl.col("ran")), (end - start).dt.total_seconds()
     return rows.with_columns(
+        elapsed=pl.when(ran > 0, span - ran > FAR_TOO_SHORT_SECONDS).then(ran),
         end=pl.when(timeless).then(nearby).otherwise(end),
         phase=pl.lit(FINISHED),
         local=False,

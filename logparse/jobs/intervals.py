@@ -80,7 +80,7 @@ def follow(rows: pl.DataFrame, changes: pl.DataFrame) -> Lives:
     runs, intervals, absorbed, warnings = [], [], [], []
     changes_by_job = _by_job(changes.sort("end", maintain_order=True))
     started = rows.drop_nulls("start").filter((pl.col("phase") == RUNNING) | pl.col("counted"))
-    for job, own in _by_job(started.sort("start", "phase", "counted")).items():
+    for job, own in _by_job(started.sort("start", "phase", "counted", "end")).items():
         events = changes_by_job.get(job, [])
         chains = list(_chains(own, events))
         for number, chain in enumerate(chains):
@@ -98,7 +98,7 @@ def follow(rows: pl.DataFrame, changes: pl.DataFrame) -> Lives:
                 saves = (e.end for e in events if e.state == CHECKPOINTED)
                 if restarted and (not before or any(before < time < start for time in saves)):
                     warnings.append((last.row, _PART_MISSING))
-                if any(part.end == part.start for part in _resized_parts(chain)):
+                if any(p.end == p.start and p.elapsed is None for p in _resized_parts(chain)):
                     warnings.append((last.row, _SIZE_MISSING))
     return Lives(
         pl.DataFrame(runs, _RUNS, orient="row"),

@@ -1,7 +1,7 @@
 """The records of every file to one row for each run, with the books balanced."""
 
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import polars as pl
 
@@ -85,8 +85,9 @@ def reconcile(lines: ParsedRows, zone: str | None = None, cluster: str | None = 
     rows, listed, files, members = lines
     if rows.is_empty():
         rows = pl.DataFrame(schema={**SCHEMA, "file": pl.UInt32})
-    rows, changes = _without_changes(_with_one_cluster_named(rows), zone)
-    local, checks = rows["local"].fill_null(False), Checks()
+    checks = Checks()
+    rows, changes = _without_changes(_with_one_cluster_named(rows), zone, checks)
+    local = rows["local"].fill_null(False)
     warnings = _zone_doubts(rows) if zone is None and local.any() else []
     rows = checks.times(to_instants(rows, zone), _files(members, "undated"))
     changes = checks.changes(changes)
@@ -147,7 +148,9 @@ def _files(members: list[Member], flag: str) -> list[int]:
     return [file for file, member in enumerate(members) if getattr(member, flag)]
 
 
-def _without_changes(rows: pl.DataFrame, zone: str | None) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _without_changes(
+    rows: pl.DataFrame, zone: str | None, checks: Checks
+) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The records of runs, and those of changes to them, whose `end` is then in UTC."""
     is_change = rows["phase"] == CHANGE
     if not is_change.any():
@@ -159,9 +162,19 @@ def _without_changes(rows: pl.DataFrame, zone: str | None) -> tuple[pl.DataFrame
         clue = pl.coalesce(_END, _START) + offset
         later_is_nearer = abs(_END - clue.backward_fill()) < abs(_END - clue.forward_fill())
         earlier = pl.when(~later_is_nearer.fill_null(False)).then(offset.forward_fill())
-        nearest = rows.select(earlier.fill_null(offset.backward_fill())).to_series()
-        offsets = nearest.filter(is_change)
-        placed = pl.coalesce(_END - offsets, as_utc(_END, zone or "UTC"), _END)
+        nearest, before, after = rows.select(
+            nearest=earlier.fill_null(offset.backward_fill()),
+            before=offset.forward_fill(),
+            after=offset.backward_fill(),
+        ).filter(is_change)
+        # Where the clocks changed between those lines, only the zone says on which side it lies.
+        early, late = (as_utc(_END, zone or "UTC", which) for which in ("earliest", "latest"))
+        fits = (early == _END - before) | (early == _END - after)
+        zoned = pl.when(fits, early == late, pl.lit(zone is not None)).then(early)
+        unsure = changes.filter(zoned.is_null(), (before - after).abs() == timedelta(hours=1))
+        reason = "the clocks changed near this line, so it may be an hour off"
+        checks.listed.append(problems(unsure, WARNING, reason + ". Set timezone" * (not zone)))
+        placed = pl.coalesce(zoned, _END - nearest, early, _END)
         changes = changes.with_columns(end=pl.when("local").then(placed).otherwise(_END))
     return rows.filter(~is_change), changes
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from logparse.jobs.records import FINISHED, RUNNING, SCHEMA, TIMES, WAITING, WITHDRAWN
+from logparse.jobs.records import FINISHED, RESIZING, RUNNING, SCHEMA, TIMES, WAITING, WITHDRAWN
 from logparse.segment import beside
 
 # Two records of one run are in conflict where both have one of these, and differ.
@@ -40,6 +40,8 @@ def repeated_runs(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     in_order = hashes.sort()
     twice = in_order.filter(in_order == in_order.shift())
     suspects = rows.filter(hashes.is_in(twice.implode()) & (rows["phase"] == FINISHED))
+    # A job that is resized in the second of its start has two records with that start.
+    fleeting = (pl.col("state") == RESIZING) & (pl.col("start") == pl.col("end"))
     fullness = pl.sum_horizontal(pl.col(*SCHEMA).is_not_null())
     ranked = suspects.with_columns(_MOMENT).sort(fullness, "row").with_row_index("rank")
     # An export without the Cluster column meets the one cluster that has such a run.
@@ -48,7 +50,7 @@ def repeated_runs(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     named = ranked
     if 0 < ranked["cluster"].null_count() < ranked.height:
         named = ranked.with_columns(cluster.fill_null(only.over(twin)))
-    pairs = named.select("rank", winner=pl.col("rank").max().over(_RUN))
+    pairs = named.select("rank", winner=pl.col("rank").max().over(*_RUN, fleeting.fill_null(False)))
     pairs = pairs.filter(pl.col("rank") != pl.col("winner"))
     return ranked[pairs["rank"]], ranked[pairs["winner"]]
 

@@ -25,8 +25,8 @@ _KINDS = {
     f"{ID}(?:{STEP})?": "jobid jobidraw",
     r"[^\n]+": "id",  # in a job table, which may be any scheduler's
     f"(?:{stamps.PATTERN}|{stamps.DATE_PATTERN}|0|{_NONE})?": " ".join(TIMES),
-    rf"(?:(?:[0-9]+-)?[0-9]+:[0-9:.,]+|{_NONE})?": """avecpu cputime elapsed mincpu planned
-        plannedcpu reserved resvcpu suspended systemcpu timelimit totalcpu usercpu""",
+    rf"(?:(?:[0-9]+(?:-| days? ))?[0-9]+:[0-9:.,]+|{_NONE})?": """avecpu cputime elapsed mincpu
+        planned plannedcpu reserved resvcpu suspended systemcpu timelimit totalcpu usercpu""",
     rf"(?:[0-9][0-9.,]*[KMGTP]?[cn?]?|{_NONE})?": """alloccpus allocnodes associd avediskread
         avediskwrite avepages averss avevmsize consumedenergy consumedenergyraw cputimeraw dbindex
         elapsedraw gid maxdiskread maxdiskreadtask maxdiskwrite maxdiskwritetask maxpages
@@ -101,10 +101,13 @@ _OTHER_NAMES = {
     "timelimit": "reqwalltime walltimereq",
     "ncpus": """cores cpus ncores numcores numcpus corecount cpucount proccnt procs nprocs numprocs
         processors numprocessors slots alloccores cpusalloc coresalloc numcoresalloc numcpusalloc
-        processorsused processorsreq coresreq cpusreq numcoresreq numcpusreq reqcores""",
-    "nnodes": """nodecnt nodecount numnodes nodesalloc numnodesalloc nodesused nodes nodesreq
-        numnodesreq""",
-    "gpus": "ngpus numgpus gpucount gpusalloc numgpusalloc allocgpus gpusreq numgpusreq reqgpus",
+        allocatedcores allocatedcpus allocatedprocessors coresallocated cpusallocated
+        processorsallocated coresused cpusused usedcores usedcpus processorsused
+        processorsreq coresreq cpusreq numcoresreq numcpusreq reqcores""",
+    "nnodes": """nodecnt nodecount numnodes nodesalloc numnodesalloc allocatednodes nodesallocated
+        nodesused nodes nodesreq numnodesreq""",
+    "gpus": """ngpus numgpus gpucount gpusalloc numgpusalloc allocgpus allocatedgpus gpusallocated
+        gpusreq numgpusreq reqgpus""",
     "reqtres": "tres tresreq",
     "alloctres": "tresalloc",
 }

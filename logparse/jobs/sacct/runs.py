@@ -24,6 +24,7 @@ def batch_of(cells: Cells, layout: Layout | None = None, jobcomp: bool = False) 
     layout, date_order = layout or Layout(()), layout.date_order if layout else None
     table = cells.table.rename({"jobid": "id", "jobidraw": "id"}, strict=False)
     table = _from_jobcomp(table) if jobcomp else table
+    table = _with_plain_states(table) if layout.written and "state" in table else table
     table, is_step = _with_steps_told(table, cells.ends, layout)
     with_steps = is_step.any() and steps.tell_of_use(table.columns)
     if with_steps:
@@ -62,6 +63,12 @@ def _from_jobcomp(table: pl.DataFrame) -> pl.DataFrame:
         id=pl.coalesce(task.str.replace_all(r"\.0", ""), "id"),
     )
     return table.with_columns(alloctres="reqtres") if "reqtres" in table else table
+
+
+def _with_plain_states(table: pl.DataFrame) -> pl.DataFrame:
+    """Each scheduler numbers its states in its own way, so a number is a state that is unknown."""
+    state = pl.col("state").str.replace(r"^(-?[0-9]+)(?:\.0)?$", "CODE_$1")
+    return table.with_columns(state.str.replace_all(r"\b-\b", "_"))
 
 
 def _cut_labels(jobs: pl.DataFrame, ends: list[int]) -> list[pl.DataFrame]:
@@ -188,9 +195,10 @@ def _with_times(jobs: pl.DataFrame, has: _Columns) -> pl.LazyFrame:
         has("nodelist", dtype=pl.String).is_in(values.NO_NODES),
         has("allocnodes", dtype=pl.Int32) == 0,
     ]
-    if "nodelist" not in jobs:
-        granted = has("alloctres.cores", "alloctres.nodes", dtype=pl.Int32).is_not_null()
-        unplaced.append(state.is_in(["CANCELLED", "DEADLINE"]) & ~granted)
+    given = ("alloctres.cores", "alloctres.nodes", "nodelist")
+    granted = pl.any_horizontal(has(name).is_not_null() for name in given)
+    left = state.is_in(["CANCELLED", "DEADLINE"]).fill_null("alloctres.cores" in jobs)
+    unplaced.append(left & ~granted)
     instant = (start == end) | ((start > end) & (elapsed == 0))
     revoked = (state == REVOKED).fill_null(False)
     never_ran = pending | revoked | (instant & pl.any_horizontal(unplaced)).fill_null(False)

@@ -30,7 +30,8 @@ _USUAL = r"^(?:[0-9]{1,5}-)?[0-9]{2}:[0-5][0-9]:[0-5][0-9]$"
 _CLOCK_WEIGHTS = np.array([36_000, 3600, 0, 600, 60, 0, 10, 1], np.int32)
 _SHORT = r"^[0-9]{2}:[0-5][0-9]\.[0-9]{3}$"
 _LOOSE = (
-    r"^(?:(?:(?<d>[0-9]{1,5})-)?(?<h>[0-9]{1,7}):)?(?<m>[0-5]?[0-9]):(?<s>[0-5][0-9](?:\.[0-9]+)?)$"
+    r"^(?:(?:(?<d>[0-9]{1,5})(?:-| days? ))?(?<h>[0-9]{1,7}):)?"  # pandas writes "1 days 02:00:00"
+    r"(?<m>[0-5]?[0-9]):(?<s>[0-5][0-9](?:\.[0-9]+)?)$"
 )
 _SHORT_STATES = {
     "BF": "BOOT_FAIL",
@@ -175,7 +176,9 @@ def memory_request(text: str) -> tuple[float | None, str | None]:
 def state(text: str) -> tuple[str]:
     """From "CANCELLED by 1234", CA, or OUT_OF_ME+ as a narrow column leaves it."""
     if not (
-        found := re.match(r"([A-Z_]+)(\+)?(?: |$)", text.upper().replace("CANCELED", "CANCELLED"))
+        found := re.match(
+            r"(CODE_-?[0-9]+|[A-Z_]+)(\+)?(?: |$)", text.upper().replace("CANCELED", "CANCELLED")
+        )
     ):
         raise ValueError(text)
     longer = [name for name in STATES if found[2] and name.startswith(found[1])]

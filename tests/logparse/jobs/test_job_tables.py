@@ -197,3 +197,21 @@ def test_an_swf_header_gives_the_zone():
     assert found["timezone"] == "Europe/Stockholm"
     assert by_name(found)["1997-03"] == approx(56_981, abs=0.5)
     assert jobs(trace, "--timezone", "UTC")["timezone"] == "UTC"
+
+
+def test_allocated_cores_come_before_those_asked_for(tmp_path):
+    header = "job_id,user,start_time,end_time,cpus_req,allocated_cpus"
+    assert jobs(write(tmp_path / "a", header, f"1,ana,{','.join(HOUR)},4,8"))["core_hours"] == 8
+
+
+def test_lengths_as_pandas_writes_them(tmp_path):
+    header = "job_id,user,start_time,run_time,cpus,state"
+    path = write(tmp_path / "a", header, f"1,ana,{HOUR[0]},1 days 01:00:00,4,node-fail")
+    assert jobs(path)["lost_core_hours"] == 100
+
+
+def test_a_state_that_is_a_number_is_unknown_and_its_hours_count(tmp_path):
+    header = "job_id,user,start_time,end_time,cpus,status"
+    path = write(tmp_path / "a", header, f"1,ana,{','.join(HOUR)},4,3")
+    assert jobs(path)["core_hours"] == 4
+    assert 'the state "CODE_3" is not known' in cli("check", path).out

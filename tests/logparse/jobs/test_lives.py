@@ -315,3 +315,63 @@ def test_a_resized_lsf_job(tmp_path, times):
 
 def test_a_suspended_lsf_job_counts_for_its_run_time(tmp_path):
     assert jobs(write(tmp_path / "a", lsf.line(end=TEN + 3 * HOUR)))["core_hours"] == 8
+
+
+def test_a_suspension_across_a_change_of_the_clocks(tmp_path, monkeypatch):
+    """Los Angeles went from -8 to -7 at 10:00 UTC on 10 March 2024."""
+    day = (datetime(2024, 3, 10, tzinfo=UTC).timestamp() - epoch(0)) / HOUR
+    run = held(start=day + 2, limit=20).replace(str(epoch(7)), str(epoch(day)))
+    used = "Exit_status=0 resources_used.walltime=08:00:00 run_count=1"
+    path = write(
+        tmp_path / "a",
+        pbs(day + 2, "S", run, ahead=-8),
+        pbs(day + 9, "z", ahead=-8),
+        pbs(day + 11, "r"),
+        pbs(day + 12, "E", f"{run} end={epoch(day + 12)} {used}"),
+    )
+    assert "a:2: warning: the clocks changed near this line" in cli("check", path).out
+    write(tmp_path / "clusteruse.toml", 'timezone = "America/Los_Angeles"')
+    monkeypatch.chdir(tmp_path)
+    assert jobs(path)["core_hours"] == 32
+    assert "warning" not in cli("check", path).out
+
+
+def test_a_job_that_is_resized_in_the_second_of_its_start_keeps_its_wait(tmp_path):
+    path = sacct(
+        tmp_path / "a",
+        "JobID|State|Submit|Start|End|ElapsedRaw|NCPUS",
+        "1|COMPLETED|@09:00|@09:00|@13:00|14400|8",
+        "1|RESIZING|@08:00|@09:00|@09:00|0|32",
+    )
+    assert [(r["core_hours"], r["wait_seconds"]) for r in jobs(path, "--list")] == [(32, HOUR)]
+    assert cli("jobs", path).err == ""
+
+
+@pytest.mark.parametrize(
+    ("header", "ran", "left"),
+    [("AllocTRES", "cpu=4", ""), ("State|NodeList", "COMPLETED|n1", "CANCELLED|")],
+)
+def test_a_job_that_was_given_nothing_has_no_wait(tmp_path, header, ran, left):
+    rows = f"1|@08:00|@09:00|@10:00|4|{ran}", f"2|@08:00|@12:00|@12:00|4|{left}"
+    path = sacct(tmp_path / "a", f"JobID|Submit|Start|End|NCPUS|{header}", *rows)
+    assert {r["id"]: r["wait_seconds"] for r in jobs(path, "--list")} == {"1": HOUR, "2": None}
+
+
+@pytest.mark.parametrize("times", [{"end": TEN + 9000 * HOUR}, {"start": 300}])
+def test_grid_engine_counts_its_wallclock_where_a_time_is_far_off(tmp_path, times):
+    path = write(tmp_path / "a", gridengine.line(), gridengine.line(id=42, **times))
+    assert jobs(path)["core_hours"] == approx(8)
+    assert "a:2: warning" in cli("check", path).out
+
+
+def test_an_end_a_year_late_and_a_running_job_from_before_its_submission(tmp_path):
+    path = sacct(
+        tmp_path / "a",
+        "JobID|State|Submit|Start|End|ElapsedRaw|NCPUS",
+        "1|COMPLETED|@08:00|@09:00|2025-06-01T00:00:00|3600|4",
+        "2|RUNNING|@08:00|2020-01-01T00:00:00|Unknown|3600|4",
+    )
+    found, listed = jobs(path), cli("check", path).out
+    assert (found["core_hours"], found["running_core_hours"]) == (approx(4), 0)
+    assert "a:2: warning: it ran for over 30 days less" in listed
+    assert "a:3: rejected: the job starts days before it was submitted" in listed
