@@ -7,16 +7,15 @@ from itertools import product
 
 from benchmarks import viewers
 from benchmarks.commands import CLUSTERUSE
-from clusteruse.questions.figures import figures
-from clusteruse.questions.resample import resample, step_for
-from clusteruse.questions.series import series_of
-from clusteruse.questions.sources import choose
+from clusteruse.query import Query
+from clusteruse.questions.usage import ask_timeline
 from clusteruse.render.charts import chart_view
 from clusteruse.settings import load_settings
 from clusteruse.site import Site
+from clusteruse.timeline.resample import resample, step_for
 from clusteruse.web.charts import charted_keys, other_keys, panels_for
-from clusteruse.web.headline import MEANS
-from clusteruse.windows import PERIODS, Window, period_window
+from clusteruse.web.usage import HEADLINE
+from clusteruse.windows import PERIODS, Window, period_window, window_before
 from plots.packing import pack
 from tests.support.browser import Dashboard, chromium, serving
 
@@ -33,16 +32,19 @@ _STOPWATCH = """() => {
 def computed(folder, rounds):
     """Seconds for the slowest of the periods and of six zooms, with node counts shown."""
     dataset = Site(load_settings([folder])).refresh()
-    series = series_of(dataset, choose(dataset))
+    series = dataset.timeline(dataset.choose())
     keys = charted_keys(panels_for(series, True, []))
     windows = [period_window(series, period) for period in PERIODS]
     windows += [
         Window(series.end - timedelta(d), series.end) for d in (0.1, 12, 145, 583, 1600, 3100)
     ]
 
+    tiles = tuple(key for key in HEADLINE if key != "cpu_used")
+
     def once(window):
         started = time.perf_counter()
-        figures(series, window, MEANS), figures(series, window.before(), MEANS)
+        for each in (window, window_before(window, series.clock)):
+            ask_timeline(series, Query(window=each, metrics=tiles))
         drawn = resample(series, window, step_for(series, window), keys)
         pack(chart_view(series, window, drawn, keys))
         return time.perf_counter() - started

@@ -1,14 +1,20 @@
 """The logs at one moment: all that pages, commands and routes may ask."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
 import polars as pl
 
+from clusteruse.errors import InputError
 from clusteruse.memo import Memo
 from clusteruse.settings import Settings
+from clusteruse.timeline import ACCOUNTING, SNAPSHOTS, Timeline
+from clusteruse.timeline.runs import Runs
+from clusteruse.timeline.snapshots import UNNAMED, SeriesName, SnapshotTimeline, timelines_in
 from clusteruse.words import count
 from logparse.files.find import Found, Listing, Skipped
+from logparse.files.source import source_line
 from logparse.kinds import CAUSES, GPUS, JOBS, SAMPLES
 from logparse.parse_report import ParseReport
 from logparse.problems import REJECTED
@@ -62,6 +68,108 @@ class Dataset:
     @property
     def has_gpus(self) -> bool:
         return self.gpus is not None and not self.gpus.rows.is_empty()
+
+    @property
+    def sampled(self) -> dict[SeriesName, SnapshotTimeline]:
+        """The clusters and queues that have snapshots."""
+        return self.memos[SAMPLES]("series", lambda: timelines_in(self.snapshots, self.settings))
+
+    @cached_property
+    def accounted(self) -> dict[str, list[str | None]]:
+        """For each cluster that has accounting, what its records call it."""
+        recorded = list(self.jobs.spans) if self.jobs else []
+        sampled = {name.cluster for name in self.sampled}
+        unnamed = self.settings.cluster or UNNAMED
+        if len(recorded) == 1:
+            # One of each is one cluster, unless both kinds of log name theirs, and differently.
+            if len(sampled) == 1 and (recorded == [None] or sampled == {unnamed}):
+                return {sampled.pop(): recorded}
+            if not sampled and self.settings.cluster:
+                return {unnamed: recorded}
+        clusters: dict[str, list[str | None]] = {}
+        for name in recorded:
+            clusters.setdefault(name or unnamed, []).append(name)
+        return dict(sorted(clusters.items()))
+
+    @property
+    def series(self) -> list[SeriesName]:
+        names = {*self.sampled, *map(SeriesName, self.accounted)}
+        return sorted(names, key=lambda name: (name.cluster, name.queue or ""))
+
+    def sources_of(self, name: SeriesName) -> list[str]:
+        held = {
+            SNAPSHOTS: name in self.sampled,
+            ACCOUNTING: name.queue is None and name.cluster in self.accounted,
+        }
+        return [source for source, there in held.items() if there]
+
+    def choose(self, cluster: str | None = None, queue: str | None = None) -> SeriesName:
+        """The series that the user means. Series are never merged, so a doubt is an error."""
+        if self.is_empty:
+            raise InputError(self.why_empty())
+        clusters = list(dict.fromkeys(name.cluster for name in self.series))
+        if cluster is None:
+            sampled = {name.cluster for name in self.sampled}
+            meant, usual = sampled if len(sampled) == 1 else clusters, self.settings.cluster
+            cluster = next(iter(meant)) if len(meant) == 1 else usual if usual in clusters else None
+        if (cluster := self._own_name(cluster)) not in clusters:
+            cause = f"no cluster {cluster!r}" if cluster else "several clusters"
+            raise InputError(
+                f"the logs hold {cause}; pick with --cluster from: {', '.join(clusters)}"
+            )
+        names = [name for name in self.series if name.cluster == cluster]
+        for name in names:
+            if name.queue == queue or (queue is None and len(names) == 1):
+                return name
+        cause = f"no queue {queue!r}" if queue else "no lines for the whole cluster"
+        queues = ", ".join(name.queue for name in names if name.queue)
+        advice = f"; pick with --queue from: {queues}" if queues else ""
+        raise InputError(f"the logs hold {cause}{advice}")
+
+    def runs(self, cluster: str | None = None) -> Runs:
+        """The runs of one cluster, or of all."""
+        clusters, cluster = self.accounted, self._own_name(cluster)
+        if cluster is None and self.settings.is_named and self.settings.cluster in clusters:
+            cluster = self.settings.cluster
+        if self.jobs is None or not clusters:
+            raise InputError(self.why_empty("job accounting"))
+        if cluster is not None and cluster not in clusters:
+            raise InputError(
+                f"the accounting holds no cluster {cluster!r}; pick from: {', '.join(clusters)}"
+            )
+        recorded = clusters[cluster] if cluster else self.jobs.spans
+        return Runs(self.jobs, tuple(recorded), self.memos[JOBS])
+
+    def timeline(self, name: SeriesName, source: str | None = None) -> Timeline:
+        """A series over time, from both of its sources unless `source` picks one."""
+        sources = self.sources_of(name)
+        if source is not None and source not in sources:
+            raise InputError(f"the logs hold no {source} for {name.title}")
+        used = (source,) if source else tuple(sources)
+        return self.memo((name, used), lambda: self._timeline(name, used))
+
+    def _timeline(self, name: SeriesName, sources: tuple[str, ...]) -> Timeline:
+        snapshots = self.sampled.get(name)
+        if ACCOUNTING not in sources:
+            return Timeline(name, snapshots, None)
+        # Not at the top: a site with snapshots alone is spared loading NumPy.
+        from clusteruse.timeline.accounting import AccountingTimeline, capacity_of
+
+        runs, given = self.runs(name.cluster), self.settings.capacity
+        own = [size for size in given if size.cluster in {name.cluster, *runs.clusters} - {None}]
+        sizes = own or [size for size in given if size.cluster is None]
+        capacity = capacity_of(runs, sizes, snapshots.as_logged if snapshots else None)
+        accounting = AccountingTimeline(runs, capacity)
+        return Timeline(name, snapshots if SNAPSHOTS in sources else None, accounting)
+
+    def _own_name(self, cluster: str | None) -> str | None:
+        """A cluster may also be asked for by the name in its records."""
+        known = self.accounted.items()
+        return next((name for name, recorded in known if cluster and cluster in recorded), cluster)
+
+    def source_line(self, file: str, line: int) -> str | None:
+        """A line of the logs. None if its file has changed, and always with `anonymize`."""
+        return None if self.settings.anonymize else source_line(self.listings, file, line)
 
     @property
     def files(self) -> list[str]:

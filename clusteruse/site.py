@@ -17,6 +17,7 @@ from clusteruse.settings import Settings
 from logparse import limits, plausible
 from logparse.batch import Options
 from logparse.catalog import Catalog
+from logparse.files import cache as cache
 from logparse.kinds import JOBS, KINDS, SAMPLES
 from logparse.parse_report import ParseReport
 from logparse.profiles import PILOTS, RANKS

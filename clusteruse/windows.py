@@ -1,13 +1,16 @@
-"""Which stretch of time a period, or a pair of typed times, means."""
+"""Which stretch of time a period, a month or two typed times mean, and its buckets."""
 
+import calendar
 import re
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import polars as pl
 
+from clusteruse import words
 from clusteruse.errors import InputError
+from clusteruse.settings import Settings
 from logparse.times import Clock as Clock
 
 EPOCH, EARLIEST, LATEST = datetime(1970, 1, 1), datetime(1900, 1, 1), datetime(2201, 1, 1)
@@ -57,19 +60,6 @@ class Window:
     def includes_end(self) -> bool:
         return self.period not in (None, "all")
 
-    def before(self) -> "Window":
-        return replace(self, start=self.start - self.length, end=self.start)
-
-    def samples(self, series: Any) -> pl.DataFrame:
-        return pl.DataFrame.slice(series.samples, *self.rows(series))
-
-    def rows(self, series: Any) -> tuple[int, int]:
-        """The place of its first sample, and how many it has."""
-        bounds = pl.Series([self.start, self.end], dtype=pl.Datetime("us"))
-        times = series.samples["time"]
-        first, last = times.search_sorted(bounds, side="right" if self.includes_end else "left")
-        return first, last - first
-
 
 def period_window(series: Timed, period: str) -> Window:
     if (span := PERIODS[period].span) is None:
@@ -106,9 +96,65 @@ def find_window(series: Timed, period: str, start: str | None, end: str | None) 
     return Window(first, last)
 
 
+def month_window(month: str, clock: Clock) -> Window:
+    typed = re.fullmatch(r"(19[7-9]\d|2[01]\d\d)[-/](0?[1-9]|1[0-2])", month.strip(), re.ASCII)
+    if not typed:
+        raise InputError(f"--month: {month!r} is no month from 1970 to 2199. Write 2025-09.")
+    return month_from(datetime(int(typed[1]), int(typed[2]), 1), clock)
+
+
+def month_from(start: datetime, clock: Clock) -> Window:
+    return Window(clock.instant(start), clock.instant(months_later(start, 1)))
+
+
+def months_later(wall: datetime, months: int) -> datetime:
+    year, month = divmod(12 * wall.year + wall.month - 1 + months, 12)
+    last_day = calendar.monthrange(year, month + 1)[1]
+    return wall.replace(year=year, month=month + 1, day=min(wall.day, last_day))
+
+
+def is_whole_days(window: Window, clock: Clock) -> bool:
+    """Judged by instants, since some zones skip midnight when their clocks go forward."""
+    return not window.includes_end and all(
+        clock.instant(datetime.combine(clock.wall(edge), datetime.min.time())) == edge
+        for edge in (window.start, window.end)
+    )
+
+
+def months_in(window: Window, clock: Clock) -> int:
+    """How many calendar months a window is; 0 unless it is whole ones."""
+    start, end = clock.wall(window.start), clock.wall(window.end)
+    if not is_whole_days(window, clock) or (start.day, end.day) != (1, 1):
+        return 0
+    return 12 * (end.year - start.year) + end.month - start.month
+
+
+def window_before(window: Window, clock: Clock) -> Window:
+    """The window to compare with: as many months, days or hours just before it."""
+    start, end = clock.wall(window.start), clock.wall(window.end)
+    if months := months_in(window, clock):
+        return Window(clock.instant(months_later(start, -months)), window.start)
+    if is_whole_days(window, clock):
+        return Window(clock.instant(start - (end - start)), window.start)
+    return replace(window, start=window.start - window.length, end=window.start)
+
+
+def title_of(window: Window, clock: Clock) -> str:
+    start, end = clock.wall(window.start), clock.wall(window.end)
+    last_day = end - timedelta(days=1)
+    if months := months_in(window, clock):
+        return f"{start:%B %Y}" + f" to {last_day:%B %Y}" * (months > 1)
+    if is_whole_days(window, clock):
+        return " to ".join(dict.fromkeys(map(words.day, (start, last_day))))
+    return f"{words.moment(start)} to {words.moment(end)}"
+
+
+def span_of(window: Window, clock: Clock) -> str:
+    return " to ".join(words.minute(clock.wall(edge)) for edge in (window.start, window.end))
+
+
 def extent(series: Timed) -> str:
-    first, newest = (series.clock.wall(time) for time in (series.first, series.newest))
-    return f"the logs run from {first:%Y-%m-%d %H:%M} to {newest:%Y-%m-%d %H:%M}"
+    return f"the logs run from {span_of(Window(series.first, series.newest), series.clock)}"
 
 
 def parse_bound(text: str, clock: Clock, flag: str) -> datetime:
@@ -137,6 +183,19 @@ def widened(window: Window, series: Timed, factor: float) -> Window:
 
 def micros(time: datetime) -> int:
     return (time - EPOCH) // timedelta(microseconds=1)
+
+
+def maintenance_of(settings: Settings, cluster: str, clock: Clock) -> list[Window]:
+    """The planned downtime that the settings name, in order, with windows that touch joined."""
+    own = (each for each in settings.maintenance if each.cluster in (None, cluster))
+    joined: list[Window] = []
+    for start, end in sorted((clock.instant(m.start), clock.instant(m.end)) for m in own):
+        if joined and start <= joined[-1].end:
+            earlier = joined.pop()
+            start, end = earlier.start, max(end, earlier.end)
+        if start < end:
+            joined.append(Window(start, end))
+    return joined
 
 
 HOUR, TICK = timedelta(hours=1), timedelta(microseconds=1)

@@ -1,11 +1,15 @@
-"""Numbers as pages, commands and reports write them."""
+"""Numbers, times and names, as every page, command and report writes them."""
 
 import re
-from datetime import timedelta
+from collections.abc import Sequence
+from datetime import datetime, timedelta
 
 from clusteruse.errors import InputError
 
 NOT_RECORDED = "not recorded"
+SPACE = "\u00a0"  # keeps a number with its unit
+_NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+_LONGEST_NAME = 60
 
 
 def count(number: int, noun: str) -> str:
@@ -14,6 +18,89 @@ def count(number: int, noun: str) -> str:
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.1f}".removesuffix(".0")
+
+
+def amount(value: float) -> str:
+    """A number for a tile, which has little room: 17.2 M."""
+    return f"{value / 1e6:,.1f} M" if value >= 1e7 else number(value)
+
+
+def places(largest: float) -> int:
+    """The decimals for a column of numbers, in which all have as many as the largest."""
+    return 0 if largest >= 100 else 1 if largest >= 1 else 3
+
+
+def beside(value: float, largest: float) -> str:
+    """A number in such a column."""
+    return "<1" if 0 < value <= 0.5 and largest >= 100 else f"{value:,.{places(largest)}f}"
+
+
+def roughly(value: float) -> str:
+    """A number for a sentence: 17.2 million."""
+    for word, size in (("billion", 1e9), ("million", 1e6)):
+        if value >= size:
+            return f"{value / size:,.{2 if value < 10 * size else 1}f}{SPACE}{word}"
+    return number(value)
+
+
+def percent(value: float) -> str:
+    """Only nothing is 0.0 %, and only everything 100.0 %."""
+    if 1e-9 < value < 0.05:
+        return "<0.1%"
+    return ">99.9%" if 99.95 <= value < 100 - 1e-9 else f"{value:,.1f}%"
+
+
+def points(value: float, other: float) -> float:
+    """The difference of two percentages as printed, so that a reader's own sum agrees."""
+    return round(round(value, 1) - round(other, 1), 1)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{_NUMBERS[count] if count < 10 else f'{count:,}'} {noun}{'s' * (count != 1)}"
+
+
+def joined(items: Sequence[str], link: str = "and") -> str:
+    return f"{', '.join(items[:-1])} {link} {items[-1]}" if len(items) > 1 else items[0]
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def length(span: timedelta) -> str:
+    """A length for a sentence: 10 hours."""
+    seconds = span.total_seconds()
+    for unit, size, least in (("day", 86_400, 3), ("hour", 3600, 1), ("minute", 60, 1)):
+        if seconds >= least * size:
+            shown = number(round(seconds / size, int(unit != "minute" and seconds < 10 * size)))
+            return f"{shown}{SPACE}{unit}{'s' * (shown != '1')}"
+    return "under a minute"
+
+
+def duration(seconds: float) -> str:
+    """A length for a table: 45 s, 12 min, 3.5 h or 2.0 d."""
+    for limit, size, unit in ((100, 1, "s"), (6000, 60, "min"), (2 * 86_400, 3600, "h")):
+        if seconds < limit:
+            return f"{seconds / size:.{int(unit == 'h')}f} {unit}"
+    return f"{seconds / 86_400:.1f} d"
+
+
+def minute(wall: datetime) -> str:
+    return f"{wall:%Y-%m-%d %H:%M}"
+
+
+def day(wall: datetime, month: str = "%B") -> str:
+    return f"{wall.day}{SPACE}{wall:{month} %Y}"
+
+
+def moment(wall: datetime, month: str = "%B") -> str:
+    return f"{day(wall, month)}, {wall:%H:%M}"
+
+
+def name(text: str) -> str:
+    """A name from a log, without the characters that could reorder or hide what is around it."""
+    shown = "".join(c if c.isprintable() else "\ufffd" for c in text[:_LONGEST_NAME])
+    return shown + "…" * (len(text) > _LONGEST_NAME)
 
 
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}

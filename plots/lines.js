@@ -95,8 +95,11 @@ function describe(view, lines, row, field) {
     const offset = view.offset ? offsetText(view.offset[row]) : "";
     const many = samples > 1 ? `mean and range of ${samples} samples` : "1 sample";
     if (view.sampled === null) return offset; // lines of several sources
-    const [none, some] = view.sampled ? ["no samples", many] : ["no records", "mean and range"];
-    return [offset, !samples ? none : view.step ? some : ""].filter(Boolean).join(", ");
+    const none = view.sampled ? "no samples" : "no records";
+    const some = view.accounted?.[row]
+      ? `${view.step ? "mean and range" : "mean"}${view.sampled ? ", with accounting" : ""}`
+      : view.step && many;
+    return [offset, samples ? some : none].filter(Boolean).join(", ");
   }
   const n = Number(field.match(/\d+/)[0]);
   const { mean, low, high } = view.lines[n];

@@ -27,7 +27,14 @@ LOGS = (ROOT / "docs" / "logs.md").read_text()
 
 def test_the_public_interface_is_in_the_reference():
     commands = [cli.get_command(click.Context(cli), name) for name in COMMANDS]
-    flags = [flag for c in commands for p in c.params for flag in p.opts if flag.startswith("-")]
+    flags = [
+        flag
+        for c in commands
+        for p in c.get_params(click.Context(c))
+        for flag in p.opts
+        if flag.startswith("-")
+    ]
+    flags = set(flags) - {"--help"}
     names = [*COMMANDS, *flags, *PARAMETERS, *public_names, *summary(SAMPLES)]
     names += [*capacity(SAMPLES), *json.loads(run("gpus", "--json", SAMPLES / "gpus").out)]
     names += [*jobs(SAMPLES, "--by", "user"), *jobs(SAMPLES, "--list")[0]]

@@ -9,6 +9,7 @@ import polars as pl
 from clusteruse.anonymize import wording
 from clusteruse.anonymize.key import find_key
 from clusteruse.anonymize.pseudonyms import Pseudonyms
+from clusteruse.fields import DIMENSIONS
 from clusteruse.settings import Settings
 from logparse.files.find import Listing, Skipped
 from logparse.kinds import CAUSES, GPUS, JOBS
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from logparse.causes.reconcile import Causes
     from logparse.jobs.reconcile import Jobs
 
-_LABELS = ("user", "group", "account")
+_LABELS = [key for key, dimension in DIMENSIONS.items() if dimension.personal]
 
 
 class Mask:

@@ -12,9 +12,9 @@ def command() -> None:
 @command.command()
 def info() -> None:
     """Say where the cache is and what it holds."""
-    from logparse.files.cache import describe
+    from clusteruse.site import cache
 
-    held = describe(cache_folder())
+    held = cache.describe(cache_folder())
     click.echo(f"{cache_folder()}: {_megabytes(sum(item.size for item in held))}")
     for paths, files, size in held:
         named = ", ".join(paths) or "(unreadable)"
@@ -24,7 +24,7 @@ def info() -> None:
 @command.command()
 def clear() -> None:
     """Delete the cache. The logs are not touched."""
-    from logparse.files import cache
+    from clusteruse.site import cache
 
     size = sum(item.size for item in cache.describe(cache_folder()))
     cache.clear(cache_folder())

@@ -1,93 +1,100 @@
-from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from clusteruse.cli import warn
+from clusteruse import words
 from clusteruse.cli.options import (
     json_flag,
     load,
-    select,
+    query_from,
+    queue_flag,
     time_flags,
     warn_of_losses,
     with_settings,
 )
 from clusteruse.errors import InputError
-from clusteruse.render.terminal import minute, print_columns, print_json
+from clusteruse.render.terminal import Figure, print_columns, print_json, print_total
 from clusteruse.settings import Settings
-from clusteruse.words import NOT_RECORDED
+
+if TYPE_CHECKING:
+    from clusteruse.query import Answer
 
 _MOST_EVENTS = 20
-_PERCENTS = {
-    "utilization_percent": "Utilization of installed cores %",
-    "utilization_of_up_percent": "Utilization of cores that were up %",
-    "availability_percent": "Availability %",
-    "availability_outside_maintenance_percent": "Availability, maintenance aside %",
-    "coverage_percent": "Coverage %",
-    "hours_without_data": "Hours without data",
-}
+_SHOWN = (
+    *("utilization_percent", "utilization_of_up_percent", "availability_percent"),
+    *("availability_outside_maintenance_percent", "coverage_percent", "hours_without_data"),
+)
 
 
 @click.command("capacity")
 @with_settings
 @time_flags
-@click.option("--queue", metavar="NAME", help="One queue, if lines have a queue= key.")
+@queue_flag
 @json_flag
 def command(settings: Settings, as_json: bool, **flags: Any) -> None:
     """Print where the capacity went, and the outages and other events."""
-    from clusteruse.questions.capacity.report import capacity_report
-    from clusteruse.questions.capacity.totals import capacity
-    from clusteruse.questions.series import Series
-    from clusteruse.windows import extent
+    from clusteruse.questions import capacity
+    from clusteruse.questions.events import listed_events
+    from clusteruse.render.documents import capacity_document
+    from clusteruse.timeline import SNAPSHOTS
+    from clusteruse.windows import extent, span_of
 
-    dataset, series, window = select(load(settings), source=None, **flags)
-    if not isinstance(series, Series):
+    dataset = load(settings)
+    query = query_from(dataset, flags)
+    if (name := dataset.choose(query.cluster, query.queue)) not in dataset.sampled:
         raise InputError(
             "accounting does not say where capacity went; `clusteruse collect` records that"
         )
-    found = capacity(series, window, dataset.settings)
-    report = capacity_report(dataset, series, window, found)
+    timeline = dataset.timeline(name, SNAPSHOTS)
+    answer = capacity.ask(timeline, query, dataset.settings)
+    events = listed_events(dataset, dataset.sampled[name], answer.window)
     if as_json:
-        print_json(report)
+        print_json(capacity_document(dataset, timeline, answer, events))
     else:
-        span = " to ".join(minute(report[key]) for key in ("from", "to"))
-        print_columns([[f"{series.name.title}: {span} ({series.clock.label})"], [""]])
-        if report["core_hours"]["used"] is None:
-            click.echo(f"No cores installed were counted in this window; {extent(series)}.")
+        click.echo(
+            words.printable(
+                f"{name.title}: {span_of(answer.window, answer.clock)} ({answer.clock.label})"
+            )
+            + "\n"
+        )
+        if answer.total["used"] is None:
+            click.echo(f"No cores installed were counted in this window; {extent(timeline)}.")
         else:
-            _print_parts(report)
-        _print_events(report["events"])
-    warn_of_losses(dataset)
-    for caveat in found.caveats:
-        warn(caveat)
+            _print_parts(answer)
+        _print_events(events, answer)
+    warn_of_losses(dataset, *answer.notes)
 
 
-def _print_parts(report: dict[str, Any]) -> None:
-    from clusteruse.questions.capacity.parts import OVER, PARTS
-
-    hours, rows = report["core_hours"], [["", "core-hours", "%", ""]]
-    whole = sum(hours[part] for part in PARTS)
-    for part, label in (PARTS | ({OVER: "Over capacity"} if hours[OVER] else {})).items():
-        if part in report["not_recorded"]:
-            rows.append([label, NOT_RECORDED, "", ""])
-        else:
-            share = 100 * hours[part] / whole if whole else ""
-            rows.append([label, hours[part], share, "estimate" * (part in report["estimated"])])
-    print_columns(rows)
+def _print_parts(answer: "Answer") -> None:
+    rows = (
+        [
+            answer.metrics[part].label,
+            Figure(answer.metrics[part].text(hours)),
+            "" if share is None else Figure(words.percent(share)),
+            "estimate" * estimated,
+        ]
+        for part, hours, estimated, share in answer.frame.iter_rows()
+    )
+    print_columns([["", "Core-hours", "Share", ""], *rows])
     click.echo()
-    print_columns([[label, report[key]] for key, label in _PERCENTS.items()])
+    print_total(answer, _SHOWN)
 
 
-def _print_events(events: list[dict[str, Any]]) -> None:
-    from clusteruse.questions.capacity.events import described
+def _print_events(events: list[dict[str, Any]], answer: "Answer") -> None:
+    from clusteruse.questions.events import KINDS, cost, described
 
     click.echo("" if events else "\nNo events.")
     if not events:
         return
-    rows: list[list[Any]] = [["event", "start", "end", "core-hours lost", ""]]
-    for event in events[:_MOST_EVENTS]:
-        start, end = (datetime.fromisoformat(event[key]) for key in ("start", "end"))
-        rows.append([event["kind"], start, end, event["core_hours_lost"], described(event)])
-    print_columns(rows, unknown="")
+    rows = (
+        [
+            KINDS[event["kind"]],
+            *(answer.clock.wall(event[key]) for key in ("start", "end")),
+            Figure(cost(event)),
+            described(event),
+        ]
+        for event in events[:_MOST_EVENTS]
+    )
+    print_columns([["Event", "Start", "End", "Core-hours lost", ""], *rows])
     if more := events[_MOST_EVENTS:]:
         click.echo(f"and {len(more):,} more; --json lists them all")

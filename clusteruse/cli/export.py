@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from clusteruse.cli.options import load, select, warn_of_losses, window_flags, with_settings
+from clusteruse.cli.options import load, query_from, warn_of_losses, window_flags, with_settings
 from clusteruse.cli.saving import output_file
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings
@@ -32,9 +32,9 @@ def command(
     settings: Settings, every: str, kind: str | None, output: str | None, **flags: Any
 ) -> None:
     """Write a window's samples, or means of them, as CSV, JSON or Parquet."""
-    from clusteruse.questions.resample import resample
-    from clusteruse.questions.series import Series
+    from clusteruse.questions.usage import timeline_for
     from clusteruse.render.files import raw_table, resampled_table, write_table
+    from clusteruse.timeline.resample import resample
 
     target = Path(output) if output and output != "-" else None
     ending = target.suffix[1:].lower() if target else ""
@@ -42,17 +42,20 @@ def command(
     if kind == "parquet" and target is None and sys.stdout.isatty():
         raise InputError("Parquet is not text; name a file with -o")
     step = None if every == "raw" else parse_span(every, "--every")
-    dataset, series, window = select(load(settings), **flags)
+    dataset = load(settings)
+    query = query_from(dataset, flags)
+    timeline = timeline_for(dataset, query)
+    window = query.window_in(timeline)
     if step is None:
-        if not isinstance(series, Series):
+        if timeline.snapshots is None:
             raise InputError(
                 "accounting has no samples; give a step, as --every 1h, or use `jobs --list`"
             )
-        table = raw_table(series, window.samples(series))
+        table = raw_table(timeline.snapshots, window)
     elif window.length / step > _MOST_BUCKETS:
         raise InputError(f"--every {every} would give over {_MOST_BUCKETS:,} rows")
     else:
-        table = resampled_table(series, resample(series, window, step))
+        table = resampled_table(timeline, resample(timeline, window, step))
     if target is None:
         write_table(table, kind, sys.stdout.buffer)
     else:

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,9 +15,7 @@ from clusteruse.settings import Settings, load_settings
 
 if TYPE_CHECKING:
     from clusteruse.dataset import Dataset
-    from clusteruse.questions.jobs.rebuilt import Rebuilt
-    from clusteruse.questions.series import Series
-    from clusteruse.windows import Window
+    from clusteruse.query import Query
 
 Command = Callable[..., Any]
 
@@ -84,21 +82,16 @@ time_flags = combined(
     click.option("--to", "end", metavar="TIME", help="Exclusive; a bare date includes that day."),
     click.option("--cluster", metavar="NAME", help="Which, if the logs hold several."),
 )
+queue_flag = click.option("--queue", metavar="NAME", help="One queue, if lines have a queue= key.")
 window_flags = combined(
     time_flags,
-    click.option("--queue", metavar="NAME", help="One queue, if lines have a queue= key."),
+    queue_flag,
     click.option(
         "--source",
         type=click.Choice(["snapshots", "accounting"]),
-        help="[default: snapshots, where there are any]",
+        help="[default: snapshots where there are any, and accounting elsewhere]",
     ),
 )
-
-
-class View(NamedTuple):
-    dataset: "Dataset"
-    series: "Series | Rebuilt"
-    window: "Window"
 
 
 def load(settings: Settings) -> "Dataset":
@@ -113,30 +106,62 @@ def load(settings: Settings) -> "Dataset":
     return dataset
 
 
-def select(
-    dataset: "Dataset",
-    period: str,
-    start: str | None,
-    end: str | None,
-    cluster: str | None,
-    queue: str | None,
-    source: str | None,
-) -> View:
-    from clusteruse.questions.sources import choose, source_for
-    from clusteruse.windows import find_window
+class WithDimensions(click.Command):
+    """A command with a flag for each filter. They come late, so that `--help` needs no Polars."""
 
-    if dataset.is_empty:
-        raise InputError(dataset.why_empty())
-    series = source_for(dataset, choose(dataset, cluster, queue), source)
-    return View(dataset, series, find_window(series, period, start, end))
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        from clusteruse.fields import DIMENSIONS, FILTERS
+
+        taken = {param.name for param in self.params}
+        flags = [
+            click.Option(
+                [f"--{key}", f"only_{key}"],
+                multiple=True,
+                metavar="NAME,...",
+                help=f"Only this {key}.",
+            )
+            for key in (each.key for each in FILTERS.values())
+            if not {key, f"only_{key}"} & taken
+        ]
+        for param in self.params:
+            if param.name == "by":
+                param.type = click.Choice([key for key, each in DIMENSIONS.items() if each.offered])
+        self.params += flags
+        return super().get_params(ctx)
 
 
-def warn_of_losses(dataset: "Dataset") -> None:
-    """On stderr, so that nobody takes a figure for complete when input was left out."""
-    from clusteruse.questions.quality import losses, runaways
+def query_from(dataset: "Dataset", flags: dict[str, Any]) -> "Query":
+    """The question that a command's window and filter flags ask."""
+    from clusteruse.query import Query
+    from clusteruse.questions.jobs import values_of
 
-    for loss in losses(dataset) + runaways(dataset):
-        warn(loss)
+    asked = {name: value for name, value in flags.items() if not name.startswith("only_")}
+    where: dict[str, list[str]] = {}
+    for name, typed in flags.items():
+        if name in asked or not typed:
+            continue
+        key = name.removeprefix("only_")
+        known = set(values_of(dataset.runs(flags["cluster"]), key))
+        values = (
+            value.strip() if text not in known else text
+            for text in typed
+            for value in ([text] if text in known else text.split(","))
+        )
+        where[key] = [
+            value.upper() if key == "state" and value not in known else value for value in values
+        ]
+        for value in where[key]:
+            if value not in known:
+                warn(f"no run has the {key} {value!r}")
+    return Query(**asked, where=where)
+
+
+def warn_of_losses(dataset: "Dataset", *notes: str) -> None:
+    """Warn on stderr, so that nobody takes a figure for complete when input was left out."""
+    from clusteruse.questions.quality import losses
+
+    for note in (*losses(dataset), *notes):
+        warn(note)
 
 
 @contextmanager

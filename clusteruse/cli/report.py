@@ -5,14 +5,20 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from clusteruse.cli import warn
-from clusteruse.cli.options import load, select, warn_of_losses, window_flags, with_settings
+from clusteruse.cli.options import (
+    WithDimensions,
+    load,
+    query_from,
+    warn_of_losses,
+    window_flags,
+    with_settings,
+)
 from clusteruse.cli.saving import output_file
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings
 
 
-@click.command("report")
+@click.command("report", cls=WithDimensions)
 @with_settings
 @click.option("--month", metavar="YYYY-MM", help="A calendar month, in place of a window.")
 @window_flags
@@ -20,13 +26,13 @@ from clusteruse.settings import Settings
 def command(settings: Settings, month: str | None, output: str, **flags: Any) -> None:
     """Write a report as one HTML file.
 
-    With no month and no window, it is for the last whole month in the logs.
+    With no month and no window, it is for the last whole month in the logs. With a filter, it is
+    about those jobs alone.
     """
-    from clusteruse.questions.figures import figures
-    from clusteruse.questions.quality import caveats
-    from clusteruse.render.report.periods import last_whole_month, month_window
-    from clusteruse.render.report.render import render_report
-    from clusteruse.windows import extent
+    from clusteruse.questions import usage
+    from clusteruse.render.report import render_report
+    from clusteruse.render.report.facts import last_whole_month
+    from clusteruse.windows import extent, month_window
 
     given = click.get_current_context().get_parameter_source("period") != ParameterSource.DEFAULT
     has_window = given or flags["start"] or flags["end"]
@@ -34,19 +40,19 @@ def command(settings: Settings, month: str | None, output: str, **flags: Any) ->
         raise InputError("--month cannot be combined with --period, --from or --to")
     if not output or output.lower().endswith(".pdf"):
         raise InputError("-o must name an HTML file; for a PDF, print that from a browser")
-    dataset, series, window = select(load(settings), **flags)
+    dataset = load(settings)
+    query = query_from(dataset, flags)
+    timeline = usage.timeline_for(dataset, query)
     if month is not None:
-        window = month_window(month, series.clock)
+        query = query.but(window=month_window(month, timeline.clock))
     elif not has_window:
-        window = last_whole_month(series)
-    page = render_report(dataset, series, window).encode()
+        query = query.but(window=last_whole_month(timeline))
+    page = render_report(dataset, query).encode()
     if output == "-":
         sys.stdout.buffer.write(page)
     else:
         with output_file(Path(output), dataset.files) as out:
             out.write(page)
-    if figures(series, window, ["cpu_used"]).first is None:
-        warn(f"nothing in that window; {extent(series)}")
-    warn_of_losses(dataset)
-    for caveat in caveats(series, window):
-        warn(caveat)
+    answer = usage.ask_timeline(timeline, query.but(metrics=("core_hours",)))
+    empty = [f"nothing in that window; {extent(timeline)}"] * (answer.total["first"] is None)
+    warn_of_losses(dataset, *empty, *answer.notes)

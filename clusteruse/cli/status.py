@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from clusteruse.cli import plugin_text
-from clusteruse.cli.options import Command, combined, load, with_settings
+from clusteruse.cli.options import Command, combined, load, queue_flag, with_settings
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings
 from clusteruse.words import parse_span
@@ -33,25 +33,20 @@ def _threshold_flags(command: Command) -> Command:
 @click.command("status", short_help="Check the cluster, as a Nagios plug-in.")
 @with_settings
 @click.option("--cluster", metavar="NAME", help="Which, if the logs hold several.")
-@click.option("--queue", metavar="NAME", help="One queue, if lines have a queue= key.")
+@queue_flag
 @_threshold_flags
 def command(settings: Settings, cluster: str | None, queue: str | None, **flags: str | None) -> int:
     """Check for stale logs, offline nodes and idle cores, as a Nagios plugin.
 
     Prints one line, and exits with 0 (OK), 1 (WARNING), 2 (CRITICAL) or 3 (UNKNOWN).
     """
-    from clusteruse.questions.series import series_of
-    from clusteruse.questions.sources import SNAPSHOTS, choose, sources_of
     from clusteruse.questions.status import status
 
     asked = {name: _asked(name, flags) for name in _THRESHOLDS}
     dataset = load(settings)
-    if dataset.is_empty:
-        raise InputError(dataset.why_empty())
-    name = choose(dataset, cluster, queue)
-    if SNAPSHOTS not in sources_of(dataset, name):
+    name = dataset.choose(cluster, queue)
+    if (series := dataset.sampled.get(name)) is None:
         raise InputError(f"{name.title} has no snapshots; `clusteruse collect` writes them")
-    series = series_of(dataset, name)
     found = status(series, series.clock.now(), settings.events, **asked)
     words = ", ".join(check.words for check in found.checks if check.words)
     title = plugin_text(name.title)

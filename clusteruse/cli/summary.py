@@ -2,19 +2,17 @@ from typing import Any
 
 import click
 
-from clusteruse.cli import warn
+from clusteruse import words
 from clusteruse.cli.options import (
-    View,
     json_flag,
     load,
-    select,
+    query_from,
     warn_of_losses,
     window_flags,
     with_settings,
 )
-from clusteruse.render.terminal import print_json
+from clusteruse.render.terminal import Figure, print_columns, print_json, print_total
 from clusteruse.settings import Settings
-from clusteruse.words import printable
 
 
 @click.command("summary")
@@ -23,59 +21,38 @@ from clusteruse.words import printable
 @json_flag
 def command(settings: Settings, as_json: bool, **flags: Any) -> None:
     """Print utilization, core-hours and the other figures of a window."""
-    from clusteruse.questions.figures import summary
-    from clusteruse.questions.quality import caveats
-
-    view = select(load(settings), **flags)
-    if as_json:
-        print_json(summary(*view))
-    else:
-        click.echo("\n".join(printable(line) for line in _table(view)))
-    warn_of_losses(view.dataset)
-    for caveat in caveats(view.series, view.window):
-        warn(caveat)
-
-
-def _table(view: View) -> list[str]:
-    from clusteruse.questions.figures import figures
+    from clusteruse.fields import PERCENT_KEYS, key_label
+    from clusteruse.questions import usage
     from clusteruse.questions.quality import balance
-    from clusteruse.questions.series import Series
-    from clusteruse.windows import extent
-    from logparse.snapshots.columns import label
+    from clusteruse.render.documents import SUMMARY, summary_document
+    from clusteruse.windows import extent, span_of
 
-    dataset, series, window = view
-    found, clock = figures(series, window), series.clock
-    span = " to ".join(f"{clock.wall(time):%Y-%m-%d %H:%M}" for time in (window.start, window.end))
-    lines = [f"{series.name.title}: {span} ({clock.label})", ""]
-    sampled = isinstance(series, Series)
-    if found.first is None:
-        return [
-            *lines,
-            f"No {'samples' if sampled else 'records'} in this window; {extent(series)}.",
-        ]
-
-    def number(value: float | None, places: int = 1) -> str:
-        return "no data" if value is None else f"{value:,.{places}f}"
-
-    expected = (
-        f"{found.measured:,} of {found.expected:,} expected samples" if found.expected else ""
+    dataset = load(settings)
+    query = query_from(dataset, flags).but(metrics=SUMMARY)
+    timeline = usage.timeline_for(dataset, query)
+    answer = usage.ask_timeline(timeline, query)
+    window, total = answer.window, answer.total
+    heading = words.printable(
+        f"{timeline.name.title}: {span_of(window, answer.clock)} ({answer.clock.label})"
     )
-    rows = [
-        ("Utilization %", number(found.utilization_percent), ""),
-        ("Core-hours", number(found.core_hours, 0 if (found.core_hours or 0) > 100 else 1), ""),
-        ("Coverage %", number(found.coverage_percent), ""),
-        ("Samples", f"{found.samples:,}", "") if sampled else ("Rebuilt from", "accounting", ""),
-        ("", "", ""),
-        ("", "mean", "max"),
-    ]
-    for key in series.logged:
-        top = found.max[key]
-        rows.append((label(key), number(found.mean[key]), number(top, int(isinstance(top, float)))))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for name, value, most in rows:
-        note = f"({expected})" if name == "Coverage %" and expected else f"{most:>{widths[2]}}"
-        lines.append(f"{name:<{widths[0]}}  {value:>{widths[1]}}  {note}".rstrip())
-    lines += ["", balance(dataset.counts)]
-    if found.above_100:
-        lines.append(f"Samples above 100 %, counted as logged: {found.above_100:,}")
-    return lines
+    if as_json:
+        print_json(summary_document(dataset, timeline, answer))
+    elif total["first"] is None and total["core_hours"] is None:
+        click.echo(f"{heading}\n\n{usage.nothing_in(timeline)}; {extent(timeline)}.")
+    else:
+        click.echo(f"{heading}\n")
+        print_total(answer, SUMMARY)
+        click.echo(f"\n{'. '.join(usage.basis_in_words(timeline, answer))}.\n")
+        each = usage.statistics(timeline, window)
+
+        def figure(key: str, statistic: str) -> Figure | None:
+            written = words.percent if key in PERCENT_KEYS else words.number
+            return None if (value := each[statistic][key]) is None else Figure(written(value))
+
+        rows = (
+            [key_label(key), figure(key, "time_mean"), figure(key, "max")]
+            for key in timeline.logged
+        )
+        print_columns([["", "mean", "max"], *rows], unknown="no data")
+        click.echo(f"\n{balance(dataset.counts)}")
+    warn_of_losses(dataset, *answer.notes)

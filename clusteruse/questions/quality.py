@@ -1,23 +1,14 @@
 """What reading the logs left out, in words."""
 
-from typing import TYPE_CHECKING
-
 from clusteruse.dataset import Dataset
-from clusteruse.questions.figures import figures
-from clusteruse.questions.series import Series
-from clusteruse.questions.sources import series_names
+from clusteruse.query import Query
 from clusteruse.settings import clusters_named_in
-from clusteruse.windows import Window
 from clusteruse.words import count
-from logparse.files.find import EMPTY, Skipped
+from logparse.files.find import EMPTY, UNREADABLE, Skipped
 from logparse.parse_report import unaccounted
 from logparse.problems import REJECTED, WARNING
 
-if TYPE_CHECKING:
-    from clusteruse.questions.jobs.rebuilt import Rebuilt
-
 _MANY_LINES, _LARGE_SHARE = 10, 0.02
-_NAMED = 5
 
 
 def balance(counts: dict[str, int]) -> str:
@@ -51,41 +42,41 @@ def unread_files(dataset: Dataset) -> list[Skipped]:
 
 def losses(dataset: Dataset) -> list[str]:
     """What a reader of any figure should know, each with its first example."""
-    found = []
+    notes = []
     for kind, noun in ((REJECTED, "rejected line"), (WARNING, "warning")):
         if first := dataset.first(kind):
-            found.append(f"{count(first[0], noun)} (see `clusteruse check`); first {first[1]}")
+            notes.append(f"{count(first[0], noun)} (see `clusteruse check`); first {first[1]}")
     if skipped := unread_files(dataset):
         example = f"{skipped[0].file}: {skipped[0].reason}"
-        found.append(
+        notes.append(
             f"{count(len(skipped), 'file')} skipped (see `clusteruse check`); first {example}"
         )
-    return found + doubts(dataset)
+    return notes + warnings(dataset)
 
 
-def doubts(dataset: Dataset) -> list[str]:
-    """What may make every figure wrong."""
-    found = [doubt for kind in dataset.tables.values() for doubt in kind.warnings]
+def warnings(dataset: Dataset) -> list[str]:
+    """Warnings about the logs as a whole, which may make every figure wrong."""
+    notes = [each for kind in dataset.tables.values() for each in kind.warnings]
     for counts in (kind.counts for kind in dataset.tables.values()):
         if unaccounted(counts):
-            found.append(
+            notes.append(
                 f"The lines do not add up: {balance(counts)}. That is a fault in clusteruse, "
                 "and figures may be wrong."
             )
         lost = counts["conflicts"] + counts["rejected"]
         if lost >= _MANY_LINES and lost > _LARGE_SHARE * counts["lines"]:
-            found.append(
+            notes.append(
                 f"{lost / counts['lines']:.0%} of the lines are left out: {counts['rejected']:,} "
                 f"rejected, and {counts['conflicts']:,} in conflict with another line."
             )
-    return found + _unknown_clusters(dataset)
+    return notes + _unknown_clusters(dataset)
 
 
 def _unknown_clusters(dataset: Dataset) -> list[str]:
     settings = dataset.settings
     if settings.is_named or not (named := clusters_named_in(settings)):
         return []
-    held = {name.cluster for name in series_names(dataset)}
+    held = {name.cluster for name in dataset.series}
     unknown = named - held - set(dataset.jobs.spans if dataset.jobs else ()) - {settings.cluster}
     return [
         f"The settings name a cluster {name!r}, but the logs hold {', '.join(sorted(held))}."
@@ -94,29 +85,32 @@ def _unknown_clusters(dataset: Dataset) -> list[str]:
     ]
 
 
-def runaways(dataset: Dataset) -> list[str]:
-    if dataset.jobs is None or not (ids := dataset.jobs.runaways["id"]).len():
-        return []
-    named = ", ".join(ids.head(_NAMED)) + (" and more" if len(ids) > _NAMED else "")
-    return [
-        f"{count(len(ids), 'likely runaway')}, with no end long past the time limit, "
-        f"counted up to that limit only: {named}."
+def unreadable(dataset: Dataset) -> list[str]:
+    """Name the paths and files that could not be read, or have gone."""
+    notes = [
+        f"{root} has gone, or is empty. This is the last data read from it."
+        for root in dataset.vanished
     ]
+    notes += [f"{each.root} is left out: {each.fault}." for each in dataset.listings if each.fault]
+    if files := [item for item in dataset.skipped if item.reason.startswith(UNREADABLE)]:
+        more = f" (and {len(files) - 1:,} more)" if files[1:] else ""
+        notes.append(f"{files[0].file}{more} is left out. It {files[0].reason}.")
+    return notes
 
 
-def caveats(series: "Series | Rebuilt", window: Window) -> list[str]:
-    """What keeps a timeline that was rebuilt from accounting from giving sound percentages."""
-    if isinstance(series, Series):
-        return []
-    if "cpu_total" not in series.capacity:
-        return [
-            "Accounting does not say how large the machine is. For percentages, give --cores, "
-            "set capacity in clusteruse.toml, or collect snapshots."
-        ]
-    peak = figures(series, window, ["cpu_percent"]).max["cpu_percent"]
-    if peak is None or peak <= 100 + 1e-6:
-        return []
-    return [
-        f"Use reaches {peak:,.1f}% of capacity, and is shown as it is. The capacity may be too "
-        "low, or jobs shared cores or were suspended."
-    ]
+def files_outside(dataset: Dataset, query: Query) -> set[str]:
+    """The files that have rows, but none in the query's window."""
+    name = dataset.choose(query.cluster, query.queue)
+    timeline = dataset.timeline(name, query.source)
+    window, samples = query.window_in(timeline), dataset.snapshots.samples
+    inside = timeline.snapshots.taken_in(window) if timeline.snapshots else samples.clear()
+    kinds = [(dataset.snapshots.files, samples.lazy(), inside.lazy())]
+    if dataset.jobs and name.cluster in dataset.accounted:
+        kinds.append(
+            (dataset.jobs.files, dataset.jobs.runs, dataset.runs(name.cluster).within(window))
+        )
+    outside = set()
+    for names, *frames in kinds:
+        anywhere, within = (set(f.select("file").unique().collect()["file"]) for f in frames)
+        outside |= {names[file] for file in anywhere - within}
+    return outside

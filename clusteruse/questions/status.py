@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import polars as pl
 
-from clusteruse.questions.capacity.parts import ANSWERED, parts_of
-from clusteruse.questions.series import Series
+from clusteruse.questions.capacity import split
 from clusteruse.settings import Thresholds
+from clusteruse.timeline.snapshots import SnapshotTimeline
 from clusteruse.words import format_roughly
 
 _FEWEST_SAMPLES = 3  # of which one odd one is never the median
@@ -58,31 +58,33 @@ class Status(NamedTuple):
 
 
 def status(
-    series: Series, now: datetime, events: Thresholds, *, stale: Asked, offline: Asked, idle: Asked
+    series: SnapshotTimeline,
+    now: datetime,
+    events: Thresholds,
+    *,
+    stale: Asked,
+    offline: Asked,
+    idle: Asked,
 ) -> Status:
     """`stale` is in seconds, and the others in percent."""
     # A line dated in the future must not hide that the logs have stopped.
-    present = series.samples.filter(pl.col("time") <= now + timedelta(minutes=15))
-    ahead = series.newest - now if present.height < series.samples.height else None
-    series = replace(series, samples=present) if present.height else series
+    present = series.as_logged.filter(pl.col("time") <= now + timedelta(minutes=15))
+    ahead = series.newest - now if present.height < series.as_logged.height else None
+    series = replace(series, as_logged=present) if present.height else series
     interval = series.interval.total_seconds()
     limits = stale.over(max(900, 3 * interval), max(3600, 6 * interval))
-    heard = answered(series.samples)
+    heard = series.samples.filter(series.answered)
     idle_from = events.idle_with_queue_percent
     checks = [
         _age(now - series.newest, ahead, limits),
         _silence(series, heard, limits),
         _offline(_lately(heard, events.outage_minutes), offline.over(10, events.outage_percent)),
         _idle(
-            replace(series, samples=_lately(heard, events.idle_with_queue_minutes)),
+            _lately(heard, events.idle_with_queue_minutes),
             idle.over(idle_from, min(100, 2 * idle_from)),
         ),
     ]
     return Status(sorted(checks, key=lambda check: -check.state), series.samples["cpu_percent"][-1])
-
-
-def answered(samples: pl.DataFrame) -> pl.DataFrame:
-    return samples.filter(ANSWERED)
 
 
 def _age(age: timedelta, ahead: timedelta | None, limits: tuple[float, float]) -> Check:
@@ -91,13 +93,13 @@ def _age(age: timedelta, ahead: timedelta | None, limits: tuple[float, float]) -
     check = Check("age", round(age.total_seconds()), "s", limits, words)
     if ahead is None:
         return check
-    doubt = f"a sample is dated {format_roughly(ahead)} ahead (is the time zone right?)"
-    words = f"{words}, {doubt}" if check.state else doubt
+    warning = f"a sample is dated {format_roughly(ahead)} ahead (is the time zone right?)"
+    words = f"{words}, {warning}" if check.state else warning
     return check._replace(words=words, at_least=State.WARNING)
 
 
-def _silence(series: Series, heard: pl.DataFrame, limits: tuple[float, float]) -> Check:
-    """Up to the newest sample: after that it is the logs that are silent."""
+def _silence(series: SnapshotTimeline, heard: pl.DataFrame, limits: tuple[float, float]) -> Check:
+    """How long the scheduler has not answered, up to the newest sample."""
     silence = series.newest - (heard["time"][-1] if heard.height else series.first)
     words = f"no answer from the scheduler for {format_roughly(silence)}" if silence else None
     if heard.is_empty():
@@ -117,10 +119,8 @@ def _offline(samples: pl.DataFrame, limits: tuple[float, float]) -> Check:
     return Check("offline", share, "%", limits, words)
 
 
-def _idle(series: Series, limits: tuple[float, float]) -> Check:
-    share = None
-    if series.samples.height:
-        share = _usual(parts_of(series), pl.col("idle_with_queue"), pl.col("total"))
+def _idle(samples: pl.DataFrame, limits: tuple[float, float]) -> Check:
+    share = _usual(split(samples), pl.col("idle_with_queue"), pl.col("total"))
     words = None if share is None else f"{share:g}% of cores idle while jobs queue"
     return Check("idle_with_queue", share, "%", limits, words)
 

@@ -2,16 +2,13 @@
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
-from clusteruse.questions.resample import Resampled, resample, step_for
-from clusteruse.questions.series import Series
+from clusteruse.timeline import Timeline
+from clusteruse.timeline.resample import ACCOUNTED, Resampled, resample, step_for
 from clusteruse.windows import EARLIEST, EPOCH, LATEST, TICK, Clock, Timed, Window, widened
-
-if TYPE_CHECKING:
-    from clusteruse.questions.jobs.rebuilt import Rebuilt
 
 _NAVIGATOR_SPAN = 8  # windows
 _NAVIGATOR_POINTS = 900
@@ -19,14 +16,17 @@ _MILLISECOND = timedelta(milliseconds=1)
 
 
 def chart_view(
-    series: "Series | Rebuilt",
+    timeline: Timeline,
     window: Window,
     drawn: Resampled,
     keys: list[str],
     overview: str | None = None,
 ) -> dict[str, Any]:
     """The message for plots/timeline.js, with a line for each of `keys`."""
-    rows = _on_wall_clock(series.clock, drawn.rows)
+    rows = _on_wall_clock(timeline.clock, drawn.rows)
+    accounted = (
+        rows.get_column(ACCOUNTED, default=pl.Series([False])).fill_null(False).cast(pl.UInt32)
+    )
 
     def line(key: str) -> dict[str, pl.Series]:
         low, high = drawn.extremes.get(key, (None, None))
@@ -34,24 +34,29 @@ def chart_view(
             {"low": rows[low], "high": rows[high]} if low and high else {}
         )
 
-    return _axes(series, window, overview or keys[0], None if drawn.step else rows["time"]) | {
+    return _axes(timeline, window, overview or keys[0], None if drawn.step else rows["time"]) | {
         "step": drawn.step / _MILLISECOND if drawn.step else None,
-        "sampled": isinstance(series, Series),
+        "sampled": timeline.snapshots is not None,
+        "accounted": accounted if ACCOUNTED in rows else None,
         "time": rows["time"],
-        "samples": rows["samples"],
+        "samples": rows["samples"].clip(accounted) if ACCOUNTED in rows else rows["samples"],
         "offset": rows["Offset"] if rows["Offset"].n_unique() > 1 else None,
         "lines": [line(key) for key in keys],
     }
 
 
 def stack_view(
-    series: "Series | Rebuilt", window: Window, edges: pl.Series, layers: list[dict[str, Any]]
+    timeline: Timeline, window: Window, edges: pl.Series, layers: list[dict[str, Any]]
 ) -> dict[str, Any]:
     """The message for a stack of bars. Each layer has a `label`, a `color` and its `values`."""
-    starts = series.clock.walls(edges[:-1])
-    ends = series.clock.walls(edges[1:] - TICK) + TICK
-    overview = "cpu_used" if "cpu_used" in series.logged else "jobs_running"
-    return _axes(series, window, overview, None) | {"time": starts, "ends": ends, "layers": layers}
+    starts = timeline.clock.walls(edges[:-1])
+    ends = timeline.clock.walls(edges[1:] - TICK) + TICK
+    overview = "cpu_used" if "cpu_used" in timeline.logged else "jobs_running"
+    return _axes(timeline, window, overview, None) | {
+        "time": starts,
+        "ends": ends,
+        "layers": layers,
+    }
 
 
 def area_view(
@@ -89,19 +94,17 @@ def shading(clock: Clock, spans: list[Window], window: Window) -> dict[str, pl.S
     }
 
 
-def _axes(
-    series: "Series | Rebuilt", window: Window, key: str, times: pl.Series | None
-) -> dict[str, Any]:
+def _axes(timeline: Timeline, window: Window, key: str, times: pl.Series | None) -> dict[str, Any]:
     """The time axis, and the navigator with its line of `key`."""
-    around = widened(window, series, _NAVIGATOR_SPAN)
-    overview = resample(series, around, step_for(series, around, _NAVIGATOR_POINTS), [key])
-    rows = _on_wall_clock(series.clock, overview.rows)
-    start, end = _axis_range(series.clock, window, times)
+    around = widened(window, timeline, _NAVIGATOR_SPAN)
+    overview = resample(timeline, around, step_for(timeline, around, _NAVIGATOR_POINTS), [key])
+    rows = _on_wall_clock(timeline.clock, overview.rows)
+    start, end = _axis_range(timeline.clock, window, times)
     return {
         "start": start,
         "end": end,
-        "around": _axis_range(series.clock, around, None),
-        "zone": series.clock.label,
+        "around": _axis_range(timeline.clock, around, None),
+        "zone": timeline.clock.label,
         "overview": {"at": rows["time"] + (overview.step or timedelta()) / 2, "value": rows[key]},
     }
 

@@ -1,43 +1,53 @@
-"""A window's rows as they are handed out: on the page, in downloads and by `export`."""
+"""Tables as they are handed out: on the page, in downloads and by `export`."""
 
 import io
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 import polars as pl
 
-from clusteruse.questions.resample import Resampled
-from clusteruse.questions.series import Series
-from logparse.snapshots.columns import SERIES_KEYS
-
-if TYPE_CHECKING:
-    from clusteruse.questions.jobs.rebuilt import Rebuilt
+from clusteruse.query import Answer
+from clusteruse.timeline import Timeline
+from clusteruse.timeline.resample import ACCOUNTED, Resampled
+from clusteruse.timeline.snapshots import SnapshotTimeline
+from clusteruse.windows import Window
 
 _ROWS_AT_ONCE = 250_000
 
 
-def raw_table(series: Series, samples: pl.DataFrame) -> pl.DataFrame:
-    """Samples, each with the file and line that it came from."""
-    table = samples.select("time", *series.keys, series.files.gather(samples["file"]), "line")
-    return _labelled(table, series)
+def answer_table(answer: Answer) -> pl.DataFrame:
+    """An answer's rows, with its one dimension as `name` and times in the site's zone."""
+    frame = answer.frame.rename(dict.fromkeys(answer.dimensions, "name"))
+    return frame.with_columns(answer.clock.zoned(pl.selectors.datetime()))
 
 
-def resampled_table(series: "Series | Rebuilt", resampled: Resampled) -> pl.DataFrame:
+def raw_table(
+    snapshots: SnapshotTimeline, window: Window, start: int = 0, length: int | None = None
+) -> pl.DataFrame:
+    """A window's samples as logged, each with the file and line that it came from."""
+    samples = snapshots.as_logged.slice(*snapshots.places(window)).slice(start, length)
+    table = samples.select("time", *snapshots.keys, snapshots.files.gather(samples["file"]), "line")
+    return _labelled(table, snapshots)
+
+
+def resampled_table(timeline: Timeline, resampled: Resampled) -> pl.DataFrame:
     rows = resampled.rows
-    if not isinstance(series, Series):
-        return rows.drop("samples").with_columns(series.clock.zoned(pl.col("time")))
     if resampled.step is None:
-        rows = rows.filter(pl.col("samples") > 0).drop("samples")
-    return _labelled(rows, series)
+        rows = rows.filter(pl.any_horizontal(pl.col("samples") > 0, f"^{ACCOUNTED}$")).drop(
+            "samples"
+        )
+    rows = rows.drop(ACCOUNTED, strict=False)
+    if timeline.snapshots:
+        return _labelled(rows, timeline.snapshots)
+    return rows.drop("samples", strict=False).with_columns(timeline.clock.zoned(pl.col("time")))
 
 
-def _labelled(table: pl.DataFrame, series: Series) -> pl.DataFrame:
-    """Times in the site's zone, and the series' name where the logs give one."""
+def _labelled(table: pl.DataFrame, snapshots: SnapshotTimeline) -> pl.DataFrame:
+    """The table with times in the site's zone, and the series' name where the logs give one."""
+    first = snapshots.as_logged.row(0, named=True)
     names = [
-        pl.lit(series.samples[key][0], pl.String).alias(key)
-        for key in SERIES_KEYS
-        if key in series.samples.columns and series.samples[key][0] is not None
+        pl.lit(first[key], pl.String).alias(key) for key in ("cluster", "queue") if first.get(key)
     ]
-    return table.select(series.clock.zoned(pl.col("time")), *names, pl.exclude("time"))
+    return table.select(snapshots.clock.zoned(pl.col("time")), *names, pl.exclude("time"))
 
 
 def with_text_times(table: pl.DataFrame, separator: str = "T") -> pl.DataFrame:

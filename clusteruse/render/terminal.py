@@ -2,34 +2,68 @@
 
 import json
 import sys
+from collections.abc import Iterable
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from clusteruse import words
 from clusteruse.words import NOT_RECORDED, printable
 
+if TYPE_CHECKING:
+    from clusteruse.query import Answer
 
-def print_columns(rows: list[Any], unknown: str = NOT_RECORDED) -> None:
+
+class Figure(str):
+    """A number that is in words already, and so is still set to the right."""
+
+
+def print_columns(rows: Iterable[Iterable[Any]], unknown: str = NOT_RECORDED) -> None:
     """Columns that hold a number are set to the right."""
+    from tabulate import tabulate
+
     encoding = sys.stdout.encoding or "utf-8"
 
     def shown(value: Any) -> str:
         if isinstance(value, datetime):
-            return f"{value:%Y-%m-%d %H:%M}"
+            return words.minute(value)
         if isinstance(value, int | float):
             return f"{value:,.1f}" if isinstance(value, float) else f"{value:,}"
         text = unknown if value is None else printable(value)
         # What the locale lacks is spelled out here already, so that the columns line up.
         return text.encode(encoding, "backslashreplace").decode(encoding)
 
-    columns = []
-    for values in zip(*rows, strict=True):
-        cells = [shown(value) for value in values]
-        numeric = any(isinstance(value, int | float) for value in values)
-        width = max(map(len, cells))
-        columns.append([cell.rjust(width) if numeric else cell.ljust(width) for cell in cells])
-    click.echo("\n".join("  ".join(cells).rstrip() for cells in zip(*columns, strict=True)))
+    table = [list(row) for row in rows]
+    numeric = (
+        any(isinstance(v, int | float | Figure) for v in each) for each in zip(*table, strict=True)
+    )
+    sides = ["right" if is_numeric else "left" for is_numeric in numeric]
+    cells = [[shown(value) for value in row] for row in table]
+    click.echo(
+        tabulate(
+            cells, tablefmt="plain", colalign=sides, disable_numparse=True, preserve_whitespace=True
+        )
+    )
+
+
+def print_groups(answer: "Answer", keys: Iterable[str]) -> None:
+    """A row for each group, with these of its metrics."""
+    dimensions, metrics = answer.dimensions.values(), [answer.metrics[key] for key in keys]
+    rows = (
+        [
+            *(row[each.key] for each in dimensions),
+            *(Figure(each.text(row[each.key])) for each in metrics),
+        ]
+        for row in answer.frame.iter_rows(named=True)
+    )
+    print_columns(
+        [[*(each.label for each in dimensions), *(each.label for each in metrics)], *rows]
+    )
+
+
+def print_total(answer: "Answer", keys: Iterable[str]) -> None:
+    print_columns([answer.metrics[key].label, Figure(answer.text(key))] for key in keys)
 
 
 def print_json(value: Any) -> None:

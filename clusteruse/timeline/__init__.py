@@ -1,1 +1,177 @@
-"""A cluster's use over time."""
+"""A cluster's use over time: from snapshots where there are any, and from accounting elsewhere."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from clusteruse.memo import Memo
+from clusteruse.timeline.snapshots import (
+    COVERED,
+    ENDS,
+    GAP_AFTER,
+    SECONDS,
+    SeriesName,
+    SnapshotTimeline,
+)
+from clusteruse.windows import Clock, Window
+
+if TYPE_CHECKING:
+    from clusteruse.timeline.accounting import AccountingTimeline
+
+SNAPSHOTS, ACCOUNTING, MIXED = "snapshots", "accounting", "mixed"
+_START, _END = pl.col("start"), pl.col("end")
+_NO_SAMPLES = pl.DataFrame(
+    schema={
+        "time": pl.Datetime("us"),
+        SECONDS: pl.Float64,
+        GAP_AFTER: pl.Boolean,
+        COVERED: pl.Boolean,
+    }
+)
+_SPANS = pl.Schema({"start": pl.Datetime("us"), "end": pl.Datetime("us")})
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """It has either source or both. Its users ask it for rows, and need not know which."""
+
+    name: SeriesName
+    snapshots: SnapshotTimeline | None
+    accounting: "AccountingTimeline | None"
+    memo: Memo = field(default_factory=Memo, init=False)
+
+    @cached_property
+    def _filled(self) -> pl.DataFrame:
+        """The `start` and `end` of each span that is taken from accounting."""
+        if self.accounting is None:
+            return _SPANS.to_frame()
+        runs = self.accounting.runs
+        if self.snapshots is None:
+            return pl.DataFrame([(runs.first, runs.end)], _SPANS, orient="row")
+        # Where both are silent, the records may be missing too, so that stays unknown.
+        return self.accounting.with_jobs(_cut(self.snapshots.gaps(), Window(runs.first, runs.end)))
+
+    @cached_property
+    def _sources(self) -> "list[SnapshotTimeline | AccountingTimeline]":
+        accounting = self.accounting if self._filled.height else None
+        return [source for source in (self.snapshots, accounting) if source]
+
+    @property
+    def clock(self) -> Clock:
+        return self.snapshots.clock if self.snapshots else self.accounting.runs.clock  # type: ignore[union-attr]
+
+    @cached_property
+    def first(self) -> datetime:
+        return min(
+            [*self._filled["start"].head(1), *([self.snapshots.first] if self.snapshots else [])]
+        )
+
+    @cached_property
+    def end(self) -> datetime:
+        return max(
+            [*self._filled["end"].tail(1), *([self.snapshots.end] if self.snapshots else [])]
+        )
+
+    @property
+    def newest(self) -> datetime:
+        """The time that periods count back from."""
+        return (
+            self.snapshots.newest if self.snapshots and self.snapshots.end == self.end else self.end
+        )
+
+    @property
+    def keys(self) -> list[str]:
+        return list(dict.fromkeys(key for source in self._sources for key in source.keys))
+
+    @property
+    def logged(self) -> list[str]:
+        """The keys that have a value somewhere."""
+        return list(dict.fromkeys(key for source in self._sources for key in source.logged))
+
+    @property
+    def unsized(self) -> list[str]:
+        """Which of `cpu_used` and `gpu_used` come, in part, from accounting without a capacity."""
+        if self.accounting is None or self._filled.is_empty():
+            return []
+        logged = (key for key in ("cpu_used", "gpu_used") if key in self.accounting.logged)
+        return [key for key in logged if not self.accounting.has_percent(key)]
+
+    def taken_in(self, window: Window, keys: Sequence[str]) -> pl.DataFrame:
+        """The samples that were taken in a window: `time`, SECONDS, COVERED and these keys."""
+        rows = self.snapshots.taken_in(window) if self.snapshots else _NO_SAMPLES
+        return _with_keys(rows, keys)
+
+    def sampled(self, window: Window, rows: pl.DataFrame | None = None) -> pl.DataFrame:
+        """The samples that stand for some of a window, as `SnapshotTimeline.during` gives them."""
+        if self.snapshots is None:
+            return _NO_SAMPLES
+        from_a_sample = self.newest == self.snapshots.newest
+        return self.snapshots.during(
+            window if from_a_sample else Window(window.start, window.end), rows
+        )
+
+    def filled(self, window: Window) -> pl.DataFrame:
+        """The `start` and `end` of each part of a window that is taken from accounting."""
+        # A period holds the whole of its newest sample, and so ends an interval later than it says.
+        lag = self.end - self.newest if window.includes_end else timedelta()
+        return _cut(self._filled, Window(window.start + lag, window.end + lag))
+
+    def accounted(
+        self, window: Window, keys: Sequence[str], edges: pl.Series | None = None
+    ) -> pl.DataFrame | None:
+        """The rows of those parts, as `AccountingTimeline.rows` gives them. None without any."""
+        if self.accounting is None or (spans := self.filled(window)).is_empty():
+            return None
+        return self.accounting.rows(spans, keys, edges)
+
+    def rows(
+        self, window: Window, keys: Sequence[str], edges: pl.Series | None = None
+    ) -> pl.DataFrame:
+        """A window in pieces, in no order: `time`, SECONDS, COVERED and these keys.
+
+        A piece is a sample, or the exact mean of accounting from one of `edges` to the next.
+        """
+        keys = list(dict.fromkeys([*keys, "cpu_used", "cpu_total"]))
+        sampled = _with_keys(self.sampled(window), keys)
+        if (accounted := self.accounted(window, keys, edges)) is None:
+            return sampled
+        return pl.concat([sampled, _with_keys(accounted, keys)], how="vertical_relaxed")
+
+    def steps(self, window: Window) -> Iterator[pl.DataFrame]:
+        """Every level of `cpu_used` and `cpu_total` in a window with its SECONDS, in batches."""
+        yield _with_keys(self.sampled(window), ["cpu_used", "cpu_total"])
+        if self.accounting and (spans := self.filled(window)).height:
+            yield from self.accounting.steps(spans)
+
+    def source(self, window: Window) -> str:
+        if self.snapshots is None:
+            return ACCOUNTING
+        if self.filled(window).is_empty():
+            return SNAPSHOTS
+        return MIXED if self.sampled(window).height else ACCOUNTING
+
+    def sources(self, window: Window) -> pl.DataFrame:
+        """Which is where: the `source`, `start` and `end` of each unbroken span of a window."""
+        rows = self.sampled(window).select(start="time", end=ENDS)
+        apart = (_START.shift(-1) > _END + timedelta(milliseconds=1)).fill_null(True)
+        sampled = rows.select(_START.filter(apart.shift(fill_value=True)), _END.filter(apart))
+        sampled = sampled if window.includes_end else _cut(sampled, window)
+        spans = {SNAPSHOTS: sampled, ACCOUNTING: self.filled(window)}
+        return pl.concat(
+            each.select(pl.lit(source).alias("source"), _START, _END)
+            for source, each in spans.items()
+        ).sort("start")
+
+
+def _cut(spans: pl.DataFrame, window: Window) -> pl.DataFrame:
+    return spans.select(pl.all().clip(window.start, window.end)).filter(_START < _END)
+
+
+def _with_keys(rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    absent = {key: pl.lit(None, pl.Float64) for key in keys if key not in rows}
+    rows = rows.with_columns(**absent) if absent else rows
+    return rows["time", SECONDS, COVERED, *keys]

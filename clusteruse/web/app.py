@@ -8,7 +8,7 @@ from clusteruse.questions.quality import unread_files
 from clusteruse.settings import Settings, load_settings
 from clusteruse.web import live
 from clusteruse.web.formatting import plain
-from clusteruse.web.page import own_pages, show_page
+from clusteruse.web.pages import has_own_page, show_page
 from clusteruse.web.service.script import refuse_without_gate
 
 # Not a Material icon, which Streamlit would have the browser fetch from Google.
@@ -46,14 +46,14 @@ def show_app(settings: Settings | None = None, *, demo: bool = False) -> None:
         return
     with st.container(gap=None):
         # Logs that were found but cannot be read call for an explanation, not for a demo.
-        store = None if demo or settings.logs or settings.clusters else live.shared_store(settings)
-        own = live.wait_for(store) if store else None
-        no_logs = own is not None and not (own.counts["lines"] or own_pages(settings, own))
-        if store and no_logs:
-            live.follow(store, own, None)
+        site = None if demo or settings.logs or settings.clusters else live.shared_site(settings)
+        own = live.wait_for(site) if site else None
+        no_logs = own is not None and not (own.counts["lines"] or has_own_page(own))
+        if site and no_logs:
+            live.follow(site, own, None)
         if demo or no_logs:
             with st.spinner("Simulating a cluster"):
                 settings = demo_settings()
-    show_page(
-        settings, demo=demo or no_logs, passed_over=unread_files(own) if own and no_logs else []
-    )
+    skipped = unread_files(own)[:3] if own and no_logs else []
+    unread = [f"{file} is no log: {reason}" for file, reason in skipped]
+    show_page(settings, demo=demo or no_logs, unread=unread)

@@ -6,16 +6,12 @@ from typing import Any
 
 import streamlit as st
 
-from clusteruse.questions.capacity.maintenance import maintenance_of
-from clusteruse.questions.jobs.rebuilt import Rebuilt
-from clusteruse.questions.resample import Resampled
-from clusteruse.questions.series import Series
-from clusteruse.render.charts import chart_view, shading, zoomed_window
-from clusteruse.settings import Settings
+from clusteruse.fields import key_label
+from clusteruse.render.charts import shading, zoomed_window
+from clusteruse.timeline import Timeline
 from clusteruse.web import state
 from clusteruse.web.controls import zooming_out
-from clusteruse.windows import Timed, Window
-from logparse.snapshots.columns import label
+from clusteruse.windows import Timed, Window, maintenance_of
 from plots import theme
 from plots.packing import pack
 from plots.panels import Line, Panel
@@ -42,38 +38,33 @@ _BRIDGE = "graph_bridge"
 _SCRIPT = files("clusteruse.web").joinpath("bridge.js").read_text(encoding="utf-8")
 
 
-def other_keys(series: Series | Rebuilt) -> list[str]:
-    charted = (*_USAGE, *_NODES, *_JOBS, *_counted(series))
+def other_keys(series: Timeline) -> list[str]:
+    charted = (*_USAGE, *_NODES, *_JOBS, *series.unsized)
     return [key for key in series.logged if key not in charted]
 
 
-def _counted(series: Series | Rebuilt) -> list[str]:
-    """What accounting shows as a count, since some or all of it lacks a capacity."""
-    if isinstance(series, Series):
-        return []
-    return [key for key in _COUNTS if key in series.logged and not series.has_percent(key)]
-
-
-def panels_for(series: Series | Rebuilt, nodes: bool, extra: list[str]) -> tuple[Panel, ...]:
+def panels_for(series: Timeline, nodes: bool, extra: list[str]) -> tuple[Panel, ...]:
     """A key that was never logged gets no line."""
-    usage = [Line(key, label(key), color, "%") for key, color in _USAGE.items()]
+    usage = [Line(key, key_label(key), color, "%") for key, color in _USAGE.items()]
     if nodes:
-        usage += [Line(k, label(k), c, dash="4 3", second_axis=True) for k, c in _NODES.items()]
-    always = usage[:1] if isinstance(series, Series) else []
+        usage += [Line(k, key_label(k), c, dash="4 3", second_axis=True) for k, c in _NODES.items()]
+    always = usage[:1] if series.snapshots else []
     usage = [line for line in usage if line.key in series.logged] or always
     jobs = [
-        Line(key, label(key), color, short_label=short)
+        Line(key, key_label(key), color, short_label=short)
         for key, (short, color) in _JOBS.items()
         if key in series.logged
     ]
     panels = (
         [Panel(f"{series.name.title} % Usage", tuple(usage), 270, 100, "Nodes")] if usage else []
     )
-    for key in _counted(series):
+    for key in series.unsized:
         title, color = _COUNTS[key]
         panels.append(Panel(title, (Line(key, title, color),), 210 if panels else 270))
     panels += [Panel("Jobs", tuple(jobs), 210)] if jobs else []
-    panels += [Panel(label(key), (Line(key, label(key), theme.BLUE),), 180, 0) for key in extra]
+    panels += [
+        Panel(key_label(key), (Line(key, key_label(key), theme.BLUE),), 180, 0) for key in extra
+    ]
     return tuple(panels)
 
 
@@ -81,19 +72,8 @@ def charted_keys(panels: tuple[Panel, ...]) -> list[str]:
     return [line.key for panel in panels for line in panel.lines]
 
 
-def show_charts(
-    settings: Settings,
-    series: Series | Rebuilt,
-    window: Window,
-    drawn: Resampled,
-    panels: tuple[Panel, ...],
-) -> None:
-    message = chart_view(series, window, drawn, charted_keys(panels))
-    show_timeline(settings, series, window, panels, message | {"hidden": state.view().hidden})
-
-
 def show_figure(document: str, key: str) -> None:
-    """What streamlit_bokeh() does, less the half second it spends serializing on every run."""
+    """Do what streamlit_bokeh() does, less the half second it spends serializing each run."""
     # It registers its component on import, which fails until a server is running.
     import streamlit_bokeh
 
@@ -101,15 +81,10 @@ def show_figure(document: str, key: str) -> None:
     streamlit_bokeh._component_func(key=key, data=data)
 
 
-def show_timeline(
-    settings: Settings,
-    series: Series | Rebuilt,
-    window: Window,
-    panels: tuple[Panel, ...],
-    message: dict[str, Any],
-) -> None:
-    maintenance = maintenance_of(settings, series.name, series.clock)
-    draw_timeline(series, window, panels, message, series.keys, maintenance)
+def show_timeline(scope: state.Scope, panels: tuple[Panel, ...], message: dict[str, Any]) -> None:
+    timeline = scope.timeline
+    maintenance = maintenance_of(scope.dataset.settings, timeline.name.cluster, timeline.clock)
+    draw_timeline(timeline, scope.window, panels, message, timeline.keys, maintenance)
 
 
 def draw_timeline(

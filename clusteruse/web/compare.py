@@ -1,37 +1,40 @@
 """The side-by-side page: every cluster, and the chosen one's queues."""
 
-import polars as pl
 import streamlit as st
 
-from clusteruse.dataset import Dataset
-from clusteruse.questions.compare import compared, together
-from clusteruse.questions.jobs.rebuilt import Rebuilt
-from clusteruse.questions.series import Series
-from clusteruse.questions.sources import series_names, source_for
+from clusteruse.questions import capacity, usage
 from clusteruse.render.charts import chart_view
 from clusteruse.settings import Settings
+from clusteruse.timeline import Timeline
 from clusteruse.web import charts, live, state
-from clusteruse.web.formatting import bar, number, percent, plain, show_table, zone_of
+from clusteruse.web.formatting import columns_of, plain, show_answer, zone_of
 from clusteruse.web.widgets import warn
-from clusteruse.windows import Window
 from plots import theme
 from plots.panels import Line, Panel
 
-_Shown = dict[str, tuple[Series | Rebuilt, Settings]]  # by the key of its line
+_Shown = dict[str, tuple[Timeline, Settings]]  # by the key of its line
 
 
-def show_comparison(datasets: list[Dataset], series: Series | Rebuilt, window: Window) -> None:
-    """The window and the clock are those of `series`."""
+def show_comparison(scope: state.Scope) -> None:
+    """The window and the clock are those of the chosen series."""
+    series, window = scope.timeline, scope.window
+    scope.followed.extend(live.other_clusters(scope.settings, scope.dataset))
     clusters: _Shown = {}
     queues: _Shown = {}
-    for dataset in datasets:
-        for name in series_names(dataset):
+    order = scope.settings.each_store
+    for dataset in sorted(
+        [scope.dataset, *scope.followed], key=lambda each: order.index(each.origin)
+    ):
+        for name in dataset.series:
             if name.queue is None or name.cluster == series.name.cluster:
                 group = queues if name.queue else clusters
                 key = f"{'queue' if name.queue else 'cluster'}{len(group)}"
-                group[key] = source_for(dataset, name), dataset.settings
+                group[key] = dataset.timeline(name), dataset.settings
     every = clusters | queues
-    _table(every, window)
+    answer = capacity.side_by_side(list(every.values()), window)
+    columns = {"name": "Cluster or queue", **columns_of(answer, bars=["utilization_percent"])}
+    show_answer(answer, columns | {"newest": "Newest data"}, unknown="no data")
+    st.caption("Each row stands by itself, and nothing is added up.")
     if len({each.clock.zone is None for each, _ in every.values()}) > 1:
         warn("Some of these have no timezone, so their times may be hours apart.")
     titles = {"Clusters": clusters, f"Queues of {series.name.cluster}": queues}
@@ -43,7 +46,7 @@ def show_comparison(datasets: list[Dataset], series: Series | Rebuilt, window: W
     if not panels:
         return
     keys = charts.charted_keys(panels)
-    drawn = together({key: every[key][0] for key in keys}, window, series.clock)
+    drawn = usage.together({key: every[key][0] for key in keys}, window, series.clock)
     said = [f"**{drawn.resolution.capitalize()}**", zone_of(series.clock)]
     said.append(plain(f"Periods count back from the newest time of {series.name.title}"))
     if any(len(group) > len(theme.LAYERS) for group in titles.values()):
@@ -51,15 +54,7 @@ def show_comparison(datasets: list[Dataset], series: Series | Rebuilt, window: W
     st.caption(" · ".join(said))
     message = chart_view(series, window, drawn, keys, overview="cpu_percent")
     message |= {"sampled": None, "hidden": state.view().hidden}
-    charts.show_timeline(Settings(), series, window, panels, message)
-
-
-def every_dataset(settings: Settings) -> list[Dataset]:
-    found = [(each, live.wait_for(live.shared_store(each))) for each in settings.each_store]
-    for each, dataset in found:
-        if dataset is None or dataset.is_empty:
-            warn(f"{each.cluster} is left out: it has no snapshots or accounting.")
-    return [dataset for _, dataset in found if dataset and not dataset.is_empty]
+    charts.draw_timeline(series, window, panels, message)
 
 
 def _lines(group: _Shown) -> tuple[Line, ...]:
@@ -67,21 +62,3 @@ def _lines(group: _Shown) -> tuple[Line, ...]:
         Line(key, series.name.queue or series.name.cluster, color, "%")
         for (key, (series, _)), color in zip(group.items(), theme.LAYERS, strict=False)
     )
-
-
-def _table(every: _Shown, window: Window) -> None:
-    rows = [compared(series, window, settings) for series, settings in every.values()]
-    table = pl.DataFrame(rows, infer_schema_length=None)
-    columns = {
-        "name": "Cluster or queue",
-        "utilization_percent": bar("Utilization"),
-        "core_hours": number("Core-hours", table["core_hours"]),
-        "availability_percent": percent("Availability", 1),
-        "cpu_total": number("Cores"),
-        "jobs_running": number("Jobs running", table["jobs_running"]),
-        "jobs_queued": number("Jobs queued", table["jobs_queued"]),
-        "coverage_percent": percent("Coverage", 1),
-        "newest": "Newest data",
-    }
-    show_table(table, columns, unknown="no data")
-    st.caption("Cores and jobs are means. Each row stands by itself, and nothing is added up.")

@@ -1,6 +1,6 @@
 """The widgets that choose the series, the window and what is charted.
 
-No callback holds a Series. Streamlit keeps callbacks, and each would keep an old copy of the data.
+No callback holds a Timeline. Streamlit keeps callbacks, and each would keep an old copy of it.
 """
 
 from collections.abc import Callable
@@ -11,10 +11,12 @@ from streamlit.delta_generator import DeltaGenerator
 
 from clusteruse.dataset import Dataset
 from clusteruse.errors import InputError
-from clusteruse.questions.series import UNNAMED, SeriesName
-from clusteruse.questions.sources import choose, series_names
+from clusteruse.fields import key_label
 from clusteruse.settings import Settings
+from clusteruse.timeline.snapshots import UNNAMED, SeriesName
 from clusteruse.web import state
+from clusteruse.web.live import shared_site
+from clusteruse.web.widgets import file_name
 from clusteruse.windows import (
     EARLIEST,
     LATEST,
@@ -24,14 +26,13 @@ from clusteruse.windows import (
     period_window,
     widened,
 )
-from logparse.snapshots.columns import label
 
 MOST_EXTRA_CHARTS = 6
 _ZOOM_OUT = 4
 
 
-def store_settings(settings: Settings) -> Settings:
-    """Those of the named cluster that the viewer has chosen, else of the usual or first one."""
+def site_settings(settings: Settings) -> Settings:
+    """The settings of the named cluster that the viewer chose, else of the usual or first one."""
     for cluster in (state.view().cluster, None):
         with suppress(InputError):
             return settings.pick(cluster)[0]
@@ -45,12 +46,12 @@ def pick_series(
 
     `dataset` is what `own`, one of the settings' stores, holds.
     """
-    held = series_names(dataset) if dataset else []
+    held = dataset.series if dataset else []
     held, chosen = held or [SeriesName(own.cluster or UNNAMED)], state.view()
     name = held[0]
     if dataset:
         with suppress(InputError):
-            name = choose(dataset, chosen.cluster, chosen.queue)
+            name = dataset.choose(chosen.cluster, chosen.queue)
     names = [
         offered
         for each in settings.each_store
@@ -71,7 +72,7 @@ def pick_series(
 
 
 def window_controls(series: Timed, window: Window) -> DeltaGenerator:
-    """Returns their row, which has room for more."""
+    """Draw the period and range. Returns their row, which has room for more."""
     labels = {key: period.label for key, period in PERIODS.items()} | {state.CUSTOM: "Custom"}
     period = st.session_state[state.PERIOD]
     state.drawing((series.clock, window))
@@ -134,6 +135,30 @@ def zooming_out(series: Timed, window: Window) -> Callable[[], None]:
     return zoom_out
 
 
+def report_button(scope: state.Scope) -> None:
+    """Download the page's question as a report. It does no work until it is clicked."""
+    # Not the data itself: Streamlit keeps this function for minutes after its viewer has left.
+    site, query = shared_site(scope.dataset.origin), scope.query
+
+    def content() -> bytes:
+        from clusteruse.render.report import render_report
+
+        now = site.current(wait=30)
+        assert now is not None  # a site that has had data never goes back to none
+        return render_report(now, query).encode()
+
+    st.download_button(
+        "Report",
+        content,
+        file_name=f"{file_name('clusteruse-report', scope.timeline.clock, scope.window)}.html",
+        mime="text/html",
+        icon=":material/description:",
+        help="This window, with any filters, as one file to forward or print.",
+        on_click="ignore",
+        key="graph_report",
+    )
+
+
 def chart_options(others: list[str], has_nodes: bool) -> tuple[bool, list[str]]:
     """Whether to show node counts, and which of the `others` keys to chart."""
     nodes = has_nodes and st.toggle("Show node counts", key=state.NODES, persist_state="session")
@@ -145,7 +170,7 @@ def chart_options(others: list[str], has_nodes: bool) -> tuple[bool, list[str]]:
     extra = st.multiselect(
         "Chart other keys",
         others,
-        format_func=label,
+        format_func=key_label,
         key=state.KEYS,
         max_selections=MOST_EXTRA_CHARTS,
         placeholder="Chart other keys",

@@ -7,7 +7,7 @@ from typing import Any
 from clusteruse.errors import InputError
 from clusteruse.settings import load_settings
 from clusteruse.web.formatting import plain
-from clusteruse.web.page import show_page
+from clusteruse.web.pages import show_page
 
 
 def show_dash(

@@ -1,4 +1,4 @@
-"""How every page shows figures, in tiles and in tables."""
+"""How every page shows figures, in tiles and tables, and text from logs."""
 
 import re
 from collections.abc import Sequence
@@ -8,9 +8,14 @@ import polars as pl
 import streamlit as st
 
 from clusteruse import words
+from clusteruse.fields import Dimension, Metric, Unit
+from clusteruse.query import Answer
 from clusteruse.windows import Clock
 from clusteruse.words import NOT_RECORDED
+from clusteruse.words import amount as amount
 from plots import theme
+
+_PERCENT = "%.1f%%"
 
 
 class Tile(NamedTuple):
@@ -18,82 +23,132 @@ class Tile(NamedTuple):
     value: str | None  # None where it is not recorded
     note: str | None = None
     help: str | None = None
+    change: str | None = None  # against the period before
+    better: str | None = None  # "more" or "less"
 
 
 def tiles(shown: Sequence[Tile], key: str = "graph_headline") -> None:
-    grid = tile_grid(len(shown), key)
-    for label, value, note, help in shown:
-        value = f":small[{NOT_RECORDED}]" if value is None else value
+    grid = st.grid(len(shown), min_column_width=150, gap="xsmall", key=key)
+    for tile in shown:
         grid.metric(
-            label, value, delta_description=note or None, help=help, border=True, height="stretch"
+            tile.label,
+            f":small[{NOT_RECORDED}]" if tile.value is None else tile.value,
+            tile.change and tile.change.replace("−", "-"),  # Streamlit tells the way by a hyphen
+            delta_color="off"
+            if not tile.better
+            else "normal"
+            if tile.better == "more"
+            else "inverse",
+            delta_description=tile.note or None,
+            help=tile.help,
+            border=True,
+            height="stretch",
         )
 
 
-def tile_grid(tiles: int, key: str = "graph_headline") -> Any:
-    return st.grid(tiles, min_column_width=150, gap="xsmall", key=key)
+def tile(answer: Answer, key: str, note: str | None = None, unknown: str | None = None) -> Tile:
+    """One of an answer's totals. `unknown` is what to show in place of a null."""
+    metric, value = answer.metrics[key], answer.total[key]
+    shown = unknown if value is None else amount(value) if metric.adds_up else metric.text(value)
+    return Tile(metric.label, shown, note, metric.help, better=metric.better)
 
 
 def percent_text(value: float | None) -> str:
-    if value is None:
-        return "no data"
-    # Only all of it is 100 %.
-    return f"{99.9 if 99.9 < value < 100 - 1e-9 else value:,.1f}%"
+    return "no data" if value is None else words.percent(value)
 
 
-def amount(value: float) -> str:
-    return f"{value / 1e6:,.1f} M" if value >= 1e7 else words.number(value)
-
-
-def number(label: str, values: pl.Series | None = None) -> Any:
-    """Whole numbers, unless all of `values` are small."""
+def number(label: str, values: pl.Series | None = None, help: str | None = None) -> Any:
+    """A column of whole numbers, unless all of `values` are small."""
     largest = None if values is None else values.max()
-    places = 0 if not isinstance(largest, float) or largest >= 1000 else 1 if largest >= 10 else 3
-    return st.column_config.NumberColumn(label, format=f"%,.{places}f", alignment="right")
-
-
-def percent(label: str, places: int = 0) -> Any:
-    return st.column_config.NumberColumn(label, format=f"%.{places}f%%", alignment="right")
-
-
-def bar(label: str, color: str = theme.BLUE) -> Any:
-    """A percentage."""
-    return st.column_config.ProgressColumn(
-        label, format="%.1f%%", min_value=0, max_value=100, color=color
+    places = words.places(largest) if isinstance(largest, float) and largest else 0
+    return st.column_config.NumberColumn(
+        label, help=help, format=f"%,.{places}f", alignment="right"
     )
 
 
+def percent(label: str, places: int = 0, help: str | None = None) -> Any:
+    return st.column_config.NumberColumn(
+        label, help=help, format=f"%.{places}f%%", alignment="right"
+    )
+
+
+def bar(label: str, color: str = theme.BLUE, help: str | None = None) -> Any:
+    """A column of percentages, each with a bar."""
+    return st.column_config.ProgressColumn(
+        label, help=help, format=_PERCENT, min_value=0, max_value=100, color=color
+    )
+
+
+def text(label: str, help: str | None = None) -> Any:
+    """A column of figures that are in words already."""
+    return st.column_config.TextColumn(label, help=help, alignment="right")
+
+
+def columns_of(answer: Answer, *keys: str, bars: Sequence[str] = ()) -> dict[str, Any]:
+    """The columns for these of an answer's fields, or for all."""
+
+    def column(field: Dimension | Metric) -> Any:
+        if isinstance(field, Dimension):
+            return field.label
+        if field.unit == Unit.PERCENT:
+            return (
+                bar(field.label, help=field.help)
+                if field.key in bars
+                else percent(field.label, 1, field.help)
+            )
+        if field.unit == Unit.SECONDS:
+            return text(field.label, field.help)
+        return number(field.label, answer.frame[field.key], field.help)
+
+    fields = {field.key: field for field in answer.fields}
+    return {key: column(fields[key]) for key in keys or fields}
+
+
+def show_answer(
+    answer: Answer, columns: dict[str, Any] | None = None, unknown: str = NOT_RECORDED
+) -> None:
+    lengths = (key for key, metric in answer.metrics.items() if metric.unit == Unit.SECONDS)
+    table = answer.frame.with_columns(length(pl.col(key)) for key in lengths)
+    show_table(table, columns or columns_of(answer), unknown)
+
+
 def show_table(table: pl.DataFrame, columns: dict[str, Any], unknown: str = NOT_RECORDED) -> None:
+    shown: dict[str, Any] = {}
+    for key, column in columns.items():
+        shown[key], kind = column, column["type_config"] if isinstance(column, dict) else {}
+        if kind.get("format") != _PERCENT:
+            continue
+        # The browser would round 99.97 to 100.0, so such a column is written here.
+        written = [None if value is None else words.percent(value) for value in table[key]]
+        if any(each and each[0] in "<>" for each in written):
+            table = table.with_columns(pl.Series(f"{key} text", written, pl.String))
+            if kind["type"] == "progress":
+                shown[key] = column | {"type_config": kind | {"format": " "}}
+            else:
+                del shown[key]
+            shown[f"{key} text"] = text("" if key in shown else column["label"], column["help"])
     st.dataframe(
-        table.select(*columns),
+        table.select(*shown),
         hide_index=True,
-        column_config=columns,
+        column_config=shown,
         placeholder=unknown,
         height="content" if table.height <= 16 else "auto",
     )
 
 
 def length(seconds: pl.Expr) -> pl.Expr:
-    """As 45 s, 12 min, 3.5 h or 2.0 d."""
-    return (
-        pl.when(seconds < 100)
-        .then(pl.format("{} s", seconds.round().cast(pl.Int64)))
-        .when(seconds < 6000)
-        .then(pl.format("{} min", (seconds / 60).round().cast(pl.Int64)))
-        .when(seconds < 2 * 86_400)
-        .then(pl.format("{} h", (seconds / 3600).round(1)))
-        .otherwise(pl.format("{} d", (seconds / 86_400).round(1)))
-    )
+    return seconds.map_elements(words.duration, pl.String)
 
 
 def plain(text: str) -> str:
-    """Shows as it is written: no markup, link, emoji code or formula."""
+    """Escape text so that Markdown shows it as written: no markup, link, emoji or formula."""
     escaped = re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(text.split()))
     # Links and emoji codes are found after escapes are undone. A word joiner hides them.
     return re.sub(r"(\\:(?!\s|\d\d\b)|\\@|www(?=\\\.))", "\\1\u2060", escaped, flags=re.IGNORECASE)
 
 
 def code(text: str) -> str:
-    """As inline code, which copies exactly."""
+    """Text as inline code, which copies exactly."""
     return "`" + " ".join(text.split()).replace("`", "'") + "`"
 
 

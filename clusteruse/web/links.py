@@ -5,10 +5,10 @@ from urllib.parse import unquote
 import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
+from clusteruse.fields import FILTERS
 from clusteruse.web.state import (
     CUSTOM,
     DEFAULT_PERIOD,
-    FILTERS,
     FIND,
     KEYS,
     LONGEST_SEARCH,
@@ -26,11 +26,12 @@ from clusteruse.windows import PERIODS
 
 PARAMETERS = (
     *("period", "from", "to", "nodes", "keys", "hide", "cluster", "queue", "search", "find"),
+    "page",
     *PICKS,
     *TEXTS,
     *FILTERS,
 )
-_LONGEST_TEXT = 1000
+_LONGEST_TEXT, _FIRST_PAGE = 1000, "usage"
 _URL, _SEEN = "graph_url", "graph_seen"
 _CHOICES = (
     *(PERIOD, NODES, KEYS, SEARCH, FIND, VIEW),
@@ -40,7 +41,7 @@ _CHOICES = (
 
 
 def read_url() -> None:
-    """Take it up if it is new, as after a link or Back."""
+    """Take up the URL if it is new, as after a link or Back."""
     state, url = st.session_state, _url()
     # Back changes the URL and nothing else. A quick second click also brings an older URL,
     # because the browser has not yet heard of the first.
@@ -49,6 +50,7 @@ def read_url() -> None:
         return
     state[_URL], period = url, url.get("period", "")
     state[VIEW] = View(
+        page=url.get("page", "")[:LONGEST_SEARCH],
         home=period if period in PERIODS else DEFAULT_PERIOD,
         start=url.get("from"),
         end=url.get("to"),
@@ -77,6 +79,7 @@ def write_url() -> None:
         "hide": ",".join(chosen.hidden),
         "cluster": chosen.cluster,
         "queue": chosen.queue,
+        "page": chosen.page if chosen.page != _FIRST_PAGE else None,
         **{name: value for name, value in chosen.picks.items() if value != next(iter(PICKS[name]))},
         **{name: _listed(state.get(key_of(name), [])) for name in FILTERS},
         **chosen.texts,

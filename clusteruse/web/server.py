@@ -46,7 +46,7 @@ def serve(
     # Or uvicorn would put X-Forwarded-For in place of the peer's address, which the gate goes by.
     os.environ["FORWARDED_ALLOW_IPS"] = ""
     for each in () if demo else settings.each_store:
-        live.shared_store(each).current()
+        live.shared_site(each).current()
     if not demo:
         follow_roster(settings)
 

@@ -5,8 +5,13 @@ from datetime import datetime
 
 import streamlit as st
 
+from clusteruse.dataset import Dataset
 from clusteruse.errors import InputError
-from clusteruse.questions.series import SeriesName
+from clusteruse.fields import DIMENSIONS, FILTERS, MEASURES
+from clusteruse.query import Query
+from clusteruse.settings import Settings
+from clusteruse.timeline import ACCOUNTING, MIXED, SNAPSHOTS, Timeline
+from clusteruse.timeline.snapshots import SeriesName
 from clusteruse.windows import (
     EARLIEST,
     LATEST,
@@ -27,15 +32,6 @@ KEYS, SEARCH, FIND = "graph_keys", "graph_search", "graph_find"
 VIEW, _CONTROLS = "graph_view", "graph_controls"
 # Choices among a few values, each with its label. The first is the default.
 PICKS = {
-    "page": {
-        "usage": "Usage",
-        "capacity": "Capacity",
-        "jobs": "Jobs",
-        "gpus": "GPUs",
-        "pilots": "Pilots",
-        "ranks": "Ranks",
-        "compare": "Side by side",
-    },
     "inside": {"busy": "Busy", "states": "States", "tasks": "Tasks", "durations": "Durations"},
     "detail": {
         "slow": "Slow ranks",
@@ -50,9 +46,9 @@ PICKS = {
     },
     "view": {"now": "Now", "history": "History", "idle": "Held but idle", "roster": "Roster"},
     "polls": {"means": "Means", "thinned": "Thinned polls"},
-    "source": {"snapshots": "Snapshots", "accounting": "Accounting"},
-    "measure": {"cores": "Core-hours", "gpus": "GPU-hours"},
-    "by": {name: name.capitalize() for name in ("user", "account", "queue", "state", "size")},
+    "source": {MIXED: "Both", SNAPSHOTS: "Snapshots", ACCOUNTING: "Accounting"},
+    "measure": {resource: metric.label for resource, metric in MEASURES.items()},
+    "by": {key: each.label for key, each in DIMENSIONS.items() if each.offered and not each.edges},
     "tab": {
         name: name.capitalize() for name in ("waits", "histograms", "efficiency", "allocations")
     }
@@ -87,7 +83,6 @@ TEXTS = {
     "step": (),
     "recipe": (),
 }
-FILTERS = {"users": "user", "accounts": "account", "queues": "queue", "states": "state"}
 LONGEST_SEARCH = 200
 
 
@@ -95,6 +90,7 @@ LONGEST_SEARCH = 200
 class View:
     """The choices that no widget holds. Times are text, as in the URL."""
 
+    page: str = ""  # as the viewer or a link gave it
     home: str = DEFAULT_PERIOD  # the period to go back to from a custom range
     start: str | None = None
     end: str | None = None
@@ -103,6 +99,18 @@ class View:
     queue: str | None = None
     picks: dict[str, str] = field(default_factory=dict)
     texts: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a page over time is drawn from. No callback may hold it, as it holds the data."""
+
+    settings: Settings  # of all the named clusters
+    dataset: Dataset
+    timeline: Timeline
+    window: Window
+    query: Query  # for that series and window, with the page's filters
+    followed: list[Dataset] = field(default_factory=list)  # the other clusters' that it drew on
 
 
 @dataclass
@@ -124,6 +132,11 @@ def picked(parameter: str) -> str:
     return view().picks.get(parameter, next(iter(PICKS[parameter])))
 
 
+def filters() -> dict[str, list[str]]:
+    """The values chosen for each dimension."""
+    return {each.key: st.session_state.get(key_of(name), []) for name, each in FILTERS.items()}
+
+
 def text(parameter: str) -> str:
     """As the viewer or a link gave it, so anything at all. Empty where it is not set."""
     return view().texts.get(parameter, "")
@@ -137,7 +150,7 @@ def key_of(name: str) -> str:
     return f"graph_{name}"
 
 
-def settle_period() -> None:
+def resolve_period() -> None:
     """Call before any widget, once the edits and the URL are taken up."""
     state = st.session_state
     if state.get(PERIOD) not in (*PERIODS, CUSTOM):
@@ -173,7 +186,7 @@ def take_edits() -> None:
     Not left to callbacks: the next request can cut one short, and it is never called again.
     """
     controls = _controls()
-    for name in ("from", "to", "period", "series", *PICKS, *TEXTS):
+    for name in ("from", "to", "period", "series", "page", *PICKS, *TEXTS):
         serial, known = controls.widgets.get(name, (0, None))
         value = st.session_state.get(_key(name, serial))
         if value is None or value == known:
@@ -183,6 +196,8 @@ def take_edits() -> None:
         elif name == "series":
             if value in controls.series:
                 view().cluster, view().queue = controls.series[value]
+        elif name == "page":
+            view().page = value
         elif name in PICKS:
             view().picks[name] = {label: key for key, label in PICKS[name].items()}[value]
         elif name in TEXTS:
@@ -240,7 +255,14 @@ def _key(name: str, serial: int) -> str:
 def _asked() -> tuple[str | None, ...]:
     chosen = view()
     window = st.session_state.get(PERIOD), chosen.start, chosen.end
-    return *window, chosen.cluster, chosen.queue, *map(picked, PICKS), *map(text, TEXTS)
+    return (
+        *window,
+        chosen.page,
+        chosen.cluster,
+        chosen.queue,
+        *map(picked, PICKS),
+        *map(text, TEXTS),
+    )
 
 
 def _with_end(window: Window, name: str, instant: datetime) -> Window:

@@ -4,11 +4,10 @@ import polars as pl
 import streamlit as st
 
 from clusteruse.dataset import Dataset
-from clusteruse.questions.jobs.rebuilt import Rebuilt
 from clusteruse.questions.quality import balance, kept_job_lines, unread_files
-from clusteruse.questions.resample import Resampled
-from clusteruse.questions.series import Series
 from clusteruse.render.files import raw_table, resampled_table, with_text_times
+from clusteruse.timeline import Timeline
+from clusteruse.timeline.resample import Resampled
 from clusteruse.web.widgets import download, expander, file_name, paged
 from clusteruse.windows import Window
 from clusteruse.words import count
@@ -17,25 +16,21 @@ _CHARTED, _RAW = "Charted rows", "Raw samples"
 _KINDS = {"rejected": "Rejected", "conflict": "Conflicts", "warning": "Warnings"}
 
 
-def show_data(series: Series | Rebuilt, window: Window, drawn: Resampled) -> None:
-    charted, sampled = resampled_table(series, drawn), isinstance(series, Series)
-    raw = (
-        series
-        if isinstance(series, Series) and st.session_state.get("graph_rows") == _RAW
-        else None
-    )
-    height = window.samples(raw).height if raw else charted.height
-    with expander(f"Data ({height:,} item{'' if height == 1 else 's'})", "graph_data") as is_open:
+def show_data(series: Timeline, window: Window, drawn: Resampled) -> None:
+    charted = resampled_table(series, drawn)
+    raw = series.snapshots if st.session_state.get("graph_rows") == _RAW else None
+    height = raw.places(window)[1] if raw else charted.height
+    with expander(f"Data ({count(height, 'item')})", "graph_data") as is_open:
         if not is_open:
             return
 
         def rows(start: int, length: int) -> pl.DataFrame:
             if raw:
-                return raw_table(raw, window.samples(raw).slice(start, length))
+                return raw_table(raw, window, start, length)
             return charted.slice(start, length)
 
         with st.container(horizontal=True, vertical_alignment="center"):
-            if sampled:
+            if series.snapshots:
                 st.segmented_control(
                     "Rows",
                     [_CHARTED, _RAW],

@@ -1,79 +1,146 @@
-"""The usage page: how full the cluster is and has been."""
+"""The Usage page: how full the cluster is and has been."""
 
 import streamlit as st
 
-from clusteruse.dataset import Dataset
-from clusteruse.questions.figures import Figures
-from clusteruse.questions.jobs.agreement import agreement
-from clusteruse.questions.jobs.rebuilt import Rebuilt
-from clusteruse.questions.resample import Resampled, resample, step_for
-from clusteruse.questions.series import Series, series_of
-from clusteruse.questions.sources import ACCOUNTING, SNAPSHOTS, rebuilt_for, sources_of
-from clusteruse.web import charts, choices, controls, tables
-from clusteruse.web.formatting import amount, zone_of
-from clusteruse.web.headline import show_headline
-from clusteruse.web.jobs.listing import show_jobs_that_ran
-from clusteruse.windows import Window, extent
-from clusteruse.words import count, format_roughly
+from clusteruse import words
+from clusteruse.query import Answer
+from clusteruse.questions import usage
+from clusteruse.render.charts import chart_view
+from clusteruse.timeline import ACCOUNTING, Timeline
+from clusteruse.timeline.resample import Resampled, resample, step_for
+from clusteruse.timeline.snapshots import SnapshotTimeline
+from clusteruse.web import charts, choices, controls, state, tables
+from clusteruse.web.formatting import plain, tile, tiles, zone_of
+from clusteruse.web.jobs import newest_record, show_jobs_that_ran
+from clusteruse.windows import extent, months_in, title_of, window_before
+from clusteruse.words import amount, count
+
+HEADLINE = (
+    "utilization_percent",
+    "core_hours",
+    "cpu_used",
+    "jobs_running",
+    "jobs_queued",
+    "nodes_offline",
+    "coverage_percent",
+)
 
 
-def show_usage(dataset: Dataset, series: Series | Rebuilt, window: Window) -> None:
-    sources = sources_of(dataset, series.name)
-    found, compared = show_headline(series, window)
+def show_usage(scope: state.Scope) -> None:
+    dataset, timeline, window = scope.dataset, scope.timeline, scope.window
+    sources = dataset.sources_of(timeline.name)
+    now, before = show_headline(scope)
     with st.container(horizontal=True, vertical_alignment="center"):
         caption = st.container(key="graph_description")
         if len(sources) > 1:
             choices.pick("source", "Drawn from")
-        nodes, extra = controls.chart_options(charts.other_keys(series), isinstance(series, Series))
-    panels = charts.panels_for(series, nodes, extra)
-    drawn = resample(series, window, step_for(series, window), charts.charted_keys(panels))
-    caption.caption(_description(series, window, drawn, found, compared))
-    charts.show_charts(dataset.settings, series, window, drawn, panels)
+        nodes, extra = controls.chart_options(charts.other_keys(timeline), bool(timeline.snapshots))
+    panels = charts.panels_for(timeline, nodes, extra)
+    keys = charts.charted_keys(panels)
+    drawn = resample(timeline, window, step_for(timeline, window), keys)
+    caption.caption(_description(timeline, drawn, now, before))
+    message = chart_view(timeline, window, drawn, keys) | {"hidden": state.view().hidden}
+    charts.show_timeline(scope, panels, message)
     with st.container():
+        if len(sources) > 1:
+            st.markdown(_agreement(scope))
         if ACCOUNTING in sources:
-            rebuilt = series if isinstance(series, Rebuilt) else rebuilt_for(dataset, series.name)
-            if SNAPSHOTS in sources:
-                st.markdown(_agreement(series_of(dataset, series.name), rebuilt, window))
-            show_jobs_that_ran(dataset, rebuilt.runs, window)
-    tables.show_data(series, window, drawn)
+            show_jobs_that_ran(dataset, dataset.runs(timeline.name.cluster), window)
+    tables.show_data(timeline, window, drawn)
 
 
-def _description(
-    series: Series | Rebuilt, window: Window, drawn: Resampled, found: Figures, compared: bool
-) -> str:
-    sampled, zone = isinstance(series, Series), zone_of(series.clock)
-    if found.first is None:
-        kind = "samples" if sampled else "records"
-        return f"**No {kind} in this window**; {extent(series)}. {zone}."
-    parts = [f"**{drawn.resolution.capitalize()}**{' with min–max bands' if drawn.step else ''}"]
-    parts += [zone] if sampled else ["Rebuilt from job accounting", zone]
-    if found.expected:
-        parts.append(f"{found.measured:,} of {count(found.expected, 'expected sample')}")
-    if compared:
-        parts.append(f"Changes are against the {format_roughly(window.length)} before")
-    if found.above_100:
-        parts.append(f"**{count(found.above_100, 'sample')} above 100%**, shown as logged")
+def show_headline(scope: state.Scope) -> tuple[Answer, Answer]:
+    """Draw the figures, each against the window before. Returns the two answers."""
+    timeline = scope.timeline
+    # A note says how to get a utilization. Accounting knows cores, where snapshots know nodes.
+    absent = {"cpu_used"} if timeline.snapshots else {"nodes_offline"}
+    absent |= (
+        set() if timeline.snapshots or "cpu_percent" in timeline.logged else {"utilization_percent"}
+    )
+    query = scope.query.but(metrics=tuple(key for key in HEADLINE if key not in absent))
+    now = usage.ask_timeline(timeline, query)
+    before = usage.ask_timeline(
+        timeline, query.but(window=window_before(scope.window, timeline.clock))
+    )
+    with st.container():
+        for note in now.notes:
+            st.info(plain(note), icon=":material/info:")
+    shown = []
+    for key in query.metrics:
+        change = now.change(key, before) if before.total["first"] else None
+        note = (
+            "no comparison"
+            if not change
+            else "coverage differs"
+            if change.size is None
+            else "no change"
+        )
+        text = change.text if change else ""
+        shown.append(
+            tile(now, key, None if text else note, "no data")._replace(change=text or None)
+        )
+    tiles(shown)
+    return now, before
+
+
+def newest(scope: state.Scope) -> str:
+    """How full the cluster is, whatever the window."""
+    snapshots = scope.timeline.snapshots
+    return _newest_sample(snapshots) if snapshots else newest_record(scope)
+
+
+def _newest_sample(series: SnapshotTimeline) -> str:
+    row = series.samples.row(-1, named=True)
+    said = [
+        text.format(**row)
+        for keys, text in (
+            (("cpu_used", "cpu_total"), "**{cpu_used:,.0f}** of {cpu_total:,.0f} cores in use"),
+            (("jobs_running",), "jobs running **{jobs_running:,.0f}**"),
+            (("jobs_queued",), "jobs queued **{jobs_queued:,.0f}**"),
+            (("nodes_offline",), "nodes offline **{nodes_offline:,.0f}**"),
+        )
+        if all(row[key] is not None for key in keys)
+    ]
+    time = words.minute(series.clock.wall(series.newest))
+    return f"Newest sample, {time}: {' · '.join(said) or '**no counts**'}"
+
+
+def _description(timeline: Timeline, drawn: Resampled, now: Answer, before: Answer) -> str:
+    zone = zone_of(timeline.clock)
+    if now.total["first"] is None:
+        return f"**{usage.nothing_in(timeline)}**; {extent(timeline)}. {zone}."
+    parts = [
+        f"**{drawn.resolution.capitalize()}**{' with min–max bands' if drawn.step else ''}",
+        zone,
+    ]
+    parts += usage.basis_in_words(timeline, now)
+    if before.total["first"]:
+        earlier = f"the {words.format_roughly(before.window.length)} before"
+        if months_in(before.window, before.clock):
+            earlier = title_of(before.window, before.clock)
+        parts.append(f"Changes are against {earlier}")
     return " · ".join(parts)
 
 
-def _agreement(series: Series, rebuilt: Rebuilt, window: Window) -> str:
-    found = agreement(series, rebuilt, window)
-    if found is None:
+def _agreement(scope: state.Scope) -> str:
+    both = scope.dataset.timeline(scope.timeline.name)
+    agreed = usage.agreement(both, scope.window)
+    if agreed is None:
         said = "Snapshots and accounting share no time in this window, so they cannot be compared."
-    elif not found.apart:
-        said = f"**Snapshots and accounting agree** on the cores in use, at {_all(found.samples)}."
-    else:
-        share = 100 * found.apart / max(found.sampled, found.accounted)
-        size = f"{share:.1f}%" if share >= 0.05 else "under 0.1%"
-        said = (
-            f"**Snapshots and accounting disagree by {size}**, sample by sample. Over the "
-            f"{count(found.samples, 'sample')} that both cover, snapshots give "
-            f"{amount(found.sampled)} core-hours and accounting {amount(found.accounted)}."
+    elif not agreed.apart:
+        every = (
+            f"all {agreed.samples:,} samples that both cover"
+            if agreed.samples > 1
+            else "the one sample"
         )
-    if series.clock != rebuilt.clock:
+        said = f"**Snapshots and accounting agree** on the cores in use, at {every}."
+    else:
+        said = (
+            f"**Snapshots and accounting disagree by {words.percent(agreed.apart_percent)}**, "
+            f"sample by sample. Over the {count(agreed.samples, 'sample')} that both cover, "
+            f"snapshots give {amount(agreed.sampled)} core-hours and accounting "
+            f"{amount(agreed.accounted)}."
+        )
+    if both.accounting and both.accounting.runs.clock != both.clock:
         said += " One has its times in UTC and the other as logged: set `timezone`."
     return said
-
-
-def _all(samples: int) -> str:
-    return f"all {samples:,} samples that both cover" if samples > 1 else "the one sample"

@@ -10,11 +10,9 @@ import pytest
 
 from clusteruse.anonymize import pseudonyms, wording
 from clusteruse.anonymize.key import VARIABLE, find_key
-from clusteruse.questions.causes import down_now, wait_reasons
-from clusteruse.questions.jobs.allocations import standing
-from clusteruse.questions.jobs.listing import matching
-from clusteruse.questions.series import series_of
-from clusteruse.questions.sources import choose, runs_of
+from clusteruse.questions.allocations import standing
+from clusteruse.questions.jobs import matching
+from clusteruse.questions.nodes import down_now, wait_reasons
 from clusteruse.settings import load_settings
 from clusteruse.site import Site
 from clusteruse.windows import period_window
@@ -102,7 +100,7 @@ def test_the_figures_are_the_same(logs):
 
 def test_search_filters_and_allocations_know_only_pseudonyms(logs):
     dataset = hidden(logs)
-    runs = runs_of(dataset)
+    runs = dataset.runs()
 
     def found(words):
         return sorted(matching(runs, period_window(runs, "all"), words).collect()["id"])
@@ -112,14 +110,14 @@ def test_search_filters_and_allocations_know_only_pseudonyms(logs):
     assert jobs(logs, "--user", "zebedee2", *HIDDEN)["jobs"] == 0
     assert jobs(logs, "--user", alias("user", "zebedee2"), *HIDDEN)["core_hours"] == 4
     (grant,) = dataset.settings.allocations
-    assert (grant.account, standing(runs, grant).used) == (alias("account", "zebedeelab"), 8 + 4)
+    assert (grant.account, standing([runs], grant).used) == (alias("account", "zebedeelab"), 8 + 4)
     assert dataset.origin == load_settings([logs], config="hidden.toml")
     assert dataset.jobs.runaways["name"].to_list() == [alias("job", "zebedee-runaway")]
 
 
 def test_why_a_node_is_down_is_withheld_but_not_why_jobs_wait(logs):
     dataset = hidden(logs)
-    series = series_of(dataset, choose(dataset))
+    series = dataset.sampled[dataset.choose()]
     assert down_now(dataset, series).select("node", "reason").rows() == [("n1", "(withheld)")]
     waits = wait_reasons(dataset, series, period_window(series, "all"))
     assert waits["reason"].to_list() == ["Priority"]

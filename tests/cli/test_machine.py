@@ -173,7 +173,7 @@ def pause(table, kind, out):
     time.sleep(60)
 def fit_and_patch():
     fit()
-    from clusteruse.questions import tables
+    from clusteruse.render import files
     files.write_table = pause
 ulimits.fit_threads = fit_and_patch
 """

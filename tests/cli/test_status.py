@@ -170,7 +170,7 @@ def test_every_failure_is_unknown(arguments, said):
 
 
 def test_so_is_a_fault_of_our_own(status, monkeypatch):
-    monkeypatch.setattr("clusteruse.questions.status.parts_of", lambda _: 1 / 0)
+    monkeypatch.setattr("clusteruse.questions.status.split", lambda _: 1 / 0)
     assert "UNKNOWN - internal error: ZeroDivisionError" in status(CALM)[1]
 
 

@@ -15,9 +15,7 @@ from clusteruse.collect import pbs, slurm
 from clusteruse.collect.causes import NodeLog, WaitingLog
 from clusteruse.collect.counting import count_reasons
 from clusteruse.collect.records import Node
-from clusteruse.questions.causes import nodes_down_during
-from clusteruse.questions.series import series_of
-from clusteruse.questions.sources import choose
+from clusteruse.questions.nodes import nodes_down_during
 from clusteruse.windows import EARLIEST, LATEST, Window
 from tests.collect.outputs import (
     case,
@@ -59,9 +57,7 @@ def spells(folder):
     """Node, the minutes from which and until which it was down, and its last reason."""
     write(folder / "day.log", "2025-06-30 23:00, cpu_used=1")
     dataset = load(folder, timezone="UTC")
-    found = nodes_down_during(
-        dataset, series_of(dataset, choose(dataset)), Window(EARLIEST, LATEST)
-    )
+    found = nodes_down_during(dataset, dataset.sampled[dataset.choose()], Window(EARLIEST, LATEST))
 
     def minutes(time):
         return time and (time.replace(tzinfo=UTC) - START) / timedelta(minutes=1)

@@ -5,9 +5,7 @@ from datetime import datetime
 
 import pytest
 
-from clusteruse.questions.causes import down_now, most_failing, wait_reasons
-from clusteruse.questions.series import series_of
-from clusteruse.questions.sources import choose
+from clusteruse.questions.nodes import down_now, most_failing, wait_reasons
 from clusteruse.windows import period_window
 from tests.collect.outputs import by_queue, values, why_lines
 from tests.support.logs import load
@@ -72,7 +70,7 @@ def test_why_nodes_are_down_and_jobs_wait_by_queue(host, live):
 
     def view(queue=None):
         dataset = load(host.logs)
-        series = series_of(dataset, choose(dataset, queue=queue))
+        series = dataset.sampled[dataset.choose(queue=queue)]
         return dataset, series, period_window(series, "1d")
 
     def down(queue=None):

@@ -11,7 +11,6 @@ from clusteruse.collect import pbs
 from clusteruse.collect.counting import by_queue, count_jobs, count_queues
 from clusteruse.collect.line import format_line
 from clusteruse.collect.slurm import parse_jobs, parse_nodes
-from clusteruse.questions.series import sampled_names
 from tests.collect.outputs import (
     pbsnodes_block,
     qstat_block,
@@ -58,7 +57,7 @@ def test_what_is_in_several_partitions_counts_in_each_and_once_in_all(slurm):
     both = {"Priority": 1, "Resources": 1}
     waiting = [(line.get("queue"), line["jobs"]) for line in why_lines(slurm.logs, "waiting")]
     assert waiting == [(None, both), ("a", {"Resources": 1}), ("b", both)]
-    assert [name.queue for name in sampled_names(load(slurm.logs))] == [None, "a", "b"]
+    assert [name.queue for name in list(load(slurm.logs).sampled)] == [None, "a", "b"]
 
 
 SHARD = {"asks": "|gres/shard:1"}

@@ -7,9 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from streamlit.testing.v1 import AppTest
 
-from clusteruse.questions import causes
-from clusteruse.questions.series import series_of
-from clusteruse.questions.sources import choose
+from clusteruse.questions import nodes
 from clusteruse.settings import Maintenance
 from clusteruse.windows import find_window
 from tests.support.causes import down, line, listed, up, waiting
@@ -33,7 +31,7 @@ def view(folder, lines, start=None, end=None, samples=SAMPLES, pick=(), **option
     write(folder / "day.log", *samples)
     write(folder / "why", *lines)
     dataset = load(folder, **options)
-    series = series_of(dataset, choose(dataset, *pick))
+    series = dataset.sampled[dataset.choose(*pick)]
     bounds = (clock and f"2025-06-06 {clock}" for clock in (start, end))
     return dataset, series, find_window(series, "all", *bounds)
 
@@ -44,7 +42,7 @@ def at(hour, minute=0):
 
 @pytest.mark.parametrize(("zone", "behind"), [(None, 0), ("Europe/Berlin", 2)])
 def test_times_down_are_on_the_clock_of_the_samples(tmp_path, zone, behind):
-    found = causes.nodes_down_during(*view(tmp_path, NODES, "07:45", "09:00", timezone=zone))
+    found = nodes.nodes_down_during(*view(tmp_path, NODES, "07:45", "09:00", timezone=zone))
     assert found.rows() == [
         ("old", at(6 - behind), None, None),
         ("a", at(6 - behind, 45), at(8 - behind), "fan ordered"),
@@ -52,12 +50,12 @@ def test_times_down_are_on_the_clock_of_the_samples(tmp_path, zone, behind):
 
 
 def test_a_window_gets_the_reason_of_its_time(tmp_path):
-    found = causes.nodes_down_during(*view(tmp_path, NODES, "06:30", "07:15"))
+    found = nodes.nodes_down_during(*view(tmp_path, NODES, "06:30", "07:15"))
     assert found["reason"].to_list() == [None, "fan"]
 
 
 def test_down_now(tmp_path):
-    found = causes.down_now(*view(tmp_path, NODES)[:2]).drop("state")
+    found = nodes.down_now(*view(tmp_path, NODES)[:2]).drop("state")
     assert found.rows() == [
         ("a", at(11), "**disk**", True, 0.5 * 3600),
         ("old", at(6), None, False, 5.5 * 3600),
@@ -65,11 +63,11 @@ def test_down_now(tmp_path):
 
 
 def test_most_failing(tmp_path):
-    assert causes.most_failing(*view(tmp_path, NODES)).rows() == [
+    assert nodes.most_failing(*view(tmp_path, NODES)).rows() == [
         ("a", 2, 1.25 + 1, "**disk**"),
         ("b", 1, 1, "upgrade"),
     ]
-    assert causes.most_failing(*view(tmp_path, NODES, "07:30", "11:15")).rows() == [
+    assert nodes.most_failing(*view(tmp_path, NODES, "07:30", "11:15")).rows() == [
         ("b", 1, 1, "upgrade"),
         ("a", 1, 0.5 + 0.25, "**disk**"),
     ]
@@ -80,28 +78,28 @@ def test_maintenance_is_no_failure(tmp_path):
     reserved = down("11:30", "c", state="maintenance")
     planned = tuple(Maintenance(*window) for window in windows)
     found = view(tmp_path, [*NODES, reserved], maintenance=planned, timezone="Europe/Berlin")
-    assert causes.most_failing(*found).rows() == [("a", 2, 0.75 + 1, "**disk**")]
+    assert nodes.most_failing(*found).rows() == [("a", 2, 0.75 + 1, "**disk**")]
 
 
 def test_a_node_that_is_listed_again_has_not_failed_again(tmp_path):
     lines = [listed("06:00"), down("10:00", "a"), line("node-gone", "10:30", node="a")]
-    found = causes.most_failing(*view(tmp_path, [*lines, down("11:00", "a")]))
+    found = nodes.most_failing(*view(tmp_path, [*lines, down("11:00", "a")]))
     assert found.rows() == [("a", 1, 0.5 + 1, "fan")]
 
 
 def test_a_list_that_lost_lines_brings_no_node_back(tmp_path):
     for number, still_down in ((0, []), (1, ["a"])):
         found = view(tmp_path, [down("10:00", "a"), listed("11:00", number)])
-        assert causes.down_now(*found[:2])["node"].to_list() == still_down
+        assert nodes.down_now(*found[:2])["node"].to_list() == still_down
 
 
 def test_outside_the_record_nothing_is_known(tmp_path):
     lines = [listed("08:00"), down("08:30", "a"), waiting("08:00", {"Priority": 1})]
     for window in (("06:00", "08:00"), ("09:30", "12:00")):
         found = view(tmp_path, lines, *window)
-        assert (causes.most_failing(*found), causes.wait_reasons(*found)) == (None, None)
-        assert causes.nodes_down_during(*found).is_empty()
-    assert causes.most_failing(*view(tmp_path, lines)).rows() == [("a", 1, 1, "fan")]
+        assert (nodes.most_failing(*found), nodes.wait_reasons(*found)) == (None, None)
+        assert nodes.nodes_down_during(*found).is_empty()
+    assert nodes.most_failing(*view(tmp_path, lines)).rows() == [("a", 1, 1, "fan")]
 
 
 def test_each_cluster_and_queue_has_its_own(tmp_path):
@@ -110,11 +108,11 @@ def test_each_cluster_and_queue_has_its_own(tmp_path):
     lines = [text[:-1] + ', "cluster": "one"}' for text in NODES]
     lines += [listed("06:00", cluster="two"), down("11:00", "z", cluster="two"), down("11:00", "u")]
 
-    def nodes(*pick):
+    def names(*pick):
         found = view(tmp_path, lines, samples=samples, pick=pick)
-        return causes.node_list(causes.nodes_down_during(*found)["node"])
+        return nodes.node_list(nodes.nodes_down_during(*found)["node"])
 
-    assert (nodes("one"), nodes("one", "x"), nodes("two")) == ("a,b,old", "a,old", "z")
+    assert (names("one"), names("one", "x"), names("two")) == ("a,b,old", "a,old", "z")
 
 
 WAITS = [
@@ -129,15 +127,15 @@ WAITS = [
 def test_wait_reasons(tmp_path):
     samples = [text.replace("=4", "=") if "10:30" in text else text for text in SAMPLES]
     found = view(tmp_path, WAITS, samples=samples)
-    reasons = causes.wait_reasons(*found)
+    reasons = nodes.wait_reasons(*found)
     assert reasons.drop("share").rows() == [
         ("Priority", "Jobs of higher priority go first", (3 + 3 + 2 + 2) / 5, 2),
         ("Resources", "Not enough free cores, memory or GPUs", (1 + 1) / 5, 0),
     ]
     assert reasons["share"].to_list() == pytest.approx([100 * 10 / 12, 100 * 2 / 12])
-    assert causes.wait_coverage_percent(*found) == pytest.approx(100 * 5 / 12)
-    assert causes.wait_reasons(*view(tmp_path, WAITS[:1]))["now"].to_list() == [None, None]
-    assert causes.wait_reasons(*view(tmp_path, WAITS, "10:00", "10:30")).is_empty()
+    assert nodes.wait_coverage_percent(*found) == pytest.approx(100 * 5 / 12)
+    assert nodes.wait_reasons(*view(tmp_path, WAITS[:1]))["now"].to_list() == [None, None]
+    assert nodes.wait_reasons(*view(tmp_path, WAITS, "10:00", "10:30")).is_empty()
 
 
 @pytest.mark.parametrize(
@@ -151,20 +149,20 @@ def test_wait_reasons(tmp_path):
     ],
 )
 def test_node_list(names, expected):
-    assert causes.node_list(names.split()) == expected
+    assert nodes.node_list(names.split()) == expected
 
 
 @settings(derandomize=True, deadline=None, database=None)
 @given(st.sets(st.text("0189", min_size=1, max_size=3), min_size=2))
 def test_a_node_list_expands_to_its_names(numbers):
-    spans = [s.split("-") for s in causes.node_list(f"n{n}" for n in numbers)[2:-1].split(",")]
+    spans = [s.split("-") for s in nodes.node_list(f"n{n}" for n in numbers)[2:-1].split(",")]
     expanded = [f"{n:0{len(s[0])}}" for s in spans for n in range(int(s[0]), int(s[-1]) + 1)]
     assert sorted(expanded) == sorted(numbers)
 
 
 def shown(found):
     def tabs(found):
-        from clusteruse.web.capacity import why
+        from clusteruse.web import nodes as why
 
         why.show_nodes(*found)
         why.show_waiting(*found)

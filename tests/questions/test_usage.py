@@ -4,9 +4,9 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from clusteruse.questions.resample import MAX_POINTS, resample, step_for
 from clusteruse.render.charts import chart_view
 from clusteruse.render.files import resampled_table
+from clusteruse.timeline.resample import MAX_POINTS, resample, step_for
 from clusteruse.windows import Window, period_window
 from tests.support.logs import cli, series, steady, summary, write
 

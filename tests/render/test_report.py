@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from clusteruse.render.report import words
-from clusteruse.render.report.periods import periods_of, title_of
-from clusteruse.windows import Window
+from clusteruse import words
+from clusteruse.render.report.facts import periods_of
+from clusteruse.windows import Window, title_of
 from logparse.times import Clock
 from tests.support.accounting import sacct, three_jobs
 from tests.support.logs import cli, jobs, steady, summary, write
@@ -106,7 +106,7 @@ def test_figures_equal_the_commands(logs, asked, window):
     split = json.loads(cli("capacity", "--json", *flags).out)
     expected = {
         **{key: used[key] for key in ("core_hours", "utilization_percent", "coverage_percent")},
-        **{key: used["mean"][key] for key in ("jobs_running", "jobs_queued")},
+        **{key: used["time_mean"][key] for key in ("jobs_running", "jobs_queued")},
         **{key: split[key] for key in ("availability_percent", "utilization_of_up_percent")},
         **{f"jobs.{k}": accounted[k] for k in ("jobs", "users", "core_hours", "lost_core_hours")},
     }

@@ -7,8 +7,6 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from clusteruse.cli import run
-from clusteruse.questions.series import series_of
-from clusteruse.questions.sources import choose
 from clusteruse.settings import Settings
 from clusteruse.site import Site
 
@@ -32,7 +30,7 @@ def load(*paths, **settings):
 
 def series(*paths, **settings):
     dataset = load(*paths, **settings)
-    return series_of(dataset, choose(dataset))
+    return dataset.timeline(dataset.choose())
 
 
 def problems(dataset):

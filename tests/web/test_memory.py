@@ -5,34 +5,38 @@ import weakref
 
 from streamlit.testing.v1 import AppTest
 
-from clusteruse.cli.options import select
-from clusteruse.questions.series import Series
 from clusteruse.settings import load_settings
-from clusteruse.web import report
-from clusteruse.web.live import shared_store
+from clusteruse.timeline.snapshots import SnapshotTimeline
+from clusteruse.web import controls
+from clusteruse.web.live import shared_site
 from tests.support.logs import load, steady, write
+from tests.support.pages import scope_of
 
 
 def test_a_session_holds_no_earlier_samples(tmp_path):
     script = "import streamlit as st, clusteruse; clusteruse.show_dash(st, logdir={!r})"
     page = AppTest.from_string(script.format(str(tmp_path)), default_timeout=60)
-    store = shared_store(load_settings([tmp_path]))
+    store = shared_site(load_settings([tmp_path]))
     store.current = lambda wait=0: store.refresh()
     for count in range(1, 7):
         write(tmp_path / "a.log", *steady("2024-03-01", count, 60, "cluster=held, cpu_used=12"))
         page.run()
     assert page.metric[1].value == "72"
     gc.collect()
-    alive = [o for o in gc.get_objects() if type(o) is Series and o.name.cluster == "held"]
+    alive = [
+        o for o in gc.get_objects() if type(o) is SnapshotTimeline and o.name.cluster == "held"
+    ]
     assert [series.samples.height for series in alive] == [6]
 
 
 def test_the_report_button_holds_no_data(tmp_path, monkeypatch):
     kept = []
-    monkeypatch.setattr(report.st, "download_button", lambda _, content, **__: kept.append(content))
+    monkeypatch.setattr(
+        controls.st, "download_button", lambda _, content, **__: kept.append(content)
+    )
     write(tmp_path / "a.log", *steady("2024-03-01", 12))
-    view = select(load(tmp_path), "all", None, None, None, None, None)
-    report.report_button(*view)
+    view = scope_of(load(tmp_path))
+    controls.report_button(view)
     dataset = weakref.ref(view.dataset)
     del view
     gc.collect()

@@ -18,11 +18,10 @@ pytestmark = pytest.mark.browser
 NAME = '<img src="x">{{7*7}}&amp;'
 HOST = """
 import streamlit as st
-from clusteruse.cli.options import load, select
-from clusteruse.settings import load_settings
-from clusteruse.web.report import report_button
+from clusteruse import show_dash
 
-report_button(*select(load(load_settings(["logs"])), "all", None, None, None, None, None))
+st.session_state.setdefault("graph_period", "all")
+show_dash(st, logdir="logs")
 """
 
 

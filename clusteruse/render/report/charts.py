@@ -7,13 +7,13 @@ from typing import NamedTuple
 import polars as pl
 from markupsafe import Markup
 
-from clusteruse.questions.capacity.parts import OVER, PARTS
-from clusteruse.questions.capacity.totals import NO_DATA, mean_cores
-from clusteruse.questions.jobs.rebuilt import Rebuilt
-from clusteruse.questions.resample import resample
-from clusteruse.questions.series import SECONDS, Series
-from clusteruse.render.report import words
-from clusteruse.render.report.facts import Facts
+from clusteruse import words
+from clusteruse.fields import OVER, PARTS
+from clusteruse.query import Answer
+from clusteruse.questions.capacity import NO_DATA, mean_cores
+from clusteruse.timeline import Timeline
+from clusteruse.timeline.resample import longest_interval, resample
+from clusteruse.timeline.snapshots import SnapshotTimeline
 from clusteruse.windows import STEPS, Clock, Window, bar_edges, month_edges, step_edges
 from plots import svg, theme
 
@@ -25,10 +25,14 @@ class Chart(NamedTuple):
     caption: str
 
 
-def use_chart(series: Series | Rebuilt, now: Facts, target: float | None) -> Chart | None:
-    if now.use.core_hours is None:
+def use_chart(series: Timeline, use: Answer, target: float | None) -> Chart | None:
+    window, total = use.window, use.total
+    if total["core_hours"] is None:
         return None
-    window, is_share = now.period.window, now.use.utilization_percent is not None
+    # Percentages would leave out the time for which accounting knows no capacity.
+    is_share = total["utilization_percent"] is not None and (
+        total["source"] == "snapshots" or total["coverage_percent"] > 0.99 * total["known_percent"]
+    )
     key, step = "cpu_percent" if is_share else "cpu_used", _step(series, window)
     rows = resample(series, window, step, [key]).rows.filter(pl.col("time") < window.end)
     values, edges = rows[key].to_list(), [*rows["time"], window.end]
@@ -45,21 +49,22 @@ def use_chart(series: Series | Rebuilt, now: Facts, target: float | None) -> Cha
     return Chart(Markup(svg.area_chart(frame, values, colors, 100 * is_share, target)), caption)
 
 
-def parts_chart(series: Series, window: Window) -> Chart:
+def parts_chart(series: SnapshotTimeline, window: Window) -> Chart:
     edges, bucket = bar_edges(window, series.clock)
     cores = mean_cores(series, edges)
-    layers = [svg.Layer(theme.PART_COLORS[p], cores[p].to_list()) for p in (*PARTS, OVER, NO_DATA)]
+    layers = [
+        svg.Layer(theme.PART_COLORS[p], cores[p].to_list()) for p in (*PARTS, OVER.key, NO_DATA)
+    ]
     caption = f"Cores, averaged over each {bucket}. The table below is the key."
     caption += " Pale bars mark time without data." * bool((cores[NO_DATA] > 0).any())
     frame = _frame("Cores by what they were doing", edges.to_list(), window, series.clock)
     return Chart(Markup(svg.stacked_chart(frame, layers)), caption)
 
 
-def _step(series: Series | Rebuilt, window: Window) -> timedelta:
-    """Well over the logging interval, or a late sample would be drawn as a gap."""
-    least = max(window.length / _MOST_STEPS, timedelta(minutes=1))
-    if isinstance(series, Series) and len(seconds := window.samples(series)[SECONDS]):
-        least = max(least, timedelta(seconds=1.5 * (seconds.quantile(0.9) or 0)))
+def _step(series: Timeline, window: Window) -> timedelta:
+    """A step well over the logging interval, or a late sample would be drawn as a gap."""
+    interval = longest_interval(series.sampled(window))
+    least = max(window.length / _MOST_STEPS, timedelta(minutes=1), 1.5 * interval)
     return next((step for step in STEPS if step >= least), STEPS[-1])
 
 

@@ -1,97 +1,136 @@
-"""What the analysis says about one period. The rest of the report only puts it into words."""
+"""The answers that a report is made of. The rest of it only puts them into words and tables."""
 
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from typing import Any
 
-import polars as pl
-
 from clusteruse.dataset import Dataset
-from clusteruse.questions.capacity.events import events
-from clusteruse.questions.capacity.totals import Capacity, capacity
-from clusteruse.questions.figures import Figures, figures
-from clusteruse.questions.jobs.rebuilt import Rebuilt
-from clusteruse.questions.jobs.runs import Runs, values_of
-from clusteruse.questions.jobs.usage import totals
-from clusteruse.questions.series import Series
-from clusteruse.questions.sources import job_clusters, runs_of
-from clusteruse.render.report.periods import Period
-from clusteruse.windows import Window, step_edges
+from clusteruse.fields import OUTAGES, RECORD_METRICS, job_metrics
+from clusteruse.query import Answer, Query
+from clusteruse.questions import capacity, jobs, usage
+from clusteruse.questions.events import listed_events
+from clusteruse.timeline import ACCOUNTING, Timeline
+from clusteruse.timeline.runs import Runs
+from clusteruse.windows import (
+    Clock,
+    Window,
+    month_from,
+    months_in,
+    months_later,
+    period_window,
+    title_of,
+    window_before,
+)
+from clusteruse.words import NOT_RECORDED
 
 COMPLETE_PERCENT = 99.0  # with less coverage, a sentence says how much there is
+JOB_FIGURES = (*job_metrics("use"), "cpu_efficiency_percent", *RECORD_METRICS)
+_RANKED = 10
+_SLACK = timedelta(hours=1)  # a month's logs may begin at 00:05, and its last job end at 23:40
 
 
 @dataclass(frozen=True)
-class Accounting:
-    totals: dict[str, Any]
-    span_percent: float  # of the window, between the first record and the newest
-    days: int  # the whole ones in that span
-    silent_days: int  # on which no job ended: accounting's only sign of a missing file
-
-    @property
-    def coverage_percent(self) -> float:
-        return self.span_percent * (1 - self.silent_days / self.days if self.days else 1)
+class Period:
+    window: Window
+    heading: str  # over a column
+    phrase: str  # after "in"
+    dates: str | None = None  # where the phrase does not give them
 
 
 @dataclass(frozen=True)
 class Facts:
     period: Period
-    use: Figures
-    sampled: bool
-    capacity: Capacity | None  # None without snapshots
+    use: Answer
+    capacity: Answer | None  # None without snapshots
     events: list[dict[str, Any]]
-    accounting: Accounting | None  # None where no record reaches the window
+    jobs: Answer | None  # None where no record reaches the window
 
     @property
     def has_data(self) -> bool:
-        return self.use.first is not None or self.accounting is not None
-
-    @property
-    def coverage_percent(self) -> float:
-        """Of the records that `use.core_hours` comes from."""
-        if self.sampled:
-            return self.use.coverage_percent
-        return self.accounting.coverage_percent if self.accounting else 0.0
+        return self.use.total["first"] is not None or self.jobs is not None
 
     @property
     def outages(self) -> list[dict[str, Any]] | None:
-        if self.capacity is None or self.capacity.availability_percent is None:
+        if self.capacity is None or self.capacity.total["availability_percent"] is None:
             return None
         return [event for event in self.events if event["kind"] == "outage"]
 
 
-def runs_for(dataset: Dataset, series: Series | Rebuilt) -> Runs | None:
-    cluster, queue = series.name
-    if cluster not in job_clusters(dataset):
+def runs_for(dataset: Dataset, timeline: Timeline, query: Query) -> Runs | None:
+    """The runs that go with a report: those of its cluster or queue that pass its filters."""
+    cluster, queue = timeline.name
+    if cluster not in dataset.accounted:
         return None
-    runs = runs_of(dataset, cluster)
+    runs = jobs.filtered(dataset.runs(cluster), query)
     if queue is None:
         return runs
-    return runs.filtered({"queue": [queue]}) if queue in values_of(runs, "queue") else None
+    is_known = queue in jobs.values_of(runs, "queue")
+    return jobs.filtered(runs, Query(where={"queue": [queue]})) if is_known else None
 
 
-def facts_of(
-    dataset: Dataset, series: Series | Rebuilt, runs: Runs | None, period: Period
-) -> Facts:
-    window, settings = period.window, dataset.settings
-    use = figures(series, window, ["cpu_used", "jobs_running", "jobs_queued"])
-    accounting = _accounting(runs, window) if runs else None
-    if not isinstance(series, Series):
-        return Facts(period, use, False, None, [], accounting)
-    found = events(series, window, settings).to_dicts()
-    return Facts(period, use, True, capacity(series, window, settings), found, accounting)
+def facts_of(dataset: Dataset, timeline: Timeline, runs: Runs | None, period: Period) -> Facts:
+    window, query = period.window, Query(window=period.window)
+    use, records = usage.ask_timeline(timeline, query), None
+    if runs and runs.first < window.end and runs.end > window.start:
+        records = jobs.ask_runs(runs, query.but(metrics=JOB_FIGURES))
+    if timeline.snapshots is None or use.total["source"] == ACCOUNTING:
+        return Facts(period, use, None, [], records)
+    facts = Facts(
+        period,
+        use,
+        capacity.ask(timeline, query, dataset.settings),
+        listed_events(dataset, timeline.snapshots, window),
+        records,
+    )
+    assert facts.capacity is not None
+    total = facts.capacity.total | {
+        OUTAGES.key: None if facts.outages is None else len(facts.outages)
+    }
+    with_outages = replace(
+        facts.capacity, fields=(*facts.capacity.fields, OUTAGES), totalled=lambda: total
+    )
+    return replace(facts, capacity=with_outages)
 
 
-def _accounting(runs: Runs, window: Window) -> Accounting | None:
-    span = Window(max(window.start, runs.first), min(window.end, runs.end))
-    if span.length <= timedelta():
-        return None
-    midnights = step_edges(span, timedelta(days=1), runs.clock).unique(maintain_order=True)
-    midnights = midnights.filter(midnights.is_between(span.start, span.end))
-    days, active = max(len(midnights) - 1, 0), 0
-    if days:
-        # One quiet queue is no sign of missing records, so all of the cluster's count.
-        ended = Runs.of(runs.jobs, runs.clusters).cut(midnights).filter("ended")
-        active = ended.select(pl.col("bucket").n_unique()).collect().item()
-    found = totals(runs, window).row(0, named=True)
-    return Accounting(found, 100 * (span.length / window.length), days, days - active)
+def rankings_of(runs: Runs, window: Window) -> list[Answer]:
+    """The accounts and the users with the most core-hours, where the records name any."""
+    query = Query(window=window, metrics=("core_hours",), top=_RANKED)
+    answers = (jobs.ask_runs(runs, query.but(by=(by,))) for by in ("account", "user"))
+    return [answer for answer in answers if set(answer.frame.to_series()) - {NOT_RECORDED}]
+
+
+def last_whole_month(timeline: Timeline) -> Window:
+    """The last one that has data, or all of the data where it spans none."""
+    start = timeline.clock.wall(timeline.end + _SLACK)
+    start = datetime(start.year, start.month, 1)
+    while True:
+        start = months_later(start, -1)
+        window = month_from(start, timeline.clock)
+        if window.start < timeline.first - _SLACK:
+            return period_window(timeline, "all")
+        ended = Query(window=window, metrics=("jobs",))
+        if timeline.taken_in(window, []).height or (
+            timeline.accounting and jobs.ask_runs(timeline.accounting.runs, ended).total["jobs"]
+        ):
+            return window
+
+
+def periods_of(window: Window, clock: Clock) -> list[Period]:
+    """This period, the one before, and the same a year earlier unless those two would overlap."""
+    before = window_before(window, clock)
+    first, last = (
+        clock.instant(months_later(clock.wall(edge), -12)) for edge in (window.start, window.end)
+    )
+    year_ago = Window(first, last, window.period)
+    if months_in(window, clock) == 1:
+        return [
+            Period(each, f"{clock.wall(each.start):%b %Y}", title_of(each, clock))
+            for each in (window, before, year_ago)
+        ]
+    periods = [
+        Period(window, "This period", "this period"),
+        Period(before, "Period before", "the period before", title_of(before, clock)),
+    ]
+    if first < last < window.start:
+        periods.append(Period(year_ago, "A year earlier", "the same period a year earlier"))
+    return periods

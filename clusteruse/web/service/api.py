@@ -7,13 +7,17 @@ from starlette.datastructures import QueryParams
 from starlette.responses import JSONResponse, Response
 
 from clusteruse.errors import InputError
-from clusteruse.questions.figures import summary
-from clusteruse.questions.sources import ACCOUNTING, SNAPSHOTS, choose, source_for
+from clusteruse.query import Query
+from clusteruse.questions import usage
+from clusteruse.render.documents import SUMMARY, summary_document
 from clusteruse.settings import Settings
+from clusteruse.timeline import ACCOUNTING, SNAPSHOTS
 from clusteruse.web.service.readings import read
-from clusteruse.windows import PERIODS, find_window
+from clusteruse.windows import PERIODS
 
-PARAMETERS = ("period", "from", "to", "cluster", "queue", "source")
+# Each parameter, with the part of a Query that it gives.
+PARAMETERS = {"period": "period", "from": "start", "to": "end"}
+PARAMETERS |= {name: name for name in ("cluster", "queue", "source")}
 _CHOICES = {"period": tuple(PERIODS), "source": (SNAPSHOTS, ACCOUNTING)}
 
 
@@ -24,13 +28,14 @@ def summary_response(settings: Settings, query: QueryParams) -> Response:
         ((dataset, trouble),) = read([settings])
         if dataset is None or trouble:
             return error(503, str(trouble))
-        name = choose(dataset, cluster, asked.get("queue"))
-        series = source_for(dataset, name, asked.get("source"))
-        window = find_window(series, asked.get("period", "all"), asked.get("from"), asked.get("to"))
+        parts = {PARAMETERS[name]: value for name, value in asked.items()}
+        question = Query(metrics=SUMMARY).but(**parts | {"cluster": cluster})
+        timeline = usage.timeline_for(dataset, question)
+        answer = usage.ask_timeline(timeline, question)
     except InputError as fault:
         # The messages are the command line's, and name its flags.
         return error(400, re.sub(rf"--({'|'.join(PARAMETERS)})\b", r"`\1`", str(fault)))
-    text = json.dumps(summary(dataset, series, window), indent=1)
+    text = json.dumps(summary_document(dataset, timeline, answer), indent=1)
     return Response(f"{text}\n", media_type="application/json")
 
 

@@ -6,12 +6,11 @@ from datetime import UTC
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from starlette.responses import Response
 
+from clusteruse.fields import PERCENT_KEYS
 from clusteruse.questions.gpus.report import gpu_gauges
-from clusteruse.questions.series import UNNAMED, Series, sampled_names, series_of
-from clusteruse.questions.status import answered
 from clusteruse.settings import Settings
+from clusteruse.timeline.snapshots import UNNAMED, SnapshotTimeline
 from clusteruse.web.service.readings import read
-from logparse.snapshots.columns import PERCENTS
 
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 # Prometheus keeps _total for counters, and wants ratios where the logs have percentages.
@@ -68,26 +67,26 @@ def _points(settings: Settings) -> Iterator[Point]:
             continue
         for gauge, labels, value in gpu_gauges(dataset):
             yield gauge, {"cluster": title, **labels}, value
-        for name in sampled_names(dataset):
+        for name, series in dataset.sampled.items():
             cluster = name.cluster
             # The lines of two named clusters may well call themselves the same.
             if own.is_named and cluster != title:
                 cluster = f"{title}/{cluster}"
             labels = {"cluster": cluster, "queue": name.queue or ""}
-            yield from _newest(series_of(dataset, name), labels)
+            yield from _newest(series, labels)
 
 
-def _newest(series: Series, labels: dict[str, str]) -> Iterator[Point]:
+def _newest(series: SnapshotTimeline, labels: dict[str, str]) -> Iterator[Point]:
     newest, sample = series.newest, series.samples.tail(1)
     # Without a zone, a time is on this host's clock, as it is for the age.
     taken = newest.replace(tzinfo=UTC) if series.clock.zone else newest
     yield "sample_timestamp_seconds", labels, taken.timestamp()
     yield "sample_age_seconds", labels, round((series.clock.now() - newest).total_seconds())
-    yield "scheduler_up", labels, answered(sample).height
+    yield "scheduler_up", labels, series.answered[-1]
     for key, value in sample.select(series.keys).row(0, named=True).items():
         if value is None:
             continue
         if key in _OF_KEY:
-            yield _OF_KEY[key][0], labels, round(value / 100, 9) if key in PERCENTS else value
+            yield _OF_KEY[key][0], labels, round(value / 100, 9) if key in PERCENT_KEYS else value
         else:
             yield "other_value", labels | {"key": key}, value

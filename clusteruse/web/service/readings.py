@@ -7,7 +7,7 @@ from typing import NamedTuple
 from clusteruse.dataset import Dataset
 from clusteruse.settings import Settings
 from clusteruse.site import Site
-from clusteruse.web.live import shared_store
+from clusteruse.web.live import shared_site
 
 WAIT_SECONDS = 5.0  # Prometheus gives a scrape ten
 
@@ -18,7 +18,7 @@ class Reading(NamedTuple):
 
 
 def read(each: Sequence[Settings]) -> list[Reading]:
-    stores, deadline = [shared_store(one) for one in each], time.monotonic() + WAIT_SECONDS
+    stores, deadline = [shared_site(one) for one in each], time.monotonic() + WAIT_SECONDS
     for store in stores:
         store.current()  # so that they refresh side by side
     datasets = [store.current(wait=max(0.0, deadline - time.monotonic())) for store in stores]

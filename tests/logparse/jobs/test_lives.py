@@ -5,8 +5,7 @@ from datetime import UTC, datetime
 import pytest
 from pytest import approx
 
-from clusteruse.questions.jobs.spread import histograms, waits
-from clusteruse.questions.sources import runs_of
+from clusteruse.questions.jobs import histogram, waits
 from clusteruse.windows import find_window
 from tests.logparse.jobs import test_gridengine as gridengine
 from tests.logparse.jobs import test_lsf as lsf
@@ -46,9 +45,11 @@ def cores_by_hour(path):
 
 
 def wait_hours(path):
-    runs = runs_of(load(path))
-    found = waits(runs, find_window(runs, "all", None, None), "user")
-    return [(count, median / HOUR) for count, median in found.select("jobs", "median").rows()]
+    runs = load(path).runs()
+    found = waits(runs, find_window(runs, "all", None, None), "user").frame
+    return [
+        (count, median / HOUR) for count, median in found.select("waits", "wait_median_s").rows()
+    ]
 
 
 def test_a_suspended_job_holds_nothing():
@@ -65,10 +66,11 @@ def test_a_run_in_intervals_is_one_row_one_wait_and_one_job():
         ("1", 8, 7200),
         ("2", 8, 7200),
     ]
-    runs = runs_of(load(case("pbs-suspended")))
-    counted = histograms(runs, find_window(runs, "all", None, None))
+    runs = load(case("pbs-suspended")).runs()
+    window = find_window(runs, "all", None, None)
+    counted = {by: histogram(runs, window, by) for by in ("size", "run_time", "wait")}
     assert [sum(classes.values()) for classes in counted.values()] == [2, 2, 2]
-    assert counted["run time"]["1-4 h"] == 2
+    assert counted["run_time"]["1-4 h"] == 2
     early, late = (
         jobs(case("pbs-suspended"), "--user", "ana", flag, "2024-03-01 10:00")
         for flag in ("--to", "--from")

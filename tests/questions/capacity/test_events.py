@@ -64,7 +64,10 @@ def test_a_window_between_two_samples_of_an_event_shows_it(tmp_path):
     (found,) = capacity(tmp_path, "--from", "2024-03-04 02:10", "--to", "2024-03-04 02:50")[
         "events"
     ]
-    assert (found["core_hours_lost"], found["core_hours_lost_in_window"]) == (100, 0)
+    assert (found["core_hours_lost"], found["core_hours_lost_in_window"]) == (
+        100,
+        pytest.approx(50 * 40 / 60),
+    )
 
 
 def test_a_resize_lasts_and_a_dip_does_not(tmp_path):
@@ -82,7 +85,7 @@ def test_they_are_ranked_by_cost_and_told_whole_in_any_window(tmp_path):
     (cut,) = capacity(tmp_path, "--from", "2024-03-04 00:30", "--to", "2024-03-04 03:00")["events"]
     assert (cut["start"], cut["core_hours_lost"]) == ("2024-03-04T00:00:00", 50)
     assert cut["core_hours_lost_in_window"] == 25
-    assert "2024-03-04 01:00             50.0  up to 50% of" in cli("capacity", tmp_path).out
+    assert "2024-03-04 01:00               50  up to 50% of" in cli("capacity", tmp_path).out
 
 
 def test_thresholds_are_settings(tmp_path):

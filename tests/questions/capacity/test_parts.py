@@ -8,10 +8,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from clusteruse.questions.capacity.months import months
-from clusteruse.questions.capacity.parts import PARTS, parts_of
-from clusteruse.questions.capacity.patterns import by_hour_of_week, cheapest_slot, load_duration
-from clusteruse.questions.capacity.totals import mean_cores
+from clusteruse.fields import PARTS
+from clusteruse.questions.capacity import (
+    by_hour_of_week,
+    cheapest_slot,
+    load_duration,
+    mean_cores,
+    months,
+    parts_of,
+)
 from clusteruse.settings import Maintenance, Settings
 from clusteruse.windows import period_window
 from tests.support.accounting import three_jobs
@@ -153,7 +158,7 @@ def test_the_parts_always_sum_to_capacity(tmp_path_factory, rows, width):
         for n, row in enumerate(rows)
     ]
     log = write(tmp_path_factory.mktemp("parts") / "a", *lines)
-    own, hours = series(log), capacity(log)["core_hours"]
+    own, hours = series(log).snapshots, capacity(log)["core_hours"]
     each = parts_of(own).select(*PARTS).fill_null(0)
     assert each.min_horizontal().min() >= 0
     assert each.sum_horizontal().to_list() == pytest.approx([row["cpu_total"] for row in rows])
@@ -168,7 +173,7 @@ def test_the_parts_always_sum_to_capacity(tmp_path_factory, rows, width):
 
 
 def test_bars_spread_a_sample_over_its_time(tmp_path):
-    own = series(story(tmp_path / "a", "..D  ..."))
+    own = series(story(tmp_path / "a", "..D  ...")).snapshots
     edges = pl.Series([START + timedelta(minutes=m) for m in (0, 8, 12, 20, 30)])
     bars = mean_cores(own, edges)
     assert bars["used"].to_list() == pytest.approx([90, 70, 50 * 3 / 8, 45])
@@ -197,7 +202,7 @@ def test_months_equal_the_summary_and_meet_the_year_before(tmp_path):
     states = "D" * 31 + "." * 28 + " " * 306 + "." * 31 + "I" * 10
     log = story(tmp_path / "a", states, 1440, datetime(2023, 1, 1))
     own = series(log)
-    found = months(own, period_window(own, "1w"))
+    found = months(own, period_window(own, "1w")).frame
     assert found["month"].to_list()[::11] == ["2024-02", "2023-03"]
     february, january, december = found.head(3).to_dicts()
     assert (february["utilization_percent"], february["utilization_percent_year_before"]) == (

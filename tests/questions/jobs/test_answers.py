@@ -9,12 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from clusteruse.questions.jobs.agreement import agreement
-from clusteruse.questions.jobs.allocations import spending, standing
-from clusteruse.questions.jobs.listing import matching, page_of
-from clusteruse.questions.jobs.spread import histograms, waits
-from clusteruse.questions.series import series_of
-from clusteruse.questions.sources import choose, rebuilt_for, runs_of
+from clusteruse.questions.allocations import spending, standing
+from clusteruse.questions.jobs import histogram, matching, page_of, waits
+from clusteruse.questions.usage import agreement
 from clusteruse.settings import Allocation, Settings
 from clusteruse.site import Site
 from clusteruse.windows import Window, period_window
@@ -29,7 +26,7 @@ def logs(tmp_path):
 
 
 def all_runs(folder):
-    runs = runs_of(load(folder))
+    runs = load(folder).runs()
     return runs, period_window(runs, "all")
 
 
@@ -78,7 +75,7 @@ def test_a_window_takes_its_part_of_each_run(logs):
 
 def test_tables_and_csv(logs):
     printed = [line.split() for line in cli("jobs", logs, "--by", "user").out.splitlines()]
-    assert ["ana", "2", "12.0", "0.0", "0.0", "75.0", "37.5"] in printed
+    assert ["ana", "2", "12", "0", "75.0%", "37.5%"] in [row[:4] + row[-2:] for row in printed]
     assert len(cli("jobs", logs, "--list").out.splitlines()) == 4
     for flags, right in (([], [20]), (["--by", "user"], [12, 8]), (["--list"], [8, 8, 4])):
         rows = csv.DictReader(io.StringIO(cli("jobs", logs, "--csv", *flags).out))
@@ -115,14 +112,17 @@ def test_jobs_without_accounting(tmp_path):
 def test_waits_and_histograms(logs):
     runs, window = all_runs(logs)
     # Job 3 was submitted at 07:00 and eligible at 09:00, so it waited for one hour.
-    assert waits(runs, window, "queue").rows() == [("cpu", 2, 1800, 3420), ("gpu", 1, 1800, 1800)]
+    assert waits(runs, window, "queue").frame.rows() == [
+        ("cpu", 2, 1800, 3420),
+        ("gpu", 1, 1800, 1800),
+    ]
     found = {
-        name: {label: n for label, n in counts.items() if n}
-        for name, counts in histograms(runs, window).items()
+        by: {label: n for label, n in histogram(runs, window, by).items() if n}
+        for by in ("size", "run_time", "wait")
     }
     assert found == {
         "size": {"2-4 cores": 2, "5-16 cores": 1},
-        "run time": {"1-4 h": 3},
+        "run_time": {"1-4 h": 3},
         "wait": {"under 1 min": 1, "10-60 min": 1, "1-4 h": 1},
     }
 
@@ -173,10 +173,10 @@ def test_with_both_kinds(logs):
         cli("check", logs).out == "10 lines = 10 kept + 0 duplicates + 0 conflicts + 0 rejected\n"
     )
     dataset = load(logs)
-    series, rebuilt = (find(dataset, choose(dataset)) for find in (series_of, rebuilt_for))
+    series = dataset.timeline(dataset.choose())
     # Accounting has 4, 12, 2 and 2 cores at these times.
-    assert agreement(series, rebuilt, period_window(series, "all")) == (4, 16, 20, 8 + 2 + 2)
-    assert agreement(series, rebuilt, Window(datetime(2025, 1, 1), datetime(2025, 1, 2))) is None
+    assert agreement(series, period_window(series, "all")) == (4, 16, 20, 8 + 2 + 2)
+    assert agreement(series, Window(datetime(2025, 1, 1), datetime(2025, 1, 2))) is None
 
 
 @pytest.mark.parametrize(
@@ -196,7 +196,7 @@ def test_when_an_allocation_runs_out(tmp_path, granted, last_day, runs_out):
         "5|geo|2024-02-01T12:00:00|2024-03-02T12:00:00|50",
     )
     runs, _ = all_runs(write(tmp_path / "a", "JobID|Account|Start|End|NCPUS", *rows))
-    found = standing(runs, Allocation("bio", granted, date(2024, 1, 1), last_day))
+    found = standing([runs], Allocation("bio", granted, date(2024, 1, 1), last_day))
     assert (found.used, found.daily, found.runs_out) == (360 + 720 + 720, 48, runs_out)
 
 

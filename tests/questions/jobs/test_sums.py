@@ -10,12 +10,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from clusteruse.questions.figures import figures
-from clusteruse.questions.jobs.usage import groups, stacked, totals
-from clusteruse.questions.resample import resample, step_for
-from clusteruse.questions.sources import choose, rebuilt_for
+from clusteruse.query import Query
+from clusteruse.questions import jobs, usage
 from clusteruse.timeline.levels import levels_of
-from clusteruse.windows import Window, bar_edges, period_window
+from clusteruse.timeline.resample import resample, step_for
+from clusteruse.windows import Window, period_window
 from tests.support.logs import load, write
 
 ORIGIN = 1_729_900_800  # 26 October 2024, the day before Europe's clocks go back
@@ -69,19 +68,21 @@ def test_buckets_and_groups_sum_to_the_total(listed, ends, zone):
         write(Path(folder, "a"), header, *rows)
         write(Path(folder, "b"), header, *rows[::2])
         dataset = load(Path(folder), timezone=zone)
-    series = rebuilt_for(dataset, choose(dataset))
-    runs, window = series.runs, Window(*map(instant, ends))
+    series, window = dataset.timeline(dataset.choose()), Window(*map(instant, ends))
     right = pytest.approx(core_hours(listed, *ends), rel=1e-9, abs=1e-6)
 
-    total = totals(runs, window).row(0, named=True)
+    def asked(window, **more):
+        return jobs.ask(dataset, Query(window=window, **more))
+
+    total = asked(window).total
     assert total["core_hours"] == right
     for by in ("user", "state", "size", "month"):
-        found = groups(runs, window, by)
+        found = asked(window, by=(by,)).frame
         assert found["core_hours"].sum() == right
         assert found["jobs"].sum() == total["jobs"]
-    layers = stacked(runs, bar_edges(window, runs.clock)[0], "user", "cores", top=2)
-    assert sum(layer.hours.sum() for layer in layers) == right
-    assert (figures(series, window).core_hours or 0) == right
+    bars = asked(window, metrics=("core_hours",), by=("bar", "user"), top=2)
+    assert bars.frame["core_hours"].sum() == right
+    assert (usage.ask(dataset, Query(window=window)).total["core_hours"] or 0) == right
 
     drawn = resample(series, window, step_for(series, window), ["cpu_used"]).rows
     first, last = max(window.start, series.first), min(window.end, series.end)
@@ -89,10 +90,10 @@ def test_buckets_and_groups_sum_to_the_total(listed, ends, zone):
     lengths = ((b - a) / timedelta(hours=1) for a, b in pairwise(edges))
     assert sum(h * (mean or 0) for h, mean in zip(lengths, drawn["cpu_used"], strict=True)) == right
 
-    whole = period_window(runs, "all")
-    assert totals(runs, whole)["jobs"].item() == len(listed)
+    whole = period_window(series, "all")
+    assert asked(whole).total["jobs"] == len(listed)
     cuts = [instant(-10), window.start, window.end, instant(10**8)]
-    assert sum(totals(runs, Window(*part))["jobs"].item() for part in pairwise(cuts)) == len(listed)
+    assert sum(asked(Window(*part)).total["jobs"] for part in pairwise(cuts)) == len(listed)
 
 
 @pytest.mark.parametrize("count", [0, 1, 31, 32, 33, 700])

@@ -1,0 +1,144 @@
+"""A question and its answer. Pages, commands, routes and the report ask one and show the other."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from clusteruse import words
+from clusteruse.fields import Dimension, Metric, Unit
+from clusteruse.windows import Clock, Timed, Window, find_window
+
+SHARE, IS_REST = "share", "is_rest"  # the columns that ranking adds
+
+
+@dataclass(frozen=True)
+class Query:
+    cluster: str | None = None
+    queue: str | None = None  # one that has snapshots of its own
+    source: str | None = None  # snapshots where there are any and accounting elsewhere, if None
+    period: str = "all"
+    start: str | None = None  # as typed
+    end: str | None = None
+    window: Window | None = None  # in place of those three
+    metrics: tuple[str, ...] = ()  # all of the question's, if empty
+    by: tuple[str, ...] = ()
+    where: Mapping[str, Sequence[str]] = field(default_factory=dict)  # any of the values, for each
+    top: int | None = None  # the groups to keep, ranked by the first metric
+    running: bool = True  # whether hours include the jobs that have not ended
+
+    def window_in(self, data: Timed) -> Window:
+        return self.window or find_window(data, self.period, self.start, self.end)
+
+    @property
+    def is_filtered(self) -> bool:
+        return any(self.where.values())
+
+    def but(self, **changes: Any) -> "Query":
+        return replace(self, **changes)
+
+
+class Change(NamedTuple):
+    """A figure against that of an earlier period."""
+
+    size: float | None  # None where the two are not equally well recorded
+    unit: str = ""
+
+    @property
+    def text(self) -> str:
+        """Empty for no change."""
+        if not self.size:
+            return ""
+        size = f"{abs(self.size):,.1f}" if self.unit else words.number(abs(self.size))
+        return f"{'+' if self.size > 0 else '−'}{size}{self.unit}"
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    frame: pl.DataFrame  # a row for each group, or the one row of the total
+    fields: tuple[Dimension | Metric, ...]
+    window: Window
+    clock: Clock
+    totalled: Callable[[], dict[str, Any]]  # called only if `total` is asked for
+    coverage: float = 100.0  # the percentage of the window that totals rest on
+    notes: tuple[str, ...] = ()  # what a reader of the figures should know
+
+    @cached_property
+    def total(self) -> dict[str, Any]:
+        """Each metric over all the groups, and what else the question says of the whole."""
+        return self.totalled()
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        return {each.key: each for each in self.fields if isinstance(each, Metric)}
+
+    @property
+    def dimensions(self) -> dict[str, Dimension]:
+        return {each.key: each for each in self.fields if isinstance(each, Dimension)}
+
+    def text(self, key: str) -> str:
+        return self.metrics[key].text(self.total[key])
+
+    def ranked(self, top: int) -> "Answer":
+        """Rank the last dimension by the first metric, and join the groups past `top` into one.
+
+        SHARE is each row's percentage of that metric. Groups with nothing at all are dropped.
+        """
+        (*outer, name), (first, *_) = self.dimensions, self.metrics
+        summed = [key for key, metric in self.metrics.items() if metric.adds_up]
+        rows = self.frame.filter(pl.any_horizontal(pl.col(summed) > 0))
+        sums = rows.group_by(name, maintain_order=True).agg(pl.col(first).sum())
+        order = sums.sort(first, descending=True, maintain_order=True)[name]
+        leaders = order.head(top if len(order) > top + 1 else top + 1)
+        place = pl.col(name).replace_strict(leaders, range(len(leaders)), default=None)
+        kept = rows.filter(pl.col(name).is_in(leaders.implode())).with_columns(
+            pl.lit(False).alias(IS_REST)
+        )
+        kept = kept.sort(place, maintain_order=True) if kept.height else kept
+        rest = rows.filter(~pl.col(name).is_in(leaders.implode()))
+        others = f"{len(order) - len(leaders):,} others"
+        rest = rest.with_columns(pl.lit(others).alias(name), pl.lit(True).alias(IS_REST))
+        rest = rest.group_by(*outer, name, IS_REST).agg(
+            pl.when(pl.col(key).count() > 0).then(pl.col(key).sum()) for key in summed
+        )
+        share = (100 * pl.col(first) / pl.col(first).sum()).fill_nan(None)
+        frame = pl.concat([kept, rest], how="diagonal_relaxed").with_columns(share.alias(SHARE))
+        return replace(self, frame=frame)
+
+    def is_as_complete_as(self, other: "Answer") -> bool:
+        """Totals grow with the time that was logged, so they compare only at a like coverage."""
+        return self.coverage > 0 and math.isclose(self.coverage, other.coverage, rel_tol=0.03)
+
+    def change(self, key: str, before: "Answer") -> Change | None:
+        """A metric against an earlier answer. None where there is nothing to compare."""
+        metric, now, then = self.metrics[key], self.total[key], before.total[key]
+        if now is None or then is None:
+            return None
+        # Missing job records pass for idle time, so then shares and means depend on coverage too.
+        grows = metric.adds_up or metric.unit == Unit.COUNT
+        hidden_gaps = self.total.get("silent_days") or before.total.get("silent_days")
+        depends = metric.topic != "records" and (grows or hidden_gaps)
+        if depends and not self.is_as_complete_as(before):
+            return Change(None)
+        if metric.unit == Unit.PERCENT:
+            return Change(words.points(now, then), f"{words.SPACE}pts")
+        if not metric.adds_up:
+            return Change(round(now - then, 1))
+        if not then:
+            return None if now else Change(0)
+        return Change(round(100 * (now / then - 1), 1), "%")
+
+
+def expressions(
+    metrics: Sequence[Metric], recorded: Sequence[str] | frozenset[str]
+) -> list[pl.Expr]:
+    """The metrics as named expressions. One whose columns the logs lack is null."""
+    unknown = pl.lit(None, pl.Float64).first()
+    return [
+        (metric.expr if set(metric.needs) <= set(recorded) else unknown).alias(metric.key)
+        for metric in metrics
+        if metric.expr is not None
+    ]

@@ -1,1 +1,0 @@
-"""Where the capacity went, from snapshots."""

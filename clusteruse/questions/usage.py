@@ -1,0 +1,221 @@
+"""How full the cluster was. Figures come from its samples or runs, and never from buckets."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from clusteruse import words
+from clusteruse.dataset import Dataset
+from clusteruse.fields import LENGTH, PERCENT_KEYS, USAGE_METRICS, share_of_window, time_mean
+from clusteruse.query import Answer, Query, expressions
+from clusteruse.questions import jobs
+from clusteruse.timeline import MIXED, SNAPSHOTS, Timeline
+from clusteruse.timeline.resample import Resampled, longest_interval, resample
+from clusteruse.timeline.snapshots import COVERED, ENDS, SECONDS
+from clusteruse.windows import STEPS, Clock, Window, span_of, steps_within
+
+_COMPARED_POINTS = 400
+OTHER_CLOCKS = (
+    "Of the snapshots and the accounting, one has its times in UTC and the other as logged, so "
+    "they may be hours apart. Set timezone."
+)
+
+
+def timeline_for(dataset: Dataset, query: Query) -> Timeline:
+    """The query's series. Only accounting can be filtered, and it then has no capacity."""
+    name = dataset.choose(query.cluster, query.queue)
+    if not query.is_filtered:
+        return dataset.timeline(name, query.source)
+    from clusteruse.timeline.accounting import AccountingTimeline
+
+    runs = jobs.filtered(dataset.runs(name.cluster), query)
+    return Timeline(name, None, AccountingTimeline(runs, {}))
+
+
+def ask(dataset: Dataset, query: Query) -> Answer:
+    return ask_timeline(timeline_for(dataset, query), query)
+
+
+def ask_timeline(timeline: Timeline, query: Query) -> Answer:
+    """Besides its metrics, the total says what they rest on:
+
+    source         snapshots, accounting or mixed
+    first, last    the first and last sample or accounted time; None without any
+    samples        how many were taken in the window
+    measured       how many of those give both the cores in use and the cores installed
+    above_100      how many have a percentage above 100
+    silent_days    the whole days from accounting on which no job ended
+    """
+    window = query.window_in(timeline)
+    metrics = [USAGE_METRICS[key] for key in query.metrics or USAGE_METRICS]
+    rows = timeline.rows(window, list(dict.fromkeys(key for each in metrics for key in each.needs)))
+    sums = (
+        rows.lazy()
+        .with_columns(pl.lit(window.length.total_seconds()).alias(LENGTH))
+        .select(
+            *expressions(metrics, rows.columns),
+            known=share_of_window(pl.col("cpu_used").is_not_null()),
+        )
+        .collect()
+    )
+    basis, frame = _basis(timeline, window), sums.drop("known")
+    missing = 100 * (timedelta(days=basis["silent_days"]) / window.length)
+    total = frame.row(0, named=True) | basis | {"known_percent": sums["known"].item()}
+    notes = tuple(_caveats(timeline, window, total))
+    coverage = max(0.0, total["known_percent"] - missing)
+    return Answer(frame, tuple(metrics), window, timeline.clock, lambda: total, coverage, notes)
+
+
+def _basis(timeline: Timeline, window: Window) -> dict[str, Any]:
+    samples = timeline.taken_in(window, [*PERCENT_KEYS, "cpu_used", "cpu_total"])
+    over = pl.any_horizontal(pl.col(PERCENT_KEYS) > 100, pl.col("cpu_used") > pl.col("cpu_total"))
+    counts = samples.select(samples=pl.len(), measured=pl.col(COVERED).sum(), above_100=over.sum())
+    filled, times, silent = timeline.filled(window), samples["time"], 0
+    if timeline.accounting:
+        long = filled.filter(pl.col("end") - pl.col("start") >= timedelta(hours=23))
+        silent = sum(timeline.accounting.runs.silent_days(Window(*span))[0] for span in long.rows())
+    return counts.row(0, named=True) | {
+        "source": timeline.source(window),
+        "first": min([*times.head(1), *filled["start"].head(1)], default=None),
+        "last": max([*times.tail(1), *filled["end"].tail(1)], default=None),
+        "silent_days": silent,
+    }
+
+
+def _caveats(timeline: Timeline, window: Window, total: dict[str, Any]) -> list[str]:
+    """What keeps the part that comes from accounting from giving sound figures."""
+    accounting = timeline.accounting
+    if accounting is None or total["source"] == SNAPSHOTS:
+        return []
+    notes = jobs.runaway_notes(accounting.runs)
+    if total["source"] == MIXED and accounting.runs.clock != timeline.clock:
+        notes.append(OTHER_CLOCKS)
+    rows = timeline.accounted(window, ["cpu_percent"])
+    if "cpu_total" not in accounting.capacity and not accounting.runs.is_filtered:
+        notes.append(
+            "Accounting does not say how large the machine is. For percentages, give --cores, "
+            "set capacity in clusteruse.toml, or collect snapshots."
+        )
+    elif accounting.capacity and rows is not None and rows["cpu_total"].has_nulls():
+        unsized = words.minute(
+            timeline.clock.wall(
+                rows.filter(pl.col("cpu_total").is_null()).select(ENDS.max()).item()
+            )
+        )
+        notes.append(
+            f"The machine's size is not on record before {unsized}, so utilization and coverage "
+            "leave that time out. Give --cores, or set capacity in clusteruse.toml."
+        )
+    peak = None if rows is None else rows.select(pl.col("cpu_percent max").max()).item()
+    if peak is not None and peak > 100 + 1e-6:
+        notes.append(
+            f"Use reaches {words.percent(peak)} of capacity, and is shown as it is. The capacity "
+            "may be too low, or jobs shared cores or were suspended."
+        )
+    return notes
+
+
+def nothing_in(timeline: Timeline) -> str:
+    return f"No {'samples' if timeline.snapshots else 'records'} in this window"
+
+
+def basis_in_words(timeline: Timeline, answer: Answer) -> list[str]:
+    """Say what an answer rests on: its source, and how many samples it has."""
+    total = answer.total
+    said = [sources_in_words(timeline, answer.window) or "Rebuilt from job accounting"]
+    if total["source"] == SNAPSHOTS:
+        measured, coverage = total["measured"], total["coverage_percent"]
+        said = [words.count(total["samples"], "sample")]
+        if measured and coverage:
+            expected = words.count(round(100 * measured / coverage), "expected sample")
+            said = [f"{measured:,} of {expected}"]
+    if total["above_100"]:
+        said.append(f"{words.count(total['above_100'], 'sample')} above 100%, counted as logged")
+    return said
+
+
+def sources_in_words(timeline: Timeline, window: Window) -> str | None:
+    """Say which source is where, for a window that is made of both."""
+    if timeline.source(window) != MIXED:
+        return None
+    spans = [Window(*span) for span in timeline.filled(window).rows()]
+    longest = max(spans, key=lambda span: span.length)
+    where = f"from {span_of(longest, timeline.clock)}"
+    if rest := [span.length for span in spans if span is not longest]:
+        length = words.length(sum(rest, timedelta()))
+        where += f" and in {words.count(len(rest), 'other gap')} ({length})"
+    return f"Accounting is used {where}, and snapshots elsewhere"
+
+
+def statistics(timeline: Timeline, window: Window) -> dict[str, dict[str, float | None]]:
+    """Each key's `mean`, `time_mean` and `max`. The first is over samples, if all are samples."""
+    keys, logged = timeline.keys, timeline.logged
+    samples, accounted = timeline.taken_in(window, keys), timeline.accounted(window, logged)
+    rows = timeline.rows(window, logged) if accounted is None else None
+    peaks, weights = (
+        samples.select(keys).max().row(0, named=True),
+        dict.fromkeys(logged, pl.col(SECONDS)),
+    )
+    if accounted is not None:
+        rows = pl.concat([timeline.sampled(window), accounted], how="diagonal_relaxed")
+        weights = {key: pl.coalesce(f"{key} weight", SECONDS) for key in logged}
+        for key in logged:
+            values = (peaks[key], accounted[f"{key} max"].max())
+            peaks[key] = max((value for value in values if value is not None), default=None)
+    assert rows is not None
+    means = (
+        rows.lazy()
+        .select(time_mean(pl.col(key), weights[key]).alias(key) for key in logged)
+        .collect()
+    )
+    over_time = dict.fromkeys(keys) | (means.row(0, named=True) if logged else {})
+    mean = samples.select(keys).mean().row(0, named=True) if accounted is None else over_time
+    return {"mean": mean, "time_mean": over_time, "max": peaks}
+
+
+class Agreement(NamedTuple):
+    """Core-hours over the samples that both snapshots and accounting cover."""
+
+    samples: int
+    sampled: float
+    accounted: float
+    apart: float  # the differences at each sample, added up without their signs
+
+    @property
+    def apart_percent(self) -> float:
+        return 100 * self.apart / max(self.sampled, self.accounted)
+
+
+def agreement(timeline: Timeline, window: Window) -> Agreement | None:
+    """Accounting is read at each sample's time, so what sampling misses is no disagreement."""
+    if (accounting := timeline.accounting) is None:
+        return None
+    covered = pl.col("time").is_between(accounting.runs.first, accounting.runs.end, closed="left")
+    samples = timeline.taken_in(window, ["cpu_used"]).filter(covered).drop_nulls()
+    if samples.is_empty() or "cpu_used" not in accounting.levels:
+        return None
+    sampled, hours = samples["cpu_used"].to_numpy(), samples[SECONDS].to_numpy() / 3600
+    accounted = accounting.levels["cpu_used"].at(samples["time"].dt.epoch("us").to_numpy())
+    sums = (float(values @ hours) for values in (sampled, accounted, abs(sampled - accounted)))
+    return Agreement(samples.height, *sums)
+
+
+def together(every: Mapping[str, Timeline], window: Window, clock: Clock) -> Resampled:
+    """Each timeline's CPU % under its key, in the same buckets of one clock."""
+    least = max(
+        (longest_interval(each.sampled(window)) for each in every.values()), default=timedelta()
+    )
+    step = next(
+        (step for step in steps_within(window, _COMPARED_POINTS) if step >= least), STEPS[-1]
+    )
+    lines = (
+        resample(timeline, window, step, ["cpu_percent"], clock)
+        .rows.select("time", pl.col("cpu_percent").alias(key))
+        .unique("time", keep="last")
+        for key, timeline in every.items()
+    )
+    rows = pl.concat(lines, how="align")
+    known = pl.any_horizontal(pl.col(list(every)).is_not_null()).cast(pl.UInt32)
+    return Resampled(rows.with_columns(samples=known), step, {})

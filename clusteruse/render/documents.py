@@ -1,0 +1,94 @@
+"""The JSON of `summary`, `capacity` and `jobs`. docs/reference.md describes each key."""
+
+from datetime import datetime
+from typing import Any
+
+from clusteruse.dataset import Dataset
+from clusteruse.fields import CAPACITY_METRICS, OVER, PARTS
+from clusteruse.query import Answer
+from clusteruse.questions import jobs, usage
+from clusteruse.timeline import ACCOUNTING, SNAPSHOTS, Timeline
+from clusteruse.timeline.runs import Runs
+from clusteruse.windows import Clock
+
+SUMMARY = ("utilization_percent", "core_hours", "coverage_percent")
+
+
+def summary_document(dataset: Dataset, timeline: Timeline, answer: Answer) -> dict[str, Any]:
+    total, window = answer.total, answer.window
+    tables = {ACCOUNTING: dataset.jobs, SNAPSHOTS: dataset.snapshots}
+    counts = [
+        table.counts
+        for source, table in tables.items()
+        if table and total["source"] in (source, "mixed")
+    ]
+    document = {
+        **timeline.name._asdict(),
+        "source": total["source"],
+        **_window(answer),
+        **{key: total[key] for key in ("first", "last", "samples")},
+        "samples_above_100_percent": total["above_100"],
+        **{key: total[key] for key in SUMMARY},
+        **usage.statistics(timeline, window),
+        "sources": timeline.sources(window).rename({"start": "from", "end": "to"}).to_dicts(),
+        "rows": {key: sum(each[key] for each in counts) for key in counts[0]},
+        "skipped_files": len(dataset.skipped),
+    }
+    return _on_wall_clock(document, answer.clock)
+
+
+def capacity_document(
+    dataset: Dataset, timeline: Timeline, answer: Answer, events: list[dict[str, Any]]
+) -> dict[str, Any]:
+    document = {
+        **timeline.name._asdict(),
+        **_window(answer),
+        "core_hours": {part: answer.total[part] for part in (*PARTS, OVER.key)},
+        **{key: answer.total[key] for key in (*CAPACITY_METRICS, "estimated", "not_recorded")},
+        "events": events,
+        "rows": dataset.snapshots.counts,
+    }
+    return _on_wall_clock(document, answer.clock)
+
+
+def jobs_document(runs: Runs, answer: Answer) -> dict[str, Any]:
+    document = {
+        **_window(answer),
+        **answer.total,
+        "unfinished": jobs.unfinished(runs),
+        "runaways": sorted(jobs.runaways(runs)),
+        "rows": runs.jobs.counts,
+        "kept_as": runs.jobs.kept_as,
+    }
+    if answer.dimensions:
+        document["groups"] = answer.frame.rename(
+            dict.fromkeys(answer.dimensions, "name")
+        ).to_dicts()
+    return _on_wall_clock(document, answer.clock, "seconds")
+
+
+def _window(answer: Answer) -> dict[str, Any]:
+    window = answer.window
+    return {
+        "timezone": answer.clock.zone,
+        "period": window.period,
+        "from": window.start,
+        "to": window.end,
+    }
+
+
+def _on_wall_clock(
+    document: dict[str, Any], clock: Clock, precision: str = "auto"
+) -> dict[str, Any]:
+    def written(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: written(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return list(map(written, value))
+        return (
+            clock.wall(value).isoformat(timespec=precision)
+            if isinstance(value, datetime)
+            else value
+        )
+
+    return {key: written(value) for key, value in document.items()}

@@ -1,0 +1,180 @@
+"""A cluster's runs, and the part of each that lies in a window or a bucket."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from clusteruse.memo import Built, Memo
+from clusteruse.windows import Clock, Window, micros, step_edges
+from logparse.jobs.records import FINISHED, RUNNING, WAITING
+
+if TYPE_CHECKING:
+    from logparse.jobs.reconcile import Jobs
+
+IS_FINISHED, IS_RUNNING, IS_WAITING = (
+    pl.col("phase") == each for each in (FINISHED, RUNNING, WAITING)
+)
+# Slurm's Eligible can lie after the start, or be unknown.
+QUEUED_SINCE = pl.coalesce(
+    pl.when((pl.col("eligible") <= pl.col("start")).fill_null(True)).then("eligible"), "submit"
+)
+_WAITED = (pl.col("start") - QUEUED_SINCE).dt.total_microseconds() / 1e6
+
+# Slurm folds an array's tasks that have not started into one row, as 123_[5-9,12-20:2%4].
+_BOUNDS = pl.element().str.extract_groups(r"^(?<a>\d+)(?:-(?<b>\d+))?(?::(?<step>\d+))?").struct
+_FROM, _TO, _STEP = (_BOUNDS[index].cast(pl.Int32, strict=False) for index in range(3))
+TASKS = (
+    pl.col("id")
+    .str.extract(r"_\[([^%\]]*)")
+    .str.split(",")
+    .list.eval((_TO.fill_null(_FROM) - _FROM) // _STEP.fill_null(1) + 1)
+    .list.sum()
+    .fill_null(1)
+    .clip(lower_bound=1)
+    .cast(pl.Int64)
+)
+
+_SINCE, _UNTIL = pl.col("since"), pl.col("until")
+
+_QUARTER_HOUR = 900_000_000  # every zone's midnight is at one
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    jobs: "Jobs"
+    clusters: tuple[str | None, ...]
+    memo: Memo
+    tests: tuple[pl.Expr, ...] = ()  # the filters that narrow them
+
+    @property
+    def rows(self) -> pl.LazyFrame:
+        """The runs of any phase, with the columns of `Jobs.runs`."""
+        rows = self.jobs.runs
+        if len(self.clusters) < len(self.jobs.spans):
+            rows = rows.filter(self.of_these_clusters)
+        return rows.filter(self.tests) if self.tests else rows
+
+    @property
+    def of_these_clusters(self) -> pl.Expr:
+        return pl.any_horizontal(pl.col("cluster").eq_missing(name) for name in self.clusters)
+
+    @property
+    def is_filtered(self) -> bool:
+        return bool(self.tests)
+
+    @property
+    def knows_waits(self) -> bool:
+        return bool(self.jobs.recorded & {"submit", "eligible"})
+
+    @property
+    def clock(self) -> Clock:
+        return Clock(self.jobs.zone)
+
+    @property
+    def first(self) -> datetime:
+        return min(self.jobs.spans[cluster].first for cluster in self.clusters)
+
+    @property
+    def newest(self) -> datetime:
+        return max(self.jobs.spans[cluster].newest for cluster in self.clusters)
+
+    @property
+    def end(self) -> datetime:
+        return self.newest
+
+    def where(self, *tests: pl.Expr) -> "Runs":
+        """The runs that pass these tests. The span stays."""
+        return replace(self, tests=(*self.tests, *tests))
+
+    def started(self) -> "Runs":
+        return self.where(pl.col("start").is_not_null())
+
+    def shared(self, name: str, build: Callable[["Runs"], Built]) -> Built:
+        """Build something once from all of these clusters' runs, whatever the filters."""
+        return self.memo((self.clusters, name), lambda: build(replace(self, tests=())))
+
+    def silent_days(self, span: Window) -> tuple[int, int]:
+        """On how many of a span's whole days no job ended, and how many whole days it has.
+
+        That is accounting's only sign of a missing file. A quiet queue or user is none, so filters
+        are passed over.
+        """
+
+        def quarter_hours(runs: Runs) -> pl.Series:
+            ended = runs.rows.filter(IS_FINISHED, "closes")
+            return (
+                ended.select(((_UNTIL - 1) // _QUARTER_HOUR).unique().sort()).collect().to_series()
+            )
+
+        midnights = step_edges(span, timedelta(days=1), self.clock).unique(maintain_order=True)
+        midnights = midnights.filter(midnights.is_between(span.start, span.end))
+        if len(midnights) < 2:
+            return 0, 0
+        ends = self.shared("ends", quarter_hours)
+        ended = ends.search_sorted(midnights.dt.epoch("us") // _QUARTER_HOUR, side="left").diff()
+        return int((ended == 0).sum()), len(midnights) - 1
+
+    def within(self, window: Window) -> pl.LazyFrame:
+        """The runs that touch a window, with their `share` in it, and if they `began` or `ended`.
+
+        So over adjacent windows a run's shares add up to 1, and it ends in just one.
+        """
+        start, end = micros(window.start), micros(window.end)
+        return _clipped(self._touching(start, end), pl.lit(start), pl.lit(end))
+
+    def listed(self, window: Window) -> pl.LazyFrame:
+        """As `within`, with one row for each run, however many intervals it has."""
+        rows = self.within(window)
+        if not self.jobs.has_intervals:
+            return rows
+        whole, run = pl.col("opens") & pl.col("closes"), ("cluster", "id", "start")
+        use = (pl.col("core_seconds", "node_seconds", "gpu_seconds") * pl.col("share")).sum()
+        joined = rows.filter(~whole).with_columns(
+            use.over(run), _SINCE.min().over(run), _UNTIL.max().over(run), share=1.0
+        )
+        return pl.concat([rows.filter(whole), joined.unique(run, maintain_order=True)])
+
+    def cut(self, edges: pl.Series) -> pl.LazyFrame:
+        """As `within`, with a row for each `bucket` between these times that a run touches."""
+        bounds = edges.dt.epoch("us")
+        inner = bounds.to_numpy()[1:-1]
+
+        def bucket(time: pl.Expr) -> pl.Expr:
+            def find(times: pl.Series) -> pl.Series:
+                # NumPy's search is several times quicker than Polars' on times nearly in order.
+                return pl.Series(inner.searchsorted(times.to_numpy(), "right").astype("u4"))
+
+            return time.map_batches(find, pl.UInt32, is_elementwise=True)
+
+        number = pl.col("bucket")
+        start, end = (
+            number.map_batches(side.gather, pl.Int64, is_elementwise=True)
+            for side in (bounds, bounds[1:])
+        )
+        firsts = self._touching(bounds[0], bounds[-1]).with_columns(bucket=bucket(_SINCE))
+        # Few runs reach a second bucket, and only those need more rows.
+        further = pl.int_ranges(number + 1, bucket(_UNTIL - 1) + 1, dtype=pl.UInt32)
+        crossing = firsts.filter(end < _UNTIL, number < len(inner))
+        pieces = pl.concat([firsts, crossing.with_columns(bucket=further).explode("bucket")])
+        return _clipped(pieces, start, end)
+
+    def _touching(self, start: int, end: int) -> pl.LazyFrame:
+        return self.rows.filter(IS_FINISHED | IS_RUNNING, end > _SINCE, start < _UNTIL)
+
+
+def _clipped(rows: pl.LazyFrame, start: pl.Expr, end: pl.Expr) -> pl.LazyFrame:
+    inside = _UNTIL.clip(upper_bound=end) - _SINCE.clip(lower_bound=start)
+    return rows.with_columns(
+        share=inside / (_UNTIL - _SINCE),
+        began=pl.col("opens") & (start <= _SINCE),
+        ended=IS_FINISHED & pl.col("closes") & (end >= _UNTIL),
+        wait_seconds=pl.when(_WAITED >= 0).then(_WAITED),
+    )
+
+
+def hours(resource: str) -> pl.Expr:
+    """The hours of `cores`, `nodes` or `gpus` in the part of a run that lies in the window."""
+    return pl.col(f"{resource.removesuffix('s')}_seconds") * pl.col("share") / 3600

@@ -1,0 +1,279 @@
+"""The Capacity page: where the cores went, what broke, and the patterns of use."""
+
+import zlib
+from datetime import datetime, timedelta
+from typing import Any
+
+import numpy as np
+import polars as pl
+import streamlit as st
+
+from clusteruse import words
+from clusteruse.dataset import Dataset
+from clusteruse.fields import OVER, PARTS
+from clusteruse.query import Answer
+from clusteruse.questions import capacity
+from clusteruse.questions.capacity import NO_DATA, WEEKDAYS
+from clusteruse.questions.events import KINDS, cost, described, events, nodes_of
+from clusteruse.render.charts import stack_view
+from clusteruse.timeline import Timeline
+from clusteruse.timeline.snapshots import SnapshotTimeline
+from clusteruse.web import charts, choices, links, state
+from clusteruse.web.formatting import (
+    bar,
+    columns_of,
+    length,
+    number,
+    show_table,
+    text,
+    tile,
+    tiles,
+    zone_of,
+)
+from clusteruse.web.nodes import show_nodes, show_waiting
+from clusteruse.web.usage import show_headline
+from clusteruse.web.widgets import download, file_name, pager
+from clusteruse.windows import Window, bar_edges, extent
+from plots import theme
+from plots.duration import duration_document
+from plots.panels import stack_panel
+from plots.week import week_document
+
+_LAYERS = {part.key: part.label for part in (*PARTS.values(), OVER)} | {NO_DATA: "No snapshots"}
+_COSTS = {"core_hours_lost": "Core-hours lost", "core_hours_lost_in_window": "In this window"}
+_PAGE_ROWS = 15
+_CLICKS = "graph_event_clicks"
+_NOTHING = "No cores installed were counted in this window."
+
+
+def show_capacity(scope: state.Scope) -> None:
+    snapshots = scope.timeline.snapshots
+    if snapshots:
+        _parts(scope, snapshots)
+    else:
+        show_headline(scope)
+        st.caption(
+            "Accounting does not say why cores were not in use. `clusteruse collect` records that, "
+            "and this page then shows downtime, outages and what jobs wait for."
+        )
+    of_samples = {"events": _events, "nodes": show_nodes, "queue": show_waiting}
+    of_any = {"week": _week, "duration": _duration, "months": _months}
+    with choices.tabs("panel", among=() if snapshots else list(of_any)) as tab:
+        if snapshots and tab in of_samples:
+            of_samples[tab](scope.dataset, snapshots, scope.window)
+        else:
+            of_any[tab](scope.dataset, scope.timeline, scope.window)
+
+
+def _parts(scope: state.Scope, snapshots: SnapshotTimeline) -> None:
+    timeline, window = scope.timeline, scope.window
+    answer = capacity.ask(timeline, scope.query, scope.dataset.settings)
+    _tiles(answer)
+    with st.container():
+        for note in answer.notes:
+            st.info(note, icon=":material/info:")
+    edges, bucket = bar_edges(window, timeline.clock)
+    means, measured = capacity.mean_cores(snapshots, edges), answer.total["used"] is not None
+    said = (
+        f"**Mean cores in each {bucket}**"
+        if measured
+        else f"**{_NOTHING[:-1]}**; {extent(snapshots)}"
+    )
+    st.caption(f"{said} · {zone_of(timeline.clock)}")
+    layers = [
+        {"label": label, "color": theme.PART_COLORS[part], "values": means[part]}
+        for part, label in _LAYERS.items()
+        if means[part].sum() > 0
+    ]
+    panel = stack_panel("Where the capacity went", len(_LAYERS), 360)
+    charts.show_timeline(scope, (panel,), stack_view(timeline, window, edges, layers))
+    with st.container():
+        if measured:
+            parts = [
+                (answer.metrics[key], estimated)
+                for key, estimated in answer.frame["part", "estimated"].rows()
+            ]
+            table = answer.frame.with_columns(
+                part=pl.Series([part.label for part, _ in parts]),
+                meaning=pl.Series(
+                    [part.help + " (an estimate)" * estimated for part, estimated in parts]
+                ),
+            )
+            hours = number("Core-hours", table["core_hours"])
+            show_table(
+                table,
+                {
+                    "part": "Part",
+                    "core_hours": hours,
+                    "share": bar("Share"),
+                    "meaning": "Cores that were",
+                },
+            )
+
+
+def _tiles(answer: Answer) -> None:
+    total = answer.total
+    planned, missing = total["planned_offline_core_hours"], total["hours_without_data"]
+    estimate = "an estimate" * ("offline" in total["estimated"])
+    outside = f"{answer.text('availability_outside_maintenance_percent')} but for maintenance"
+    notes = {
+        "utilization_percent": "of installed cores",
+        "utilization_of_up_percent": estimate,
+        "availability_percent": outside if planned else estimate,
+        **{
+            part: "core-hours" + ", estimated" * (part in total["estimated"])
+            for part in ("offline", "idle_with_queue")
+        },
+        "coverage_percent": f"{words.amount(missing)} h without data" * (missing >= 0.05),
+    }
+    notes["offline"] += f"; {words.amount(planned)} planned" if planned else ""
+    shown = {key: tile(answer, key, note, "no data") for key, note in notes.items()}
+    tiles(
+        [
+            each._replace(value="no data") if key in total["not_recorded"] else each
+            for key, each in shown.items()
+        ]
+    )
+
+
+def _events(dataset: Dataset, series: SnapshotTimeline, window: Window) -> None:
+    """The tab of events. A click on one opens its window."""
+    listed, clock = events(series, window, dataset.settings), series.clock
+    if listed.is_empty():
+        st.markdown("**No events in this window.** A longer period may have some.")
+        return
+    counts = dict(listed["kind"].value_counts().iter_rows())
+    with st.container(horizontal=True, vertical_alignment="center"):
+        said = " · ".join(f"{KINDS[kind]} **{counts[kind]:,}**" for kind in KINDS if kind in counts)
+        st.container(key="graph_event_counts").markdown(said)
+        if len(counts) > 1:
+            kind = choices.pick("events", "Kind", among=["all", *(k for k in KINDS if k in counts)])
+            listed = listed if kind == "all" else listed.filter(kind=kind)
+        zoned = listed.with_columns(clock.zoned(pl.col("start", "end")))
+        name = file_name("clusteruse-events", clock, window)
+        download("Download events", "csv", name, lambda: zoned)
+    place = st.empty()
+    rows = listed.slice(pager("graph_event_page", listed.height, _PAGE_ROWS), _PAGE_ROWS)
+    details = [described(e | {"nodes": nodes_of(dataset, series, e)}) for e in rows.to_dicts()]
+    seconds = (pl.col("end") - pl.col("start")).dt.total_seconds()
+    shown = rows.select(
+        pl.col("kind").replace_strict(KINDS).alias("Event"),
+        clock.zoned(pl.col("start")).dt.strftime("%Y-%m-%d %H:%M").alias("Start"),
+        length(pl.when(seconds > 0).then(seconds)).alias("Length"),
+        *(
+            pl.Series(label, [cost(each, key) for each in rows.to_dicts()])
+            for key, label in _COSTS.items()
+        ),
+        pl.Series("Details", details),
+    )
+    if shown["Core-hours lost"].equals(shown["In this window"]):
+        shown = shown.drop("In this window")
+    # A new table after each click and for other rows, or the selection would act again.
+    clicks = st.session_state.get(_CLICKS, 0)
+    identity = zlib.crc32("".join(shown["Event"] + shown["Start"]).encode())
+    picked = place.dataframe(
+        shown,
+        hide_index=True,
+        placeholder="",
+        column_config={label: text(label) for label in _COSTS.values()},
+        height="content",
+        key=f"graph_event_table_{identity}_{clicks}",
+        on_select="rerun",
+        selection_mode="single-cell",
+    )
+    st.caption("Ranked by core-hours lost. Click an event to open its window.")
+    for row, _ in picked.selection.cells[:1]:
+        state.set_range(clock, _around(rows["start"][row], rows["end"][row]))
+        st.session_state[_CLICKS] = clicks + 1
+        links.redraw()
+
+
+def _around(start: datetime, end: datetime) -> Window:
+    margin = max((end - start) / 4, timedelta(minutes=30)) if end > start else timedelta(days=1)
+    start, end = (time.replace(second=0, microsecond=0) for time in (start - margin, end + margin))
+    return Window(start, end)
+
+
+def _week(dataset: Dataset, series: Timeline, window: Window) -> None:
+    week = capacity.by_hour_of_week(series, window, dataset.settings)
+    if np.isnan(week).all():
+        st.markdown(f"{_NOTHING[:-1]}, outages and maintenance aside.")
+        return
+    with st.container(horizontal=True, vertical_alignment="center"):
+        place = st.container(key="graph_slot_text")
+        slot = capacity.cheapest_slot(week, int(choices.pick("slot", "Length of the maintenance")))
+    marked = []
+    if slot is None:
+        place.markdown(
+            "The cheapest slot for maintenance needs every hour of the week. Pick a longer period."
+        )
+    else:
+        marked = [(slot.first_hour + hour) % len(week) for hour in range(slot.hours)]
+        place.markdown(
+            f"The cheapest {slot.hours} hours for maintenance start on "
+            f"**{WEEKDAYS[slot.first_hour // 24]} at {slot.first_hour % 24:02}:00**, with "
+            f"{words.percent(slot.utilization_percent)} of the cores in use against "
+            f"{words.percent(week.mean())} over the week."
+        )
+    title = "Utilization by weekday and hour"
+    charts.show_figure(week_document(title, WEEKDAYS, week.round(2).tolist(), marked), "graph_week")
+    st.caption("Outages and maintenance are left out. Jobs must drain before the slot begins.")
+
+
+def _duration(dataset: Dataset, series: Timeline, window: Window) -> None:
+    curve, target = capacity.load_duration(series, window), dataset.settings.target_percent
+    if curve.is_empty():
+        st.markdown(_NOTHING)
+        return
+    half, most = (words.percent(capacity.load_reached_for(curve, share)) for share in (50, 90))
+    said = (
+        f"For half of the time, **{half}** or more of the cores were in use, "
+        f"and for nine tenths of it **{most}** or more."
+    )
+    if target:
+        share = words.percent(capacity.share_of_time_at(curve, target))
+        said += f" The target of {target:g}% (dashed) was reached for **{share}** of the time."
+    st.markdown(said)
+    charts.show_figure(duration_document("Load duration", curve, target), "graph_duration")
+
+
+def _months(dataset: Dataset, timeline: Timeline, window: Window) -> None:
+    answer, target = capacity.months(timeline, window), dataset.settings.target_percent
+    months = answer.frame
+    if months.is_empty():
+        st.markdown("The logs begin after this window.")
+        return
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.container().caption(
+            "Whole calendar months up to the window's end. Differences are in percentage points."
+            + ("" if target else " Set `target_percent` to compare with a target.")
+        )
+        download(
+            "Download months",
+            "csv",
+            file_name("clusteruse-months", answer.clock, window),
+            lambda: months,
+        )
+
+    def against(others: list[float | None]) -> pl.Series:
+        pairs = zip(months["utilization_percent"], others, strict=True)
+        return pl.Series(
+            [None if a is None or b is None else words.points(a, b) for a, b in pairs],
+            dtype=pl.Float64,
+        )
+
+    def points(label: str) -> Any:
+        return st.column_config.NumberColumn(label, format="%+.1f", alignment="right")
+
+    table = months.with_columns(
+        change=against(months["utilization_percent_year_before"].to_list()),
+        over=against([target] * months.height),
+    )
+    columns = columns_of(answer, "month", "utilization_percent", bars=["utilization_percent"])
+    columns |= {"over": points(f"Against {target:g}% target")} if target else {}
+    columns |= columns_of(answer, "utilization_percent_year_before") | {"change": points("Change")}
+    show_table(
+        table,
+        columns | {k: v for k, v in columns_of(answer).items() if k not in columns},
+        "no data",
+    )

@@ -1,1 +1,0 @@
-"""The Capacity page and its parts."""

@@ -1,0 +1,205 @@
+"""The one list of pages, and what they share: the heading, notices, window and data quality."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import streamlit as st
+
+from clusteruse.dataset import Dataset
+from clusteruse.query import Query
+from clusteruse.questions.gpus.board import board
+from clusteruse.settings import Settings
+from clusteruse.timeline import ACCOUNTING, MIXED
+from clusteruse.timeline.snapshots import UNNAMED, SeriesName
+from clusteruse.web import choices, controls, links, live, state, tables, usage
+from clusteruse.web.capacity import show_capacity
+from clusteruse.web.compare import show_comparison
+from clusteruse.web.formatting import plain
+from clusteruse.web.gpus.page import has_gpu_page, last_updated, show_gpus
+from clusteruse.web.jobs import newest_record, show_jobs
+from clusteruse.web.widgets import warn
+
+
+class Held(NamedTuple):
+    """What there is to show."""
+
+    dataset: Dataset
+    name: SeriesName  # the chosen series
+    series: int  # how many there are to choose from
+    demo: bool = False
+
+    @property
+    def sources(self) -> list[str]:
+        return self.dataset.sources_of(self.name)
+
+
+class Page(NamedTuple):
+    label: str
+    available: Callable[[Held], object]  # a page is offered once there is data for it
+    show: Callable[[Held], None] | None = None  # for a page that has data of its own
+    # For a page over the series' timeline, which gets the window's controls.
+    show_window: Callable[[state.Scope], None] | None = None
+    title: Callable[[SeriesName], str] | None = None  # its label, if None
+    about: Callable[[Held], str] | None = None  # the line under the title
+    newest: Callable[[state.Scope], str] | None = None  # the same, over a timeline
+    notice: Callable[[Held], str | None] = lambda _: None
+    source: Callable[[], str] = lambda: MIXED
+    filtered: bool = False
+    has_report: bool = False
+    of_one_job: bool = False  # the logs' quality says nothing about such a page
+
+
+def _show_pilots(held: Held) -> None:
+    from clusteruse.web.pilots.page import show_pilots
+
+    show_pilots(held.dataset)
+
+
+def _show_ranks(held: Held) -> None:
+    from clusteruse.web.ranks.page import show_ranks
+
+    show_ranks(held.dataset)
+
+
+PAGES = {
+    "usage": Page(
+        "Usage",
+        lambda held: held.sources,
+        show_window=usage.show_usage,
+        title=lambda name: f"{name.title} usage",
+        newest=usage.newest,
+        source=lambda: state.picked("source"),
+        has_report=True,
+    ),
+    "capacity": Page(
+        "Capacity",
+        lambda held: held.sources,
+        show_window=show_capacity,
+        title=lambda name: f"{name.title} capacity",
+        newest=usage.newest,
+        has_report=True,
+    ),
+    "jobs": Page(
+        "Jobs",
+        lambda held: ACCOUNTING in held.sources,
+        show_window=show_jobs,
+        title=lambda name: f"{name.title} jobs",
+        newest=newest_record,
+        source=lambda: ACCOUNTING,
+        filtered=True,
+        has_report=True,
+    ),
+    "gpus": Page(
+        "GPUs",
+        lambda held: has_gpu_page(held.dataset.origin, held.dataset),
+        lambda held: show_gpus(held.dataset.origin, held.dataset),
+        title=lambda name: "GPUs" if name.cluster == UNNAMED else f"{name.cluster} GPUs",
+        about=lambda held: last_updated(held.dataset),
+        notice=lambda held: (
+            now.outdated() if not held.demo and (now := board(held.dataset)) else None
+        ),
+    ),
+    "pilots": Page(
+        "Pilots",
+        lambda held: held.dataset.pilots,
+        _show_pilots,
+        about=lambda _: "Inside a pilot job: how well its tasks filled its cores",
+        of_one_job=True,
+    ),
+    "ranks": Page(
+        "Ranks",
+        lambda held: held.dataset.ranks,
+        _show_ranks,
+        about=lambda _: "Inside a training job: where its steps go, and who holds them up",
+        of_one_job=True,
+    ),
+    "compare": Page(
+        "Side by side", lambda held: held.sources and held.series > 1, show_window=show_comparison
+    ),
+}
+
+
+def has_own_page(dataset: Dataset) -> bool:
+    """Whether some page has data that needs neither snapshots nor accounting."""
+    held = Held(dataset, SeriesName(UNNAMED), 0)
+    return any(page.show and page.available(held) for page in PAGES.values())
+
+
+def show_page(
+    settings: Settings, *, embedded: bool = False, demo: bool = False, unread: Sequence[str] = ()
+) -> None:
+    """`unread` tells of files in the default folder that did not keep the demo away."""
+    state.take_edits()
+    if not embedded:
+        links.read_url()
+    state.resolve_period()
+    site = live.shared_site(controls.site_settings(settings))
+    # Each part has a container that is always there. Streamlit knows an element by its position,
+    # and would redraw the charts whenever a notice came or went above them.
+    top = st.container(gap="small")
+    with top:
+        dataset = live.wait_for(site)
+    if dataset is None or (dataset.is_empty and not has_own_page(dataset)):
+        if settings.clusters:
+            controls.pick_series(settings, site.settings, dataset)
+            state.drawing(None)
+        live.explain_nothing(site, dataset)
+        live.follow(site, dataset, None)
+        if settings.clusters and not embedded:
+            links.write_url()
+        return
+    with top, st.container(horizontal=True, vertical_alignment="bottom"):
+        heading = st.container(gap="xxsmall", key="graph_heading")
+        name, series, missing = controls.pick_series(settings, site.settings, dataset)
+        held = Held(dataset, name, series, demo)
+        offered = {key: page.label for key, page in PAGES.items() if page.available(held)}
+        key = choices.pick_page(offered) if len(offered) > 1 else next(iter(offered))
+    page = PAGES[key]
+    if not embedded:
+        heading.title(plain(page.title(name) if page.title else page.label), anchor=False)
+    scope, fault = _scope(settings, held, page) if page.show_window else (None, None)
+    followed = scope.timeline.snapshots if scope and not demo else None
+    if line := page.newest(scope) if scope and page.newest else page.about and page.about(held):
+        heading.markdown(line)
+    with top:
+        _show_notices(
+            [*live.notices(site, dataset, followed), page.notice(held), missing, fault, *unread],
+            demo,
+        )
+    if scope:
+        with controls.window_controls(scope.timeline, scope.window):
+            if page.has_report:
+                controls.report_button(scope)
+    else:
+        state.drawing(None)
+    with st.container(key=f"graph_{key}_page"):
+        if scope and page.show_window:
+            page.show_window(scope)
+        elif page.show:
+            page.show(held)
+    # A job's profile has it only where no other page would.
+    if not page.of_one_job or (dataset.is_empty and (dataset.counts["lines"] or dataset.skipped)):
+        tables.show_quality(dataset)
+    live.follow(site, dataset, followed, scope.followed if scope else [])
+    if not embedded:
+        links.write_url()
+
+
+def _scope(settings: Settings, held: Held, page: Page) -> tuple[state.Scope, str | None]:
+    """The page's question, and what is wrong with the range that was asked for, if anything."""
+    source = page.source() if page.source() in held.sources else None
+    timeline = held.dataset.timeline(held.name, source)
+    window, fault = state.current_window(timeline)
+    query = Query(*held.name, source, window=window, where=state.filters() if page.filtered else {})
+    return state.Scope(settings, held.dataset, timeline, window, query), fault
+
+
+def _show_notices(notices: list[str | None], demo: bool) -> None:
+    if demo:
+        st.info(
+            "**Demo: a simulated cluster.** These figures are synthetic. To see your own, run "
+            "`clusteruse serve PATH`, or put logs in `log/clusteruse/`.",
+            icon=":material/science:",
+        )
+    for notice in filter(None, notices):
+        warn(notice)

@@ -1,0 +1,184 @@
+"""Pages, commands and the report give one answer. None of this needs a browser."""
+
+import csv
+import html
+import io
+import re
+from pathlib import Path
+
+import pytest
+
+from clusteruse.fields import JOB_METRICS, job_metrics
+from clusteruse.web import controls
+from tests.support.accounting import sacct, three_jobs
+from tests.support.capacity import capacity, story
+from tests.support.logs import cli, jobs, steady, write
+from tests.support.needs import case
+from tests.support.pages import opened, rows, said, tiles
+
+
+@pytest.fixture
+def click_report(monkeypatch):
+    """Gives what the last Report button would download."""
+    buttons, real = {}, controls.st.download_button
+
+    def button(label, content, **more):
+        buttons[label] = content
+        return real(label, content, **more)
+
+    monkeypatch.setattr(controls.st, "download_button", button)
+    return lambda: buttons["Report"]().decode()
+
+
+def in_report(report, key):
+    return re.search(f'data-figure="{key}">.*?class="now">(.*?)<', report, re.DOTALL)[1]
+
+
+def test_a_filtered_question_through_the_page_its_report_and_the_command(tmp_path, click_report):
+    log = sacct(
+        tmp_path / "a",
+        "JobID|User|Account|State|Start|End|NCPUS",
+        "1|ana|bio|FAILED|@08:00|@10:00|4",
+        "2|ben|bio|RUNNING|@09:00|Unknown|10",
+        "3|cyril|geo|COMPLETED|@08:00|@12:00|100",
+    )
+    page, command = opened(log, page="jobs", accounts="bio"), jobs(log, "--account", "bio")
+    report = click_report()
+    assert (command["core_hours"], command["running_core_hours"]) == (8, 30)
+    for key, right in {
+        "core_hours": "38",
+        "running_core_hours": "30",
+        "lost_core_hours": "8",
+        "jobs": "1",
+    }.items():
+        assert tiles(page)[JOB_METRICS[key].label] == in_report(report, f"jobs.{key}") == right
+    assert (command["lost_core_hours"], command["jobs"]) == (8, 1)
+    assert [(row["user"], row["core_hours"]) for row in rows(page)] == [("ben", 30), ("ana", 8)]
+    assert "jobs of account bio on the cluster used 38 core-hours" in report
+    assert not re.search(
+        "cyril|geo|438|400", re.sub("<svg.*?</svg>|<style.*?</style>", "", report, flags=re.DOTALL)
+    )
+    assert cli("report", log, "--account", "bio", "--period", "all", "-o", "-").out == report
+
+
+def test_a_running_job_ranks_its_user(click_report):
+    page = opened(case("running-user"), page="jobs")
+    assert [(row["user"], row["core_hours"], row["gpu_hours"]) for row in rows(page)] == [
+        ("ana", 1000, 40),
+        ("ben", 2, 1),
+    ]
+    assert (tiles(page)["Users"], tiles(page)["GPU-hours"]) == ("2", "41")
+    report = click_report()
+    assert "The largest user, ana, took 99.8%" in report
+    assert in_report(report, "jobs.gpu_hours") == "41"
+    assert jobs(case("running-user"))["gpu_hours"] == 1
+
+
+@pytest.mark.parametrize("key", job_metrics("use"))
+def test_a_declared_figure_is_on_the_page_in_the_command_and_in_the_report(tmp_path, key):
+    header = "JobID|User|State|Start|End|AllocTRES"
+    held = "cpu=8,node=2,gres/gpu=1"
+    log = sacct(
+        tmp_path / "a",
+        header,
+        f"1|ana|FAILED|@08:00|@10:00|{held}",
+        f"2|ben|RUNNING|@09:00|Unknown|{held}",
+    )
+    metric = JOB_METRICS[key]
+    assert {tile.label: tile.help for tile in opened(log, page="jobs").metric}[
+        metric.label
+    ] == metric.help
+    assert f"\n{metric.label}  " in cli("jobs", log).out
+    (row,) = csv.DictReader(io.StringIO(cli("jobs", log, "--csv").out))
+    assert float(row[key]) == jobs(log)[key] > 0
+    definitions = html.unescape(cli("report", log, "-o", "-").out.partition("Definitions")[2])
+    assert f"<dt>{metric.label}</dt>" in definitions and metric.help in definitions
+
+
+def test_the_mean_is_over_time_on_the_page_and_in_the_report(click_report):
+    assert tiles(opened(case("interval-changes")))["Mean jobs running"] == "50"
+    assert in_report(click_report(), "jobs_running") == "50"
+
+
+def test_the_page_says_which_source_is_where():
+    page = opened(case("history-then-snapshots"))
+    assert tiles(page)["Core-hours"] == "2,450"
+    assert "Accounting is used from 2024-03-01 00:00 to 2024-03-03 00:00, and snapshots" in said(
+        page
+    )
+    assert tiles(opened(case("history-then-snapshots"), source="snapshots"))["Core-hours"] == "50"
+    assert "rest on snapshots alone" in said(
+        opened(case("history-then-snapshots"), page="capacity")
+    )
+
+
+def test_a_month_is_compared_with_the_month_before(tmp_path, click_report):
+    months = (("2025-01-01", 31, 90), ("2025-02-01", 28, 40), ("2025-03-01", 31, 50))
+    lines = (
+        x
+        for day, days, used in months
+        for x in steady(day, 24 * days, 60, f"cpu_used={used}, cpu_total=100")
+    )
+    page = opened(write(tmp_path / "a", *lines), **{"from": "2025-03-01", "to": "2025-03-31"})
+    assert page.metric[0].delta == "+10.0\u00a0pts" and "against February 2025" in said(page)
+    assert "+10.0\u00a0pts" in click_report()
+
+
+def test_nearly_all_is_written_one_way(tmp_path, click_report):
+    log = write(tmp_path / "a", *steady("2024-03-01", 12, pairs="cpu_used=9997, cpu_total=10000"))
+    assert tiles(opened(log))["Utilization"] == ">99.9%"
+    assert in_report(click_report(), "utilization_percent") == "&gt;99.9%"
+    for command in ("summary", "capacity"):
+        assert re.search("Utilization +>99.9%", cli(command, log).out)
+    page = opened(log, page="capacity", panel="months")
+    assert rows(page)[0]["share text"] == rows(page, 1)[0]["utilization_percent text"] == ">99.9%"
+
+
+def test_an_allocation_is_spent_by_every_named_cluster(tmp_path):
+    for name in "ab":
+        sacct(tmp_path / name / "jobs", "JobID|Account|Start|End|NCPUS", "1|bio|@08:00|@09:00|61")
+    clusters = (f'[[clusters]]\nname = "{name}"\nlogs = "{name}"' for name in "ab")
+    grant = '[[allocations]]\naccount = "bio"\ncore_hours = 100\nfrom = 2024-03-01\nto = 2024-03-01'
+    config = write(tmp_path / "c.toml", *clusters, grant)
+    (row,) = rows(opened(config=config, page="jobs", tab="allocations", cluster="b"), -1)
+    assert (row["spent_percent"], row["outlook"]) == (122, "Ran out on 2024-03-01")
+
+
+def test_an_outage_across_a_gap_costs_at_least_what_was_logged(tmp_path, click_report):
+    log = story(
+        tmp_path / "a", "." * 12 + "D" * 12 + " " * 12 + "D" * 12 + "." * 24 + "D" * 12 + "." * 12
+    )
+    outages = [event for event in capacity(log)["events"] if event["kind"] == "outage"]
+    assert [(event["core_hours_lost"], event["has_gaps"]) for event in outages] == [
+        (100, True),
+        (50, False),
+    ]
+    assert [row["Core-hours lost"] for row in rows(opened(log, page="capacity"), -1)][:2] == [
+        "at least 100",
+        "50",
+    ]
+    assert "at least 100" in cli("capacity", log).out
+    assert "cost at least 100 core-hours" in click_report()
+
+
+def test_a_runaway_is_named_on_its_own_cluster_only(tmp_path):
+    header = "JobID|Cluster|Start|End|Timelimit|NCPUS"
+    lines = (
+        "77|a|@00:00|Unknown|01:00:00|1",
+        "1|a|@08:00|@09:00|01:00:00|1",
+        "2|b|@08:00|@09:00|01:00:00|1",
+    )
+    log = sacct(tmp_path / "a", header, *lines)
+    for page in ("usage", "jobs"):
+        assert ["runaway" in said(opened(log, page=page, cluster=name)) for name in "ab"] == [
+            True,
+            False,
+        ]
+    assert "runaway" not in cli("jobs", log, "--cluster", "b").err
+
+
+def test_capacity_has_its_patterns_from_accounting_alone(tmp_path):
+    config = write(Path("c.toml"), "[[capacity]]", "cores = 16")
+    page = opened(three_jobs(tmp_path / "a"), config=config, page="capacity", panel="duration")
+    assert [tab.label for tab in page.tabs] == ["Week", "Load duration", "Months"]
+    assert "For half of the time, **25.0%** or more" in said(page)
