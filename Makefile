@@ -2,7 +2,7 @@ PYTHON ?= python3
 WORKERS ?= 2
 BIN := .venv/bin
 
-.PHONY: run test lint bench
+.PHONY: run test quick lint docs bench
 
 # make run ARGS="/var/log/clusteruse --timezone Europe/Berlin"
 run: .venv/installed
@@ -10,6 +10,12 @@ run: .venv/installed
 
 test: .venv/installed-dev lint
 	$(BIN)/pytest -n $(WORKERS) $(ARGS)
+
+quick: .venv/installed-dev lint
+	$(BIN)/pytest -q -n $(WORKERS) -m "not browser and not slurm and not slow" $(ARGS)
+
+docs: .venv/installed
+	$(BIN)/python docs/fields.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 
 import click
 
@@ -45,6 +46,12 @@ def test_the_public_interface_is_in_the_reference():
     assert [
         name for name in settings if not re.search(rf"\n({name} = |\[+{name})", REFERENCE)
     ] == []
+
+
+def test_the_references_tables_are_those_of_the_declarations():
+    assert runpy.run_path(ROOT / "docs" / "fields.py")["rewritten"](REFERENCE) == REFERENCE, (
+        "make docs"
+    )
 
 
 def test_the_settings_examples_load(tmp_path):

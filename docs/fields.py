@@ -1,0 +1,41 @@
+"""Rewrite the tables of figures and dimensions in reference.md. `make docs` runs this."""
+
+from pathlib import Path
+
+from clusteruse import fields
+
+PAGE = Path(__file__).with_name("reference.md")
+
+
+def metrics(declared):
+    yield from ("| Key | Label | Meaning |", "|---|---|---|")
+    for metric in declared:
+        yield f"| `{metric.key}` | {metric.label} | {metric.help.removesuffix('.')} |"
+
+
+def dimensions():
+    yield from ("| `--by` | Filter flag | URL parameter | Values |", "|---|---|---|---|")
+    for each in (each for each in fields.DIMENSIONS.values() if each.offered):
+        flag, parameter = (f"`--{each.key}`", f"`{each.parameter}`") if each.parameter else ("", "")
+        names = "Names, or pseudonyms with `anonymize`" if each.personal else "As recorded"
+        values = ", ".join(each.classes) or ("As `2024-03`" if each.edges else names)
+        yield f"| `{each.key}` | {flag} | {parameter} | {values} |"
+
+
+def rewritten(page):
+    tables = {
+        "usage": metrics(m for m in fields.USAGE_METRICS.values() if m.unit != fields.Unit.MEAN),
+        "capacity": metrics(fields.CAPACITY_METRICS.values()),
+        "parts": metrics([*fields.PARTS.values(), fields.OVER]),
+        "jobs": metrics(fields.JOB_METRICS.values()),
+        "dimensions": dimensions(),
+    }
+    for name, lines in tables.items():
+        mark = f"<!-- make docs: {name} -->"
+        before, _, after = page.split(mark)
+        page = "\n".join([before + mark, *lines, mark + after])
+    return page
+
+
+if __name__ == "__main__":
+    PAGE.write_text(rewritten(PAGE.read_text()))
