@@ -20,11 +20,12 @@ import json, sys, time
 from clusteruse.cli.memory import tune_allocators
 tune_allocators()
 from clusteruse.questions.pilots.report import statistics, usages_of
-from clusteruse.questions.pilots.shelf import Shelf
+from clusteruse.dataset import Dataset
 from clusteruse.settings import Settings
+import clusteruse.anonymize.sessions, logparse.pilots.find, logparse.pilots.read
 started = time.perf_counter()
-shelf = Shelf(Settings(logs=()), sys.argv[1:])
-(session,) = shelf.read(shelf.sources)
+index = Dataset.of_profiles(Settings(logs=tuple(sys.argv[1:]))).profiles.sessions()
+(session,) = index.read(index.ids)
 (pilot,) = statistics(session, usages_of(session))["pilots"]
 print(json.dumps(pilot | {"seconds": time.perf_counter() - started}))
 """

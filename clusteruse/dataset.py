@@ -6,25 +6,26 @@ from typing import TYPE_CHECKING, cast
 import polars as pl
 
 from clusteruse.memo import Memo
+from clusteruse.profiles import Profiles
 from clusteruse.settings import Settings
 from clusteruse.words import count
-from logparse.files.find import Found, Listing, Skipped
+from logparse.files.find import Listing, Skipped
 from logparse.kinds import CAUSES, GPUS, JOBS, SAMPLES
-from logparse.parse_report import ParseReport
 from logparse.problems import REJECTED
-from logparse.snapshots.reconcile import Snapshots
 
 if TYPE_CHECKING:
     from logparse.causes.reconcile import Causes
     from logparse.gpus.reconcile import Gpus
     from logparse.jobs.reconcile import Jobs
+    from logparse.parse_report import ParseReport
+    from logparse.snapshots.reconcile import Snapshots
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """The logs at one moment. It never changes, so viewers can share it."""
 
-    tables: dict[str, ParseReport]  # by kind of data; a kind that no file holds is absent
+    tables: dict[str, "ParseReport"]  # by kind of data; a kind that no file holds is absent
     # By kind of data too. Each passes to the next Dataset for as long as its table is the same.
     memos: dict[str, Memo]
     skipped: list[Skipped]
@@ -33,14 +34,25 @@ class Dataset:
     settings: Settings  # with `anonymize`, its allocations have the accounts' pseudonyms
     version: int
     origin: Settings  # as its Site was given them: for finding that Site, and never to show
-    # Where the profiles of single jobs lie, under their real names. They are read when shown.
-    pilots: tuple[Found, ...] = ()
-    ranks: tuple[Found, ...] = ()
+    profiles: Profiles  # pilot sessions and the ranks of training jobs
+    site_memo: Memo = field(default_factory=Memo)  # passes to each later Dataset of its Site
     memo: Memo = field(default_factory=Memo)  # for what rests on several kinds
 
+    @classmethod
+    def of_profiles(cls, settings: Settings) -> "Dataset":
+        """A Dataset with no tables, for the commands that read profiles and must parse no logs."""
+        shown, pseudonyms = settings, None
+        if settings.anonymize:
+            from clusteruse.anonymize.mask import Mask
+
+            mask = Mask(settings)
+            shown, pseudonyms = mask.settings, mask.pseudonyms
+        profiles = Profiles.under(settings.logs, pseudonyms)
+        return cls({}, {}, [], [], [], shown, version=0, origin=settings, profiles=profiles)
+
     @property
-    def snapshots(self) -> Snapshots:
-        return cast(Snapshots, self.tables[SAMPLES])
+    def snapshots(self) -> "Snapshots":
+        return cast("Snapshots", self.tables[SAMPLES])
 
     @property
     def jobs(self) -> "Jobs | None":
@@ -101,8 +113,8 @@ class Dataset:
             causes.insert(0, "the rows are all job steps, as 123.0 is; export their jobs too")
         others = {
             "GPU readings": self.has_gpus and "gpus",
-            "pilot sessions": self.pilots and "pilots",
-            "rank profiles": self.ranks and "ranks",
+            "pilot sessions": self.profiles.has_pilots and "pilots",
+            "rank profiles": self.profiles.has_ranks and "ranks",
         }
         for what, command in others.items():
             if command and self.is_empty:

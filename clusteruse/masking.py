@@ -1,7 +1,6 @@
 """Hide logins as a file is read, so that nothing downstream holds one."""
 
 import re
-from functools import lru_cache
 from typing import Any
 
 MASK = "***"
@@ -19,8 +18,8 @@ _SETTING_VALUE = re.compile(r"""\\?"[^"]*"|'[^']*'|\S+""")
 
 
 def masked_url(url: str) -> str:
-    """For text that is known to be an address, with or without a scheme."""
-    scheme = found[0] if (found := re.match(r"([A-Za-z][\w+.-]*:)?//", url)) else ""
+    """Mask the login and the query of an address, with or without a scheme."""
+    scheme = match[0] if (match := re.match(r"([A-Za-z][\w+.-]*:)?//", url)) else ""
     # To the last @, since people leave @, / and # in passwords unescaped.
     login, at, rest = url.removeprefix(scheme).rpartition("@")
     host = re.match(r"([\w.-]+|\[[\w:.]+\])(:\d+)?(/|\?(?=.*=))", login)
@@ -29,14 +28,14 @@ def masked_url(url: str) -> str:
     return scheme + (f"{MASK}@" if at else "") + _QUERY.sub(_masked_query, rest)
 
 
-def _masked_query(found: re.Match[str]) -> str:
-    """Any value may be a token, whatever its name."""
-    pairs = (pair.partition("=") for pair in found[0][1:].split("&"))
-    return found[0][0] + "&".join(f"{key}={MASK}" if value else MASK for key, _, value in pairs)
+def _masked_query(query: re.Match[str]) -> str:
+    """Mask every value of a query, since any may be a token."""
+    pairs = (pair.partition("=") for pair in query[0][1:].split("&"))
+    return query[0][0] + "&".join(f"{key}={MASK}" if value else MASK for key, _, value in pairs)
 
 
 def masked_text(text: str) -> str:
-    """For text that may have addresses in it."""
+    """Mask the addresses in a text."""
     text = re.sub(r"(?<=://)\S+", lambda url: masked_url(url[0]), text)
     # A password with a space in it is cut in two by the above.
     text = re.sub(
@@ -47,23 +46,22 @@ def masked_text(text: str) -> str:
 
 
 def masked_script(text: str) -> str:
-    """For commands and logs, which also set secrets by name, and hold cut or encoded addresses."""
+    """Mask commands and logs, which also set secrets by name and hold cut or encoded URLs."""
     text = _CUT_LOGIN.sub(MASK, _ENCODED_LOGIN.sub(MASK, masked_text(text)))
-    kept, done = [], 0
+    pieces, done = [], 0
     for setting in _SETTING.finditer(text):
         hides = setting.start() >= done and is_secret(setting[1] or setting[2])
         if hides and (value := _SETTING_VALUE.match(text, setting.end())):
-            kept += [text[done : setting.end()], MASK]
+            pieces += [text[done : setting.end()], MASK]
             done = value.end()
-    return "".join(kept) + text[done:]
+    return "".join(pieces) + text[done:]
 
 
 def masked_value(key: str, value: Any) -> Any:
-    """Whatever is under a key such as `password` is hidden whole."""
+    """Mask the whole of a value whose key is one such as `password`."""
     return MASK if value is not None and is_secret(key) else value
 
 
-@lru_cache(maxsize=4096)  # the same few keys, in every task
 def is_secret(key: str) -> bool:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", key)  # as in accessToken
     return bool(_SECRET_KEY.search(words))

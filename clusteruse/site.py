@@ -13,6 +13,7 @@ import polars as pl
 from clusteruse.dataset import Dataset
 from clusteruse.errors import InputError
 from clusteruse.memo import Memo
+from clusteruse.profiles import ProfileCaches, Profiles
 from clusteruse.settings import Settings
 from logparse import limits, plausible
 from logparse.batch import Options
@@ -69,6 +70,7 @@ class Site:
         self._dataset: Dataset | None = None
         self._outdated = True
         self._held: dict[str, _Held] = {}
+        self._memo, self._profile_caches = Memo(), ProfileCaches()
         self._lock = threading.Lock()
         self._worker: threading.Thread | None = None
         self._started = self._finished = -float("inf")
@@ -119,8 +121,14 @@ class Site:
             *(skipped, listings, catalog.vanished, settings),
             version=self._dataset.version + 1 if self._dataset else 0,
             origin=self.settings,
-            pilots=catalog.profiles(PILOTS),
-            ranks=catalog.profiles(RANKS),
+            profiles=Profiles(
+                [listing.root for listing in listings],
+                catalog.profiles(PILOTS),
+                catalog.profiles(RANKS),
+                mask.pseudonyms if mask else None,
+                self._profile_caches,
+            ),
+            site_memo=self._memo,
         )
         if (jobs := dataset.jobs) and _hides_gpus(jobs, dataset.snapshots):
             dataset.tables[JOBS] = jobs.without_gpus(_UNTRACKED_GPUS)

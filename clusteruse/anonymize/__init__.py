@@ -1,1 +1,1 @@
-"""What the store does with `anonymize = true`. docs/anonymizing.md says what stays in sight."""
+"""Hiding names and logins. docs/anonymizing.md says what stays in sight."""

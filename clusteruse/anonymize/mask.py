@@ -1,4 +1,4 @@
-"""Each part of a Dataset, with its names hidden."""
+"""Mask the names in each table and list of a Dataset."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING, cast
@@ -6,9 +6,13 @@ from typing import TYPE_CHECKING, cast
 import msgspec
 import polars as pl
 
-from clusteruse.anonymize import wording
-from clusteruse.anonymize.key import find_key
-from clusteruse.anonymize.pseudonyms import Pseudonyms
+from clusteruse.anonymize.pseudonyms import (
+    WITHHELD,
+    Pseudonyms,
+    find_key,
+    unquoted,
+    without_example,
+)
 from clusteruse.settings import Settings
 from logparse.files.find import Listing, Skipped
 from logparse.kinds import CAUSES, GPUS, JOBS
@@ -24,29 +28,25 @@ _LABELS = ("user", "group", "account")
 
 class Mask:
     def __init__(self, settings: Settings) -> None:
-        self._pseudonyms = names = Pseudonyms(find_key(settings.anonymize_key_file))
+        self.pseudonyms = names = Pseudonyms(find_key(settings.anonymize_key_file))
         grants = tuple(
             msgspec.structs.replace(grant, account=names.of("account", grant.account))
             for grant in settings.allocations
         )
         self.settings = msgspec.structs.replace(settings, allocations=grants)
 
-    def file_name(self, name: str) -> str:
-        return wording.file_name(self._pseudonyms, name)
-
     def rows(self, kind: str, lines: ParsedRows) -> ParsedRows:
         """Mask rows before they are reconciled, so that conflicts are worded with pseudonyms."""
         lines = {JOBS: self._records, GPUS: self._gpu_users}.get(kind, lambda same: same)(lines)
-        files = [self.file_name(name) for name in lines.files]
+        files = [self.pseudonyms.file_name(name) for name in lines.files]
         return lines._replace(
-            files=pl.Series("file", files, pl.String),
-            problems=lines.problems.with_columns(
-                reason=wording.unquoted(pl.col("reason")), text=pl.lit(None, pl.String)
-            ),
+            files=pl.Series("file", files, pl.String), problems=_withheld(lines.problems)
         )
 
     def table(self, kind: str, table: ParseReport) -> ParseReport:
-        """Mask the free text of a reconciled table."""
+        """Mask the free text of a reconciled table, and of the warnings made in reconciling it."""
+        warnings = [without_example(warning) for warning in table.warnings]
+        table = replace(table, warnings=warnings, _listed=_withheld(table._listed))
         if kind == JOBS:
             return self._job_names(cast("Jobs", table))
         return self._causes(cast("Causes", table)) if kind == CAUSES else table
@@ -54,12 +54,12 @@ class Mask:
     def _records(self, lines: ParsedRows) -> ParsedRows:
         rows = lines.rows
         if rows.height:
-            hidden = [self._pseudonyms.labels(kind, rows[kind]) for kind in _LABELS]
+            hidden = [self.pseudonyms.labels(kind, rows[kind]) for kind in _LABELS]
             rows = beside(rows.drop(_LABELS), *hidden)
         return lines._replace(rows=rows)
 
     def _gpu_users(self, lines: ParsedRows) -> ParsedRows:
-        """Each name in a GPU's list, so that a user is the same here as in the jobs."""
+        """Mask each name in a GPU's list, so that a user has the same pseudonym as in jobs."""
         from logparse.gpus.records import USER_SEPARATOR
 
         rows = lines.rows
@@ -68,32 +68,34 @@ class Mask:
         lists = rows["users"].unique().drop_nulls()
         split = [listed.split(USER_SEPARATOR) for listed in lists]
         names = pl.Series(list({name for listed in split for name in listed}))
-        hidden = dict(zip(names, self._pseudonyms.labels("user", names), strict=True))
+        hidden = dict(zip(names, self.pseudonyms.labels("user", names), strict=True))
         joined = [USER_SEPARATOR.join(hidden[name] for name in listed) for listed in split]
         users = rows["users"].replace_strict(lists, pl.Series(joined, dtype=lists.dtype))
         return lines._replace(rows=beside(rows.drop("users"), users))
 
     def _job_names(self, jobs: "Jobs") -> "Jobs":
-        name = self._pseudonyms.when_read("job", pl.col("name"))
+        name = self.pseudonyms.when_read("job", pl.col("name"))
         return replace(
             jobs, runs=jobs.runs.with_columns(name), runaways=jobs.runaways.with_columns(name)
         )
 
     def _causes(self, causes: "Causes") -> "Causes":
-        """The codes for why jobs wait are the scheduler's own words, and stay."""
-        reason = pl.when(pl.col("reason").is_not_null()).then(pl.lit(wording.WITHHELD))
+        """Withhold why nodes are down. Why jobs wait is in the scheduler's codes, which stay."""
+        reason = pl.when(pl.col("reason").is_not_null()).then(pl.lit(WITHHELD))
         return replace(causes, rows=causes.rows.with_columns(reason=reason))
 
     def skipped(self, skipped: list[Skipped]) -> list[Skipped]:
-        names = self._pseudonyms
-        return sorted(
-            Skipped(wording.file_name(names, file), wording.why_skipped(names, reason))
-            for file, reason in skipped
-        )
+        names = self.pseudonyms
+        return sorted(Skipped(names.file_name(f), names.skip_reason(why)) for f, why in skipped)
 
     def listings(self, listings: list[Listing]) -> list[Listing]:
-        """Without the names that lead from a row to its line. Paths stay, to guard the input."""
+        """Drop the names that lead from a row to its line. Paths stay, to guard the input."""
         return [
-            replace(item, files=[found._replace(name="") for found in item.files], skipped=[])
+            replace(item, files=[file._replace(name="") for file in item.files], skipped=[])
             for item in listings
         ]
+
+
+def _withheld(problems: pl.DataFrame) -> pl.DataFrame:
+    """Drop the lines from a table of problems, and what their reasons quote of them."""
+    return problems.with_columns(reason=unquoted(pl.col("reason")), text=pl.lit(None, pl.String))

@@ -1,3 +1,5 @@
+"""`clusteruse gpus`: who holds each GPU, and GPU-hours by user."""
+
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -10,18 +12,6 @@ from clusteruse.settings import Settings
 
 if TYPE_CHECKING:
     from clusteruse.questions.gpus.board import Board
-
-_HEADINGS = {
-    "server": "server",
-    "device": "GPU",
-    "name": "model",
-    "users": "users",
-    "util_pct": "load %",
-    "mem_used_mib": "used MiB",
-    "mem_total_mib": "of MiB",
-    "power_w": "W",
-    "temp_c": "°C",
-}
 
 
 @click.command("gpus", short_help="Print who holds each GPU, and GPU-hours by user.")
@@ -75,26 +65,25 @@ def _missing(settings: Settings, now: "Board") -> list[str] | None:
         return None
     if roster.fault:
         raise InputError(roster.fault)
-    for slip in roster.warnings:
-        warn(slip)
+    for warning in roster.warnings:
+        warn(warning)
     return missing_hosts(roster, now)
 
 
 def _print_board(report: dict[str, Any], now: "Board") -> None:
-    from clusteruse.questions.gpus.holders import FREE, STALE, UNKNOWN, UNKNOWN_USER
+    from clusteruse.questions.gpus.board import COLUMNS, FREE, STALE, UNKNOWN, UNKNOWN_USER
     from clusteruse.words import count
 
-    free = sum(server.free for server in now.servers)
     updated = minute(report["last_updated"])
-    heading = f"{free:,} of {count(len(now.gpus), 'GPU')} free. Last updated {updated}"
+    heading = f"{now.free:,} of {count(len(now.gpus), 'GPU')} free. Last updated {updated}"
     print_columns([[f"{heading} ({now.clock.label})"]])
     nobody = {"free": FREE, "in_use": UNKNOWN_USER, "unknown": UNKNOWN, "stale": STALE}
-    rows: list[list[Any]] = [list(_HEADINGS.values())]
+    rows: list[list[Any]] = [[column.narrow for column in COLUMNS.values()]]
     for gpu in report["gpus"]:
         users = ", ".join(gpu["users"])
         note = f" ({STALE})" if gpu["state"] == "stale" else ""
         shown = gpu | {"users": users + note if users else nobody[gpu["state"]]}
-        cells = (shown[key] for key in _HEADINGS)
+        cells = (shown[key] for key in COLUMNS)
         rows.append([round(cell) if isinstance(cell, float) else cell for cell in cells])
     if rows[1:]:
         click.echo()
@@ -113,8 +102,10 @@ def _print_board(report: dict[str, Any], now: "Board") -> None:
 
 
 def _print_users(report: dict[str, Any]) -> None:
+    from clusteruse.questions.gpus.usage import GPU_HOURS, WASTED
+
     shares, hours = report["shares"], report["gpu_hours"]
-    rows: list[list[Any]] = [["user", "GPUs now", "GPU-hours" if hours else ""]]
+    rows: list[list[Any]] = [["user", "GPUs now", GPU_HOURS if hours else ""]]
     for name in dict.fromkeys([*hours, *shares]):
         rows.append([name, shares.get(name, 0.0), hours.get(name, "")])
     click.echo()
@@ -127,7 +118,7 @@ def _print_users(report: dict[str, Any]) -> None:
         share = report["power_coverage_percent"]
         click.echo(f"Energy: {kwh:,.1f} kWh; {share:.0f}% of the GPU-time has power readings.")
     if report["idle"]:
-        rows = [["held but idle", "GPU", "users", "since", "GPU-hours wasted"]]
+        rows = [["held but idle", "GPU", "users", "since", WASTED]]
         for each in report["idle"]:
             users, since = ", ".join(each["users"]) or None, minute(each["since"])
             rows.append([each["server"], each["device"], users, since, each["gpu_hours"]])

@@ -1,7 +1,11 @@
+"""`clusteruse pilots`: how well RADICAL-Pilot sessions filled their pilots."""
+
+import json
 import operator
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -10,16 +14,38 @@ from clusteruse.cli import warn
 from clusteruse.cli.options import config_flag, json_flag, progress_bar
 from clusteruse.errors import InputError
 from clusteruse.masking import masked_text
-from clusteruse.render.terminal import print_json
+from clusteruse.render.terminal import print_columns, print_json
 from clusteruse.settings import load_settings
+from clusteruse.words import NOT_RECORDED, printable
 
 if TYPE_CHECKING:
-    from clusteruse.questions.pilots.shelf import Shelf
-    from logparse.pilots.model import Session
+    from clusteruse.profiles import SessionIndex
 
 _MODES = ("list", "tree", "dump", "sort", "stat")
 _COMPARISONS = {"=": operator.eq, ">": operator.gt, "<": operator.lt}
 _WARNED_PROBLEMS = 20
+_TIMES = {
+    "t_h": "wait before the first task",
+    "t_x": "first start to last finish",
+    "t_xy": "first start to last start",
+    "span_s": "first to last event",
+}
+_LABELS = {  # of the figures that only the command shows
+    "pilot_last_state": "last state",
+    "cores": "cores",
+    "gpus": "GPUs",
+    "sum_task_cores": "tasks x cores",
+    "agent_runtime_s": "cores held for",
+}
+_PILOT_UNITS = {
+    **dict.fromkeys(("resource", "pilot_last_state", "cores", "gpus", "tasks"), ""),
+    "sum_task_cores": "",
+    "task_rate_per_s": " /s",
+    "agent_runtime_s": " s",
+    "core_utilization_pct": "%",
+    "gpu_utilization_pct": "%",
+}
+_KINDS = {"pmgr": "pilot managers", "pilot": "pilots", "tmgr": "task managers", "task": "tasks"}
 
 
 @click.command("pilots")
@@ -44,27 +70,26 @@ def command(
     tree  Its documents and their keys
     dump  The same, with their values
     """
-    from clusteruse.cli.pilots_text import print_sessions
-    from clusteruse.questions.pilots.shelf import Shelf
+    from clusteruse.dataset import Dataset
+    from clusteruse.questions.pilots.report import session_report
 
     modes, paths = _split(arguments)
     keeps = _filter(condition)
     settings = load_settings(paths, config=config)
-    shelf = Shelf(settings, settings.logs)
-    ids, reports = _chosen(shelf, sessions, [os.fspath(path) for path in settings.logs]), []
+    index = Dataset.of_profiles(settings).profiles.sessions()
+    ids, reports = _chosen(index, sessions, [os.fspath(path) for path in settings.logs]), []
+    documents = "tree" in modes or "dump" in modes
     with progress_bar("Reading sessions") as progress:
-        for done, session in enumerate(
-            shelf.read(ids, documents=bool({"tree", "dump"} & {*modes}))
-        ):
+        for done, session in enumerate(index.read(ids, documents=documents)):
             if keeps(session.pilots.height):
-                reports.append(_report(session, modes))
+                reports.append(session_report(session, modes))
             if progress:
                 progress((done + 1) / len(ids))
     reports.sort(key=lambda report: report["session"])
     if as_json:
-        print_json({"sessions": reports, "problems": [each._asdict() for each in shelf.problems]})
+        print_json({"sessions": reports, "problems": [each._asdict() for each in index.problems]})
     else:
-        print_sessions(reports, modes)
+        _print_sessions(reports, modes)
     for report in reports:
         _warn_of(report, with_notes=not as_json and "stat" not in modes)
 
@@ -83,36 +108,23 @@ def _split(arguments: tuple[str, ...]) -> tuple[list[str], tuple[str, ...]]:
 def _filter(condition: str | None) -> Callable[[int], bool]:
     if condition is None:
         return lambda _: True
-    if not (found := re.fullmatch(r"\s*pilots\s*(?:=?(=)|([<>]))\s*([0-9]{1,9})\s*", condition)):
+    if not (match := re.fullmatch(r"\s*pilots\s*(?:=?(=)|([<>]))\s*([0-9]{1,9})\s*", condition)):
         raise InputError("--filter takes 'pilots = N', 'pilots > N' or 'pilots < N'")
-    return lambda pilots: _COMPARISONS[found[1] or found[2]](pilots, int(found[3]))
+    return lambda pilots: _COMPARISONS[match[1] or match[2]](pilots, int(match[3]))
 
 
-def _chosen(shelf: "Shelf", asked: tuple[str, ...], paths: list[str]) -> list[str]:
-    if shelf.faults:
-        raise InputError("; ".join(f"{fault.file}: {fault.reason}" for fault in shelf.faults))
-    for problem in shelf.problems:
+def _chosen(index: "SessionIndex", asked: tuple[str, ...], paths: list[str]) -> list[str]:
+    if index.faults:
+        raise InputError("; ".join(f"{fault.file}: {fault.reason}" for fault in index.faults))
+    for problem in index.problems:
         warn(f"{problem.file}: {problem.reason}")
-    if not shelf.sources:
+    if not index.ids:
         raise InputError(masked_text(f"no RADICAL-Pilot session in {', '.join(paths)}"))
+    known = set(index.ids)
     ids = list(dict.fromkeys(each.strip() for text in asked for each in text.split(",")))
-    if unknown := [each for each in ids if each not in shelf.sources]:
+    if unknown := [each for each in ids if each not in known]:
         raise InputError(masked_text(f"no session {unknown[0]!r} here; `pilots list` names them"))
-    return ids or list(shelf.sources)
-
-
-def _report(session: "Session", modes: list[str]) -> dict[str, Any]:
-    from clusteruse.questions.pilots import report
-
-    figures = report.statistics(session, report.usages_of(session))
-    figures = figures if "stat" in modes else report.listed(figures)
-    if "sort" in modes:
-        figures["objects"] = report.objects(session)
-    if "tree" in modes:
-        figures["tree"] = report.key_tree(session.documents)
-    if "dump" in modes:
-        figures["dump"] = session.documents
-    return figures
+    return ids or index.ids
 
 
 def _warn_of(report: dict[str, Any], *, with_notes: bool) -> None:
@@ -123,3 +135,99 @@ def _warn_of(report: dict[str, Any], *, with_notes: bool) -> None:
         warn(f"{problem['file']}{line}: {problem['reason']}")
     if more := len(report["problems"][_WARNED_PROBLEMS:]) + report["problems_not_listed"]:
         warn(f"{report['session']}: {more:,} more problems; --json lists them")
+
+
+def _print_sessions(reports: list[dict[str, Any]], modes: list[str]) -> None:
+    if "list" in modes:
+        _list(reports)
+    for number, report in enumerate(reports if modes != ["list"] else ()):
+        click.echo("\n" * bool(number or "list" in modes) + printable(report["session"]))
+        for mode in modes:
+            if mode == "stat":
+                _stat(report)
+            elif mode == "sort":
+                for kind, ids in report["objects"].items():
+                    _lines([f"  {_KINDS[kind]} ({len(ids):,})", *(f"    {uid}" for uid in ids)])
+            elif mode != "list":
+                _lines(list(_tree(report[mode], "  ", values=mode == "dump")))
+
+
+def _list(reports: list[dict[str, Any]]) -> None:
+    rows: list[list[Any]] = [
+        [
+            "session",
+            "began (UTC)",
+            "span s",
+            "pilots",
+            "tasks",
+            f"{_label('core_utilization_pct')} %",
+        ]
+    ]
+    for each in reports:
+        figures = (each["span_s"], len(each["pilots"]), each["tasks"], each["core_utilization_pct"])
+        rows.append([each["session"], _time(each["t_0"]), *figures])
+    print_columns(rows, unknown="-")
+
+
+def _stat(report: dict[str, Any]) -> None:
+    rows = [["  tasks", _shown(report["tasks"], ""), ""], ["  t_0", _time(report["t_0"]), "UTC"]]
+    print_columns(
+        rows + [[f"  {k}", _shown(report[k], " s"), meaning] for k, meaning in _TIMES.items()]
+    )
+    for pilot in report["pilots"]:
+        _lines(["", f"  {pilot['pilot']}"])
+        keys = [key for key in _PILOT_UNITS if key != "gpu_utilization_pct" or pilot["gpus"]]
+        rows = [[f"    {_label(key)}", _shown(pilot[key], _PILOT_UNITS[key])] for key in keys]
+        for name, seconds in (pilot["unused_core_s"] or {}).items():
+            if seconds or name != "unknown":
+                rows.append([f"    {_label(name)}", f"{seconds:,.1f} core-s"])
+        print_columns(rows)
+        _lines([f"    {pilot['summary']}"])
+        _durations(["pilot state", "seconds"], [[k, v] for k, v in pilot["pilot_state_s"].items()])
+        states = [[state, *each.values()] for state, each in pilot["task_state_s"].items()]
+        _durations(["task state", "tasks", "mean s", "deviation s"], states)
+    if report["notes"]:
+        _lines(["", *(f"  Note: {note}" for note in report["notes"])])
+
+
+def _durations(headings: list[str], rows: list[list[Any]]) -> None:
+    if rows:
+        cells = [headings, *([_shown(cell, "") for cell in row] for row in rows)]
+        click.echo()
+        print_columns([[f"    {row[0]:28}", *(f"{cell:>11}" for cell in row[1:])] for row in cells])
+
+
+def _tree(node: dict[str, Any], indent: str, *, values: bool) -> Iterator[str]:
+    for key, value in node.items():
+        if isinstance(value, dict) and value:
+            yield f"{indent}{key}"
+            yield from _tree(value, f"{indent}  ", values=values)
+        else:
+            yield f"{indent}{key}" + (
+                f": {json.dumps(value, ensure_ascii=False)}" if values else ""
+            )
+
+
+def _lines(lines: list[str]) -> None:
+    click.echo("\n".join(map(printable, lines)))
+
+
+def _label(key: str) -> str:
+    from clusteruse.questions.pilots.report import LABELS
+
+    return _LABELS.get(key) or LABELS[key].lower().replace("gpu", "GPU")
+
+
+def _shown(value: Any, unit: str) -> str:
+    from clusteruse.questions.pilots.report import SECONDS_PLACES, small_number
+
+    if value is None or isinstance(value, str):
+        return value or NOT_RECORDED
+    if unit == " /s":
+        return small_number(value) + unit
+    places = 0 if isinstance(value, int) else 1 if unit == "%" else SECONDS_PLACES
+    return f"{value:z,.{places}f}{unit}"
+
+
+def _time(time: float | None) -> Any:
+    return None if time is None else f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S}"

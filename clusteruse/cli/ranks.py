@@ -1,20 +1,18 @@
 """`clusteruse ranks`: run a recipe over the profiles of one training job."""
 
 import json
-import os
 import re
 import sys
-from collections.abc import Callable
-from contextlib import redirect_stdout
+from contextlib import closing, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
 
-from clusteruse.anonymize.files import file_names
 from clusteruse.cli import warn
 from clusteruse.cli.options import config_flag, json_flag, progress_bar
+from clusteruse.collect.stopping import stop_on_signals, stop_postponed
 from clusteruse.errors import InputError
 from clusteruse.render.terminal import print_columns, print_json
 from clusteruse.settings import load_settings
@@ -23,10 +21,10 @@ from clusteruse.words import count, printable
 if TYPE_CHECKING:
     import polars as pl
 
-    from clusteruse.recipes import Job, Result
+    from clusteruse.recipes import Result
 
 _OUTPUT = Path("cluster_analysis_output")
-_MOST_ROWS, _WIDEST, _MOST_JOBS = 20, 48, 10
+_MOST_ROWS, _WIDEST = 20, 48
 _SIZE = click.IntRange(1, 1_000_000)
 # JSON leaves these as they are, and a terminal would obey them.
 _CONTROLS = re.compile("[\x7f-\x9f]")
@@ -61,25 +59,27 @@ def command(
     if recipe is None:
         _list_recipes(as_json)
         return
-    from clusteruse.cli.ranks_export import check_outside, export_result
-    from clusteruse.recipes import run_recipe
-    from clusteruse.recipes.installed import load_recipe
+    from clusteruse.dataset import Dataset
     from clusteruse.recipes.ranklist import parse_rank_list
+    from clusteruse.recipes.recipe import load_recipe
 
     if wrong := [option for option in options if "=" not in option]:
         raise InputError(f"--option {wrong[0]}: write NAME=VALUE")
-    own = dict(option.split("=", 1) for option in options)
-    ranks, file_name = parse_rank_list(rank_list), file_names(load_settings(config=config))
+    own, ranks = dict(option.split("=", 1) for option in options), parse_rank_list(rank_list)
+    profiles = Dataset.of_profiles(load_settings(paths, config=config)).profiles
     folder, export = Path(output or _OUTPUT).expanduser(), export or ("db" if output else None)
     with redirect_stdout(sys.stderr):  # what a plug-in prints must not spoil the JSON
         load_recipe(recipe, own)
-        job = _one_job(paths, file_name)
-    if export:
-        check_outside(folder, paths, job)
+    if not paths or "" in paths:
+        raise InputError("name the PATH of the job's profiles")
+    job = profiles.only_rank_job()
+    if export and profiles.is_input(folder, job):
+        raise InputError(f"{folder} is inside the input, which is never written to; use -o DIR")
     with progress_bar("Reading ranks") as progress, redirect_stdout(sys.stderr):
-        choices |= {"ranks": ranks, "progress": progress, "file_name": file_name}
-        result = run_recipe(recipe, job, options=own, **choices)
-    written = export_result(result, export, folder) if export else None
+        result = profiles.run_recipes({recipe: own}, job, progress, ranks=ranks, **choices)[recipe]
+    if result.fault:
+        raise InputError(result.fault)
+    written = _export(result, export, folder) if export else None
     if as_json:
         _print_json(result)
     elif written:
@@ -109,31 +109,8 @@ def _list_recipes(as_json: bool) -> None:
             warn(recipe.fault)
 
 
-def _one_job(paths: tuple[str, ...], file_name: Callable[[str], str]) -> "Job":
-    from clusteruse.recipes import find_jobs
-    from clusteruse.recipes.ranklist import named
-
-    if not paths or "" in paths:
-        raise InputError("name the PATH of the job's profiles")
-    roots = [os.path.abspath(os.path.expanduser(path)) for path in paths]
-    for root in roots:
-        os.stat(root)  # a figure that silently lacks one of the paths would be a wrong one
-    jobs = find_jobs(roots)
-    if not jobs:
-        raise InputError(f"no Ascend profile or Kineto trace can be read in {', '.join(paths)}")
-    if len(jobs) == 1:
-        return jobs[0]
-    top = os.path.commonpath(roots)
-    names = [f"{file_name(os.path.relpath(job.path, top))} ({named(job.ranks)})" for job in jobs]
-    more = ", ..." * (len(jobs) > _MOST_JOBS)
-    raise InputError(
-        f"there are {len(jobs):,} jobs; name the folder or the files of one: "
-        f"{', '.join(names[:_MOST_JOBS])}{more}"
-    )
-
-
 def _print_json(result: "Result") -> None:
-    """A row to a line, straight from Polars: a thousand ranks can give a million rows."""
+    """Print a row to a line, straight from Polars: a thousand ranks can give a million rows."""
     from clusteruse.recipes.exports import plain
 
     click.echo("{", nl=False)
@@ -141,7 +118,7 @@ def _print_json(result: "Result") -> None:
         click.echo(f"{',' * bool(number)}\n {json.dumps(name)}: [", nl=False)
         for piece, rows in enumerate(plain(table).iter_slices()):
             lines = rows.write_ndjson().rstrip("\n").replace("\n", ",\n  ")
-            lines = _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", lines)
+            lines = _CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", lines)
             click.echo(f"{',' * bool(piece)}\n  {lines}", nl=False)
         click.echo("]", nl=False)
     click.echo("\n}")
@@ -166,3 +143,59 @@ def _cells(table: "pl.DataFrame") -> list[list[Any]]:
         return str(value) if isinstance(value, bool) else value
 
     return [table.columns, *([cell(value) for value in row] for row in table.iter_rows())]
+
+
+def _export(result: "Result", kind: str, folder: Path) -> Path:
+    """Write a result's files, each of which is whole or absent."""
+    import sqlite3
+
+    from clusteruse.recipes.exports import DATABASE
+
+    target = folder / (DATABASE if kind == "db" else result.recipe)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if kind == "db":
+            _write_database(result, target)
+        else:
+            with stop_on_signals():
+                _write_folder(result, target, with_notebook=kind == "notebook")
+    except (OSError, OverflowError, sqlite3.Error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"cannot write {target}: {reason}") from error
+    return target
+
+
+def _write_database(result: "Result", target: Path) -> None:
+    import sqlite3
+
+    from clusteruse.cli.saving import output_file
+    from clusteruse.recipes.exports import database_bytes, write_tables
+
+    if not target.exists():
+        with output_file(target) as out:
+            out.write(database_bytes(result.tables))
+        return
+    with closing(sqlite3.connect(target.absolute(), timeout=2)) as connection:
+        write_tables(connection, result.tables)
+
+
+def _write_folder(result: "Result", target: Path, with_notebook: bool) -> None:
+    import tempfile
+
+    from clusteruse.recipes.exports import NOTEBOOK, for_csv, notebook
+    from clusteruse.render.files import write_table
+
+    with tempfile.TemporaryDirectory(prefix=".part-", dir=target.parent) as scratch:
+        for name, table in result.tables.items():
+            if not table.is_empty():
+                with Path(scratch, f"{name}.csv").open("wb") as out:
+                    write_table(for_csv(table), "csv", out)
+        if with_notebook:
+            Path(scratch, NOTEBOOK).write_bytes(notebook(result))
+        with stop_postponed():  # or the folder would mix two runs
+            target.mkdir(exist_ok=True)
+            for name, table in result.tables.items():
+                if table.is_empty():  # or an earlier run's rows would pass for this one's
+                    (target / f"{name}.csv").unlink(missing_ok=True)
+            for file in Path(scratch).iterdir():
+                file.replace(target / file.name)

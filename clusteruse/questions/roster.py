@@ -27,26 +27,26 @@ class Absence:
 
 
 def missing_hosts(roster: Roster, board: Board | None) -> list[str]:
-    """Those under `hosts` or in a `gpu_url` that are absent, stale or failing, in file order."""
+    """The hosts under `hosts` or in a `gpu_url` that are absent, stale or failing, in order."""
     return [absence.host for absence in absences(roster, board)]
 
 
 def absences(roster: Roster, board: Board | None) -> list[Absence]:
-    found = []
+    absent = []
     for host in _expected(roster):
         servers = _servers(host, board)
         if not board or not servers:
-            found.append(Absence(host, None, None))
+            absent.append(Absence(host, None, None))
         elif not any(server.is_reporting for server in servers):
             last = max(servers, key=lambda server: server.time)
-            found.append(
+            absent.append(
                 Absence(host, board.clock.wall(last.time) if last.gpus else None, last.fault)
             )
-    return found
+    return absent
 
 
 def model_table(roster: Roster, board: Board | None, tier: str | None = None) -> pl.DataFrame:
-    """The figures are of the model's whole host, and null unless that is reporting."""
+    """A row for each model. The figures are its whole host's, and null unless that reports."""
     rows = []
     for name, model in roster.models.items():
         if tier is not None and tier not in model.tiers:
@@ -86,7 +86,7 @@ def _expected(roster: Roster) -> list[str]:
 
 
 def _named(roster: Roster, host: str) -> str:
-    """With `hosts: {g1: 192.0.2.7}` or `{g1: {ip: 192.0.2.7}}`, that address means g1."""
+    """The name for an address: g1, with `hosts: {g1: 192.0.2.7}` or `{g1: {ip: 192.0.2.7}}`."""
     if not _is_address(host):
         return host
     names = [
@@ -98,13 +98,13 @@ def _named(roster: Roster, host: str) -> str:
 
 
 def _servers(host: str, board: Board | None) -> list[Server]:
-    """A reporting one of exactly that name, else all that may be meant."""
+    """The reporting server of exactly that name, else all servers that may be meant."""
     named = [s for s in board.servers if s.name and _is_same(host, s.name)] if board else []
     return [s for s in named if s.is_reporting and _plain(s.name or "") == _plain(host)] or named
 
 
 def _is_same(one: str, other: str) -> bool:
-    """g1 is g1.example.org, but g1.a.example is not g1.b.example, nor is 10 the host 10.0.0.1."""
+    """Whether two names are one host's: g1 is g1.example.org, but 10 is not 10.0.0.1."""
     short, long = sorted((_plain(one), _plain(other)), key=len)
     return short == long or (long.startswith(f"{short}.") and not _is_address(long))
 

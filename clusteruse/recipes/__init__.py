@@ -1,7 +1,6 @@
 """Questions about the ranks of a training job. docs/recipes.md describes these names."""
 
-from clusteruse.recipes.installed import installed_recipes
-from clusteruse.recipes.recipe import Rank, Recipe, Run
+from clusteruse.recipes.recipe import Rank, Recipe, Run, installed_recipes
 from clusteruse.recipes.running import Result, run_recipe, run_recipes
 from logparse.ranks.jobs import Job, find_jobs
 

@@ -1,4 +1,4 @@
-"""The map on an existing Dask cluster, whose scheduler places the tasks and repeats lost ones."""
+"""Map recipes on an existing Dask cluster, which places the tasks and repeats lost ones."""
 
 import logging
 import os
@@ -10,8 +10,8 @@ from importlib.metadata import version
 from typing import Any
 
 from clusteruse.errors import InputError
-from clusteruse.recipes.installed import describe
-from clusteruse.recipes.mapping import Mapped, Work, failed
+from clusteruse.recipes.recipe import describe
+from clusteruse.recipes.workers import Mapped, Work, failed
 from logparse.ranks.sources import Source
 
 CONNECT_SECONDS = 10.0
@@ -49,7 +49,7 @@ def _task() -> Any:
     # without it can say so.
     def read_rank(order: bytes, path: str, expected: str) -> bytes | str:
         try:
-            from clusteruse.recipes.local import packed
+            from clusteruse.recipes.workers import packed
 
             if (own := version("clusteruse")) != expected:
                 return f"has clusteruse {own}, not {expected}"
@@ -103,7 +103,7 @@ def _mapped(
 
 
 def _fetched(distributed: Any, client: Any, done: list[Any]) -> dict[Any, bytes | str | None]:
-    """None for a rank that kills its workers. An answer lost with its worker comes again later."""
+    """Fetch finished answers; None for a rank that kills its workers. Lost ones come later."""
     answers: dict[Any, bytes | str | None] = {}
     for future in done:
         try:
@@ -122,7 +122,7 @@ async def _gather(client: Any, future: Any) -> Any:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Dask logs tracebacks for faults that are reported here in a line."""
+    """Silence Dask, which logs tracebacks for faults that are reported here in a line."""
     levels = {log: log.level for log in map(logging.getLogger, _LOGGERS)}
     for log in levels:
         log.setLevel(logging.CRITICAL + 1)

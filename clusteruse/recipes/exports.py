@@ -1,4 +1,4 @@
-"""A result as SQLite, as tables ready for CSV, and as a notebook."""
+"""Export a recipe's result: as SQLite, as tables ready for CSV, and as a notebook."""
 
 import json
 import re
@@ -14,7 +14,7 @@ DATABASE, NOTEBOOK = "cluster_analysis.db", "stats.ipynb"
 
 
 def plain(table: pl.DataFrame) -> pl.DataFrame:
-    """Only what JSON and SQLite hold: whole numbers, finite floats, truth values and text."""
+    """Cast a table to what JSON and SQLite hold: integers, finite floats, booleans and text."""
 
     def column(name: str, dtype: pl.DataType) -> pl.Series:
         values = table[name]
@@ -27,7 +27,7 @@ def plain(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def write_tables(connection: sqlite3.Connection, tables: Mapping[str, pl.DataFrame]) -> None:
-    """In one transaction. Other tables stay, and an empty one leaves no older namesake behind."""
+    """Replace tables in one transaction. An empty one is only dropped, and others stay."""
     with connection:
         connection.execute("BEGIN IMMEDIATE")
         for name, table in tables.items():
@@ -48,7 +48,7 @@ def database_bytes(tables: Mapping[str, pl.DataFrame]) -> bytes:
 
 
 def for_csv(table: pl.DataFrame) -> pl.DataFrame:
-    """Nanoseconds as microseconds, under headings that say so. `write_table` guards the cells."""
+    """Turn nanoseconds into microseconds, and rename them. `write_table` guards the cells."""
     columns = []
     for values in plain(table):
         name = values.name
@@ -61,7 +61,7 @@ def for_csv(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def notebook(result: Result) -> bytes:
-    """It reads the CSV files beside it. Text from profiles is only ever in a string literal."""
+    """A notebook that reads the CSV files beside it. Profiles' text is only ever in literals."""
     intro = f"# {result.recipe}\n\nTimes are in microseconds. The cells need Polars."
     code = ["import polars as pl\n\npl.Config.set_tbl_rows(40)\ntables = {}"]
     if result.notes:

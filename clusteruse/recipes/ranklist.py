@@ -11,15 +11,15 @@ _MOST_SHOWN = 12
 
 
 def parse_rank_list(text: str) -> tuple[int, ...] | None:
-    """In order, or None for all."""
+    """The ranks that a list names, in order, or None for all."""
     if text.strip().lower() in ("", "all"):
         return None
     spans = []
     for item in text.strip().removesuffix(",").split(","):
-        found = _ITEM.fullmatch(item)
-        if not found or int(found[1]) > int(found[2] or found[1]):
+        match = _ITEM.fullmatch(item)
+        if not match or int(match[1]) > int(match[2] or match[1]):
             raise InputError(f'"{item.strip()[:40]}" is no rank or range; write as in 0,2,8-15')
-        spans.append((int(found[1]), int(found[2] or found[1])))
+        spans.append((int(match[1]), int(match[2] or match[1])))
     ranks: list[int] = []
     for first, last in sorted(spans):
         if last > MOST_RANKS:
@@ -41,6 +41,6 @@ def as_ranges(numbers: Iterable[int]) -> str:
 
 
 def named(ranks: Iterable[int]) -> str:
-    """As in "rank 3" and "ranks 0-2"."""
+    """Name ranks in a sentence, as "rank 3" or "ranks 0-2"."""
     ranks = set(ranks)
     return f"rank{'s' * (len(ranks) > 1)} {as_ranges(ranks)}"

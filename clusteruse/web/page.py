@@ -137,8 +137,8 @@ def own_pages(settings: Settings, dataset: Dataset) -> list[str]:
     """Those with data that need neither snapshots nor accounting."""
     has_data = {
         "gpus": has_gpu_page(settings, dataset),
-        "pilots": dataset.pilots,
-        "ranks": dataset.ranks,
+        "pilots": dataset.profiles.has_pilots,
+        "ranks": dataset.profiles.has_ranks,
     }
     return [page for page, there in has_data.items() if there]
 
@@ -147,11 +147,11 @@ def _show_own(page: str, settings: Settings, dataset: Dataset) -> None:
     if page == "gpus":
         show_gpus(settings, dataset)
     elif page == "pilots":
-        from clusteruse.web.pilots.page import show_pilots
+        from clusteruse.web.pilots import show_pilots
 
         show_pilots(dataset)
     else:
-        from clusteruse.web.ranks.page import show_ranks
+        from clusteruse.web.ranks import show_ranks
 
         show_ranks(dataset)
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from clusteruse.anonymize import pseudonyms, wording
-from clusteruse.anonymize.key import VARIABLE, find_key
+from clusteruse.anonymize import pseudonyms
+from clusteruse.anonymize.pseudonyms import VARIABLE, find_key
 from clusteruse.questions.causes import down_now, wait_reasons
 from clusteruse.questions.jobs.allocations import standing
 from clusteruse.questions.jobs.listing import matching
@@ -80,6 +80,23 @@ def test_check_still_says_what_is_wrong_and_where(logs):
     assert "jobs.json:1: rejected: cannot read start (withheld)\n" in said
     assert f"skipped: already read as {alias('file', 'zebedee-home')}\n" in said
     assert "skipped: damaged: (withheld)\n" in said
+
+
+@pytest.mark.parametrize(("id", "example"), [("zebedee: a, b", "(withheld)"), ("17_3", "17_3")])
+def test_warnings_made_in_reconciling_give_no_name(tmp_path, id, example):
+    table = write(
+        tmp_path / "jobs.csv",
+        "job_id,user,start,end,cores,state",
+        "1,ana,2024-03-01 10:00,2024-03-01 11:00,4,ZEBEDEE",
+        f'"{id}",ana,2024-03-01 10:00,2024-03-01 11:00,,COMPLETED',
+    )
+    plain, masked = (
+        cli("check", table, *flags).out + cli("jobs", table, *flags).err for flags in ((), HIDDEN)
+    )
+    assert 'the state "ZEBEDEE" is not known' in plain and f"such as {id}: no cores" in plain
+    assert "the state (withheld) is not known" in masked
+    assert f"such as {example}: no cores" in masked
+    assert SECRET not in masked.lower()
 
 
 def test_logs_that_give_nothing_give_no_name_either(tmp_path):
@@ -166,7 +183,7 @@ def test_two_users_never_merge(tmp_path, monkeypatch):
     ],
 )
 def test_only_file_names_of_dates_and_plain_words_stay(name, stays):
-    shown = wording.file_name(pseudonyms.Pseudonyms(b"a key"), name)
+    shown = pseudonyms.Pseudonyms(b"a key").file_name(name)
     assert shown == (name if stays else alias("file", name))
 
 

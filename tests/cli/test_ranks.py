@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from clusteruse import recipes
-from clusteruse.recipes import local
+from clusteruse.recipes import workers
 from tests.support.logs import cli, write
 from tests.support.needs import ROOT
 from tests.support.ranks import ascend, declare, result, tables, trace
@@ -168,11 +168,12 @@ def test_a_plugins_odd_tables(job, odd):
 
 def test_a_child_that_dies_costs_one_rank(job, odd, monkeypatch):
     ascend(job, 2)
-    monkeypatch.setattr(local, "_children_for", lambda sources: 2)
+    monkeypatch.setattr(workers, "_children_for", lambda sources: 2)
     found = result("odd", job, options={"how": "dies"})
     assert "died" in found.left_out[1] and found.tables["Odd"]["ranks"].item() == 2
 
 
+@pytest.mark.slow
 def test_the_guides_plugin_installs_and_runs(job, tmp_path, monkeypatch):
     source, toml = (re.search(f"(?s)```{kind}\n(.*?)```", GUIDE)[1] for kind in ("python", "toml"))
     points = tomllib.loads(toml)["project"]["entry-points"]["clusteruse.recipes"]

@@ -35,8 +35,8 @@ def test_profiles_beside_logs_are_neither_lines_nor_skipped_files(tmp_path):
     (tmp_path / "train" / "packed").write_bytes(gzip.compress(TRACE.encode()))
     dataset = load(tmp_path)
     assert (dataset.counts["lines"], dataset.counts["kept"], dataset.skipped) == (3, 3, [])
-    assert names(dataset.pilots) == [f"runs/{SESSION}", f"runs/{SESSION}.json"]
-    assert names(dataset.ranks) == [
+    assert names(dataset.profiles._pilots) == [f"runs/{SESSION}", f"runs/{SESSION}.json"]
+    assert names(dataset.profiles._ranks) == [
         f"train/{name}" for name in ("PROF_1", "a_ascend_pt", "anything.txt", "packed")
     ]
 
@@ -45,7 +45,11 @@ def test_profiles_beside_logs_are_neither_lines_nor_skipped_files(tmp_path):
 def test_a_folder_that_only_sounds_like_a_profile_keeps_its_logs(tmp_path, folder):
     write(tmp_path / folder / f"{folder}.prof", *steady("2025-03-01 00:00", 3))
     dataset = load(tmp_path)
-    assert (dataset.counts["kept"], dataset.pilots, dataset.ranks) == (3, (), ())
+    assert (dataset.counts["kept"], dataset.profiles._pilots, dataset.profiles._ranks) == (
+        3,
+        (),
+        (),
+    )
 
 
 def test_an_archive_gives_its_logs_and_its_sessions_but_not_its_traces(tmp_path):
@@ -56,7 +60,11 @@ def test_an_archive_gives_its_logs_and_its_sessions_but_not_its_traces(tmp_path)
     with tarfile.open(tmp_path / "all.tgz", "w:gz") as archive:
         archive.add(inside, "all")
     dataset = load(tmp_path / "all.tgz")
-    assert (dataset.counts["lines"], names(dataset.pilots), dataset.ranks) == (3, ["all.tgz"], ())
+    assert (dataset.counts["lines"], names(dataset.profiles._pilots), dataset.profiles._ranks) == (
+        3,
+        ["all.tgz"],
+        (),
+    )
     assert dataset.skipped == [
         ("all.tgz/all/trace.json", "a rank's profile, which is read only outside an archive")
     ]
@@ -68,7 +76,7 @@ def test_a_session_that_grows_is_news_and_one_that_rests_is_not(tmp_path):
     before = store.refresh()
     assert store.refresh() is before
     write(agent, EVENT, EVENT)
-    assert store.refresh().pilots != before.pilots
+    assert store.refresh().profiles._pilots != before.profiles._pilots
 
 
 def test_a_command_for_logs_names_the_one_for_profiles(tmp_path):

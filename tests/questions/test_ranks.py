@@ -4,8 +4,7 @@ import polars as pl
 import pytest
 
 from clusteruse.demo.ranks import Training, write_traces
-from clusteruse.questions.ranks import kept, steps
-from clusteruse.questions.ranks.verdict import verdict
+from clusteruse.questions.ranks import deviations, largest, question, step_split, verdict
 from tests.support.logs import load
 from tests.support.ranks import result, trace
 
@@ -22,13 +21,24 @@ def even(ranks, per_stage, count):
 def test_one_slow_step_of_one_rank_among_a_thousand_keeps_its_value():
     planted = (pl.col("rank") == 517) & (pl.col("step") == 70)
     times = even(1020, 102, 100).with_columns(pl.col("compute") + 30 * planted)
-    cells = steps.deviations(times, "compute")
+    cells = deviations(times, "compute")
     # Stage 5 starts at 510, in columns of 8 ranks and rows of 4 steps.
     odd = cells.filter(pl.col("percent") != 0)
     assert odd.select("rank", "step", "time", "percent").rows() == [(517, 70, 85, 30)]
     assert odd.select("left", "right", "top", "bottom").rows() == [(510, 518, 68, 72)]
     assert cells.height == 10 * 13 * 25
     assert (cells["left"] // 102 == (cells["right"] - 1) // 102).all()
+
+
+def test_the_mean_step_leaves_out_a_part_that_is_unknown():
+    times = even(4, 2, 3)
+    assert step_split(times) == (4, 2, 3, 100, {"compute": 50.5, "communication": 49.5, "free": 0})
+    unknown = times.with_columns(communication=pl.when(pl.col("rank") > 0).then("communication"))
+    assert list(step_split(unknown).percents) == ["compute", "free"]
+
+
+def test_the_largest_have_their_share_of_all():
+    assert largest(pl.DataFrame({"SumNs": [6e6, 3e6, 1e6]}), 2).rows() == [(6, 60), (3, 30)]
 
 
 @pytest.mark.parametrize(
@@ -42,17 +52,17 @@ def test_one_slow_step_of_one_rank_among_a_thousand_keeps_its_value():
 )
 def test_filters_as_typed(tmp_path, ranks, step, sizes, asked, faults):
     trace(tmp_path / "a.json", 0)
-    (job,) = kept.jobs_of(load(tmp_path)).values()
-    question, said = kept.question(job, ranks, step, sizes)
-    assert (question[1:], len(said)) == (asked, faults)
+    (job,) = load(tmp_path).profiles.rank_jobs().values()
+    read, said = question(job, ranks, step, sizes)
+    assert (read[1:], len(said)) == (asked, faults)
 
 
 def test_jobs_are_named_below_the_log_folder_or_get_pseudonyms(tmp_path, monkeypatch):
     monkeypatch.setenv("CLUSTERUSE_ANONYMIZE_KEY", "k" * 32)
     trace(tmp_path / "ann" / "run" / "a.json", 0)
     trace(tmp_path / "bob" / "a.json", 0)
-    assert sorted(kept.jobs_of(load(tmp_path))) == ["ann/run", "bob"]
-    hidden = kept.jobs_of(load(tmp_path, anonymize=True))
+    assert sorted(load(tmp_path).profiles.rank_jobs()) == ["ann/run", "bob"]
+    hidden = load(tmp_path, anonymize=True).profiles.rank_jobs()
     assert [part[:5] for name in hidden for part in name.split("/")] == ["file-"] * 3
 
 

@@ -100,6 +100,7 @@ def test_a_cluster_without_workers(address, job, monkeypatch):
     assert done.code == 2 and "no workers" in done.err
 
 
+@pytest.mark.slow
 def test_two_workers_give_the_local_result(address, site, job, tmp_path, monkeypatch):
     names = [recipe.name for recipe in installed_recipes()]
     local = run_recipes(names, job)

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clusteruse.demo.ranks import Training, write_traces
-from clusteruse.recipes import find_jobs, local, run_recipes
-from clusteruse.recipes.builtin.durations import pooled, tally
-from clusteruse.recipes.builtin.intervals import union_length
+from clusteruse.recipes import find_jobs, run_recipes, workers
+from clusteruse.recipes.builtin.events import union_length
+from clusteruse.recipes.builtin.sums import pooled, tally
 from tests.support.ranks import ascend, event, result, rows, trace
 
 WAITS = "rank", "communicationWaitStageTime", "communicationTransmitStageTime"
@@ -135,7 +135,7 @@ def test_child_processes_give_the_same_tables(tmp_path, monkeypatch):
     (job,), shares = find_jobs([tmp_path]), []
     names = ["cluster_time_summary", "compute_op_sum", "slow_rank"]
     here = run_recipes(names, job)
-    monkeypatch.setattr(local, "_children_for", lambda sources: 2)
+    monkeypatch.setattr(workers, "_children_for", lambda sources: 2)
     for name, found in run_recipes(names, job, progress=shares.append).items():
         assert found.tables.keys() == here[name].tables.keys()
         assert all(table.equals(here[name].tables[key]) for key, table in found.tables.items())

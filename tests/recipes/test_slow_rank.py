@@ -7,9 +7,7 @@ import pytest
 from benchmarks.make_ranks import write_profiles
 from clusteruse.demo.ranks import Training, write_ranks, write_traces
 from clusteruse.recipes import Run
-from clusteruse.recipes.builtin.outliers import gap_chances, place_sum_chance
-from clusteruse.recipes.builtin.slow_rank import SlowRank
-from clusteruse.recipes.builtin.waiting import Waiting
+from clusteruse.recipes.builtin.slow_rank import SlowRank, Waiting, gap_chances, place_sum_chance
 from tests.support.needs import ROOT
 from tests.support.ranks import ascend, result
 
@@ -40,6 +38,7 @@ def judged(arrivals, **options):
     return sorted(SlowRank(**options).reduce(parts, run)["SlowRank"]["rank"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("write", "job"),
     [
@@ -119,6 +118,7 @@ def test_ranks_of_two_runs_are_not_compared(tmp_path):
     assert "ranks 2-7 ends long before" in summary.notes[0]
 
 
+@pytest.mark.slow
 def test_a_slower_stage_is_no_straggler(tmp_path):
     write_traces(tmp_path, Training(tp=2, pp=4, dp=8, steps=5, layers=2, slow_stages={2: 1.5}))
     assert suspects(tmp_path) == ([], ["none found"] * 4)
@@ -173,6 +173,7 @@ def test_ties_tiny_offsets_and_one_hiccup_accuse_nobody(steps):
     assert judged(arrivals) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ranks", "steps", "collectives", "trials", "tail"),
     [

@@ -1,9 +1,9 @@
-"""The newest reading of each server."""
+"""The board: who holds each GPU, by the newest reading of each server."""
 
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -11,17 +11,60 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from clusteruse.dataset import Dataset
-from clusteruse.questions.gpus.holders import FREE, NOBODY, STALE, names, portions
-from clusteruse.questions.gpus.once import once
+from clusteruse.memo import Built
 from clusteruse.windows import Clock
 from clusteruse.words import format_roughly
 from logparse.gpus.numbering import REMOVED_AFTER
-from logparse.gpus.records import MEASURES
+from logparse.gpus.records import MEASURES, USER_SEPARATOR
+from logparse.kinds import GPUS
 
+FREE = "FREE"
+UNKNOWN_USER = "in use, user unknown"
+UNKNOWN = "state unknown"
+STALE = "not reporting"  # failed, gone, or unused when last read too long ago to call it free
+NOBODY = (FREE, UNKNOWN, STALE)
 NO_NAME = "Unnamed"
 MISSING = "no longer listed"
 _ONE_READING = timedelta(seconds=5)  # nvidia-smi stamps each GPU as it comes to it
 _WHEN = pl.coalesce("poll", "time")
+
+
+class Column(NamedTuple):
+    """A column of the tables of GPUs, on the page and in the command."""
+
+    heading: str
+    narrow: str  # the heading in a terminal
+    unit: str = ""  # of a reading, which is shown as a whole number
+
+
+COLUMNS = {
+    "server": Column("Server", "server"),
+    "device": Column("GPU", "GPU"),
+    "name": Column("Model", "model"),
+    "users": Column("Users", "users"),
+    "util_pct": Column("Load", "load %", "%"),
+    "mem_used_mib": Column("Memory used, MiB", "used MiB", " MiB"),
+    "mem_total_mib": Column("Memory, MiB", "of MiB", " MiB"),
+    "power_w": Column("Power, W", "W", " W"),
+    "temp_c": Column("°C", "°C", " °C"),
+}
+
+
+def names(users: str | None) -> list[str]:
+    return users.split(USER_SEPARATOR) if users else []
+
+
+def portions(users: str | None, in_use: bool | None) -> dict[str, float]:
+    """One GPU's shares, which sum to 1. A name listed twice gets two portions."""
+    if not (listed := names(users)):
+        return {UNKNOWN if in_use is None else UNKNOWN_USER if in_use else FREE: 1.0}
+    counted = Counter(f"{name} (user)" if name in NOBODY else name for name in listed)
+    return {name: times / len(listed) for name, times in counted.items()}
+
+
+def cached(dataset: Dataset, build: Callable[[Dataset], Built]) -> Built:
+    """Build once for each table of GPU readings. The result must not refer to the dataset."""
+    return dataset.memos.get(GPUS, dataset.memo)(build, lambda: build(dataset))
 
 
 @dataclass(frozen=True)
@@ -45,6 +88,10 @@ class Gpu:
         return FREE in self.shares
 
     @property
+    def key(self) -> tuple[str | None, str | None]:
+        return self.server, self.device
+
+    @property
     def is_held(self) -> bool:
         return not self.shares.keys() & NOBODY
 
@@ -59,7 +106,7 @@ class Server:
 
     @property
     def is_reporting(self) -> bool:
-        """As of the board's own time. `Board.age` says whether that is now."""
+        """Whether it was reporting at the board's time. `Board.age` says if that is now."""
         return not self.stale and self.fault is None
 
     @property
@@ -85,6 +132,14 @@ class Board:
         return [gpu for server in self.servers for gpu in server.gpus]
 
     @property
+    def free(self) -> int:
+        return sum(server.free for server in self.servers)
+
+    @property
+    def stale_servers(self) -> int:
+        return sum(server.stale for server in self.servers)
+
+    @property
     def last_updated(self) -> datetime:
         """The oldest of the servers' times, so that a single stale one shows."""
         return min(server.time for server in self.servers)
@@ -95,7 +150,7 @@ class Board:
 
     @property
     def free_by_model(self) -> dict[str | None, tuple[int, int]]:
-        """How many are free, and of how many. Most free first."""
+        """The free GPUs and all GPUs of each model, the model with most free first."""
         every = Counter(gpu.name for gpu in self.gpus)
         free = Counter(gpu.name for gpu in self.gpus if gpu.is_free)
         ranked = sorted(every, key=lambda model: (-free[model], model or ""))
@@ -107,25 +162,26 @@ class Board:
         return age if abs(age) > self.limit else None
 
     def outdated(self) -> str | None:
+        """A warning that the whole board is old, or None."""
         if (age := self.age()) is None:
             return None
         how = "old" if age > timedelta() else "in the future"
-        said = (
+        warning = (
             f"The newest GPU reading, from {self.clock.wall(self.newest):%Y-%m-%d %H:%M}, is "
             f"{format_roughly(age)} {how}. What was free then may not be now."
         )
         if self.clock.zone is None and abs(age).days < 1:
-            said += " If the logs keep another clock than this host, set timezone."
-        return said
+            warning += " If the logs keep another clock than this host, set timezone."
+        return warning
 
 
 def board(dataset: Dataset) -> Board | None:
-    """None where there are no GPU readings."""
-    return once(dataset, _board)
+    """The board, or None where there are no GPU readings."""
+    return cached(dataset, _board)
 
 
 def shares_of(gpus: Iterable[Gpu]) -> dict[str, float]:
-    """Largest first. They sum to the number of GPUs."""
+    """Each holder's share of these GPUs, largest first. They sum to the number of GPUs."""
     parts = defaultdict(list)
     for gpu in gpus:
         for holder, share in gpu.shares.items():
@@ -167,14 +223,14 @@ def _last_rows(rows: pl.DataFrame) -> list[dict[str, Any]]:
         lazy = lazy.filter(poll.is_null() | device.is_not_null())
     each = lazy.group_by("server", "device").agg(pl.col("row").max(), count=pl.len())
     places = pl.concat([each.select("row", "count"), *unlabelled], how="vertical_relaxed")
-    found = places.collect(engine="streaming")
+    picked = places.collect(engine="streaming")
     # By way of text, so that a Float32's 26.78 does not become 26.780000686.
-    last = rows[found["row"]].with_columns(
+    last = rows[picked["row"]].with_columns(
         pl.col(MEASURES).cast(pl.String).cast(pl.Float64),
         time=pl.coalesce("time", "poll"),
         when=_WHEN,
-        count=found["count"],
-        row=found["row"],
+        count=picked["count"],
+        row=picked["row"],
     )
     if last["file"].n_unique() == 1 and (last["count"] == 1).all():
         return last.sort("line", "row").to_dicts()
@@ -188,19 +244,19 @@ def _last_rows(rows: pl.DataFrame) -> list[dict[str, Any]]:
 
 
 def _natural(text: str | None) -> list[tuple[int, str]]:
-    """So that g2 comes before g10."""
+    """A sort key by which g2 comes before g10."""
     parts = re.split(r"([0-9]+)", text or "")
     return [(len(part) * (n % 2), part) for n, part in enumerate(parts)]
 
 
 def _newest(times: list[datetime], clock: Clock, limit: timedelta) -> datetime:
-    """One server whose clock runs ahead must not make the others stale."""
+    """The newest time, passing over a server whose clock runs ahead of the present."""
     now = clock.now()
     return max([time for time in times if abs(time - now) <= limit] or times)
 
 
 class _Polls(NamedTuple):
-    """Of one server's recent polls."""
+    """What one server's recent polls show."""
 
     most_gpus: int  # in any one of them
     previous: datetime | None  # when the GPU that was read last had been read before
@@ -210,7 +266,7 @@ def _recent_polls(rows: pl.DataFrame, servers: list[str | None]) -> dict[str | N
     if not (named := [name for name in servers if name is not None]):
         return {}
     when, device = pl.col("when"), pl.col("device")
-    found = (
+    recent = (
         rows.lazy()
         .filter(pl.col("server").is_in(named), device.is_not_null())
         .select("server", "device", when=_WHEN)
@@ -221,7 +277,7 @@ def _recent_polls(rows: pl.DataFrame, servers: list[str | None]) -> dict[str | N
         .agg(pl.col("gpus").max(), when.filter(device == device.last()).shift().last())
         .collect()
     )
-    return {server: _Polls(*polls) for server, *polls in found.iter_rows()}
+    return {server: _Polls(*polls) for server, *polls in recent.iter_rows()}
 
 
 def _server(

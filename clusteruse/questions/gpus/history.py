@@ -1,4 +1,4 @@
-"""Every poll, joined into spells in which nothing changed on a GPU."""
+"""The history of the GPUs: every poll, joined into intervals in which nothing changed on a GPU."""
 
 from bisect import bisect_left
 from concurrent.futures import ThreadPoolExecutor
@@ -12,11 +12,14 @@ import numpy.typing as npt
 import polars as pl
 
 from clusteruse.dataset import Dataset
-from clusteruse.questions.gpus.holders import portions
-from clusteruse.questions.gpus.lengths import Flags, Times, lengths
-from clusteruse.questions.gpus.once import once
+from clusteruse.questions.gpus.board import cached, portions
 from clusteruse.windows import EPOCH, Clock
 
+Times = npt.NDArray[np.int64]  # microseconds
+Flags = npt.NDArray[np.bool_]
+
+_DAY = 86_400_000_000
+_FEWEST_FOR_A_DAY = 12
 MICROSECOND = timedelta(microseconds=1)
 Codes = npt.NDArray[np.uint32]
 _IN_CACHE = 131_072
@@ -31,22 +34,22 @@ class History:
     end: datetime
     interval: timedelta  # the usual one
     # gpu, state, idle, and in microseconds start, end and its last reading; by GPU and start
-    spells: pl.DataFrame
+    intervals: pl.DataFrame
     states: list[dict[str, float]]  # the shares that each state gives
     gpus: dict[tuple[str | None, str | None], int]  # by server and device
     polls: pl.DataFrame  # at, seconds and power_w for every row; 0 seconds for a fault
 
     @cached_property
     def covered(self) -> tuple[Times, Times]:
-        """The starts and ends of the stretches in which any GPU has data."""
-        starts, ends = (np.sort(self.spells[edge].to_numpy()) for edge in ("start", "end"))
+        """The starts and ends of the intervals in which any GPU has data."""
+        starts, ends = (np.sort(self.intervals[edge].to_numpy()) for edge in ("start", "end"))
         breaks = np.flatnonzero(starts[1:] > ends[:-1])
         return starts[np.append(0, breaks + 1)], ends[np.append(breaks, -1)]
 
 
 def history(dataset: Dataset) -> History | None:
-    """None until some GPU has been read twice: one reading tells of no length of time."""
-    return once(dataset, _history)
+    """The history, or None until some GPU has been read twice, since one reading has no length."""
+    return cached(dataset, _history)
 
 
 def instant(time: int) -> datetime:
@@ -81,7 +84,7 @@ def _history(dataset: Dataset) -> History | None:
 
     def join(batch: Codes) -> tuple[pl.DataFrame, Times]:
         places = batch.astype(np.intp)
-        part, held = _spells(
+        part, held = _intervals(
             gpu.take(places),
             times.take(places),
             state.take(places),
@@ -94,15 +97,15 @@ def _history(dataset: Dataset) -> History | None:
 
     with ThreadPoolExecutor(_THREADS) as pool:
         parts = list(pool.map(join, _batches(order, gpu)))
-    if not parts or (spells := pl.concat(part for part, _ in parts)).is_empty():
+    if not parts or (intervals := pl.concat(part for part, _ in parts)).is_empty():
         return None
-    first, newest, end = spells.select(pl.min("start"), pl.max("last"), pl.max("end")).row(0)
+    first, newest, end = intervals.select(pl.min("start"), pl.max("last"), pl.max("end")).row(0)
     sample = np.concatenate([usual for _, usual in parts])
     return History(
         Clock(dataset.gpus.zone),
         *(instant(first), instant(newest), instant(end)),
         interval=int(np.median(sample[sample > 0]) if sample.any() else 1e6) * MICROSECOND,
-        spells=spells,
+        intervals=intervals,
         states=[portions(*key) for key in states],
         gpus={key: number for number, key in enumerate(gpus)},
         polls=pl.DataFrame({"at": at, "seconds": seconds, "power_w": rows["power_w"]}),
@@ -110,7 +113,7 @@ def _history(dataset: Dataset) -> History | None:
 
 
 def _usable(rows: pl.DataFrame, at: pl.Series, limit: timedelta) -> Flags:
-    """Not a server's fault, an old reading that a poll repeats, or a copy without names."""
+    """Mark the rows that are no server's fault, repeat of an old reading or copy without names."""
     server, time = pl.col("server"), pl.col("at")
     failed = pl.col("fault").is_not_null() & pl.col("device").is_null()
     unusable = failed | (pl.col("poll") - pl.col("time") > limit)
@@ -155,29 +158,74 @@ def _places(values: Times) -> Times:
 
 
 def _batches(order: Codes, gpu: Codes) -> list[Codes]:
-    """Whole GPUs at a time."""
+    """Split the rows into batches of whole GPUs."""
     marks = order[_BATCH::_BATCH]
     cuts = {bisect_left(order, gpu[mark], key=gpu.__getitem__) for mark in marks}
     return [part for part in np.split(order, sorted(cuts)) if len(part)]
 
 
-def _spells(
+def _intervals(
     gpu: Codes, times: Times, state: Codes, idle: Flags, unlabelled: Flags, bridged: int
 ) -> tuple[pl.DataFrame, Times]:
-    """Also returns how long each row stands for."""
+    """Join a batch of rows into intervals. Also returns how long each row stands for."""
     first = np.append(True, gpu[1:] != gpu[:-1])
     if unlabelled[gpu[first]].any():
         # Without a device, the rows of one poll are so many GPUs, and not one read again.
         new = first | np.append(True, times[1:] != times[:-1]) | ~unlabelled[gpu]
-        held = lengths(times[new], first[new], bridged)[np.cumsum(new) - 1]
+        held = _reading_lengths(times[new], first[new], bridged)[np.cumsum(new) - 1]
     else:
-        held = lengths(times, first, bridged)
+        held = _reading_lengths(times, first, bridged)
     ends = times + held
     first[1:] |= (state[1:] != state[:-1]) | (idle[1:] != idle[:-1]) | (times[1:] != ends[:-1])
     starts = np.flatnonzero(first)
     lasts = np.append(starts[1:], len(times)) - 1
-    spells = pl.DataFrame(
+    intervals = pl.DataFrame(
         {"gpu": gpu[starts], "state": state[starts], "idle": idle[starts]}
         | {"start": times[starts], "end": ends[lasts], "last": times[lasts]}
     )
-    return spells.filter(pl.col("end") > pl.col("start")), held
+    return intervals.filter(pl.col("end") > pl.col("start")), held
+
+
+def _reading_lengths(times: Times, first: Flags, bridged: int) -> Times:
+    """How long each reading stands for: until the next, or before a gap one usual interval.
+
+    `times` holds one track after another, each in order, and `first` marks where each begins.
+    A track with a single reading has no interval, and so stands for no time. A step of up to
+    `bridged` is never a gap: the interval may have changed, or two sources take turns.
+    """
+    held = np.zeros(len(times), np.int64)
+    np.subtract(times[1:], times[:-1], out=held[:-1])
+    last = np.append(first[1:], True)
+    held[last] = 0
+    days = times // _DAY
+    new_day = first.copy()
+    new_day[1:] |= days[1:] != days[:-1]
+    del days
+    starts = np.flatnonzero(new_day)
+    sizes = np.diff(starts, append=len(times))
+    usual = _medians(held, starts, sizes)
+    if (sparse := sizes < _FEWEST_FOR_A_DAY).any():
+        tracks = np.flatnonzero(first)
+        overall = _medians(held, tracks, np.diff(tracks, append=len(times)))
+        usual[sparse] = overall[np.searchsorted(tracks, starts[sparse], side="right") - 1]
+    usual = np.minimum(usual, _DAY)
+    cut = np.flatnonzero(last | (held > np.repeat(np.maximum(usual * 3 // 2, bridged), sizes)))
+    held[cut] = usual[np.searchsorted(starts, cut, side="right") - 1]
+    return held
+
+
+def _medians(intervals: Times, starts: Times, sizes: Times, most: int = 48) -> Times:
+    """The median of up to `most` intervals spread over each run. Of two, the shorter counts."""
+    taken = np.minimum(sizes, most)
+    run = np.repeat(np.arange(len(starts)), taken)
+    nth = np.arange(len(run)) - np.repeat(np.cumsum(taken) - taken, taken)
+    sample = intervals[starts[run] + nth * sizes[run] // taken[run]]
+    medians = (
+        pl.DataFrame({"run": run, "interval": sample})
+        .filter(pl.col("interval") > 0)
+        .group_by("run")
+        .agg(pl.col("interval").quantile(0.5, "lower").cast(pl.Int64))
+    )
+    by_run = np.zeros(len(starts), np.int64)
+    by_run[medians["run"].to_numpy()] = medians["interval"].to_numpy()
+    return by_run

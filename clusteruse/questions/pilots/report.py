@@ -1,12 +1,20 @@
 """A session's figures, under the names that `pilots --json` gives them."""
 
+from collections.abc import Collection
 from itertools import pairwise
 from typing import Any
 
 import polars as pl
 
-from clusteruse.questions.pilots.notes import session_notes, verdict
-from clusteruse.questions.pilots.usage import Usage, usage_of, utilization
+from clusteruse import words
+from clusteruse.questions.pilots.usage import (
+    Usage,
+    session_notes,
+    task_count,
+    usage_of,
+    utilization,
+    verdict,
+)
 from logparse.pilots.model import (
     EXECUTED,
     EXECUTING,
@@ -18,6 +26,26 @@ from logparse.pilots.model import (
 )
 
 _LISTED = ("pilot", "resource", "cores", "gpus", "tasks", "core_utilization_pct")
+
+# The labels that the page and the command share, by the figure's key in the JSON.
+LABELS = {
+    "resource": "Resource",
+    "tasks": "Tasks",
+    "task_rate_per_s": "Task rate",
+    "core_utilization_pct": "Core utilization",
+    "gpu_utilization_pct": "GPU utilization",
+    "executing": "Executing tasks",
+    "start_up": "Unused in start-up",
+    "between_tasks": "Unused between tasks",
+    "tail": "Unused in the tail",
+    "unknown": "Tasks with no recorded stop",
+}
+SECONDS_PLACES = 3
+
+
+def small_number(value: float) -> str:
+    """Write a rate or core-hours, which may be far below 1, to three significant digits."""
+    return words.number(value) if value >= 10 else f"{value:.3g}" if value >= 0.001 else "< 0.001"
 
 
 def usages_of(session: Session) -> list[Usage]:
@@ -46,28 +74,29 @@ def statistics(session: Session, usages: list[Usage]) -> dict[str, Any]:
     }
 
 
-def listed(figures: dict[str, Any]) -> dict[str, Any]:
-    """The few of `statistics` that a list of sessions has."""
-    brief = {key: value for key, value in figures.items() if key not in ("t_h", "t_x", "t_xy")}
-    return brief | {"pilots": [{key: each[key] for key in _LISTED} for each in figures["pilots"]]}
+def session_report(session: Session, modes: Collection[str]) -> dict[str, Any]:
+    """A session's entry in `pilots --json`, with what each of the command's modes adds."""
+    report = statistics(session, usages_of(session))
+    if "stat" not in modes:
+        report = {key: value for key, value in report.items() if key not in ("t_h", "t_x", "t_xy")}
+        report["pilots"] = [{key: pilot[key] for key in _LISTED} for pilot in report["pilots"]]
+    if "sort" in modes:
+        report["objects"] = {
+            "pmgr": session.managers["pmgr"],
+            "pilot": session.pilots["uid"].to_list(),
+            "tmgr": session.managers["tmgr"],
+            "task": session.tasks["uid"].to_list(),
+        }
+    if "tree" in modes:
+        report["tree"] = _key_tree(session.documents)
+    if "dump" in modes:
+        report["dump"] = session.documents
+    return report
 
 
-def objects(session: Session) -> dict[str, list[str]]:
-    return {
-        "pmgr": session.managers["pmgr"],
-        "pilot": session.pilots["uid"].to_list(),
-        "tmgr": session.managers["tmgr"],
-        "task": session.tasks["uid"].to_list(),
-    }
-
-
-def key_tree(value: Any) -> Any:
+def _key_tree(node: Any) -> Any:
     """A document without its values."""
-    return {key: key_tree(each) for key, each in value.items()} if isinstance(value, dict) else None
-
-
-def task_count(tasks: pl.DataFrame, *, described: bool) -> int | None:
-    return tasks.height if tasks.height or described else None
+    return {key: _key_tree(each) for key, each in node.items()} if isinstance(node, dict) else None
 
 
 def task_times(tasks: pl.DataFrame, t_0: float | None) -> dict[str, float | None]:
@@ -81,13 +110,13 @@ def task_times(tasks: pl.DataFrame, t_0: float | None) -> dict[str, float | None
 
 
 def task_rate(tasks: pl.DataFrame) -> float | None:
-    """Of the tasks that `t_xy` is taken from, or a crash would raise it."""
+    """Tasks started per second. Only those behind `t_xy` count, or a crash would raise it."""
     starts = tasks.drop_nulls([EXECUTING, "final"])[EXECUTING].to_numpy()
     return float(len(starts) / (starts.max() - starts.min())) if len(set(starts)) > 1 else None
 
 
-def state_seconds(states: tuple[str, ...]) -> list[pl.Expr]:
-    """From entering each state to entering the next one that is recorded.
+def _state_seconds(states: tuple[str, ...]) -> list[pl.Expr]:
+    """The seconds from entering each state to entering the next one that is recorded.
 
     A stop before its start makes the states on both sides of that stop unknown.
     """
@@ -103,7 +132,7 @@ def state_seconds(states: tuple[str, ...]) -> list[pl.Expr]:
 def task_durations(tasks: pl.DataFrame) -> dict[str, dict[str, Any]]:
     return {
         each.name: {"n": each.count(), "mean": each.mean(), "std": each.std(ddof=0)}
-        for each in tasks.select(state_seconds(TASK_STATES))
+        for each in tasks.select(_state_seconds(TASK_STATES))
         if each.count()
     }
 
@@ -143,7 +172,7 @@ def _pilot(usage: Usage, t_0: float | None, described: bool) -> dict[str, Any]:
 
 
 def _as_the_library(usage: Usage, unit: str) -> dict[str, float] | None:
-    """radical.analytics counts only the time inside each task's own script."""
+    """Utilization as radical.analytics has it: only the time inside each task's own script."""
     ran = usage.tasks.filter(~pl.col("nested"), pl.col(EXECUTING).is_not_null())
     spent = (ran["exec_stop"] - ran["exec_start"]) * ran[unit]
     unknown = usage.uncounted or spent.has_nulls() or (spent < 0).any() or not len(spent)
@@ -154,6 +183,6 @@ def _as_the_library(usage: Usage, unit: str) -> dict[str, float] | None:
 
 
 def task_table(tasks: pl.DataFrame, origin: float) -> pl.DataFrame:
-    """For a download: when each task entered each state, in seconds from `origin`."""
+    """When each task entered each state, in seconds from `origin`."""
     times = (pl.col(*TASK_STATES, "final") - origin).round(6)
     return tasks.select(pl.col("uid").alias("task"), "pilot", "state", "cores", "gpus", times)

@@ -1,4 +1,4 @@
-"""Where the time of kernels, communication and host calls goes."""
+"""The recipes that sum up the durations of kernels, communication and host calls."""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated, NamedTuple
@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 import polars as pl
 from msgspec import Meta
 
-from clusteruse.recipes.builtin.durations import pooled, stacked, statistics, tally
+from clusteruse.recipes.builtin.events import stacked
 from clusteruse.recipes.recipe import Rank, Recipe, Run, Tables
 
 _HEADINGS = {
@@ -16,6 +16,73 @@ _HEADINGS = {
     "shapes": "InputShapes",
 }
 _BY_TYPE, _BY_NAME = ["OpType", "TaskType"], ["OpName", "OpType", "TaskType", "InputShapes"]
+_DURATION, _TIMES = pl.col("duration_ns"), pl.col("times")
+_QUARTILES = {"Q1Ns": 0.25, "MedianNs": 0.5, "Q3Ns": 0.75}
+_DURATIONS_AT_ONCE = 100_000  # or those of one key, if it has more
+_OF_EVENTS = [
+    pl.len().cast(pl.Int64).alias("Count"),
+    _DURATION.mean().alias("MeanNs"),
+    _DURATION.std().alias("StdNs"),
+    _DURATION.min().alias("MinNs"),
+    *(_DURATION.quantile(share, "linear").alias(name) for name, share in _QUARTILES.items()),
+    _DURATION.max().alias("MaxNs"),
+    _DURATION.sum().alias("SumNs"),
+]
+
+
+def statistics(events: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    return events.group_by(keys).agg(_OF_EVENTS)
+
+
+def tally(events: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    """Count each distinct duration, which is the least that gives exact pooled quartiles."""
+    counted = events.lazy().group_by(*keys, _DURATION).agg(times=pl.len())
+    return counted.group_by(keys).agg(_DURATION, _TIMES).collect(engine="in-memory")
+
+
+def pooled(tallies: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    """The exact statistics of all the events behind several ranks' tallies."""
+    # Numbers in place of the keys, which would otherwise be repeated for every duration.
+    sizes = tallies.group_by(keys).agg(size=_DURATION.list.len().sum()).with_row_index("key")
+    batches = sizes.with_columns(batch=pl.col("size").cum_sum() // _DURATIONS_AT_ONCE)
+    numbered = tallies.join(batches, on=keys, nulls_equal=True).select(
+        "batch", "key", _DURATION, _TIMES
+    )
+    figures = pl.concat(_of_tallies(batch.drop("batch")) for _, batch in numbered.group_by("batch"))
+    return sizes.join(figures, on="key").drop("key", "size")
+
+
+def _of_tallies(tallies: pl.DataFrame) -> pl.DataFrame:
+    ordered = tallies.explode("duration_ns", "times").sort("key", "duration_ns")
+    ordered = ordered.with_columns(_TIMES.cast(pl.Int64))
+    total, count = (_DURATION * _TIMES).sum(), pl.col("Count")
+    groups = ordered.group_by("key", maintain_order=True).agg(
+        Count=_TIMES.sum(),
+        squares=(_TIMES * (_DURATION - total / _TIMES.sum()) ** 2).sum(),
+        MinNs=_DURATION.min(),
+        MaxNs=_DURATION.max(),
+        SumNs=total,
+    )
+    durations, reached = pl.lit(ordered["duration_ns"]), pl.lit(ordered["times"].cum_sum())
+
+    def quantile(share: float) -> pl.Expr:
+        place = count.cum_sum() - count + (count - 1) * share
+        below, above = (
+            durations.gather(reached.search_sorted(index.cast(pl.Int64), side="right"))
+            for index in (place.floor(), place.ceil())
+        )
+        return below + (above - below) * (place - place.floor())
+
+    return groups.select(
+        "key",
+        count,
+        (pl.col("SumNs") / count).alias("MeanNs"),
+        pl.when(count > 1).then((pl.col("squares") / (count - 1)).sqrt()).alias("StdNs"),
+        "MinNs",
+        *(quantile(share).alias(name) for name, share in _QUARTILES.items()),
+        "MaxNs",
+        "SumNs",
+    )
 
 
 def _longest_first(table: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
@@ -95,8 +162,8 @@ class HcclSum(Recipe[_Communication], frozen=True):
             .head(self.top_num)
         )
         own = durations.join(top, on="OpName", how="semi", nulls_equal=True)
-        found = pooled(own, ["OpName"]).join(top, on="OpName", nulls_equal=True)
-        return found.sort("mean", "OpName", descending=[True, False]).drop("mean")
+        longest = pooled(own, ["OpName"]).join(top, on="OpName", nulls_equal=True)
+        return longest.sort("mean", "OpName", descending=[True, False]).drop("mean")
 
 
 class CannApiSum(Recipe[pl.DataFrame], frozen=True):

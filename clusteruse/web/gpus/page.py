@@ -1,19 +1,63 @@
-"""The GPU page."""
+"""The GPU page, with its tabs of history, idle GPUs and the roster."""
 
+import polars as pl
 import streamlit as st
 
 from clusteruse.dataset import Dataset
-from clusteruse.questions.gpus.board import board
-from clusteruse.questions.roster import absences
-from clusteruse.roster import roster_for
+from clusteruse.questions.gpus.board import FREE, UNKNOWN, Board, board
+from clusteruse.questions.gpus.history import History, history
+from clusteruse.questions.gpus.usage import (
+    GPU_HOURS,
+    OTHERS,
+    THINNING,
+    WASTED,
+    Totals,
+    bucket_means,
+    gpus_in_use,
+    held_but_idle,
+    thinned,
+    totals,
+)
+from clusteruse.questions.quality import unread_files
+from clusteruse.questions.roster import (
+    AMBIGUOUS,
+    MISSING,
+    REPORTING,
+    Absence,
+    absences,
+    model_table,
+)
+from clusteruse.render.charts import area_view
+from clusteruse.roster import Roster, roster_for
 from clusteruse.settings import Settings
-from clusteruse.web import choices, state
-from clusteruse.web.formatting import code, zone_of
-from clusteruse.web.gpus.history import show_history
-from clusteruse.web.gpus.idle import show_idle
-from clusteruse.web.gpus.now import show_now
-from clusteruse.web.gpus.roster import show_roster
-from clusteruse.words import count
+from clusteruse.web import charts, choices, controls, state
+from clusteruse.web.formatting import (
+    Tile,
+    amount,
+    bar,
+    code,
+    number,
+    percent,
+    percent_text,
+    plain,
+    show_table,
+    tiles,
+    zone_of,
+)
+from clusteruse.web.gpus.now import column_settings, minute, show_now, user_colors
+from clusteruse.web.widgets import download, file_name, warn
+from clusteruse.windows import Window, extent
+from clusteruse.words import count, format_step
+from plots import theme
+from plots.panels import stack_panel
+
+_TOP = 12
+# As a large area, the board's black FREE would drown the users.
+_COLORS = {FREE: theme.PALE, OTHERS: "#5d6470", UNKNOWN: "#868e9b22"}
+_EVERY_SECONDS = 5
+_MOST_ABSENCES = 12
+_STATES = {REPORTING: "Reporting", MISSING: "Missing", AMBIGUOUS: "Several match"}
+_TIER = "graph_roster_tier"
 
 
 def has_gpu_page(settings: Settings, dataset: Dataset) -> bool:
@@ -23,11 +67,11 @@ def has_gpu_page(settings: Settings, dataset: Dataset) -> bool:
 def last_updated(dataset: Dataset) -> str:
     if (now := board(dataset)) is None:
         return "No GPU readings yet"
-    oldest, newest = (f"{now.clock.wall(t):%Y-%m-%d %H:%M}" for t in (now.last_updated, now.newest))
-    said = f"Last updated **{oldest}**"
-    if stale := sum(server.stale for server in now.servers):
-        said += f" ({count(stale, 'stale server')}; the newest reading is from {newest})"
-    return f"{said} · {zone_of(now.clock)}"
+    oldest, newest = minute(now, now.last_updated), minute(now, now.newest)
+    text = f"Last updated **{oldest}**"
+    if stale := now.stale_servers:
+        text += f" ({count(stale, 'stale server')}; the newest reading is from {newest})"
+    return f"{text} · {zone_of(now.clock)}"
 
 
 def show_gpus(settings: Settings, dataset: Dataset) -> None:
@@ -35,7 +79,7 @@ def show_gpus(settings: Settings, dataset: Dataset) -> None:
     if now is None:
         places = ", ".join(map(code, dataset.places()))
         st.caption(f"Looked in {places}. `clusteruse collect --gpus` records readings.")
-        show_roster(settings, dataset)
+        _show_roster(settings, dataset)
         return
     views = [view for view in state.PICKS["view"] if view != "roster" or roster]
     with choices.tabs("view", views) as view:
@@ -43,8 +87,205 @@ def show_gpus(settings: Settings, dataset: Dataset) -> None:
             absent = absences(roster, now) if roster else []
             show_now(dataset, now, [a.host for a in absent if not (a.last_seen or a.fault)])
         elif view == "history":
-            show_history(dataset)
+            _show_history(dataset)
         elif view == "idle":
-            show_idle(dataset, now)
+            _show_idle(dataset, now)
         else:
-            show_roster(settings, dataset)
+            _show_roster(settings, dataset)
+
+
+def _show_history(dataset: Dataset) -> None:
+    if (past := history(dataset)) is None:
+        st.markdown(
+            "**No history yet.** It takes two readings of a GPU. `clusteruse collect --gpus` "
+            "records them, and a board's history table can be read as CSV or Parquet."
+        )
+        for file, reason in unread_files(dataset)[:3]:
+            warn(f"{file} was skipped: {reason}")
+        return
+    window, fault = state.current_window(past)
+    notice = st.container()
+    if fault:
+        notice.warning(plain(fault), icon=":material/warning:")
+    controls.window_controls(past, window)
+    used = totals(past, window)
+    _history_tiles(used)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        caption = st.container(key="graph_description")
+        draw = thinned if choices.pick("polls", "Polls") == "thinned" else bucket_means
+    stack = draw(past, window, _TOP)
+    if not used.hours:
+        text = f"**No readings** in this window; {extent(past)}"
+    elif stack.step:
+        text = f"**Means over {format_step(stack.step)}**"
+    else:
+        text = f"**Polls more than {format_step(THINNING)} apart.** The figures use every poll"
+    caption.caption(f"{text} · {zone_of(past.clock)}")
+    colors = user_colors(dataset) | _COLORS
+    layers = [{"label": k, "color": colors[k], "values": v} for k, v in stack.layers.items()]
+
+    def overview(around: Window) -> tuple[pl.Series, pl.Series]:
+        line = gpus_in_use(past, around)
+        return line.edges, line.layers["in use"]
+
+    message = area_view(past, window, stack.edges, layers, overview)
+    panel = stack_panel("GPUs by user", _TOP + 4, 380, area=True)
+    charts.draw_timeline(past, window, (panel,), message)
+    if used.by_user:
+        _ranking(past, window, used.ranking())
+
+
+def _history_tiles(used: Totals) -> None:
+    held, free, kwh, power = used.held_hours, used.free_hours, used.kwh, used.power_percent
+    tiles(
+        [
+            Tile(f"{GPU_HOURS} held", None if held is None else amount(held)),
+            Tile(f"{GPU_HOURS} free", None if free is None else amount(free)),
+            Tile(
+                "Energy",
+                None if kwh is None else f"{amount(kwh)} kWh",
+                f"from {percent_text(power)} of the GPU-time" if power else None,
+            ),
+            Tile(
+                "Coverage",
+                percent_text(used.coverage_percent),
+                help="How much of the window has a reading of any GPU.",
+            ),
+        ]
+    )
+
+
+def _ranking(past: History, window: Window, table: pl.DataFrame) -> None:
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        st.container().markdown(f"##### {GPU_HOURS} by user", anchors=False)
+        name = file_name("clusteruse-gpu-hours", past.clock, window)
+        download("Download GPU-hours", "csv", name, lambda: table.drop("share"))
+    columns = {
+        "user": "User",
+        "share": bar(f"Share of the {GPU_HOURS} held"),
+        "gpu_hours": number(GPU_HOURS, table["gpu_hours"]),
+    }
+    show_table(table, columns)
+
+
+def _show_idle(dataset: Dataset, board: Board) -> None:
+    idleness, limits = held_but_idle(dataset), dataset.settings.gpus
+    rule = f"a load of at most {limits.idle_percent:g}% for over {limits.idle_minutes:g} minutes"
+    if not idleness.idle:
+        st.markdown(f"**No GPU is known to be held but idle,** which means {rule}.")
+    else:
+        table = pl.DataFrame(
+            [
+                {
+                    "users": ", ".join(each.gpu.shares),
+                    "server": each.gpu.server,
+                    "device": each.gpu.device,
+                    "name": each.gpu.name,
+                    "gpu_hours": each.gpu_hours,
+                    "since": minute(board, each.since),
+                    "util_pct": each.gpu.util_pct,
+                    "mem_used_mib": each.gpu.mem_used_mib,
+                }
+                for each in idleness.idle
+            ],
+            infer_schema_length=None,
+        )
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.container(key="graph_description").markdown(
+                f"**{count(table.height, 'GPU')}** held with {rule}: "
+                f"**{idleness.gpu_hours:,.1f} GPU-hours** wasted so far."
+            )
+            download("Download idle GPUs", "csv", "clusteruse-idle-gpus", lambda: table)
+        longest = idleness.idle[0].gpu_hours
+        columns = {
+            **column_settings("users", "server", "device", "name"),
+            "gpu_hours": st.column_config.ProgressColumn(
+                WASTED, format="%.1f", min_value=0, max_value=longest, color="orange"
+            ),
+            "since": "Idle since",
+            **column_settings("util_pct", "mem_used_mib"),
+        }
+        show_table(table, columns, "unknown")
+    if idleness.unknown:
+        st.caption(
+            f"{count(idleness.unknown, 'held GPU')} cannot be judged: in MIG mode, with no load "
+            "reading or no history, or on a server that is not reporting."
+        )
+
+
+@st.fragment(run_every=_EVERY_SECONDS)
+def _show_roster(settings: Settings, dataset: Dataset) -> None:
+    """Show the roster's models and missing hosts, or nothing while there is no roster."""
+    if (roster := roster_for(settings)) is None:
+        return
+    with st.container(key="graph_roster"):
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            heading = st.container(gap=None)
+            tier = _pick_tier(roster)
+            if st.button("Reload", icon=":material/refresh:", key="graph_roster_reload"):
+                ok, _ = roster.load()
+                st.toast(f"Loaded {roster.counts}" if ok else "The roster was not loaded")
+        heading.subheader("Roster", anchor=False)
+        if roster.loaded_at:
+            heading.caption(plain(f"{roster.counts} in {roster.path.name}"))
+        now = board(dataset)
+        with st.container():  # always there, so that the table keeps its place
+            if fault := roster.fault:
+                fallback = " This is the last good roster." if roster.loaded_at else ""
+                st.error(plain(f"{fault}.{fallback}"), icon=":material/error:")
+            elif roster.warnings:  # beside a fault, their lines would be an older file's
+                warn(*roster.warnings)
+            if absent := absences(roster, now):
+                warn(_missing(absent))
+        table = model_table(roster, now, tier)
+        if table.height:
+            shown = table.with_columns(
+                table["state"].replace(_STATES), table["tiers"].list.join(", ")
+            )
+            show_table(shown, _roster_columns(), unknown="")
+            st.caption("Load, memory and GPUs are the whole host's. An empty cell is unknown.")
+
+
+def _pick_tier(roster: Roster) -> str | None:
+    tiers = list(roster.tiers)
+    if st.session_state.get(_TIER) not in tiers:  # an edit may have taken it away
+        st.session_state[_TIER] = None
+    if not tiers:
+        return None
+    return st.selectbox(
+        "Tier",
+        tiers,
+        index=None,
+        placeholder="All tiers",
+        label_visibility="collapsed",
+        key=_TIER,
+        width=170,
+    )
+
+
+def _missing(absent: list[Absence]) -> str:
+    def described(absence: Absence) -> str:
+        seen = f"last seen {absence.last_seen:%Y-%m-%d %H:%M}" if absence.last_seen else None
+        return f"{absence.host} ({'; '.join(filter(None, [absence.fault, seen])) or 'no readings'})"
+
+    # Beyond a few, names alone.
+    named = [
+        *map(described, absent[:_MOST_ABSENCES]),
+        *(each.host for each in absent[_MOST_ABSENCES:]),
+    ]
+    return f"{count(len(absent), 'host')} missing: {', '.join(named)}"
+
+
+def _roster_columns() -> dict[str, object]:
+    return {
+        "label": "Model",
+        "host": "Host",
+        "state": "State",
+        "util_pct": percent("Load"),
+        "mem_pct": percent("Memory"),
+        "gpus": number("GPUs"),
+        "free": number("Free"),
+        "max_concurrent": number("Concurrency"),
+        "context": number("Context"),
+        "tiers": "Tiers",
+    }

@@ -7,8 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from clusteruse.questions.ranks.steps import by_rank, deviations, step_times
-from clusteruse.questions.ranks.verdict import verdict
+from clusteruse.questions.ranks import by_rank, deviations, step_times, verdict
 from clusteruse.recipes import find_jobs, run_recipes
 from logparse.ranks.tracefile import repaired
 from plots.ranks import split_document

@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 from clusteruse.questions.gpus import history as history_module
 from clusteruse.questions.gpus.board import board, shares_of
 from clusteruse.questions.gpus.history import history
-from clusteruse.questions.gpus.layers import bucket_means, thinned
-from clusteruse.questions.gpus.totals import totals
+from clusteruse.questions.gpus.report import user_places
+from clusteruse.questions.gpus.usage import bucket_means, thinned, totals
+from clusteruse.settings import Settings
+from clusteruse.site import Site
 from clusteruse.windows import Window, period_window
 from tests.support.gpu_lines import START, polls
 from tests.support.logs import cli, load, write
@@ -81,6 +83,7 @@ def test_a_clock_that_runs_ahead_makes_no_other_server_stale(tmp_path):
     assert found.outdated() is None
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(
     st.lists(
@@ -207,3 +210,10 @@ def test_a_history_counts_neither_a_nameless_copy_nor_a_frozen_server(tmp_path):
     rows = [row for h in hours for row in (f"{h},{h},s1,0,ann", f"{h},{hours[0]},s2,0,bob")]
     frozen = write(tmp_path / "h.csv", "polling_timestamp,timestamp,server,device,username", *rows)
     assert gpus(frozen)["gpu_hours"] == {"ann": 3}
+
+
+def test_a_user_keeps_their_place_as_new_lines_arrive(tmp_path):
+    site = Site(Settings(logs=(write(tmp_path / "board.csv", BOARD),)))
+    assert user_places(site.refresh()) == {"bob": 0, "ann": 1}
+    write(tmp_path / "board.csv", BOARD.replace(",bob\n", ",abe\n"))
+    assert user_places(site.refresh()) == {"bob": 0, "ann": 1, "abe": 2}

@@ -172,6 +172,7 @@ def test_a_function_in_a_worker_is_not_counted_twice(stat):
     assert only(stat(files)["pilots"][1], "tasks", "executing_core_s") == [2, 40]
 
 
+@pytest.mark.slow
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.tuples(st.integers(15, 80), st.integers(0, 29)), min_size=1, max_size=4))
 def test_the_split_is_that_of_counting_each_second(stat, runs):

@@ -1,19 +1,30 @@
-"""The same collective on each member of its group."""
+"""What the built-in recipes share: lengths of events, and collectives matched across ranks."""
 
 import hashlib
 from collections.abc import Mapping
 
 import polars as pl
 
-from clusteruse.recipes.builtin.durations import stacked
 from clusteruse.recipes.recipe import Rank, Run
 
+_START, _END = pl.col("start_ns"), pl.col("end_ns")
+COMPUTE, COMMUNICATION, MEMORY = map(pl.col("kind").eq, ("compute", "communication", "memory"))
 SAME = ["group", "round", "operation", "turn"]
 _POINT_TO_POINT = pl.col("op_type").str.contains("(?i)send|recv|receive").fill_null(False)
 
 
+def stacked(tables: Mapping[int, pl.DataFrame], column: str = "rank") -> pl.DataFrame:
+    """Concatenate the ranks' tables, with the rank as the last column."""
+    ranks = pl.DataFrame(
+        {column: list(tables), "rows": [table.height for table in tables.values()]},
+        {column: pl.Int64, "rows": pl.Int64},
+    )
+    repeated = ranks.filter(pl.col("rows") > 0).select(pl.col(column).repeat_by("rows").explode())
+    return pl.concat(tables.values(), rechunk=True).hstack(repeated)
+
+
 def collectives(rank: Rank) -> pl.DataFrame:
-    """A few numbers for each. Its turn tells a collective from others of its name in the step."""
+    """A row for each of a rank's collectives. `turn` tells apart those of one name in a step."""
     events = rank.events("communication").filter(~_POINT_TO_POINT).sort("start_ns")
     # HCCL numbers its operations. NCCL's kernel names may differ between the members.
     operation = events["name" if rank.family == "ascend" else "op_type"]
@@ -37,7 +48,7 @@ def has_point_to_point(rank: Rank) -> bool:
 
 
 def matched(tables: Mapping[int, pl.DataFrame], run: Run) -> pl.DataFrame:
-    """All ranks' collectives. `sure` marks those whose turn means the same on each member."""
+    """Stack all ranks' collectives. `sure` marks those whose turn is the same on each member."""
     table = stacked(tables)
     if run.sizes and run.sizes.tp == run.sizes.pp == 1:  # then there is only one group
         unnamed = pl.col("group").is_null()
@@ -49,9 +60,15 @@ def matched(tables: Mapping[int, pl.DataFrame], run: Run) -> pl.DataFrame:
 
 
 def _digests(texts: pl.Series) -> pl.Series:
-    """Smaller than the text, and unlike Polars' hash the same in every version."""
+    """Hash texts to save space. Unlike Polars' hash, this one is the same in every version."""
     known = {
         text: int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
         for text in texts.drop_nulls().unique()
     }
     return pl.Series(list(map(known.get, texts.to_list())), dtype=pl.UInt64)
+
+
+def union_length(chosen: pl.Expr) -> pl.Expr:
+    """The time that the chosen events cover, as streams overlap. Sort them by start first."""
+    reached = pl.when(chosen).then(_END).otherwise(0).cum_max().shift(fill_value=0)
+    return (_END - pl.max_horizontal(_START, reached)).clip(0).filter(chosen).sum()

@@ -1,1 +1,0 @@
-"""What the Ranks page shows, from the results of recipes."""

@@ -1,0 +1,258 @@
+"""The Ranks page: which job, ranks and step to look at, and where their time goes."""
+
+from collections.abc import Collection
+from functools import partial
+
+import polars as pl
+import streamlit as st
+
+from clusteruse.dataset import Dataset
+from clusteruse.errors import InputError
+from clusteruse.questions.ranks import (
+    PARTS,
+    Question,
+    answer,
+    by_rank,
+    deviations,
+    in_milliseconds,
+    largest,
+    question,
+    step_split,
+    step_times,
+    suspects,
+    verdict,
+)
+from clusteruse.recipes import Result, installed_recipes
+from clusteruse.recipes.exports import DATABASE, database_bytes, for_csv
+from clusteruse.web import choices, state
+from clusteruse.web.charts import show_figure
+from clusteruse.web.formatting import Tile, bar, number, percent_text, plain, show_table, tiles
+from clusteruse.web.widgets import download, download_file, paged, show_notes, warn
+from clusteruse.words import count
+from plots.ranks import heat_document, split_document
+
+_ALL = "all"
+_LABELS = state.PICKS["heat"]
+_SHARES = {
+    "compute": ("Compute", "of that time", None),
+    "communication": ("Communication", "exposed", "Communication while nothing is computed."),
+    "free": ("Free", "of that time", "Neither compute nor communication."),
+}
+_TOP = 15
+_Results = dict[str, Result]
+_UNITS = "Built-in recipes give times in µs, but `…Ns` and `stdev` in ns. CSV is in µs."
+
+
+def show_ranks(dataset: Dataset) -> None:
+    if not (jobs := dataset.profiles.rank_jobs()):
+        st.markdown("**No rank could be read.** `clusteruse ranks slow_rank PATH` says why.")
+        return
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        name = choices.choose("job", "Job", list(jobs), width=330)
+        ranks = choices.typed("ranks", "Ranks", "All, or as 0,2,8-15", 180)
+        step_place = st.container(width="content")
+        sizes = choices.typed("sizes", "tp, pp, dp", "As profiled", 140)
+    step = "" if state.text("step") == _ALL else state.text("step")
+    asked, faults = question(jobs[name], ranks, step, sizes)
+    if state.text("job") not in ("", name):
+        faults.append("The link names a job that is not here.")
+    with st.container():
+        for fault in faults:
+            warn(fault)
+        results = _run(dataset, asked)
+    traced = results["step_trace_time"]
+    with step_place:
+        choices.choose("step", "Step", {_ALL: "All"} | {str(n): str(n) for n in traced.steps}, 130)
+    times = step_times(traced)
+    with st.container():
+        if times is not None:
+            _tiles(times)
+        st.markdown(verdict(results["slow_rank"]))
+        # A recipe without any data says so in its own tab.
+        shown = [result for result in results.values() if not result.fault] or [traced]
+        show_notes([note for result in shown for note in result.notes], "graph_rank_notes")
+    with st.container():
+        if times is None:
+            st.markdown("**No device work** is recorded in these ranks.")
+        else:
+            _charts(times, suspects(results["slow_rank"]))
+    with choices.tabs("detail") as tab:
+        if tab == "recipes":
+            _recipes(dataset, asked)
+        else:
+            {"slow": _slow, "kernels": _kernels, "collectives": _collectives}[tab](results)
+
+
+def _tiles(times: pl.DataFrame) -> None:
+    split = step_split(times)
+    mean = split.mean_ms
+
+    def share(part: str) -> Tile:
+        label, note, help = _SHARES[part]
+        if part not in split.percents:
+            return Tile(label, ":small[unknown]", "may count as compute", help)
+        if part == "compute" and "communication" not in split.percents:
+            note = "at most"
+        return Tile(label, percent_text(split.percents[part]), note, help)
+
+    stages = f"in {count(split.stages, 'stage')}" if split.stages else "stages unknown"
+    step = Tile(
+        "Step on device",
+        f"{mean / 1000:,.2f} s" if mean >= 10_000 else f"{mean:,.1f} ms",
+        f"mean of {count(split.steps, 'step')}" if split.steps else "no steps are marked",
+        "From a step's first work on the device to the end of its last.",
+    )
+    tiles([Tile("Ranks", f"{split.ranks:,}", stages), step, *map(share, PARTS)])
+
+
+def _charts(times: pl.DataFrame, slow: Collection[int]) -> None:
+    ranks = by_rank(times)
+    title = "Mean step of each rank" + " (▼ slow)" * bool(slow)
+    # An empty band in the chart would otherwise read as none.
+    known = ranks["communication"].count()
+    parts = _LABELS if known else {**_LABELS, "communication": "Communication unknown"}
+    show_figure(split_document(title, ranks, parts, slow), "graph_split")
+    if ranks.height < 2:
+        return
+    with st.container(horizontal=True, vertical_alignment="center"):
+        caption = st.container(key="graph_description")
+        part = choices.pick("heat", "Part of the step")
+    cells = deviations(times, part)
+    if cells.is_empty():
+        caption.caption(f"{_LABELS[part]} is unknown in these ranks.")
+        return
+    peers = "its stage" if times["stage"].count() else "all ranks"
+    text = f"**Red is longer** than the median of {peers} and blue shorter, in percent of the step"
+    if cells.height < times[part].count():
+        text += " · A cell shows the most unusual of its ranks and steps; filter to see each"
+    caption.caption(text)
+    labels = times["step"].unique().sort().cast(pl.String).fill_null("all").to_list()
+    title = f"{_LABELS[part]} by rank and step"
+    show_figure(heat_document(title, ranks, labels, cells), "graph_heat_map")
+
+
+def _slow(results: _Results) -> None:
+    if not _has_tables(result := results["slow_rank"]):
+        return
+    slow, stages = result.tables["SlowRank"], result.tables["SlowRankStages"]
+    if slow.height:
+        slow = in_milliseconds(slow).with_columns(
+            latest=pl.format("{} of {}", "stepsLatest", "steps"),
+            last=pl.format("{} of {}", "votes", "collectives"),
+        )
+        columns = {
+            "rank": _id("Rank"),
+            "stage": _id("Stage"),
+            "latePerStepNs": number("Late in a step, ms", slow["latePerStepNs"]),
+            "latest": st.column_config.TextColumn("Steps as the latest", alignment="right"),
+            "last": st.column_config.TextColumn("Collectives joined last", alignment="right"),
+            "expectedVotes": number("By chance", slow["expectedVotes"]),
+            "pValue": st.column_config.NumberColumn("p-value", format="%.1e", alignment="right"),
+        }
+        show_table(slow, columns, "unknown")
+    st.caption(
+        "A slow rank joins its collectives last, so it waits least. Each rank is compared "
+        "with its own pipeline stage, and the p-value allows for the number of ranks."
+    )
+    columns = {
+        "stage": _id("Stage"),
+        "verdict": "Verdict",
+        "ranks": number("Ranks"),
+        "steps": number("Steps"),
+        "collectives": number("Collectives compared"),
+    }
+    show_table(stages, columns, "unknown")
+
+
+def _kernels(results: _Results) -> None:
+    if _has_tables(result := results["compute_op_sum"]):
+        table = result.tables["ComputeOpAllRankStats"]
+        cores = {"TaskType": "Task type"} if table["TaskType"].n_unique() > 1 else {}
+        _ranking(table, {"OpType": "Kernel"} | cores, "kernel")
+
+
+def _collectives(results: _Results) -> None:
+    if not _has_tables(result := results["hccl_sum"]):
+        return
+    _ranking(result.tables["HcclAllRankStats"], {"OpType": "Type"}, "communication")
+    st.markdown("##### Longest operations", anchors=False)
+    top = in_milliseconds(result.tables["HcclTopOpStats"])
+    columns = {
+        "OpName": "Operation",
+        "Count": number("Calls"),
+        **{key: _time(f"{key.removesuffix('Ns')}, ms") for key in ("MeanNs", "MinNs", "MaxNs")},
+        "MinRank": _id("Shortest on rank"),
+        "MaxRank": _id("Longest on rank"),
+    }
+    show_table(top, columns)
+
+
+def _ranking(table: pl.DataFrame, names: dict[str, str], what: str) -> None:
+    top = largest(table, _TOP)
+    columns = {
+        **names,
+        "share": bar(f"Share of the {what} time"),
+        "SumNs": number("Total, ms", top["SumNs"]),
+        "Count": number("Calls"),
+        "MedianNs": _time("Median, ms"),
+        "MaxNs": _time("Max, ms"),
+    }
+    show_table(top, columns)
+    if table.height > _TOP:
+        st.caption(f"The {_TOP} largest of {table.height:,}. The Recipes tab has them all.")
+
+
+def _has_tables(result: Result) -> bool:
+    if result.fault:
+        st.markdown(plain(result.fault))
+    return not result.fault
+
+
+def _id(label: str) -> object:
+    return st.column_config.NumberColumn(label, format="%d", alignment="right")
+
+
+def _time(label: str) -> object:
+    return st.column_config.NumberColumn(label, format="%,.3f", alignment="right")
+
+
+def _run(dataset: Dataset, asked: Question, recipe: str | None = None) -> dict[str, Result]:
+    bar, shown = st.empty(), [0]
+
+    def progress(done: float) -> None:
+        """Move the bar. This is also where a viewer's next request ends this one."""
+        if (percent := int(100 * done)) != shown[0]:
+            shown[0] = percent
+            bar.progress(done, f"Reading ranks: {percent}%")
+
+    results = answer(dataset, asked, recipe, progress)
+    bar.empty()
+    return results
+
+
+def _recipes(dataset: Dataset, asked: Question) -> None:
+    recipes = {recipe.name: recipe for recipe in installed_recipes()}
+    row = st.container(horizontal=True, vertical_alignment="bottom")
+    with row:
+        name = choices.choose("recipe", "Recipe", list(recipes))
+    st.caption(f"{plain(recipes[name].summary)} {_UNITS}")
+    try:
+        result = _run(dataset, asked, name)[name]
+    except InputError as error:
+        warn(str(error))
+        return
+    if result.fault:
+        warn(result.fault)
+        return
+    with row:
+        whole = partial(database_bytes, result.tables)
+        download_file("Download database", DATABASE, "application/vnd.sqlite3", whole)
+    show_notes(result.notes, "graph_recipe_notes")
+    for title, table in result.tables.items():
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            heading = f"##### {plain(title)} :small[:gray[{count(table.height, 'row')}]]"
+            st.container().markdown(heading, anchors=False)
+            if table.height:
+                download("Download CSV", "csv", title, partial(for_csv, table), key=title)
+        if table.height:
+            paged(f"graph_table_{title}", table.height, table.slice, rounded=False)

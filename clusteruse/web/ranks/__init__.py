@@ -1,1 +1,0 @@
-"""The Ranks page."""
