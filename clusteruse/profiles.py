@@ -36,7 +36,11 @@ class SessionIndex:
     """The pilot sessions under some paths, by their masked ids."""
 
     def __init__(
-        self, paths: Iterable[str], pseudonyms: "Pseudonyms | None", caches: ProfileCaches
+        self,
+        paths: Iterable[str],
+        roots: Sequence[str],
+        pseudonyms: "Pseudonyms | None",
+        caches: ProfileCaches,
     ) -> None:
         from clusteruse.anonymize.sessions import SessionMask
         from logparse.pilots.find import find_sessions
@@ -46,7 +50,7 @@ class SessionIndex:
         self._sources = {self._mask.id(source.id): source for source in finding.sources}
         self.ids = sorted(self._sources)
         self.problems = self._mask.problems(finding.problems)  # files that could not be listed
-        self.faults = self._mask.faults(finding.faults)  # paths that could not be read
+        self.faults = self._mask.faults(finding.faults, roots)  # paths that could not be read
 
     def newest_first(self) -> list[str]:
         return sorted(self.ids, key=lambda session: -self._sources[session].modified)
@@ -113,7 +117,7 @@ class Profiles:
     def sessions(self) -> SessionIndex:
         paths = (pilot.path for pilot in self._pilots)
         return self._caches.indexes(
-            self._pilots, lambda: SessionIndex(paths, self._pseudonyms, self._caches)
+            self._pilots, lambda: SessionIndex(paths, self._roots, self._pseudonyms, self._caches)
         )
 
     def rank_jobs(self) -> dict[str, RankJob]:

@@ -1,5 +1,7 @@
 """A Dataset's profiles: what is cached, for how long, and for whom."""
 
+import shutil
+
 from clusteruse.dataset import Dataset
 from clusteruse.questions.pilots.analysis import analyze, summaries
 from clusteruse.settings import Settings
@@ -48,3 +50,14 @@ def test_a_dataset_of_profiles_masks_names_and_parses_no_logs(tmp_path, monkeypa
     (masked,) = dataset.profiles.sessions().ids
     assert masked.startswith("session-")
     assert logs.load(tmp_path, anonymize=True).profiles.sessions().ids == [masked]
+
+
+def test_a_path_that_is_gone_is_named_only_if_the_user_gave_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("CLUSTERUSE_ANONYMIZE_KEY", "a key")
+    folder = write(tmp_path / SESSION, session_files())
+    listed = logs.load(tmp_path, anonymize=True)
+    shutil.rmtree(folder)
+    (fault,) = listed.profiles.sessions().faults
+    assert "alice" not in fault.file
+    given = Dataset.of_profiles(Settings(logs=(folder,), anonymize=True))
+    assert [fault.file for fault in given.profiles.sessions().faults] == [str(folder)]

@@ -1,6 +1,7 @@
 """Mask a pilot session: always its logins, and with `anonymize` whatever may name somebody."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise
@@ -29,11 +30,14 @@ class SessionMask:
         return _without_logins(_anonymized(self._names, session) if self._names else session)
 
     def problems(self, problems: list[Problem]) -> list[Problem]:
-        return _anonymized_problems(self._names, problems) if self._names else self.faults(problems)
+        if self._names:
+            return _anonymized_problems(self._names, problems)
+        return _masked_problems(problems)
 
-    def faults(self, faults: list[Problem]) -> list[Problem]:
-        """Mask only logins, since these name paths as the user gave them."""
-        return _masked_problems(faults)
+    def faults(self, faults: list[Problem], roots: Sequence[str]) -> list[Problem]:
+        """Mask paths that could not be read. The `roots`, which the user gave, keep their names."""
+        given = [fault for fault in faults if fault.file in roots]
+        return _masked_problems(given) + self.problems([f for f in faults if f not in given])
 
 
 def _anonymized(names: Pseudonyms, session: Session) -> Session:

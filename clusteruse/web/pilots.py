@@ -61,7 +61,7 @@ def show_pilots(dataset: Dataset) -> None:
     except InputError as error:
         st.error(plain(str(error)), icon=":material/error:")
         return
-    unlisted = index.problems + ([] if dataset.settings.anonymize else index.faults)
+    unlisted = index.problems + index.faults
     if not index.ids:
         st.markdown("**No session could be read.** It takes its JSON or its `.prof` files.")
         _problems(unlisted, 0)

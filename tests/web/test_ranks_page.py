@@ -53,7 +53,8 @@ def small_job(folder):
 def test_a_small_job_with_its_filters_and_a_plug_in(serve, viewer, tmp_path):
     small_job(tmp_path / "logs" / "small")
     plugin = declare(tmp_path / "site", "counting", PLUGIN, counting="counting:Counting")
-    url = serve(tmp_path / "logs", env=os.environ | {"PYTHONPATH": str(plugin)})
+    path = os.pathsep.join(filter(None, [str(plugin), os.environ.get("PYTHONPATH")]))
+    url = serve(tmp_path / "logs", env=os.environ | {"PYTHONPATH": path})
     view = viewer()
     page = view.page
     page.goto(f"{url}/?detail=kernels")
