@@ -27,81 +27,57 @@ class SessionMask:
         return self._names.of("session", session) if self._names else _masked(session)
 
     def session(self, session: Session) -> Session:
-        return _without_logins(_anonymized(self._names, session) if self._names else session)
+        try:
+            documents = {} if self._names else _masked_tree(session.documents)
+        except RecursionError:
+            raise InputError(f"{self.id(session.id)}: a document is nested too deeply") from None
+        pilots, tasks, ids = session.pilots, session.tasks, self._ids
+        return replace(
+            session,
+            id=self.id(session.id),
+            pilots=pilots.with_columns(ids("pilot", pilots["uid"]), _no_logins(pilots["resource"])),
+            tasks=tasks.with_columns(ids("task", tasks["uid"]), ids("pilot", tasks["pilot"])),
+            managers={
+                kind: ids(kind, pl.Series(own, dtype=pl.String)).to_list()
+                for kind, own in session.managers.items()
+            },
+            problems=self.problems(session.problems),
+            documents=documents,
+        )
 
     def problems(self, problems: list[Problem]) -> list[Problem]:
-        if self._names:
-            return _anonymized_problems(self._names, problems)
-        return _masked_problems(problems)
+        return _masked_problems(problems, self._names)
 
     def faults(self, faults: list[Problem], roots: Sequence[str]) -> list[Problem]:
         """Mask paths that could not be read. The `roots`, which the user gave, keep their names."""
         given = [fault for fault in faults if fault.file in roots]
-        return _masked_problems(given) + self.problems([f for f in faults if f not in given])
+        return _masked_problems(given, None) + self.problems([f for f in faults if f not in given])
 
-
-def _anonymized(names: Pseudonyms, session: Session) -> Session:
-    """Replace the ids that a session's owner chose. Those that RADICAL-Pilot numbered stay."""
-
-    def hidden(kind: str, ids: pl.Series) -> pl.Series:
+    def _ids(self, kind: str, ids: pl.Series) -> pl.Series:
+        """Mask the ids that a session's owner chose. Those that RADICAL-Pilot numbered stay."""
+        if self._names is None:
+            return _no_logins(ids)
         chosen = ids.filter(~ids.str.contains(f"^{_NUMBERED}$")).unique()
-        return ids.replace(chosen, names.labels(kind, chosen)) if len(chosen) else ids
-
-    pilots, tasks = session.pilots, session.tasks
-    return replace(
-        session,
-        id=names.of("session", session.id),
-        pilots=pilots.with_columns(hidden("pilot", pilots["uid"])),
-        tasks=tasks.with_columns(hidden("task", tasks["uid"]), hidden("pilot", tasks["pilot"])),
-        managers={
-            kind: hidden(kind, pl.Series(ids, dtype=pl.String)).to_list()
-            for kind, ids in session.managers.items()
-        },
-        problems=_anonymized_problems(names, session.problems),
-        documents={},
-    )
+        return ids.replace(chosen, self._names.labels(kind, chosen)) if len(chosen) else ids
 
 
-def _anonymized_problems(names: Pseudonyms, problems: list[Problem]) -> list[Problem]:
-    def hidden(file: str) -> str:
-        parts = file.split("/")
-        return "/".join(p if _PLAIN_FILE.fullmatch(p) else names.file_name(p) for p in parts)
-
-    files = {file: hidden(file) for file in {problem.file for problem in problems}}
-    reasons = {why: names.skip_reason(why) for why in {problem.reason for problem in problems}}
-    return [Problem(files[file], line, reasons[reason]) for file, line, reason in problems]
-
-
-def _without_logins(session: Session) -> Session:
-    def masked(table: pl.DataFrame, *columns: str) -> pl.DataFrame:
-        for column in columns:
-            risky = table[column].filter(table[column].str.contains("[@?&#]")).unique()
-            if len(risky):
-                table = table.with_columns(pl.col(column).replace({t: _masked(t) for t in risky}))
-        return table
-
-    try:
-        documents = _masked_tree(session.documents)
-    except RecursionError:
-        raise InputError(f"{_masked(session.id)}: a document is nested too deeply") from None
-    return replace(
-        session,
-        id=_masked(session.id),
-        pilots=masked(session.pilots, "uid", "resource"),
-        tasks=masked(session.tasks, "uid", "pilot"),
-        managers={kind: list(map(_masked, ids)) for kind, ids in session.managers.items()},
-        problems=_masked_problems(session.problems),
-        documents=documents,
-    )
+def _no_logins(texts: pl.Series) -> pl.Series:
+    risky = texts.filter(texts.str.contains("[@?&#]")).unique()
+    return texts.replace({text: _masked(text) for text in risky}) if len(risky) else texts
 
 
 def _masked(text: str) -> str:
     return masked_text(text) if "@" in text or "?" in text or "&" in text or "#" in text else text
 
 
-def _masked_problems(problems: list[Problem]) -> list[Problem]:
-    path = cache(lambda file: "/".join(map(_masked, _masked(file).split("/"))))
-    return [Problem(path(file), line, _masked(reason)) for file, line, reason in problems]
+def _masked_problems(problems: list[Problem], names: Pseudonyms | None) -> list[Problem]:
+    def part(name: str) -> str:
+        return names.file_name(name) if names and not _PLAIN_FILE.fullmatch(name) else _masked(name)
+
+    # Thousands of problems may share a file and a reason.
+    path = cache(lambda file: "/".join(map(part, (file if names else _masked(file)).split("/"))))
+    why = cache(lambda reason: _masked(names.skip_reason(reason) if names else reason))
+    return [Problem(path(file), line, why(reason)) for file, line, reason in problems]
 
 
 def _masked_tree(documents: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:

@@ -30,20 +30,17 @@ _TIMES = {
     "t_xy": "first start to last start",
     "span_s": "first to last event",
 }
-_LABELS = {  # of the figures that only the command shows
-    "pilot_last_state": "last state",
-    "cores": "cores",
-    "gpus": "GPUs",
-    "sum_task_cores": "tasks x cores",
-    "agent_runtime_s": "cores held for",
-}
-_PILOT_UNITS = {
-    **dict.fromkeys(("resource", "pilot_last_state", "cores", "gpus", "tasks"), ""),
-    "sum_task_cores": "",
-    "task_rate_per_s": " /s",
-    "agent_runtime_s": " s",
-    "core_utilization_pct": "%",
-    "gpu_utilization_pct": "%",
+_PILOT = {  # each figure's unit, and its label unless the page has it too
+    "resource": ("", None),
+    "pilot_last_state": ("", "last state"),
+    "cores": ("", "cores"),
+    "gpus": ("", "GPUs"),
+    "tasks": ("", None),
+    "sum_task_cores": ("", "tasks x cores"),
+    "task_rate_per_s": (" /s", None),
+    "agent_runtime_s": (" s", "cores held for"),
+    "core_utilization_pct": ("%", None),
+    "gpu_utilization_pct": ("%", None),
 }
 _KINDS = {"pmgr": "pilot managers", "pilot": "pilots", "tmgr": "task managers", "task": "tasks"}
 
@@ -171,13 +168,15 @@ def _list(reports: list[dict[str, Any]]) -> None:
 
 def _stat(report: dict[str, Any]) -> None:
     rows = [["  tasks", _shown(report["tasks"], ""), ""], ["  t_0", _time(report["t_0"]), "UTC"]]
-    print_columns(
-        rows + [[f"  {k}", _shown(report[k], " s"), meaning] for k, meaning in _TIMES.items()]
-    )
+    rows += [[f"  {key}", _shown(report[key], " s"), meaning] for key, meaning in _TIMES.items()]
+    print_columns(rows)
     for pilot in report["pilots"]:
         _lines(["", f"  {pilot['pilot']}"])
-        keys = [key for key in _PILOT_UNITS if key != "gpu_utilization_pct" or pilot["gpus"]]
-        rows = [[f"    {_label(key)}", _shown(pilot[key], _PILOT_UNITS[key])] for key in keys]
+        rows = [
+            [f"    {label or _label(key)}", _shown(pilot[key], unit)]
+            for key, (unit, label) in _PILOT.items()
+            if key != "gpu_utilization_pct" or pilot["gpus"]
+        ]
         for name, seconds in (pilot["unused_core_s"] or {}).items():
             if seconds or name != "unknown":
                 rows.append([f"    {_label(name)}", f"{seconds:,.1f} core-s"])
@@ -203,9 +202,8 @@ def _tree(node: dict[str, Any], indent: str, *, values: bool) -> Iterator[str]:
             yield f"{indent}{key}"
             yield from _tree(value, f"{indent}  ", values=values)
         else:
-            yield f"{indent}{key}" + (
-                f": {json.dumps(value, ensure_ascii=False)}" if values else ""
-            )
+            shown = f": {json.dumps(value, ensure_ascii=False)}" if values else ""
+            yield f"{indent}{key}{shown}"
 
 
 def _lines(lines: list[str]) -> None:
@@ -215,7 +213,7 @@ def _lines(lines: list[str]) -> None:
 def _label(key: str) -> str:
     from clusteruse.questions.pilots.report import LABELS
 
-    return _LABELS.get(key) or LABELS[key].lower().replace("gpu", "GPU")
+    return LABELS[key].lower().replace("gpu", "GPU")
 
 
 def _shown(value: Any, unit: str) -> str:

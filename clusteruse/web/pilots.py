@@ -13,9 +13,7 @@ from clusteruse.questions.pilots import report
 from clusteruse.questions.pilots.analysis import Analysis, analyze, core_time, headline, summaries
 from clusteruse.questions.pilots.report import LABELS, SECONDS_PLACES, small_number
 from clusteruse.questions.pilots.timeline import PHASES, Lanes, PilotTimeline, Span, parse_span
-from clusteruse.questions.pilots.usage import (
-    verdict,
-)
+from clusteruse.questions.pilots.usage import verdict
 from clusteruse.web import choices, state
 from clusteruse.web.charts import charted_keys, link_timeline
 from clusteruse.web.formatting import (

@@ -17,12 +17,7 @@ from clusteruse.questions.pilots.usage import (
     utilization,
 )
 from clusteruse.windows import Clock
-from logparse.pilots.model import (
-    CANCELED,
-    FAILED,
-    NEW,
-    Session,
-)
+from logparse.pilots.model import CANCELED, FAILED, NEW, Session
 
 _SUMMARY = {
     **dict.fromkeys(("session", "resource"), pl.String),

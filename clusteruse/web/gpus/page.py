@@ -4,20 +4,10 @@ import polars as pl
 import streamlit as st
 
 from clusteruse.dataset import Dataset
+from clusteruse.questions.gpus import usage
 from clusteruse.questions.gpus.board import FREE, UNKNOWN, Board, board
 from clusteruse.questions.gpus.history import History, history
-from clusteruse.questions.gpus.usage import (
-    GPU_HOURS,
-    OTHERS,
-    THINNING,
-    WASTED,
-    Totals,
-    bucket_means,
-    gpus_in_use,
-    held_but_idle,
-    thinned,
-    totals,
-)
+from clusteruse.questions.gpus.usage import GPU_HOURS, OTHERS, THINNING, WASTED, Totals
 from clusteruse.questions.quality import unread_files
 from clusteruse.questions.roster import (
     AMBIGUOUS,
@@ -108,11 +98,11 @@ def _show_history(dataset: Dataset) -> None:
     if fault:
         notice.warning(plain(fault), icon=":material/warning:")
     controls.window_controls(past, window)
-    used = totals(past, window)
+    used = usage.totals(past, window)
     _history_tiles(used)
     with st.container(horizontal=True, vertical_alignment="center"):
         caption = st.container(key="graph_description")
-        draw = thinned if choices.pick("polls", "Polls") == "thinned" else bucket_means
+        draw = usage.thinned if choices.pick("polls", "Polls") == "thinned" else usage.bucket_means
     stack = draw(past, window, _TOP)
     if not used.hours:
         text = f"**No readings** in this window; {extent(past)}"
@@ -125,7 +115,7 @@ def _show_history(dataset: Dataset) -> None:
     layers = [{"label": k, "color": colors[k], "values": v} for k, v in stack.layers.items()]
 
     def overview(around: Window) -> tuple[pl.Series, pl.Series]:
-        line = gpus_in_use(past, around)
+        line = usage.gpus_in_use(past, around)
         return line.edges, line.layers["in use"]
 
     message = area_view(past, window, stack.edges, layers, overview)
@@ -169,7 +159,7 @@ def _ranking(past: History, window: Window, table: pl.DataFrame) -> None:
 
 
 def _show_idle(dataset: Dataset, board: Board) -> None:
-    idleness, limits = held_but_idle(dataset), dataset.settings.gpus
+    idleness, limits = usage.held_but_idle(dataset), dataset.settings.gpus
     rule = f"a load of at most {limits.idle_percent:g}% for over {limits.idle_minutes:g} minutes"
     if not idleness.idle:
         st.markdown(f"**No GPU is known to be held but idle,** which means {rule}.")
