@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
 
@@ -12,7 +12,9 @@ from clusteruse.settings import Settings
 from clusteruse.windows import EARLIEST, LATEST, Clock, Window
 from logparse.segment import beside
 from logparse.snapshots import columns
-from logparse.snapshots.reconcile import Snapshots
+
+if TYPE_CHECKING:
+    from logparse.snapshots.reconcile import Snapshots
 
 UNNAMED = "Cluster"
 # Working columns. Keys are lower-cased, so these never meet one.
@@ -136,7 +138,7 @@ class SnapshotTimeline:
         )
 
 
-def timelines_in(snapshots: Snapshots, settings: Settings) -> dict[SeriesName, SnapshotTimeline]:
+def timelines_in(snapshots: "Snapshots", settings: Settings) -> dict[SeriesName, SnapshotTimeline]:
     """Split the samples, which are in order of cluster, queue and time."""
     samples, unnamed = snapshots.samples, settings.cluster or UNNAMED
     lengths: list[tuple[int, dict[str, str]]] = [(samples.height, {})] if samples.height else []

@@ -50,13 +50,13 @@ class Page(NamedTuple):
 
 
 def _show_pilots(held: Held) -> None:
-    from clusteruse.web.pilots.page import show_pilots
+    from clusteruse.web.pilots import show_pilots
 
     show_pilots(held.dataset)
 
 
 def _show_ranks(held: Held) -> None:
-    from clusteruse.web.ranks.page import show_ranks
+    from clusteruse.web.ranks import show_ranks
 
     show_ranks(held.dataset)
 
@@ -101,14 +101,14 @@ PAGES = {
     ),
     "pilots": Page(
         "Pilots",
-        lambda held: held.dataset.pilots,
+        lambda held: held.dataset.profiles.has_pilots,
         _show_pilots,
         about=lambda _: "Inside a pilot job: how well its tasks filled its cores",
         of_one_job=True,
     ),
     "ranks": Page(
         "Ranks",
-        lambda held: held.dataset.ranks,
+        lambda held: held.dataset.profiles.has_ranks,
         _show_ranks,
         about=lambda _: "Inside a training job: where its steps go, and who holds them up",
         of_one_job=True,

@@ -23,15 +23,16 @@ def test_summary_as_a_table(log):
         0,
         """Cluster: 2024-03-01 00:00 to 2024-03-01 02:00 (as logged)
 
-Utilization %    50.0
-Core-hours      100.0
-Coverage %      100.0  (24 of 24 expected samples)
-Samples            24
+Utilization   50.0%
+Core-hours      100
+Coverage     100.0%
 
-                 mean   max
-Cores used       50.0    50
-Cores in total  100.0   100
-CPU %            50.0  50.0
+24 of 24 expected samples.
+
+                 mean    max
+Cores used         50     50
+Cores in total    100    100
+CPU %           50.0%  50.0%
 
 24 lines = 24 kept + 0 duplicates + 0 conflicts + 0 rejected
 """,

@@ -28,6 +28,7 @@ _OF_KEY = {
     "cpu_percent": ("cores_used_ratio", "Share of the cores that are allocated to jobs."),
     "cpu_offline": ("cores_offline", "Cores out of service."),
     "cpu_reserved": ("cores_reserved", "Free cores in reservations."),
+    "cpu_other": ("cores_used_by_other_queues", "Cores that other queues hold on its nodes."),
     "cpu_queued": ("cores_queued", "Cores that queued jobs ask for."),
     "gpu_used": ("gpus_used", "GPUs allocated to jobs."),
     "gpu_total": ("gpus_installed", "GPUs in any state."),
