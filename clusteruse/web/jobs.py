@@ -151,7 +151,7 @@ def _ranking(runs: Runs, query: Query, measure: str) -> None:
         download(
             "Download every figure", "csv", name, lambda: answer_table(jobs.ask_runs(runs, query))
         )
-    share = {SHARE: bar(f"Share of {JOB_METRICS[measure].label}")}
+    share = {SHARE: bar("Share", help=f"Of all {JOB_METRICS[measure].label}")}
     show_answer(ranked, columns_of(ranked, by) | share | columns_of(ranked, *summed))
 
 
