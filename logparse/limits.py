@@ -1,4 +1,4 @@
-"""Limits on input, far above real use. docs/logs.md states them."""
+"""Limits on input, and the errors that stop a file's reading. docs/logs.md states the limits."""
 
 MB = 1 << 20
 
@@ -17,6 +17,10 @@ HELD_BYTES = 512 * MB  # a nested zip or a Parquet file, which cannot be read as
 
 class Refused(Exception):
     """One file is past a limit. It is listed with this reason, and the others are read."""
+
+
+class Damaged(Exception):
+    """A file's data stops short or fails its checksum."""
 
 
 class TooManyKeys(Exception):

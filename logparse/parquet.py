@@ -8,7 +8,7 @@ import polars as pl
 import polars.selectors as cs
 
 from logparse import limits
-from logparse.files.unpack import Damaged
+from logparse.limits import Damaged
 
 _MOST_CELLS = 200_000_000
 _ROWS = 100_000

@@ -117,12 +117,12 @@ class _Reader:
             done += found.fingerprint[0]
 
     def _member(
-        self, found: Found, suffix: str, stream: unpack.Stream | unpack.Damaged
+        self, found: Found, suffix: str, stream: unpack.Stream | limits.Damaged
     ) -> Iterator[_Piece]:
         file, reading = len(self.readings), self._start(found, suffix)
         started = False
         try:
-            if isinstance(stream, unpack.Damaged):
+            if isinstance(stream, limits.Damaged):
                 raise stream
             for format, block in pieces_of(stream, self._options, found, suffix):
                 format.describe(reading.member)
@@ -136,7 +136,7 @@ class _Reader:
                     yield format, file, text
         except NotALog as reason:
             reading.member.skipped = str(reason)
-        except unpack.Damaged as error:
+        except limits.Damaged as error:
             outcome = "; the lines before the damage were read" if started else ""
             reading.member.skipped = f"damaged: {error}{outcome}"
 

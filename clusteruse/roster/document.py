@@ -9,6 +9,7 @@ from yaml.constructor import SafeConstructor
 from yaml.reader import ReaderError
 
 from clusteruse.masking import masked_text
+from logparse.files.text import decode
 
 MOST_BYTES = 1 << 18
 _MOST_VALUES, _MOST_CHARACTERS, _DEEPEST, _LONGEST_VALUE = 100_000, 4_000_000, 32, 4096
@@ -33,7 +34,7 @@ def parse(raw: bytes) -> Node | None:
     if len(raw) > MOST_BYTES:
         raise Fault(None, f"larger than {MOST_BYTES >> 10} KiB")
     try:
-        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = decode(raw)
     except UnicodeDecodeError as error:
         raise Fault(raw.count(b"\n", 0, error.start) + 1, "not UTF-8 text") from None
     try:

@@ -9,6 +9,7 @@ import msgspec
 
 from clusteruse.errors import InputError
 from clusteruse.settings.tables import GpuLimits, SettingsFile, SignIn, Thresholds
+from logparse.files.text import decode
 
 _TABLES = {
     "capacity": "Each has cores = 4096, and may have gpus, cluster and from = 2024-01-31.",
@@ -32,7 +33,7 @@ _WANTED = {
 def read_file(file: Path) -> SettingsFile:
     try:
         raw = file.read_bytes()
-        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = decode(raw)
         return msgspec.toml.decode(text, type=SettingsFile)
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}") from error

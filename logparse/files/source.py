@@ -20,7 +20,7 @@ def source_line(listings: Iterable[Listing], name: str, number: int) -> str | No
                 for suffix, stream in unpack.members(file):
                     if found.name + suffix == name and isinstance(stream, unpack.Stream):
                         return _line(stream, number)
-        except (OSError, limits.Refused, unpack.Damaged):
+        except (OSError, limits.Refused, limits.Damaged):
             return None
     return None
 

@@ -1,26 +1,48 @@
-"""A stream of bytes to blocks of whole lines, however the file was saved."""
+"""Bytes to text, for logs, settings and rosters. It loads no Polars, so that start-up is quick."""
 
 import codecs
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from logparse import limits
-from logparse.files.unpack import Damaged, Stream
+from logparse.limits import Damaged
+
+if TYPE_CHECKING:
+    from logparse.files.unpack import Stream
 
 SAMPLE_BYTES = 8192
 _PRINTABLE = bytes(range(32, 256)) + b"\t\n\x1f"  # the last is a safe --delimiter for sacct
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
 
-def line_blocks(stream: Stream) -> Iterator[bytes]:
-    """Each block ends in a newline, but for a last one that is an unterminated line.
+def _encoding(content: bytes) -> str:
+    """Ask charset-normalizer for the encoding. Plain UTF-8 is spared the time of importing it."""
+    if b"\0" not in content and _is_utf8(content):
+        return "utf_8"
+    from charset_normalizer import from_bytes
+
+    # Left free, it reads "Søren" as "Sřren"; offered UTF-16, "Sørens" as three Chinese characters.
+    allowed = ["utf_8", *(_WIDE if b"\0" in content else ["cp1252"])]
+    match = from_bytes(content, cp_isolation=allowed, preemptive_behaviour=False).best()
+    return match.encoding if match else "utf_8"
+
+
+def decode(content: bytes) -> str:
+    """Decode a small file whole. Raises UnicodeDecodeError if no encoding fits it."""
+    return content.decode(_encoding(content)).removeprefix("\ufeff")
+
+
+def wide_encoding(head: bytes) -> str | None:
+    """The encoding of a file that starts with these bytes, if that is UTF-16 or UTF-32."""
+    head = head[: len(head) // 4 * 4]  # a file may be cut off inside a character
+    return encoding if b"\0" in head and (encoding := _encoding(head)) in _WIDE else None
+
+
+def line_blocks(stream: "Stream") -> Iterator[bytes]:
+    """Cut a stream into blocks of whole lines. Only the last may lack its newline.
 
     Of a line far past the limits only the start is kept, which is still too long to pass.
-    Blocks are UTF-8 but for stray bytes, which `as_windows_1252` or `with_replacements` mends.
+    Blocks are UTF-8 but for stray bytes, which `as_windows_1252` or `with_replacements` fixes.
     """
     rest, fault = b"", None
     try:
@@ -43,8 +65,8 @@ def line_blocks(stream: Stream) -> Iterator[bytes]:
         raise fault
 
 
-def _as_utf8(stream: Stream) -> Iterator[bytes]:
-    if encoding := _wide_encoding(stream.head):
+def _as_utf8(stream: "Stream") -> Iterator[bytes]:
+    if encoding := wide_encoding(stream.head):
         decoder = codecs.getincrementaldecoder(encoding)("replace")
         while block := stream.read():
             yield decoder.decode(block).encode()
@@ -54,18 +76,6 @@ def _as_utf8(stream: Stream) -> Iterator[bytes]:
         pass
     yield block.removeprefix(codecs.BOM_UTF8)
     yield from iter(stream.read, b"")
-
-
-def _wide_encoding(head: bytes) -> str | None:
-    if b"\0" not in head:
-        return None
-    for mark, encoding in _BOMS:
-        if head.startswith(mark):
-            return encoding
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if min(even, odd) == 0 and max(even, odd) > len(head) // 3:
-        return "utf-16-be" if even else "utf-16-le"
-    return None
 
 
 def _unix_ends(block: bytes) -> bytes:
@@ -80,7 +90,7 @@ def is_binary(start: bytes) -> bool:
 
 
 def as_windows_1252(block: bytes) -> bytes:
-    """For files that people save: a line that is not UTF-8 is read as Windows-1252."""
+    """Read each line that is not UTF-8 as Windows-1252, for files that people save and join."""
     if _is_utf8(block):
         return block
     return b"\n".join(
@@ -90,7 +100,7 @@ def as_windows_1252(block: bytes) -> bytes:
 
 
 def with_replacements(block: bytes) -> bytes:
-    """For files that a scheduler writes: a byte that is not UTF-8 becomes U+FFFD."""
+    """Replace each byte that is not UTF-8 with U+FFFD, for files that a scheduler writes."""
     return block if block.isascii() else block.decode(errors="replace").encode()
 
 

@@ -13,6 +13,7 @@ from typing import IO, TYPE_CHECKING, Any, cast
 
 from logparse import limits
 from logparse.files.find import readable
+from logparse.limits import Damaged
 
 if TYPE_CHECKING:
     from zipfile import ZipFile
@@ -23,10 +24,6 @@ _PACKED_STEP = 32 * 1024
 _TAR_HEADER = re.compile(rb"(?s).{257}ustar[\0 ]|.{148}[0-7]{6}\0 ")  # its magic, or its checksum
 _ZIP_END, _ZIP_END_FIELDS = b"PK\x05\x06", 18
 _ZIP_DESCRIPTOR = 24  # the most bytes that may follow a member
-
-
-class Damaged(Exception):
-    """Packed data that stops short or fails its checksum."""
 
 
 class Stream:

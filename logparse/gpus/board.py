@@ -10,7 +10,6 @@ import polars as pl
 from logparse import limits
 from logparse.batch import Batch, Options, Pieces, Text, counted_lines, terminated
 from logparse.files.text import as_windows_1252
-from logparse.files.unpack import Damaged
 from logparse.gpus import tables
 from logparse.gpus.cells import typed, with_file_time
 from logparse.gpus.origin import Origin
@@ -18,6 +17,7 @@ from logparse.gpus.records import MEASURES, USER_SEPARATOR
 from logparse.gpus.tables import Header
 from logparse.jobs.logfile import first_true
 from logparse.kinds import GPUS
+from logparse.limits import Damaged
 from logparse.segment import Member
 
 _POLL = "polling_timestamp"

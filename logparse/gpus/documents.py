@@ -7,9 +7,9 @@ from itertools import accumulate
 from logparse import limits
 from logparse.batch import Batch, Text
 from logparse.files.text import with_replacements
-from logparse.files.unpack import Damaged
 from logparse.gpus.cells import FILE_TIME, Cells, cell_frame, listing, typed
 from logparse.kinds import GPUS
+from logparse.limits import Damaged
 from logparse.problems import REJECTED, WARNING
 from logparse.segment import Member
 

@@ -9,8 +9,8 @@ import polars as pl
 from logparse import limits
 from logparse.batch import Batch, Passed, Text, terminated
 from logparse.files.text import with_replacements
-from logparse.files.unpack import Damaged
 from logparse.jobs.records import job_batch, with_pieces
+from logparse.limits import Damaged
 from logparse.problems import REJECTED, WARNING, and_more, problems
 from logparse.unfinished import MARK
 

@@ -8,7 +8,6 @@ import polars as pl
 
 from logparse import limits
 from logparse.batch import INFORMATIONAL, Batch, Options, Pieces, Text
-from logparse.files.unpack import Damaged
 from logparse.jobs.logfile import (
     Lines,
     count,
@@ -21,6 +20,7 @@ from logparse.jobs.logfile import (
     whole_lines,
 )
 from logparse.jobs.records import CHANGE, FINISHED, RESIZING, JobFormat, from_epoch
+from logparse.limits import Damaged
 from logparse.problems import WARNING, problems
 
 _EVENT = r'"[A-Z][A-Z_0-9]+" "[0-9.]+" [0-9]+ '

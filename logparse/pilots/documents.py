@@ -9,6 +9,7 @@ import msgspec
 import polars as pl
 
 from logparse import limits
+from logparse.files.text import wide_encoding
 from logparse.files.unpack import Stream
 from logparse.pilots import sizes
 from logparse.pilots.model import KINDS, Problem
@@ -164,7 +165,7 @@ def _decoded(stream: Stream) -> tuple[bytearray, _Top]:
         raise
     except ValueError:
         # Python's own reader takes the NaN and stray bytes that Python writes, and UTF-16.
-        text = content.decode(json.detect_encoding(content), "replace")
+        text = content.decode(wide_encoding(bytes(content[:512])) or "utf-8-sig", "replace")
         text = json.dumps(json.loads(text, parse_constant=lambda _: None), ensure_ascii=False)
         content = bytearray(text.encode(errors="replace"))
         return content, msgspec.json.decode(content, type=_Top)

@@ -83,13 +83,13 @@ def _inside(path: str, stamp: tuple[int, int, int]) -> tuple[list[File], list[Pr
             for member, stream in unpack.members(opened):
                 file = File(path, member, stamp)
                 name = (path + member).rpartition("/")[2]
-                if isinstance(stream, unpack.Damaged):
+                if isinstance(stream, limits.Damaged):
                     problems.append(Problem(file.name, None, f"damaged: {stream}"))
                 elif _is_wanted(name) and not name.startswith("._"):  # macOS adds those to archives
                     unnamed = not SESSION_ID.match(name) and OPENING.match(stream.head)
                     try:
                         files.append(file._replace(dumps=dumped_id(stream)) if unnamed else file)
-                    except unpack.Damaged as error:
+                    except limits.Damaged as error:
                         problems.append(Problem(file.name, None, f"damaged: {error}"))
         except limits.Refused as refusal:
             return [], [Problem(readable(path), None, str(refusal))]

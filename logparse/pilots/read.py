@@ -31,7 +31,7 @@ class _Reading:
                 self._documents.add(file.name, file.place, stream)
         except OSError as error:
             self.problems.append(Problem(file.name, None, f"{UNREADABLE}: {error.strerror}"))
-        except unpack.Damaged as error:
+        except limits.Damaged as error:
             self.problems.append(Problem(file.name, None, f"damaged: {error}"))
         except limits.Refused as error:
             self.problems.append(Problem(file.name, None, str(error)))
@@ -76,7 +76,7 @@ def read_sessions(
 
 def _streams(path: str, wanted: set[str]) -> Iterator[tuple[str, unpack.Stream | Exception]]:
     """Each wanted member once, or why it cannot be had."""
-    fault: Exception = unpack.Damaged("it is no longer there, or is an archive")
+    fault: Exception = limits.Damaged("it is no longer there, or is an archive")
     try:
         with unpack.open_file(path) as file:
             for member, stream in unpack.members(file):

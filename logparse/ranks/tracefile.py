@@ -9,7 +9,8 @@ from typing import Any
 
 from logparse import limits
 from logparse.files.text import with_replacements
-from logparse.files.unpack import FIRST_BYTES, Damaged, members, open_file
+from logparse.files.unpack import FIRST_BYTES, members, open_file
+from logparse.limits import Damaged
 from logparse.profiles import TRACE_KEY
 from logparse.ranks.events import Unreadable
 

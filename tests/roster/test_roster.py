@@ -98,7 +98,7 @@ def test_merged_settings_can_be_overridden():
         ("hosts:\n  a: !!python/object/apply:os.getpid []\n", ", line 2: a tag is not allowed"),
         ("hosts: &h\n  a: *h\n", ", line 2: an alias is inside"),
         ("hosts:\n  a: \0\n", ", line 2: has a control character"),
-        ("hosts:\n  a: \udcff\n", ", line 2: not UTF-8"),
+        ("hosts:\n  a: \udc81\n", ", line 2: not UTF-8"),
         pytest.param(BOMB, ", line 15: too large once", id="aliases"),
         pytest.param("[" * 5000, ", line 1: nested more than", id="depth"),
         pytest.param("#" * 300_000, ": larger than 256 KiB", id="size"),

@@ -9,12 +9,12 @@ import polars as pl
 
 from logparse import problems
 from logparse.batch import Batch, Options, Pieces, Text
-from logparse.files.unpack import Damaged
 from logparse.jobs import records
 from logparse.jobs.sacct.cells import Cells
 from logparse.jobs.sacct.json_rows import COLUMNS, Row, rows_of
 from logparse.jobs.sacct.json_walk import Walk
 from logparse.jobs.sacct.runs import batch_of
+from logparse.limits import Damaged
 
 _OPENING = re.compile(rb'\s*(?:\[\s*)?\{\s*"')
 # squeue's JSON has a `jobs` list too, but none of these.

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from logparse import limits
-from logparse.files.unpack import Damaged
+from logparse.limits import Damaged
 
 LONGEST_VALUE = 256 * limits.MB  # one job, with its steps
 _SPACE = re.compile(r"[ \t\n\ufeff\0\x1a]*")

@@ -9,13 +9,13 @@ import numpy as np
 from logparse import limits, problems
 from logparse.batch import Batch, NotALog, Options, Pieces, Text, cut_if_dense, terminated
 from logparse.files.text import as_windows_1252, with_replacements
-from logparse.files.unpack import Damaged
 from logparse.jobs import records
 from logparse.jobs.sacct import columns, padded, times, values
 from logparse.jobs.sacct.cells import cells_of
 from logparse.jobs.sacct.layout import Layout, from_header
 from logparse.jobs.sacct.opening import opening
 from logparse.jobs.sacct.runs import batch_of
+from logparse.limits import Damaged
 from logparse.segment import Member
 
 _LONGEST_JOB = 64 * limits.MB  # with its steps; past this it is cut anywhere

@@ -15,6 +15,7 @@ from functools import partial
 import pytest
 
 from logparse.files import unpack
+from logparse.limits import Damaged
 from tests.support import pilots, ranks
 from tests.support.logs import cli, load, steady, summary
 from tests.support.needs import ROOT
@@ -179,10 +180,10 @@ def unpacked(content):
     whole = b""
     for _, stream in unpack.members(io.BytesIO(content)):
         try:
-            if isinstance(stream, unpack.Damaged):
+            if isinstance(stream, Damaged):
                 raise stream
             whole += stream.read_whole()
-        except unpack.Damaged:
+        except Damaged:
             return None
     return whole
 
