@@ -1,7 +1,9 @@
 """Text from many files of one format, to be parsed in one go."""
 
 import io
+import re
 from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
 from itertools import pairwise
 from typing import NamedTuple, Protocol
 
@@ -14,6 +16,13 @@ from logparse.unfinished import MARK
 # What may become of a line that is kept, and gives no row.
 STEP, MERGED, INFORMATIONAL = "steps", "merged", "informational"
 Passed = tuple[str, pl.Series]  # one of those, and the numbers of its lines
+
+
+_ENDINGS = re.compile(r"(?i)(?:\.(?:csv|tsv|xml|jsonl?|log|txt|out|gz|bz2|xz|zst))+$")
+_DATE = re.compile(
+    r"(?<![^-_. ])(?:19|20)\d\d[-_.]?(?:0[1-9]|1[0-2])[-_.]?[0-3]\d"
+    r"(?:[-_T ]?[0-2]\d(?:[-_:.]?[0-5]\d){0,2}Z?)?(?![^-_. ])"
+)
 
 
 class Batch(NamedTuple):
@@ -45,6 +54,35 @@ class Options(NamedTuple):
 
     date_order: str | None = None
     columns: tuple[str, ...] = ()  # of sacct output that has no header
+
+
+class Origin(NamedTuple):
+    """A file's name and age, for formats that name no host or no time."""
+
+    path: str
+    modified_ns: int
+
+    @property
+    def host(self) -> str:
+        """The file's name less its endings and any date. If that is all, the folder's."""
+        for part in reversed(self.path.split("/")):
+            around = (rest.strip("-_. ") for rest in _DATE.split(_ENDINGS.sub("", part)))
+            if name := "-".join(filter(None, around)):
+                return name
+        return "unknown"
+
+    @property
+    def stamp(self) -> str:
+        return datetime.fromtimestamp(self.modified_ns // 10**9, UTC).isoformat()
+
+
+class Content(NamedTuple):
+    """A file's text, as it is offered to each format. Only the one that takes it reads `blocks`."""
+
+    start: bytes  # the first of `blocks`
+    blocks: Iterator[bytes]
+    options: Options
+    origin: Origin
 
 
 class NotALog(Exception):

@@ -1,5 +1,7 @@
 """The table of lines that could not be used as they are."""
 
+from collections.abc import Iterable
+
 import polars as pl
 
 SCHEMA = pl.Schema({"line": pl.UInt32, "kind": pl.String, "reason": pl.String, "text": pl.String})
@@ -17,6 +19,17 @@ def problems(lines: pl.DataFrame, kind: str, reason: str | pl.Expr) -> pl.DataFr
         # Joining copies the text, which would otherwise keep its whole batch in memory.
         text=text.str.head(_SHOWN_CHARACTERS) + "",
     ).select(*(["file"] if "file" in lines.columns else []), *SCHEMA)
+
+
+def listing(rows: Iterable[tuple[int, str, str, str | None]]) -> pl.DataFrame:
+    """Build problems from each one's line, kind, reason and text."""
+    cut = [(*row[:3], row[3] and row[3][:_SHOWN_CHARACTERS]) for row in rows]
+    return pl.DataFrame(cut, schema=SCHEMA, orient="row")
+
+
+def in_line_order(listed: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """Join the problems of one batch."""
+    return pl.concat([SCHEMA.to_frame(), *listed]).sort("line", maintain_order=True)
 
 
 def quoted(text: pl.Expr) -> pl.Expr:

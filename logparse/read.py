@@ -1,35 +1,43 @@
-"""Files to one segment: reading on this thread, parsing in batches on others."""
+"""Files to one segment: recognizing and reading on this thread, parsing in batches on others."""
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import polars as pl
 
-from logparse import limits, problems
+from logparse import limits, problems, profiles
 from logparse.batch import (
     Batch,
+    Content,
     Format,
     NotALog,
     Options,
+    Origin,
+    Pieces,
     Text,
     cut_if_dense,
     in_each_piece,
     is_dense,
 )
 from logparse.files import unpack
-from logparse.files.find import UNREADABLE, Found
+from logparse.files.find import UNREADABLE, Found, readable
+from logparse.files.text import is_binary, line_blocks
+from logparse.files.unpack import Stream
 from logparse.kinds import KINDS, SAMPLES
-from logparse.recognize import pieces_of
 from logparse.segment import PROBLEMS, Member, Segment, beside, join, repeated
 from logparse.snapshots import columns
-from logparse.snapshots.dates import settle_dates
+from logparse.snapshots.reader import searched_pieces
+from logparse.times import STAMP, resolve_dates
 
 BATCH_BYTES = 12 * limits.MB
 Progress = Callable[[float], None]
 _Piece = tuple[Format, int, bytes]
+
+_PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05", b"ccopy_reg\n", b"cpandas.")
 
 
 @dataclass
@@ -197,10 +205,10 @@ class _Reader:
         frames[PROBLEMS] = join(self._problems, pl.Schema(by_file | problems.SCHEMA))
         if refused := [file for file, reading in enumerate(self.readings) if reading.refused]:
             frames = {part: f.filter(~pl.col("file").is_in(refused)) for part, f in frames.items()}
-        if columns.STAMP in frames[SAMPLES].columns:
+        if STAMP in frames[SAMPLES].columns:
             names = {file: r.found.name + r.member.suffix for file, r in enumerate(self.readings)}
             order = self._options.date_order
-            frames[SAMPLES], rejected = settle_dates(frames[SAMPLES], names, order)
+            frames[SAMPLES], rejected = resolve_dates(frames[SAMPLES], names, order)
             listed = pl.concat([frames[PROBLEMS], rejected])
             frames[PROBLEMS] = listed.sort("file", "line", maintain_order=True)
         files = pl.int_range(len(self.readings) + 1, dtype=pl.UInt32, eager=True)
@@ -211,3 +219,42 @@ class _Reader:
         for file, member in enumerate(reading.member for reading in self.readings):
             member.rows, member.problems = ranges[member.kind][file], ranges[PROBLEMS][file]
         return {part: frame.drop("file") for part, frame in frames.items()}
+
+
+def pieces_of(stream: Stream, options: Options, found: Found, suffix: str) -> Pieces:
+    """`suffix` is the stream's name inside the file. Raises NotALog."""
+    if profile := profiles.file_kind(found.name, suffix, stream.peek()):
+        packed = profile == profiles.RANKS and suffix
+        raise NotALog(f"{profile}, which is read only outside an archive" if packed else profile)
+    if stream.head.startswith(_PICKLES):
+        raise NotALog(_how_to_convert(found.name + suffix))
+    origin = Origin(readable(found.path) + suffix, found.fingerprint[1])
+    if stream.head.startswith(b"PAR1"):
+        return _parquet_pieces(stream.read_whole(), options, origin)
+    rest = line_blocks(stream)
+    start = next(rest, b"")
+    content = Content(start, chain([start], rest), options, origin)
+    for kind in sorted(KINDS.values(), key=lambda kind: kind.order):
+        if (kind.reads_binary or not is_binary(start)) and (pieces := kind.text_pieces(content)):
+            return pieces
+    if is_binary(start):
+        raise NotALog("binary data, not a log")
+    return searched_pieces(content)
+
+
+def _parquet_pieces(content: bytes, options: Options, origin: Origin) -> Pieces:
+    # A kind that has a column of its own to show goes first.
+    for kind in sorted(KINDS.values(), key=lambda kind: (not kind.parquet_sign, kind.order)):
+        if pieces := kind.parquet_pieces(content, options, origin):
+            return pieces
+    raise NotALog("a Parquet file without the columns of an export or a job table")
+
+
+def _how_to_convert(path: str) -> str:
+    name = path.rpartition("/")[2]
+    # The command is meant to be pasted, so a name that a shell would act on stays out of it.
+    name = name if re.fullmatch(r"[\w.-]+", name) else "FILE"
+    return (
+        "a pickle, which is never loaded since that can run code. If you trust it, convert it: "
+        f"python -c \"import pandas; pandas.read_pickle('{name}').to_csv('history.csv')\""
+    )

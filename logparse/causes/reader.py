@@ -1,18 +1,16 @@
 """Files of causes to rows: one for each line."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain, repeat
 
 import polars as pl
 
-from logparse.batch import Batch, Pieces, Text, counted_lines
+from logparse.batch import Batch, Content, Pieces, Text
 from logparse.causes.lines import Down, Line, Listed, Waiting, decode
-from logparse.jobs.logfile import mostly, opening_lines, sound_lines, whole_lines
 from logparse.kinds import CAUSES
-from logparse.problems import SCHEMA as PROBLEMS
+from logparse.lines import mostly, opening_lines, sound_lines, whole_lines
 from logparse.segment import Member
 
 _TIME = pl.Datetime("us")
@@ -37,11 +35,12 @@ SCHEMA = pl.Schema(
 _OURS = re.compile(r'\{.*"why" *: *"(?:nodes?|jobs)-')
 
 
-def cause_pieces(start: bytes, blocks: Iterator[bytes]) -> Pieces | None:
-    """`start` is the first of `blocks`. Takes none of them from a stream of another kind."""
-    if not mostly(opening_lines(start), _OURS.match):
+def pieces(content: Content) -> Pieces | None:
+    if not mostly(opening_lines(content.start), _OURS.match):
         return None
-    ended = whole_lines(blocks, lambda line: line[0] == "#" or not isinstance(decode(line), str))
+    ended = whole_lines(
+        content.blocks, lambda line: line[0] == "#" or not isinstance(decode(line), str)
+    )
     return zip(repeat(_Format()), ended)
 
 
@@ -56,8 +55,7 @@ class _Format:
         faults = pl.Series([d if isinstance(d, str) else None for d in decoded], dtype=pl.String)
         numbers = lines.reject(lines.rows, pl.lit(faults))["line"]
         rows = _rows(numbers, [d for d in decoded if not isinstance(d, str)])
-        listed = pl.concat([PROBLEMS.to_frame(), *lines.listed]).sort("line", maintain_order=True)
-        return Batch(rows, listed, lines.ends, counted_lines(lines.blank, lines.ends))
+        return lines.batch(rows)
 
 
 def _rows(numbers: pl.Series, lines: list[Line]) -> pl.DataFrame:

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 import polars as pl
 
 from logparse.gpus.records import MEASURES, SCHEMA
-from logparse.gpus.times import read_times
+from logparse.kinds import GPUS
 from logparse.problems import REJECTED, WARNING, problems
-from logparse.problems import SCHEMA as PROBLEMS
+from logparse.segment import Member
+from logparse.times import read_poll_times
 
 # `users` is joined as in the table. `processes` counts those that compute; null if not listed.
 NAMES = (
@@ -31,6 +32,11 @@ UNKNOWN = (
 )
 
 
+class GpuFormat:
+    def describe(self, member: Member) -> None:
+        member.kind = GPUS
+
+
 def known(text: str | None) -> str | None:
     return None if text is None or re.match(UNKNOWN, text) else text.strip()
 
@@ -45,19 +51,10 @@ def cell_frame(records: Iterable[Cells]) -> pl.DataFrame:
     return pl.DataFrame(list(records), schema=CELLS, orient="row")
 
 
-def listing(found: list[tuple[int, str, str, str | None]]) -> pl.DataFrame:
-    """Problems, from each one's line, kind, reason and text."""
-    cut = [(line, kind, reason, text and text[:300]) for line, kind, reason, text in found]
-    return pl.DataFrame(cut, schema=PROBLEMS, orient="row")
-
-
-def typed(
-    cells: pl.DataFrame, listed: list[pl.DataFrame], date_order: str | None
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The rows of STORED, and all problems in order. A column of CELLS may be absent."""
-    listed = [PROBLEMS.to_frame(), *listed]
+def typed(cells: pl.DataFrame, listed: list[pl.DataFrame], date_order: str | None) -> pl.DataFrame:
+    """Type the cells as STORED, and add problems to `listed`. A column of CELLS may be absent."""
     if cells.is_empty():
-        return STORED.to_frame(), pl.concat(listed).sort("line", maintain_order=True)
+        return STORED.to_frame()
     cells = _with_times(cells, listed, date_order)
     numbers = [_numbers(cells, key, listed) for key in (*MEASURES, "processes") if key in cells]
     cells = cells.with_columns(numbers)
@@ -83,7 +80,7 @@ def typed(
         .select(pl.col(name).cast(dtype) for name, dtype in STORED.items())
         .collect(engine="in-memory")
     )
-    return rows.rechunk(), pl.concat(listed).sort("line", maintain_order=True)
+    return rows.rechunk()
 
 
 def _with_times(
@@ -92,7 +89,7 @@ def _with_times(
     faults = []
     for name, offset in OFFSETS.items():
         if name in cells and cells[name].count():
-            read = read_times(cells[name], date_order)
+            read = read_poll_times(cells[name], date_order)
             cells = cells.with_columns(read["time"].alias(name), read["offset"].alias(offset))
             faults.append(pl.lit(read["fault"]))
         else:

@@ -11,7 +11,7 @@ from logparse.gpus.records import MEASURES, SCHEMA, sorted_users
 from logparse.parse_report import MIXED_TIMES, ParseReport, first_difference, line_counts
 from logparse.problems import CONFLICT, problems
 from logparse.segment import ParsedRows, join
-from logparse.snapshots.zones import to_instants
+from logparse.times import samples_to_utc
 
 _SAID = ["users", "in_use", "name", "mig", *MEASURES, "fault", "time"]
 _WHEN = pl.coalesce("poll", "time").alias("when")
@@ -74,7 +74,7 @@ def _to_instants(
     local = local.with_row_index("place").filter("local")
     if rows[OFFSETS[name]].count():
         rows = rows.with_columns(shifted)
-    instants, skipped = to_instants(local, zone if local.height else None, ["server", "device"])
+    instants, skipped = samples_to_utc(local, zone if local.height else None, ["server", "device"])
     if local.height:
         rows = rows.with_columns(rows[name].scatter(instants["place"], instants["time"]))
     if skipped.height:

@@ -2,15 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise, repeat
+from itertools import pairwise
 
-from logparse.batch import Options, Pieces
+from logparse.batch import Content, Pieces
 from logparse.gpus.cells import HELD_MIB, Cells, known
-from logparse.gpus.documents import DocumentFormat, Records, held, is_display_server
+from logparse.gpus.documents import Records, document_pieces, is_display_server
 from logparse.gpus.faults import gpu_fault, lost_gpus, short_id
-from logparse.gpus.origin import Origin
 
 _BANNER = "| NVIDIA-SMI "
 _TITLE_LINES = 12
@@ -35,9 +33,8 @@ _LABELLED = "a table with text before its lines, as from pdsh or srun --label; r
 _UNFINISHED = "unfinished: the table has no end"
 
 
-def pieces(
-    start: bytes, blocks: Iterator[bytes], options: Options, origin: Origin
-) -> Pieces | None:
+def pieces(content: Content) -> Pieces | None:
+    start = content.start
     if (first := start.find(_BANNER.encode())) < 0:
         return None
     before = _LINE.findall(start[:first].decode(errors="replace"))
@@ -46,8 +43,7 @@ def pieces(
         return None
     # `nvidia-smi | head` leaves the processes out of every table.
     reader = _Reader(lists_processes=b"rocesses:" in start or start.count(_BANNER.encode()) < 2)
-    format = DocumentFormat(reader, origin.host, origin.stamp, options.date_order)
-    return zip(repeat(format), held(blocks, _last_start))
+    return document_pieces(content, reader, _last_start)
 
 
 def _last_start(block: bytes) -> int:

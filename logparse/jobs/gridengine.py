@@ -1,14 +1,14 @@
 """Grid Engine accounting: colon-separated lines, and Open Cluster Scheduler's JSON lines."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import polars as pl
 
-from logparse.batch import STEP, Batch, Options, Pieces, Text
-from logparse.jobs.logfile import (
-    Lines,
+from logparse.batch import STEP, Batch, Content, Pieces, Text
+from logparse.jobs.records import FINISHED, JobFormat, job_batch
+from logparse.lines import (
+    LineBatch,
     count,
     first_true,
     mostly,
@@ -20,9 +20,9 @@ from logparse.jobs.logfile import (
     unless,
     whole_lines,
 )
-from logparse.jobs.records import FINISHED, JobFormat, from_epoch
 from logparse.plausible import FAR_TOO_SHORT_SECONDS
 from logparse.problems import WARNING, problems
+from logparse.times import from_epoch
 
 _WORD, _WHOLE, _REAL = "[^:]*", "[0-9]+", "[-+.0-9e]+"
 # A number first would be the time that the reporting file puts before such a line.
@@ -76,16 +76,18 @@ _UNITS = {"": 1.0} | {
 _text = pl.col("text")
 
 
-def pieces(start: bytes, blocks: Iterator[bytes], options: Options) -> Pieces | None:
-    lines = opening_lines(start)
+def pieces(content: Content) -> Pieces | None:
+    lines = opening_lines(content.start)
     if mostly(lines, lambda line: line.startswith('{"job_number":') and '"qname":' in line):
-        whole = whole_lines(blocks, lambda line: line.endswith("}"))
+        whole = whole_lines(content.blocks, lambda line: line.endswith("}"))
         return ((GridEngineFormat(json=True), block) for block in whole)
     if not mostly(lines, _field_count):
         return None
     # Univa's added fields vary with its version, so the file shows how many make a line whole.
     fields = max(_CLASSIC_FIELDS, *map(_field_count, lines))
-    whole = whole_lines(blocks, lambda line: _field_count(line) >= fields and line[-1] != ":")
+    whole = whole_lines(
+        content.blocks, lambda line: _field_count(line) >= fields and line[-1] != ":"
+    )
     return ((GridEngineFormat(), block) for block in whole)
 
 
@@ -106,10 +108,10 @@ class GridEngineFormat(JobFormat):
         failed = count(pl.col("failed"))
         reason = pl.format("failed code {} is not known; counted as FAILED", failed)
         lines.warn_once(rows, pl.when(~failed.is_in(_FAILED_CODES)).then(reason))
-        return lines.batch(_records(rows))
+        return job_batch(_records(rows), lines)
 
 
-def _colon_fields(lines: Lines) -> pl.DataFrame:
+def _colon_fields(lines: LineBatch) -> pl.DataFrame:
     odd = pl.when(~_text.str.contains(_PLAIN)).then(_text)
     rows = lines.rows.with_columns(parts=odd.str.extract_groups(_WITH_COLONS), odd=odd)
     parts = [pl.col("parts").struct[index] for index in range(5)]
@@ -142,7 +144,7 @@ def _colon_fields(lines: Lines) -> pl.DataFrame:
     ).with_columns(pl.col("name", "category").str.replace_all(_COLON, ":", literal=True))
 
 
-def _json_fields(lines: Lines) -> pl.DataFrame:
+def _json_fields(lines: LineBatch) -> pl.DataFrame:
     fault = first_true({"not a whole JSON accounting record": ~_text.str.contains(_JSON)})
 
     def value(key: str) -> pl.Expr:
@@ -155,7 +157,7 @@ def _json_fields(lines: Lines) -> pl.DataFrame:
     return lines.reject(lines.rows, fault).select("line", "piece", **values)
 
 
-def _without_parts(rows: pl.DataFrame, lines: Lines) -> pl.DataFrame:
+def _without_parts(rows: pl.DataFrame, lines: LineBatch) -> pl.DataFrame:
     """A parallel job's tasks may have lines of their own, which precede the job's and add CPU."""
     is_part = unless(pl.col("part"), "NONE").is_not_null()
     rows = rows.with_columns(number(pl.col(name)) for name in ("cpu", "virtual", "resident"))

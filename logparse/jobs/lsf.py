@@ -7,9 +7,11 @@ from dataclasses import dataclass
 import polars as pl
 
 from logparse import limits
-from logparse.batch import INFORMATIONAL, Batch, Options, Pieces, Text
-from logparse.jobs.logfile import (
-    Lines,
+from logparse.batch import INFORMATIONAL, Batch, Content, Pieces, Text
+from logparse.jobs.records import CHANGE, FINISHED, RESIZING, JobFormat, job_batch
+from logparse.limits import Damaged
+from logparse.lines import (
+    LineBatch,
     count,
     first_true,
     number,
@@ -19,9 +21,8 @@ from logparse.jobs.logfile import (
     unless,
     whole_lines,
 )
-from logparse.jobs.records import CHANGE, FINISHED, RESIZING, JobFormat, from_epoch
-from logparse.limits import Damaged
 from logparse.problems import WARNING, problems
+from logparse.times import from_epoch
 
 _EVENT = r'"[A-Z][A-Z_0-9]+" "[0-9.]+" [0-9]+ '
 _ACCOUNTING = re.compile(r'"(?:JOB_FINISH|JOB_RESIZE|EVENT_ADRSV_FINISH)" "[0-9.]+" [0-9]+ ')
@@ -77,10 +78,12 @@ _IS_DONE = count(pl.col("status")) & _DONE > 0
 _ID = pl.when(count(pl.col("index")) > 0).then(pl.format("{}[{}]", "job", "index")).otherwise("job")
 
 
-def pieces(start: bytes, blocks: Iterator[bytes], options: Options) -> Pieces | None:
-    if not any(map(_ACCOUNTING.match, opening_lines(start)[:6])):
+def pieces(content: Content) -> Pieces | None:
+    if not any(map(_ACCOUNTING.match, opening_lines(content.start)[:6])):
         return None
-    whole = whole_lines(_records_on_one_line(blocks), lambda line: _is_whole(line, start))
+    whole = whole_lines(
+        _records_on_one_line(content.blocks), lambda line: _is_whole(line, content.start)
+    )
     return ((LsfFormat(), block) for block in whole)
 
 
@@ -135,8 +138,8 @@ class LsfFormat(JobFormat):
         cause = count(pl.col("cause"))
         reason = pl.format("exit reason {} is not known; counted as FAILED", cause)
         lines.warn_once(rows.filter(~_IS_DONE), pl.when(cause > _LAST_CAUSE).then(reason))
-        return lines.batch(
-            pl.concat([_records(rows), resizes], how="diagonal_relaxed").sort("line")
+        return job_batch(
+            pl.concat([_records(rows), resizes], how="diagonal_relaxed").sort("line"), lines
         )
 
 
@@ -149,7 +152,7 @@ def _fault() -> pl.Expr:
     return first_true(faults)
 
 
-def _resizes(others: pl.DataFrame, lines: Lines) -> pl.DataFrame:
+def _resizes(others: pl.DataFrame, lines: LineBatch) -> pl.DataFrame:
     """The records of the lines that are no JOB_FINISH."""
     event, hosts = _text.str.extract('^"([^"]*)"'), pl.col("hosts")
     unknown = ~event.is_in(["JOB_RESIZE", "EVENT_ADRSV_FINISH"])
@@ -183,7 +186,7 @@ def _slots_and_nodes(hosts: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
     return count(hosts.list.eval(slots).list.sum()), count(names.list.n_unique())
 
 
-def _fields(rows: pl.DataFrame, lines: Lines) -> pl.DataFrame:
+def _fields(rows: pl.DataFrame, lines: LineBatch) -> pl.DataFrame:
     rows = rows.with_columns(cells=_text.str.extract_all(_TOKEN))
 
     def cell(place: int | pl.Expr) -> pl.Expr:

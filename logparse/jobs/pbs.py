@@ -4,24 +4,13 @@ A line is `date time;type;id;message`. pbs_message.py reads the message.
 """
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
 import polars as pl
 
-from logparse.batch import INFORMATIONAL, MERGED, Batch, Options, Pieces, Text
+from logparse.batch import INFORMATIONAL, MERGED, Batch, Content, Pieces, Text
 from logparse.jobs import pbs_message, records
-from logparse.jobs.logfile import (
-    Lines,
-    first_true,
-    mostly,
-    opening_lines,
-    seconds,
-    sound_lines,
-    unless,
-    whole_lines,
-)
 from logparse.jobs.records import (
     CHANGE,
     FINISHED,
@@ -30,9 +19,20 @@ from logparse.jobs.records import (
     WAITING,
     WITHDRAWN,
     JobFormat,
-    from_epoch,
+    job_batch,
+)
+from logparse.lines import (
+    LineBatch,
+    first_true,
+    mostly,
+    opening_lines,
+    seconds,
+    sound_lines,
+    unless,
+    whole_lines,
 )
 from logparse.problems import WARNING, problems
+from logparse.times import from_epoch
 
 _HEAD = "[0-9]{2}/[0-9]{2}/[0-9]{4} [0-9]{2}:[0-9]{2}:[0-9]{2};[A-Za-z];"
 _RECORD = re.compile(f"{_HEAD}[^;]*;")
@@ -76,10 +76,10 @@ _STAMP = (
 )
 
 
-def pieces(start: bytes, blocks: Iterator[bytes], options: Options) -> Pieces | None:
-    if not mostly(opening_lines(start), _RECORD.match):
+def pieces(content: Content) -> Pieces | None:
+    if not mostly(opening_lines(content.start), _RECORD.match):
         return None
-    return ((PbsFormat(), block) for block in whole_lines(blocks, _is_whole))
+    return ((PbsFormat(), block) for block in whole_lines(content.blocks, _is_whole))
 
 
 def _is_whole(line: str) -> bool:
@@ -99,10 +99,10 @@ class PbsFormat(JobFormat):
         if changes.height:
             both = [rows, _change_records(changes, lines)]
             rows = pl.concat(both, how="diagonal_relaxed").sort("line")
-        return lines.batch(rows)
+        return job_batch(rows, lines)
 
 
-def _events(lines: Lines) -> pl.DataFrame:
+def _events(lines: LineBatch) -> pl.DataFrame:
     """The lines that say something of a job, with `type`, `id`, and a number for the `job`."""
     # Most lines are soon outdated, so bytes at fixed places judge them, which is quicker by far.
     rows = lines.rows.with_columns(
@@ -119,7 +119,7 @@ def _events(lines: Lines) -> pl.DataFrame:
     return rows.with_columns(job=_line.first().over("piece", "id"))
 
 
-def _apart(events: pl.DataFrame, lines: Lines) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _apart(events: pl.DataFrame, lines: LineBatch) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The lines that queue, start or end a job, and those that change what it holds."""
     is_change = _type.is_in([*_CHANGES, "u"])
     changes = lines.pass_over(events.filter(is_change), _type == "u", MERGED)  # as the c after it
@@ -129,7 +129,7 @@ def _apart(events: pl.DataFrame, lines: Lines) -> tuple[pl.DataFrame, pl.DataFra
     return events.filter(~is_change), lines.pass_over(changes, idle, INFORMATIONAL)
 
 
-def _change_records(changes: pl.DataFrame, lines: Lines) -> pl.DataFrame:
+def _change_records(changes: pl.DataFrame, lines: LineBatch) -> pl.DataFrame:
     """Their only time is the stamp. The zone is found later, since another file may show it."""
     rows = pbs_message.values(pbs_message.fields(changes.with_columns(message=_text)))
     rows = lines.reject(rows, first_true({"cannot read the date and time": _STAMP.is_null()}))
@@ -171,7 +171,7 @@ def _type_and_id() -> list[pl.Expr]:
     return [type.alias("type"), id.alias("id")]
 
 
-def _current(events: pl.DataFrame, changes: pl.DataFrame, lines: Lines) -> pl.DataFrame:
+def _current(events: pl.DataFrame, changes: pl.DataFrame, lines: LineBatch) -> pl.DataFrame:
     """Those that no other line of the job outdates, with what the others add to them."""
 
     def last(test: pl.Expr) -> pl.Expr:
@@ -225,7 +225,7 @@ def _current(events: pl.DataFrame, changes: pl.DataFrame, lines: Lines) -> pl.Da
     return rows.with_columns(message=pl.coalesce(lent, _text), borrowed=_LEFT | bare, lost=lost)
 
 
-def _with_stamps(rows: pl.DataFrame, events: pl.DataFrame, lines: Lines) -> pl.DataFrame:
+def _with_stamps(rows: pl.DataFrame, events: pl.DataFrame, lines: LineBatch) -> pl.DataFrame:
     """Give a line that has no epoch the time of its stamp, in the zone of the nearest that has."""
     borrowed, stamp, offset = pl.col("borrowed"), pl.col("stamp"), pl.col("offset")
     only_queue = (_type == "Q") & pl.col("submit").is_null()
@@ -302,7 +302,7 @@ def _own_wait_and_usage() -> list[pl.Expr]:
     ]
 
 
-def _records(rows: pl.DataFrame, lines: Lines) -> pl.DataFrame:
+def _records(rows: pl.DataFrame, lines: LineBatch) -> pl.DataFrame:
     unstarted = _ENDED & pl.col("start").is_null() & (pl.col("walltime") > 0)
     if rows.select(unstarted.any()).item():
         reason = "no start time: taken as the end less the walltime used"

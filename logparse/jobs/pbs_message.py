@@ -5,7 +5,7 @@ from functools import cache
 
 import polars as pl
 
-from logparse.jobs.logfile import count, first_true, number, seconds, size, unless
+from logparse.lines import count, first_true, number, seconds, size, unless
 
 _EPOCHS = {"submit": "ctime", "eligible": "etime", "start": "start", "end": "end"}
 _KEYS = {

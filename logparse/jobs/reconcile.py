@@ -6,12 +6,13 @@ from datetime import datetime, timedelta
 import polars as pl
 
 from logparse.batch import INFORMATIONAL, MERGED, STEP
-from logparse.jobs import intervals, merge
+from logparse.jobs import intervals, repeats
 from logparse.jobs.checks import Checks
 from logparse.jobs.records import (
     CHANGE,
     RESIZING,
     SCHEMA,
+    TIMES,
 )
 from logparse.jobs.repeats import (
     COMPARED,
@@ -21,11 +22,10 @@ from logparse.jobs.repeats import (
     told_apart,
 )
 from logparse.jobs.runs import Span, counted_runs
-from logparse.jobs.zones import to_instants
 from logparse.parse_report import MIXED_TIMES, ParseReport, first_difference, line_counts
 from logparse.problems import CONFLICT, WARNING, problems
 from logparse.segment import Member, ParsedRows, beside
-from logparse.times import as_utc
+from logparse.times import as_utc, runs_to_utc
 
 _PHASE, _START, _END = pl.col("phase"), pl.col("start"), pl.col("end")
 
@@ -89,24 +89,24 @@ def reconcile(lines: ParsedRows, zone: str | None = None, cluster: str | None = 
     rows, changes = _without_changes(_with_one_cluster_named(rows), zone, checks)
     local = rows["local"].fill_null(False)
     warnings = _zone_doubts(rows) if zone is None and local.any() else []
-    rows = checks.times(to_instants(rows, zone), _files(members, "undated"))
+    rows = checks.times(runs_to_utc(rows, TIMES, zone), _files(members, "undated"))
     changes = checks.changes(changes)
     checks.states(rows)
     rows = beside(rows, pl.int_range(rows.height, dtype=pl.UInt32, eager=True).alias("row"))
 
     rows, ids = told_apart(rows, _files(members, "shared_ids"))
-    rows = merge.closed_by_withdrawals(rows)
+    rows = repeats.closed_by_withdrawals(rows)
     lost, kept = repeated_runs(rows)
-    rows = merge.filled_from(rows, lost, kept)
+    rows = repeats.filled_from(rows, lost, kept)
     differs = pl.any_horizontal(lost[key] != kept[key] for key in COMPARED)
     conflicting = pl.select(differs.fill_null(False)).to_series()
     overtaken = outdated(rows).unique()
     counted = pl.repeat(True, rows.height, eager=True).scatter(lost["row"], False)
     rows = beside(rows, counted.scatter(overtaken, False).alias("counted"))
-    rows = merge.waiting_from_the_attempt_before(rows)
+    rows = repeats.waiting_from_the_attempt_before(rows)
 
     changed = pl.col("id").is_in(changes["id"].implode()) | (pl.col("state") == RESIZING)
-    lives = intervals.follow(merge.jobs_with(rows, changed), changes)
+    lives = intervals.follow(repeats.jobs_with(rows, changed), changes)
     rows = checks.lost_attempts(rows, lives.absorbed)
     rows = checks.walltimes(rows, lives.runs["row"])
     for row, reason in lives.warnings:

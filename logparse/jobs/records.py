@@ -3,17 +3,16 @@
 A record is what one line says about one run. Null means "not recorded", and never 0.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 import polars as pl
 
-from logparse import plausible, problems
-from logparse.batch import Batch, Passed, counted_lines
+from logparse import plausible
+from logparse.batch import Batch
 from logparse.kinds import JOBS
-from logparse.problems import REJECTED
-from logparse.segment import Member, repeated
+from logparse.lines import LineBatch, first_true
+from logparse.segment import Member
 
 # WITHDRAWN left the queue by a record that closes no run, as a PBS job deleted while it waited.
 WAITING, RUNNING, FINISHED, WITHDRAWN = "waiting", "running", "finished", "withdrawn"
@@ -72,29 +71,11 @@ class JobFormat:
         member.kind = JOBS
 
 
-def with_pieces(lines: pl.DataFrame, ends: list[int]) -> pl.DataFrame:
-    """Add `piece` to all of a batch's lines. Lines of different pieces must not affect another."""
-    lengths = (end - start for start, end in zip([0, *ends], ends, strict=False))
-    return lines.with_columns(piece=repeated(range(len(ends)), lengths))
-
-
-def from_epoch(seconds: pl.Expr) -> pl.Expr:
-    """Schedulers write 0 for a time that has not come. One past all reason stays so."""
-    plausible = pl.when(seconds > 0).then(seconds.clip(upper_bound=1e11))
-    return (plausible * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us"))
-
-
-def job_batch(
-    records: pl.DataFrame,
-    listed: list[pl.DataFrame],
-    blank: pl.Series,
-    ends: list[int],
-    passed: Sequence[Passed] = (),
-) -> Batch:
+def job_batch(records: pl.DataFrame, lines: LineBatch) -> Batch:
     """Type and check a reader's records: any of SCHEMA's columns, in the order of `line`.
 
-    `listed` are its problems, and `blank` the lines that do not count. Every other line must have
-    a record or a rejection, or be among `passed`. Null text must be null, and not "".
+    Each line that is not blank must have a record or a rejection, or be among `lines.passed`.
+    Null text must be null, and not "".
     """
     # Joining copies text, which would otherwise keep its whole batch in memory.
     copied = [pl.col(name) + "" for name in ("id", "name") if name in records.columns]
@@ -107,14 +88,8 @@ def job_batch(
     ).with_columns(*copied, eligible)
     faults = _faults()
     if records.select(pl.any_horizontal(faults.values()).any()).item():
-        reason = pl.coalesce(pl.when(test).then(pl.lit(text)) for text, test in faults.items())
-        listed = [
-            *listed,
-            problems.problems(records.filter(reason.is_not_null()), REJECTED, reason),
-        ]
-        records = records.filter(reason.is_null())
-    in_order = pl.concat([problems.SCHEMA.to_frame(), *listed]).sort("line", maintain_order=True)
-    return Batch(records.rechunk(), in_order, ends, counted_lines(blank, ends), passed)
+        records = lines.reject(records, first_true(faults))
+    return lines.batch(records.rechunk())
 
 
 def _faults() -> dict[str, pl.Expr]:

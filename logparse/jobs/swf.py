@@ -1,7 +1,6 @@
 """The Standard Workload Format: 18 numbers a job, with -1 for unknown, under `;` comments."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from zoneinfo import available_timezones
@@ -9,8 +8,9 @@ from zoneinfo import available_timezones
 import polars as pl
 
 from logparse import limits
-from logparse.batch import MERGED, Batch, Options, Pieces, Text
-from logparse.jobs.logfile import (
+from logparse.batch import MERGED, Batch, Content, Pieces, Text
+from logparse.jobs.records import FINISHED, JobFormat, job_batch
+from logparse.lines import (
     count,
     first_true,
     mostly,
@@ -19,9 +19,9 @@ from logparse.jobs.logfile import (
     sound_lines,
     whole_lines,
 )
-from logparse.jobs.records import FINISHED, JobFormat
 from logparse.problems import WARNING, problems
 from logparse.segment import Member
+from logparse.times import since_1970
 
 _FIELDS = (
     *("id", "submit", "wait", "run", "given", "cpu", "memory", "asked", "limit", "memory_asked"),
@@ -39,7 +39,8 @@ _PARTS = [2, 3, 4]  # of a job that was stopped and resumed
 _EPOCH = 3e8  # no trace is ten years long, so a later submit time is an epoch already
 
 
-def pieces(start: bytes, blocks: Iterator[bytes], options: Options) -> Pieces | None:
+def pieces(content: Content) -> Pieces | None:
+    start, blocks, _, _ = content
     lines = opening_lines(start, ";")
     if not mostly(lines, lambda line: re.match(_RECORD, line)):
         return None
@@ -120,7 +121,7 @@ class SwfFormat(JobFormat):
             undated = rows.filter(pl.col("piece").is_first_distinct(), pl.col("submit") < _EPOCH)
             reason = "no UnixStartTime in the header, so dates count from 1970"
             lines.listed.append(problems(undated, WARNING, reason))
-        return lines.batch(self._records(rows))
+        return job_batch(self._records(rows), lines)
 
     def _records(self, rows: pl.DataFrame) -> pl.DataFrame:
         rows = rows.select(
@@ -144,9 +145,10 @@ class SwfFormat(JobFormat):
             account=names["group"],
             phase=pl.lit(FINISHED),
             state=count(pl.col("status")).replace_strict(_STATES, default=None),
-            submit=_time(pl.when(wait.is_not_null() | ~ran).then(submit)),
-            start=_time(start),
-            end=_time(pl.when(ran).then(start + run).otherwise(submit + wait)),
+            # Here, unlike in a scheduler's own log, 0 is a time.
+            submit=since_1970(pl.when(wait.is_not_null() | ~ran).then(submit)),
+            start=since_1970(start),
+            end=since_1970(pl.when(ran).then(start + run).otherwise(submit + wait)),
             local=False,
             time_limit="limit",
             cores=count(cores),
@@ -154,8 +156,3 @@ class SwfFormat(JobFormat):
             memory_requested=pl.col("memory_asked") * measured * 1024,
             memory_used=pl.when(ran).then(pl.col("memory") * measured * 1024),
         )
-
-
-def _time(epoch: pl.Expr) -> pl.Expr:
-    """Here, unlike in a scheduler's own log, 0 is a time."""
-    return (epoch.clip(upper_bound=1e11) * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us"))

@@ -1,17 +1,28 @@
-"""The files of sessions to their tables."""
+"""Reading the files of sessions into a row for each pilot and each task."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+
+import polars as pl
 
 from logparse import limits
 from logparse.files import unpack
 from logparse.files.find import UNREADABLE
 from logparse.pilots.documents import Documents
-from logparse.pilots.events import Events
-from logparse.pilots.files import File
-from logparse.pilots.find import Source
-from logparse.pilots.model import Problem, Session
-from logparse.pilots.reconcile import reconcile
+from logparse.pilots.events import MARKS, Events
+from logparse.pilots.find import File, Source
+from logparse.pilots.model import (
+    CANCELED,
+    DONE,
+    FAILED,
+    FINAL_STATES,
+    PILOT_EVENTS,
+    PILOT_STATES,
+    TASK_EVENTS,
+    TASK_STATES,
+    Problem,
+    Session,
+)
 
 
 class _Reading:
@@ -39,7 +50,7 @@ class _Reading:
 
     def session(self) -> Session:
         documents, events = self._documents, self._events
-        pilots, tasks = reconcile(documents.pilots(), documents.tasks(), events.marks())
+        pilots, tasks = _tables(documents.pilots(), documents.tasks(), events.marks())
         return Session(
             id=self.source.id,
             pilots=pilots,
@@ -88,3 +99,63 @@ def _streams(path: str, wanted: set[str]) -> Iterator[tuple[str, unpack.Stream |
     except (OSError, limits.Refused) as error:
         fault = error
     yield from ((member, fault) for member in sorted(wanted))
+
+
+def _tables(
+    pilots: pl.DataFrame, tasks: pl.DataFrame, marks: pl.DataFrame
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Whatever only the profiles know of gets a row too, with its size unknown."""
+    uid, mark = pl.col("uid"), pl.col("mark")
+    wide = marks.pivot("mark", MARKS.categories, index="uid", values="time")
+    folders = marks.filter(mark.is_in(TASK_STATES)).group_by("uid").agg(pl.col("folder").max())
+    is_pilot = (
+        uid.is_in(pilots["uid"].implode())
+        | uid.str.contains(r"^pilot\.\d+$")
+        | _has(*PILOT_STATES[1:], *PILOT_EVENTS)
+    )
+    # A service is part of its pilot, and has the states of a task.
+    is_task = uid.is_in(tasks["uid"].implode()) | (
+        ~is_pilot & ~uid.str.starts_with("service.") & _has(*TASK_STATES, *FINAL_STATES)
+    )
+    tasks = _joined(tasks, wide.filter(is_task), TASK_STATES, TASK_EVENTS)
+    tasks = tasks.join(folders, on="uid", how="left", maintain_order="left")
+    named = pl.concat([tasks["pilot"], tasks.filter(pl.col("pilot").is_null())["folder"]])
+    timed = wide.filter(is_pilot, uid != "")
+    timed = timed.join(named.drop_nulls().unique().to_frame("uid"), "uid", "full", coalesce=True)
+    pilots = _joined(pilots, timed, PILOT_STATES, PILOT_EVENTS)
+    # What an agent has seen ran on the only pilot there is.
+    only = pl.lit(pilots["uid"][0] if pilots.height == 1 else None, pl.String)
+    on_agent = _has(*(state for state in TASK_STATES if state.startswith("AGENT")))
+    tasks = tasks.with_columns(
+        pl.coalesce("pilot", "folder", pl.when(on_agent).then(only)),
+        pl.col("nested").fill_null(False),
+    ).drop("folder")
+    agents = [state for state in TASK_STATES[6:] if state.startswith("AGENT")]
+    latest = tasks.group_by(uid="pilot").agg(last=pl.max_horizontal(agents).max())
+    pilots = pilots.join(latest, on="uid", how="left", maintain_order="left")
+    return pilots.with_columns(last=pl.max_horizontal("last", *PILOT_STATES, *PILOT_EVENTS)), tasks
+
+
+def _has(*marks: str) -> pl.Expr:
+    return pl.any_horizontal(pl.col(marks).is_not_null())
+
+
+def _joined(
+    described: pl.DataFrame, times: pl.DataFrame, states: tuple[str, ...], events: tuple[str, ...]
+) -> pl.DataFrame:
+    times = times.select("uid", *states, *FINAL_STATES, *events)
+    said = pl.col("said").str.replace("UMGR_", "TMGR_", literal=True)
+    # DONE and FAILED outrank the CANCELED that closing a session sends to everything.
+    final = pl.coalesce(pl.min_horizontal(DONE, FAILED), CANCELED)
+    state = pl.coalesce(
+        *(pl.when(pl.col(name) == final).then(pl.lit(name)) for name in (DONE, FAILED)),
+        pl.when(said.is_in([DONE, FAILED])).then(said),
+        pl.when(_has(CANCELED) | (said == CANCELED)).then(pl.lit(CANCELED)),
+        *(pl.when(_has(name) | (said == name)).then(pl.lit(name)) for name in reversed(states)),
+    )
+    return (
+        described.join(times, on="uid", how="full", coalesce=True)
+        .with_columns(state=state, final=final)
+        .drop("said", *FINAL_STATES)
+        .sort("uid")
+    )

@@ -4,6 +4,18 @@ from typing import NamedTuple
 
 import polars as pl
 
+COUNT_TYPE = pl.Int32  # cast before adding up: Polars sums in the column's own type
+COUNT_MAX = 2**31 - 1
+
+SERIES_KEYS = ("cluster", "queue")
+# A logged key of one of these names gets a trailing underscore.
+RESERVED = ("time", "file", "line", "samples")
+KEY_PATTERN = r"\w[\w.:/-]{0,63}"
+
+# While reading, text under a key with no declared meaning is NaN. Only when every file is read
+# is it known whether that key is text throughout, or a number with some bad values.
+TEXT = float("nan")
+
 
 class Metric(NamedTuple):
     label: str
@@ -34,19 +46,6 @@ METRICS = {
 }
 COUNTS = [key for key, metric in METRICS.items() if not metric.ratio]
 PERCENTS = [key for key, metric in METRICS.items() if metric.ratio]
-COUNT_TYPE = pl.Int32  # cast before adding up: Polars sums in the column's own type
-COUNT_MAX = 2**31 - 1
-
-SERIES_KEYS = ("cluster", "queue")
-# A logged key of one of these names gets a trailing underscore.
-RESERVED = ("time", "file", "line", "samples")
-# Keys are lower-cased, so these working columns never meet one.
-STAMP, OFFSET = "Stamp", "Offset"
-KEY_PATTERN = r"\w[\w.:/-]{0,63}"
-
-# While reading, text under a key with no declared meaning is NaN. Only when every file is read
-# is it known whether that key is text throughout, or a number with some bad values.
-TEXT = float("nan")
 
 
 def value_columns(frame: pl.DataFrame) -> list[str]:

@@ -7,13 +7,13 @@ import polars as pl
 
 from logparse import limits
 from logparse.problems import REJECTED, WARNING, problems, quoted
-from logparse.snapshots import columns, stamps
-from logparse.snapshots.columns import STAMP
+from logparse.snapshots import columns
+from logparse.times import DATE_PATTERN, STAMP, TIME_PATTERN
 from logparse.unfinished import MARK
 
 _BLANK = r'^[\s\x00-\x1f\x{feff},;|"]*(?:#|$)'
 _START = (
-    rf"^[^!-~]*(?i:(?:time|timestamp|ts|date) ?= ?)?[\[\"']?({stamps.PATTERN})[\]\"']?:?"
+    rf"^[^!-~]*(?i:(?:time|timestamp|ts|date) ?= ?)?[\[\"']?({TIME_PATTERN})[\]\"']?:?"
     r"(?:[\s,;|]|$)"
 )
 # A number runs on over a comma or space before a digit, so that 47,97 and 15 906 stay whole.
@@ -27,13 +27,13 @@ _GROUPED = r"^[1-9][0-9]{0,2}(?:[,'’ \x{a0}\x{202f}][0-9]{3})+(?:\.[0-9]+)?$"
 _DOT_GROUPED = r"^[1-9][0-9]{0,2}(?:(?:\.[0-9]{3}){2,}|(?:[. \x{a0}\x{202f}][0-9]{3})+,[0-9]+)$"
 
 
-class Lines(NamedTuple):
+class _Parsed(NamedTuple):
     rows: pl.DataFrame  # line, STAMP and a column for each key
     problems: pl.DataFrame
     blank: pl.Series  # the numbers of blank and comment lines
 
 
-def read_lines(lines: pl.DataFrame, *, means: bool = False) -> Lines:
+def read_lines(lines: pl.DataFrame, *, means: bool = False) -> _Parsed:
     """Read the columns `line` and `text`. With `means`, a count may have a fraction."""
     text = pl.col("text")
     is_blank = lines["text"].str.contains(_BLANK)
@@ -41,7 +41,7 @@ def read_lines(lines: pl.DataFrame, *, means: bool = False) -> Lines:
     lines = _split(lines.filter(~is_blank))
     if not lines["fault"].has_nulls():  # as when an error message is all that the tuned reader left
         rejected = problems(lines, REJECTED, pl.col("fault"))
-        return Lines(lines.select("line", STAMP).clear(), rejected, blank)
+        return _Parsed(lines.select("line", STAMP).clear(), rejected, blank)
     pairs = _pairs(lines.filter(pl.col("fault").is_null()), means)
 
     clashes = (
@@ -77,7 +77,7 @@ def read_lines(lines: pl.DataFrame, *, means: bool = False) -> Lines:
         problems(pairs.filter(pl.col("doubt").is_not_null()), WARNING, pl.col("doubt")),
         problems(good.filter(pl.col("stray") != ""), WARNING, stray),
     ]
-    return Lines(_widen(good.select("line", STAMP), pairs, means), pl.concat(listed), blank)
+    return _Parsed(_widen(good.select("line", STAMP), pairs, means), pl.concat(listed), blank)
 
 
 def _split(lines: pl.DataFrame) -> pl.DataFrame:
@@ -108,7 +108,7 @@ def _split(lines: pl.DataFrame) -> pl.DataFrame:
             .then(pl.lit("unfinished: it may be half written"))
             .when(text.str.contains(r"[0-9.]\x00"))
             .then(pl.lit("cut off by zero bytes, as after a crash"))
-            .when(pl.col(STAMP).is_null() & text.str.contains(rf"^\W*{stamps.DATE_PATTERN}"))
+            .when(pl.col(STAMP).is_null() & text.str.contains(rf"^\W*{DATE_PATTERN}"))
             .then(pl.lit("a date, but no readable time of day"))
             .when(pl.col(STAMP).is_null() & text.str.contains(r"^[345][0-9]{4}\b"))
             .then(pl.lit("starts with what may be a spreadsheet's day number; format it as a date"))

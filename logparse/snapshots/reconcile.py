@@ -1,6 +1,7 @@
 """The rows of every file to one sample for each series and time, with the books balanced."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import polars as pl
 
@@ -9,13 +10,14 @@ from logparse.parse_report import MIXED_TIMES, ParseReport, first_difference, li
 from logparse.problems import CONFLICT, WARNING, problems
 from logparse.segment import ParsedRows
 from logparse.snapshots import columns
-from logparse.snapshots.columns import METRICS, OFFSET
-from logparse.snapshots.ordering import last_written
-from logparse.snapshots.zones import to_instants
+from logparse.snapshots.columns import METRICS
+from logparse.times import OFFSET, samples_to_utc
 
 _NODE_KEYS = ("nodes_running", "nodes_offline", "nodes_total", "nodes_running_percent")
 _MEANS = "These rows are exported means. Maxima, core-hours and coverage are approximate."
 _ZONE_HINT = ". If the clocks went back in this hour, set timezone to keep both"
+
+_FEW_RUNS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +71,7 @@ def reconcile(lines: ParsedRows, zone: str | None = None, cluster: str | None = 
     warnings = [_MEANS] if means else []
     if zone is None and OFFSET in rows.columns and not all_offsets:
         warnings.append(MIXED_TIMES)
-    rows, skipped_hour = to_instants(rows, zone, series)
+    rows, skipped_hour = samples_to_utc(rows, zone, series)
     rows, impossible, recheck = plausible.with_possible_times(rows, pl.col("time"))
     rows = rows.select("time", *series, *columns.value_columns(rows), "file", "line")
     samples, lost, kept = last_written(rows, series)
@@ -121,3 +123,48 @@ def _completed(rows: pl.DataFrame, means: bool) -> pl.DataFrame:
                 derived = pl.when(derivable).then(100.0 * part / whole).otherwise(key)
                 rows = rows.with_columns(derived.alias(key))
     return rows
+
+
+def last_written(
+    rows: pl.DataFrame, series: list[str]
+) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+    """The last row of each series and time, in order; the others; and the one each lost to."""
+    merged = None if series else _merged_runs(rows)
+    rows = rows if merged is None else merged
+    order = pl.DataFrame([rows[name] for name in (*series, "time")])
+    if merged is None:
+        order = order.with_row_index("Row").sort(*series, "time", maintain_order=True)
+    differs = [pl.col(name).ne_missing(pl.col(name).shift(-1)) for name in ("time", *series)]
+    is_last = order.select(pl.any_horizontal(differs)).to_series()
+    if merged is None:
+        samples, lost = rows[order["Row"].filter(is_last)], rows[order["Row"].filter(~is_last)]
+    else:
+        samples, lost = rows.filter(is_last), rows.filter(~is_last)
+    # Before the nth row that lost stand n others that lost. The rest were kept.
+    losers = (~is_last).arg_true()
+    return samples, lost, samples[losers - pl.int_range(len(losers), dtype=pl.UInt32, eager=True)]
+
+
+def _merged_runs(rows: pl.DataFrame) -> pl.DataFrame | None:
+    """A stable sort of rows that are nearly in order, as logs are. None where they are not.
+
+    It cuts the rising runs wherever one starts or ends, and sorts only the pieces that overlap.
+    """
+    time = rows["time"].to_physical()
+    falls = (time.slice(1) < time.slice(0, max(len(time) - 1, 0))).arg_true() + 1
+    if falls.is_empty():
+        return rows
+    if len(falls) >= _FEW_RUNS:
+        return None
+    runs = list(pairwise([0, *falls, len(time)]))
+    bounds = pl.Series(sorted({t for start, end in runs for t in (time[start], time[end - 1] + 1)}))
+    cuts = [
+        (time[start:end].search_sorted(bounds, "left") + start).to_list() for start, end in runs
+    ]
+    parts = []
+    for index in range(len(bounds) - 1):
+        pieces = [rows[cut[index] : cut[index + 1]] for cut in cuts if cut[index] < cut[index + 1]]
+        if len(pieces) > 1:
+            pieces = [pl.concat(pieces).sort("time", maintain_order=True)]
+        parts += pieces
+    return pl.concat(parts, rechunk=False)

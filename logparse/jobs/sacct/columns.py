@@ -1,15 +1,18 @@
-"""sacct's columns, in lower case, and what each may hold."""
+"""sacct's columns in lower case, what each may hold, and the layout that a header gives."""
 
 import re
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, lru_cache
 
-from logparse.snapshots import stamps
+from logparse.times import DATE_PATTERN, TIME_PATTERN
 
 # 123, 123_4, 123_[5-9], 123+0, and a step of any. sacct cuts a long list of tasks short.
 ID = r"[0-9]+(?:_[0-9]+|_\[[-0-9,:%]*(?:\.\.\.)?[-0-9,:%]*\]?|\+[0-9]+)?"
 STEP = r"\.[0-9A-Za-z_+]+"
 NO_VALUE: tuple[str, ...] = ("Unknown", "None", "N/A", "INVALID", "UNLIMITED", "Partition_Limit")
 NO_VALUE += ("Partition_limit", "unknown", "NaT", "NaN", "nan", "NA", "NULL", "null")
+NO_TIME = (*NO_VALUE, "0")
+CUT_SHORT = ", which sacct cut short; use sacct -P"
 COMMAND = (
     "SLURM_TIME_FORMAT=%s sacct -a -D -P --noconvert -S 2024-01-01 -E now "
     "-o JobID,User,Account,Partition,State,Submit,Start,End,Elapsed,AllocTRES,JobName"
@@ -24,7 +27,7 @@ _NONE = "|".join(NO_VALUE)
 _KINDS = {
     f"{ID}(?:{STEP})?": "jobid jobidraw",
     r"[^\n]+": "id",  # in a job table, which may be any scheduler's
-    f"(?:{stamps.PATTERN}|{stamps.DATE_PATTERN}|0|{_NONE})?": " ".join(TIMES),
+    f"(?:{TIME_PATTERN}|{DATE_PATTERN}|0|{_NONE})?": " ".join(TIMES),
     rf"(?:(?:[0-9]+(?:-| days? ))?[0-9]+:[0-9:.,]+|{_NONE})?": """avecpu cputime elapsed mincpu
         planned plannedcpu reserved resvcpu suspended systemcpu timelimit totalcpu usercpu""",
     rf"(?:[0-9][0-9.,]*[KMGTP]?[cn?]?|{_NONE})?": """alloccpus allocnodes associd avediskread
@@ -112,6 +115,10 @@ _OTHER_NAMES = {
     "alloctres": "tresalloc",
 }
 
+_FIRST_GAP = re.compile(r"[\ufeff \t]*\"?[A-Za-z][A-Za-z ]*?\"?( *[^\w \"][^\w\"]*)")
+_TELLING = {"user", "account", "partition", "state", "submit", "start", "end", "ncpus", "alloccpus"}
+_MOST_COLUMNS = 500
+
 
 def in_sacct_words(names: tuple[str, ...]) -> tuple[str, ...]:
     """A job table's columns. Those that mean nothing here keep their names."""
@@ -146,7 +153,7 @@ def is_list(name: str) -> bool:
     return _PATTERNS.get(name) in (_LIST, _TRES)
 
 
-def used(names: tuple[str, ...]) -> list[str]:
+def used_columns(names: tuple[str, ...]) -> list[str]:
     """Those that a job's record is made from, in the file's order."""
     choices = [choice.split(",") for choice in _SOURCES.split()]
     if not {"elapsed", "elapsedraw"} & set(names):
@@ -167,3 +174,95 @@ def lacking(names: tuple[str, ...]) -> str | None:
     if missing and set(_CORES).isdisjoint(names):
         missing.append("AllocTRES")  # not needed, but a second message would be about core-hours
     return " and ".join(filter(None, (", ".join(missing[:-1]), *missing[-1:]))) or None
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: tuple[str, ...]
+    delimiter: str = "|"
+    quotes: bool = False  # whether a spreadsheet may have saved it
+    date_order: str | None = None
+    written: tuple[str, ...] = ()  # a job table's own names for its columns
+    padded: bool = False  # whether values may be cut short
+
+    @property
+    def is_jobcomp(self) -> bool:
+        return "proccnt" in self.written
+
+    @property
+    def is_export(self) -> bool:
+        """Whether `clusteruse jobs --list` wrote it."""
+        return {"running_core_hours", "run_seconds", "file", "line"} <= set(self.written)
+
+    @cached_property
+    def used(self) -> dict[str, int]:
+        """The position of each column that is read."""
+        return {name: self.names.index(name) for name in used_columns(self.names)}
+
+    @cached_property
+    def id(self) -> str:
+        return next((name for name in IDS if name in self.names), "jobidraw")
+
+    @cached_property
+    def id_pattern(self) -> str:
+        """A job's id and what makes it a step's, as two groups."""
+        return f"({'[^ ].*?' if self.id == 'id' else ID})({STEP})?"
+
+    @cached_property
+    def cell_pattern(self) -> str:
+        """One cell, in quotes or not, and its delimiter. For both `re` and Polars."""
+        mark = "".join(rf"\x{ord(c):02x}" if c.isascii() else c for c in self.delimiter)
+        return rf' *"((?:[^"]|"")*)" *{mark}|((?s:.*?)){mark}'
+
+    def split(self, line: str) -> list[str]:
+        if not (self.quotes and '"' in line):
+            return line.split(self.delimiter)
+        found = re.findall(self.cell_pattern, line + self.delimiter)
+        return [(inner + bare).replace('""', '"') for inner, bare in found]
+
+
+@lru_cache(64)
+def from_header(line: str) -> Layout | None:
+    """None unless the line names sacct's columns, or those of a job table."""
+    own, table = _from_sacct_header(line), _from_table_header(line)
+    if own is None or table is None:
+        return own or table
+    if lacking(own.names):
+        return own if lacking(table.names) else table
+    # It stays sacct's, and other names only add to it.
+    names = (
+        new if new != "id" and old not in KNOWN else old
+        for old, new in zip(own.names, table.names, strict=False)
+    )
+    return replace(own, names=tuple(names)) if own.delimiter == table.delimiter else own
+
+
+def _from_table_header(line: str) -> Layout | None:
+    delimiter = max(",;\t|", key=line.count)
+    written = tuple(map(plain_name, line.split(delimiter)[: _MOST_COLUMNS + 1]))
+    names = in_sacct_words(written) if 3 < len(written) <= _MOST_COLUMNS else ()
+    # A bare "id" with a start and an end could be any list of events.
+    about_jobs = any("job" in name for name in written) or {"user", "ncpus"} <= set(names)
+    if "id" not in names or len(_TELLING.intersection(names)) < 3 or not about_jobs:
+        return None
+    return Layout(names, delimiter, quotes=True, written=written)
+
+
+def _from_sacct_header(line: str) -> Layout | None:
+    # A spreadsheet's table may start in its second column, and pandas writes an unnamed index.
+    gap = _FIRST_GAP.match(line.lstrip(",;\t"))
+    if not gap:
+        return None
+    delimiter = gap[1].strip(" ")
+    if len(set(delimiter)) == 1 and delimiter[0] in ",;\t":
+        delimiter = delimiter[0]
+    names = tuple(map(plain_name, line.split(delimiter)))
+    known, named = sum(name in KNOWN for name in names), sum(map(bool, names))
+    enough = known > named / 2 if {"jobid", "jobidraw"} & set(names) else known == named > 2
+    if known < 2 or not enough or len(names) > _MOST_COLUMNS:
+        return None
+    return Layout(names, delimiter, quotes=is_saved(line, delimiter))
+
+
+def is_saved(header: str, delimiter: str) -> bool:
+    return delimiter in (",", ";", "\t") or '"' in header or f"{delimiter} " in header

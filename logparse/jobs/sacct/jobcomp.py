@@ -1,13 +1,14 @@
 """Slurm's job completion log (JobCompType=jobcomp/filetxt), spelled as `sacct -P` would."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import polars as pl
 
-from logparse.batch import Batch, Options, Pieces, Text
-from logparse.jobs.logfile import (
+from logparse.batch import Batch, Content, Pieces, Text
+from logparse.jobs.records import JobFormat
+from logparse.jobs.sacct.runs import batch_of
+from logparse.lines import (
     first_true,
     mostly,
     opening_lines,
@@ -15,9 +16,6 @@ from logparse.jobs.logfile import (
     unless,
     whole_lines,
 )
-from logparse.jobs.records import JobFormat
-from logparse.jobs.sacct.cells import Cells
-from logparse.jobs.sacct.runs import batch_of
 
 # A spreadsheet that split the line into cells leaves its own marks between the pairs.
 _GAP = r'"?[ ,;|\t]"?'
@@ -53,12 +51,12 @@ _LATER_KEYS = {
 }
 
 
-def pieces(start: bytes, blocks: Iterator[bytes], options: Options) -> Pieces | None:
-    if not mostly(opening_lines(start), re.compile(f'"?JobId=[0-9]+{_GAP}UserId=').match):
+def pieces(content: Content) -> Pieces | None:
+    if not mostly(opening_lines(content.start), re.compile(f'"?JobId=[0-9]+{_GAP}UserId=').match):
         return None
     # Older releases end the line with the working folder, and no figure is read from that.
-    last = r"\bExitCode=[0-9]+:[0-9]" if b"ExitCode=" in start[:65_536] else "WorkDir="
-    whole = whole_lines(blocks, lambda line: bool(re.search(last, line)))
+    last = r"\bExitCode=[0-9]+:[0-9]" if b"ExitCode=" in content.start[:65_536] else "WorkDir="
+    whole = whole_lines(content.blocks, lambda line: bool(re.search(last, line)))
     return ((JobcompFormat(), block) for block in whole)
 
 
@@ -77,7 +75,7 @@ class JobcompFormat(JobFormat):
             .alias(name)
             for name, key in _LATER_KEYS.items()
         )
-        return batch_of(Cells(_as_sacct(rows), lines.listed, lines.blank, lines.ends), jobcomp=True)
+        return batch_of(lines._replace(rows=_as_sacct(rows)), jobcomp=True)
 
 
 def _as_sacct(rows: pl.DataFrame) -> pl.DataFrame:

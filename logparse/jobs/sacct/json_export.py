@@ -1,26 +1,45 @@
-"""`sacct --json`: whether a stream is that, and its pieces if so."""
+"""`sacct --json`, read one job at a time so that any size fits in memory.
 
+Each job is spelled as `sacct -P` would, so that one set of rules reads both.
+"""
+
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 import polars as pl
 
-from logparse import problems
-from logparse.batch import Batch, Options, Pieces, Text
+from logparse import limits, problems
+from logparse.batch import Batch, Content, Pieces, Text
 from logparse.jobs import records
-from logparse.jobs.sacct.cells import Cells
-from logparse.jobs.sacct.json_rows import COLUMNS, Row, rows_of
-from logparse.jobs.sacct.json_walk import Walk
 from logparse.jobs.sacct.runs import batch_of
+from logparse.jobs.sacct.values import NO_VAL
 from logparse.limits import Damaged
+from logparse.lines import LineBatch
 
 _OPENING = re.compile(rb'\s*(?:\[\s*)?\{\s*"')
 # squeue's JSON has a `jobs` list too, but none of these.
 _OF_SACCT = re.compile(rb'"(?:allocation_nodes|submission)"\s*:|["/]sacct"|"openapi\\?/dbv0')
 _SAMPLE_BYTES = 65_536
 _JOBS_IN_A_PIECE = 2000
+
+COLUMNS = (
+    *("jobid", "jobname", "cluster", "user", "group", "account", "partition", "state"),
+    *("submit", "eligible", "start", "end", "elapsedraw", "timelimitraw", "reqcpus", "allocnodes"),
+    *("nodelist", "alloctres", "reqtres", "totalcpu", "ntasks", "maxrss", "tresusageintot"),
+)
+Row = dict[str, str | None]
+# From 23.11 a state is a list, in which these flags follow a base state that says less.
+_FLAGS = ("REQUEUED", "RESIZING", "REVOKED")
+_NO_NUMBER = ("infinity", "inf", "nan", "unlimited", "infinite", "")
+_RESOURCES = ("cpu", "mem", "node", "gres/")
+
+LONGEST_VALUE = 256 * limits.MB  # one job, with its steps
+_SPACE = re.compile(r"[ \t\n\ufeff\0\x1a]*")
+_DECODER = json.JSONDecoder()
 
 
 class _Piece(msgspec.Struct, array_like=True):
@@ -36,7 +55,7 @@ class _Piece(msgspec.Struct, array_like=True):
 class SacctJsonFormat(records.JobFormat):
     def parse(self, text: Text) -> Batch:
         rows: list[tuple[object, ...]] = []
-        rejected: list[tuple[object, ...]] = []
+        rejected: list[tuple[int, str, str, None]] = []
         ends, counted, first = [], [], 0
         for packed in text.pieces():
             piece = msgspec.msgpack.decode(packed, type=_Piece)
@@ -46,14 +65,15 @@ class SacctJsonFormat(records.JobFormat):
             counted.append(piece.jobs)
         schema = pl.Schema({"line": pl.UInt32, **dict.fromkeys(COLUMNS, pl.String)})
         table = pl.DataFrame(rows, schema, orient="row")
-        listed = pl.DataFrame(rejected, problems.SCHEMA, orient="row")
-        cells = Cells(table, [listed], pl.Series(dtype=pl.UInt32), ends)
+        cells = LineBatch(table, [problems.listing(rejected)], pl.Series(dtype=pl.UInt32), ends, [])
         return batch_of(cells)._replace(counted=counted, passed=())  # steps are no lines here
 
 
-def pieces(start: bytes, blocks: Iterator[bytes], options: Options) -> Pieces | None:
-    if _OPENING.match(start) and _OF_SACCT.search(start, 0, _SAMPLE_BYTES):
-        return ((SacctJsonFormat(), msgspec.msgpack.encode(piece)) for piece in _pieces(blocks))
+def pieces(content: Content) -> Pieces | None:
+    if _OPENING.match(content.start) and _OF_SACCT.search(content.start, 0, _SAMPLE_BYTES):
+        return (
+            (SacctJsonFormat(), msgspec.msgpack.encode(piece)) for piece in _pieces(content.blocks)
+        )
     return None
 
 
@@ -74,3 +94,242 @@ def _pieces(blocks: Iterator[bytes]) -> Iterator[_Piece]:
             yield piece
         raise
     yield piece
+
+
+def rows_of(job: object) -> list[Row]:
+    """The job's row and its steps'. Raises ValueError."""
+    if not isinstance(job, dict) or not isinstance(time := job.get("time"), dict):
+        raise ValueError("not a job: it has no times")
+    job_id = _id(job)
+    row = {
+        "jobid": job_id,
+        "jobname": _text(job.get("name")),
+        **{
+            name: _text(job.get(name)) or _text(_at(job, "association", name))
+            for name in ("cluster", "user", "account")
+        },
+        "group": _text(job.get("group")),
+        "partition": _text(job.get("partition")),
+        "state": _state(_at(job, "state", "current")),
+        "submit": _digits(time, "submission"),
+        **{name: _digits(time, name) for name in ("eligible", "start", "end")},
+        "elapsedraw": _digits(time, "elapsed"),
+        "timelimitraw": _digits(time, "limit"),
+        "reqcpus": _digits(job, "required", "CPUs"),
+        "allocnodes": _digits(job, "allocation_nodes"),
+        "nodelist": _text(job.get("nodes")),
+        "alloctres": _tres(_at(job, "tres", "allocated")),
+        "reqtres": _tres(_at(job, "tres", "requested")),
+        "totalcpu": _cpu_time(time),
+    }
+    return [row, *(_step(step, job_id) for step in _list(job.get("steps")))]
+
+
+def _step(step: object, job_id: str) -> Row:
+    # What text calls TRESUsageIn is "requested" here, and its memory is in bytes.
+    total, largest = (
+        _amounts(_at(step, "tres", "requested", part)).get("mem") for part in ("total", "max")
+    )
+    return {
+        "jobid": f"{job_id}.0",
+        "totalcpu": _cpu_time(_at(step, "time")),
+        "ntasks": _digits(step, "tasks", "count"),
+        "maxrss": None if largest is None else str(largest),
+        "tresusageintot": None if total is None else f"mem={total}",
+    }
+
+
+def _id(job: dict[str, Any]) -> str:
+    if array := _number(job, "array", "job_id"):
+        if (task := _number(job, "array", "task_id")) is not None:
+            return f"{array}_{task}"
+        if tasks := _text(_at(job, "array", "task")):
+            return f"{array}_[{_task_list(tasks)}]"
+    if (leader := _number(job, "het", "job_id")) and (
+        (offset := _number(job, "het", "job_offset")) is not None
+    ):
+        return f"{leader}+{offset}"
+    if number := _digits(job, "job_id"):
+        return number
+    raise ValueError("no job id")
+
+
+def _task_list(tasks: str) -> str:
+    """The database keeps waiting tasks as a bitmap, and some releases print that."""
+    if not re.fullmatch("0x[0-9A-Fa-f]+", tasks):
+        return tasks.replace(".", "")
+    runs = (run.span() for run in re.finditer("1+", f"{int(tasks, 16):b}"[::-1]))
+    return ",".join(f"{a}-{b - 1}" if b - a > 1 else str(a) for a, b in runs)
+
+
+def _state(current: object) -> str | None:
+    words = _list(current) or [current]
+    return _text(next((word for word in words if word in _FLAGS), words[0]))
+
+
+def _cpu_time(time: object) -> str | None:
+    if (seconds := _number(time, "total", "seconds")) is None:
+        return None
+    carried, micro = divmod(_number(time, "total", "microseconds") or 0, 1_000_000)
+    minutes, second = divmod(seconds + carried, 60)
+    hours, minute = divmod(minutes, 60)
+    return f"{hours // 24}-{hours % 24:02}:{minute:02}:{second:02}.{micro:06}"
+
+
+def _tres(items: object) -> str | None:
+    return ",".join(f"{name}={count}" for name, count in _amounts(items).items()) or None
+
+
+def _amounts(items: object) -> dict[str, int]:
+    amounts = {}
+    for item in _list(items):
+        name = "/".join(filter(None, (_text(_at(item, part)) for part in ("type", "name"))))
+        if name.startswith(_RESOURCES) and (count := _number(item, "count")) is not None:
+            amounts[name] = count
+    return amounts
+
+
+def _at(value: object, *path: str) -> object:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _list(value: object) -> list[object]:
+    return value if isinstance(value, list) else []
+
+
+def _text(value: object) -> str | None:
+    # JSON can spell half of a surrogate pair, which is no text.
+    return value.encode(errors="replace").decode() or None if isinstance(value, str) else None
+
+
+def _number(holder: object, *path: str) -> int | None:
+    """Plain, or from 23.02 wrapped. "Not set" and "no limit" have several spellings."""
+    value = _at(holder, *path)
+    if isinstance(value, dict):
+        value = value.get("number") if value.get("set") and not value.get("infinite") else None
+    if isinstance(value, str | float) and str(value).lower() in _NO_NUMBER:
+        return None
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, int | float) or value != value // 1:
+        raise ValueError(f"cannot read {'.'.join(path)} {value!a:.60}")
+    unset = value in (-1, -2, NO_VAL, NO_VAL + 1) or value >= (1 << 63) - 2
+    return None if unset else int(value)
+
+
+def _digits(holder: object, *path: str) -> str | None:
+    number = _number(holder, *path)
+    return None if number is None else str(number)
+
+
+class Walk:
+    """Raises Damaged, with the line and the cause."""
+
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks = blocks
+        self._text, self._at = "", 0
+        self._line, self._counted = 1, 0  # the line that position `_counted` is on
+
+    def jobs(self) -> Iterator[tuple[int, object]]:
+        """Each with the line that it starts on. Exports may have been joined with `cat`."""
+        while opening := self._next():
+            if opening == "[":
+                yield from self._elements()
+                continue
+            for _ in self._items("{", "}"):
+                key = self._value()
+                self._take(":")
+                if key == "jobs" and self._next() == "[":
+                    yield from self._elements()
+                else:
+                    self._value()
+
+    def _elements(self) -> Iterator[tuple[int, object]]:
+        for _ in self._items("[", "]"):
+            self._next()
+            yield self._line_at(self._at), self._value()
+
+    def _items(self, opening: str, closing: str) -> Iterator[None]:
+        self._take(opening)
+        if self._next() == closing:
+            self._take(closing)
+            return
+        yield
+        while self._take(f",{closing}") == ",":
+            yield
+
+    def _next(self) -> str:
+        """The next character that is no space; empty at the end."""
+        while True:
+            self._at = self._past_space(self._at)
+            if self._at < len(self._text) or not self._read_on():
+                return self._text[self._at : self._at + 1]
+
+    def _past_space(self, at: int) -> int:
+        space = _SPACE.match(self._text, at)
+        return space.end() if space else at
+
+    def _take(self, expected: str) -> str:
+        found = self._next()
+        if not found or found not in expected:
+            raise self._fault(self._at, f"expecting {' or '.join(map(repr, expected))}")
+        self._at += 1
+        return found
+
+    def _value(self) -> object:
+        self._next()
+        while True:
+            try:
+                value, self._at = _DECODER.raw_decode(self._text, self._at)
+                return value
+            except json.JSONDecodeError as error:
+                # Blocks end at a line's end and no token spans lines, so more text mends no other.
+                if self._past_space(error.pos) < len(self._text):
+                    raise self._fault(error.pos, error.msg.removesuffix(" at").lower()) from error
+                if len(self._text) - self._at > LONGEST_VALUE:
+                    reason = f"one value of over {LONGEST_VALUE // limits.MB} MB"
+                    raise self._fault(self._at, reason) from error
+                if not self._read_on():
+                    raise self._fault(len(self._text), "") from error
+            except (RecursionError, ValueError) as error:
+                raise self._fault(self._at, "too deeply nested, or too long a number") from error
+
+    def _read_on(self) -> bool:
+        """At least doubles what is left, so that a long value is tried only a few times."""
+        more: list[bytes] = []
+        while sum(map(len, more)) <= len(self._text) - self._at and (
+            block := next(self._blocks, b"")
+        ):
+            more.append(block)
+        if not more:
+            return False
+        self._line_at(self._at)
+        self._text = self._text[self._at :] + b"".join(more).decode(errors="replace")
+        self._at = self._counted = 0
+        self._refuse_long_lines()
+        return True
+
+    def _refuse_long_lines(self) -> None:
+        """Such a line may have lost its middle on the way here, and still be valid JSON."""
+        at = 0
+        while at + limits.JOB_LINE_BYTES < len(self._text):
+            end = self._text.rfind("\n", at, at + limits.JOB_LINE_BYTES + 1)
+            if end < 0:
+                reason = (
+                    f"longer than {limits.JOB_LINE_BYTES:,} bytes; indent the file, as `jq .` does"
+                )
+                raise Damaged(f"line {self._line_at(at)}: {reason}")
+            at = end + 1
+
+    def _line_at(self, at: int) -> int:
+        self._line += self._text.count("\n", self._counted, at)
+        self._counted = at
+        return self._line
+
+    def _fault(self, at: int, cause: str) -> Damaged:
+        if at >= len(self._text):
+            last = self._line_at(at) - self._text.endswith("\n")
+            return Damaged(f"line {last}: the JSON ends before it is complete")
+        return Damaged(f"line {self._line_at(at)}: not valid JSON, {cause}")

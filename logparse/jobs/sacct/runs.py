@@ -6,34 +6,35 @@ from logparse import batch
 from logparse.batch import Batch
 from logparse.jobs import records
 from logparse.jobs.records import FINISHED, PHASE, REVOKED, RUNNING, WAITING, WITHDRAWN
-from logparse.jobs.sacct import steps, values
-from logparse.jobs.sacct.cells import Cells
-from logparse.jobs.sacct.columns import STEP, TIMES
-from logparse.jobs.sacct.layout import Layout
-from logparse.jobs.sacct.mend import CUT_SHORT
-from logparse.jobs.sacct.typed import typed
+from logparse.jobs.sacct import values
+from logparse.jobs.sacct.columns import CUT_SHORT, NO_TIME, STEP, TIMES, Layout
+from logparse.jobs.sacct.values import typed
+from logparse.lines import LineBatch
 from logparse.problems import REJECTED, WARNING, problems, quoted
+from logparse.times import read_job_times
 
 _LIVE = ["RUNNING", "SUSPENDED", "CONFIGURING", "STOPPED", "SIGNALING"]
 _NAMED_STEP = r"\.(?:batch|extern|interactive)$"
 _STEPS_ONLY = ("maxrss", "ntasks", "tresusageintot")
 
+_READ = ("totalcpu", "usercpu", "systemcpu", "maxrss", "ntasks", "tresusageintot")
 
-def batch_of(cells: Cells, layout: Layout | None = None, jobcomp: bool = False) -> Batch:
+
+def batch_of(cells: LineBatch, layout: Layout | None = None, jobcomp: bool = False) -> Batch:
     """`jobcomp` says that the cells come from Slurm's job completion log."""
     layout, date_order = layout or Layout(()), layout.date_order if layout else None
-    table = cells.table.rename({"jobid": "id", "jobidraw": "id"}, strict=False)
+    table = cells.rows.rename({"jobid": "id", "jobidraw": "id"}, strict=False)
     table = _from_jobcomp(table) if jobcomp else table
     table = _with_plain_states(table) if layout.written and "state" in table else table
     table, is_step = _with_steps_told(table, cells.ends, layout)
-    with_steps = is_step.any() and steps.tell_of_use(table.columns)
-    if with_steps:
+    steps_count = is_step.any() and _steps_tell_of_use(table.columns)
+    if steps_count:
         table = table.with_row_index("row").with_columns(piece=_pieces(table, cells.ends))
     jobs, listed = typed(table.drop(_STEPS_ONLY, strict=False).filter(~is_step), date_order)
     if layout.padded:
         listed += _cut_labels(jobs, cells.ends)
-    if with_steps and jobs.height:
-        jobs, more = steps.with_steps(jobs, table.filter(is_step), date_order)
+    if steps_count and jobs.height:
+        jobs, more = _with_steps(jobs, table.filter(is_step), date_order)
         listed += more
     if "nodelist" in jobs and not {"allocnodes", "nnodes", "alloctres"} & set(table.columns):
         hosts = values.once_each(jobs["nodelist"], values.hosts, pl.Schema({"hosts": pl.Int32}))
@@ -44,12 +45,9 @@ def batch_of(cells: Cells, layout: Layout | None = None, jobcomp: bool = False) 
     if not jobs["local"].all() and (both := jobs.filter(mixed)).height:
         listed.append(problems(both, REJECTED, "some of its times have a zone, and some none"))
         jobs = jobs.filter(~mixed)
-    passed = (
-        (batch.STEP, table["line"].filter(is_step)),
-        (batch.MERGED, pl.Series(cells.continued, dtype=pl.UInt32)),
-    )
-    listed = [*cells.problems, *listed]
-    return records.job_batch(_records(jobs), listed, cells.blank, cells.ends, passed)
+    cells.passed.append((batch.STEP, table["line"].filter(is_step)))
+    cells.listed.extend(listed)
+    return records.job_batch(_records(jobs), cells)
 
 
 def _from_jobcomp(table: pl.DataFrame) -> pl.DataFrame:
@@ -265,3 +263,72 @@ def _memory_used(has: _Columns, nodes: pl.Expr) -> pl.Expr:
     whole, task = has("steps.memory", dtype=pl.Float64), has("steps.task", dtype=pl.Float64)
     used = pl.when(task.is_null() | (nodes == 1)).then(pl.max_horizontal(whole, task))
     return pl.when(used > 0).then(used)
+
+
+def _steps_tell_of_use(names: list[str]) -> bool:
+    return any(name in names for name in _READ)
+
+
+def _with_steps(
+    jobs: pl.DataFrame, steps: pl.DataFrame, date_order: str | None
+) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
+    """Add the `steps.` columns to typed jobs. `steps` are text. Both have `row` and `piece`."""
+    owners = _owners(jobs, steps, date_order)
+    steps, listed = typed(steps.select("line", *(n for n in _READ if n in steps)), date_order)
+
+    def column(name: str) -> pl.Expr:
+        return pl.col(name) if name in steps else pl.lit(None, pl.Float64)
+
+    total, largest = column("tresusageintot"), column("maxrss")
+    memory = pl.coalesce(total, largest * column("ntasks"))
+    cpu = pl.coalesce(column("totalcpu"), column("usercpu") + column("systemcpu"))
+    use = (
+        steps.with_columns(
+            row=owners, cpu=cpu, memory=memory, task=pl.when(memory.is_null()).then(largest)
+        )
+        .group_by("row")
+        .agg(
+            pl.when(pl.col("cpu").count() > 0).then(pl.col("cpu").sum()).alias("steps.cpu"),
+            pl.col("memory").max().alias("steps.memory"),
+            # The largest task of the steps that do not say how many tasks they had.
+            pl.col("task").max().alias("steps.task"),
+        )
+    )
+    return jobs.join(use, on="row", how="left", maintain_order="left"), listed
+
+
+def _owners(jobs: pl.DataFrame, steps: pl.DataFrame, date_order: str | None) -> pl.Series:
+    """The `row` of each step's job. sacct prints each attempt of a job and then its steps."""
+    keys, timed = ["piece", "id"], "start" in jobs and "start" in steps
+    attempts = jobs.select(*keys, "row", *["start"] * timed, owner="row")
+    steps = steps.select(
+        "line",
+        "piece",
+        "row",
+        *["start"] * timed,
+        id=pl.col("id").str.replace(r"\..*", ""),
+        step="id",
+    )
+    before = (attempts["row"].search_sorted(steps["row"]).cast(pl.Int64) - 1).clip(0)
+    above = attempts[before]
+    in_place = ((above["id"] == steps["id"]) & (above["piece"] == steps["piece"])) & (
+        above["row"] < steps["row"]
+    )
+    # Steps that follow two attempts in a row may be either's, as in a file that was sorted.
+    alone = (attempts["id"] != attempts["id"].shift()).fill_null(True)
+    if in_place.all() and (not timed or alone.gather(before).all()):
+        return above["owner"]
+    steps = steps.with_columns(near=pl.when(in_place).then(above["owner"]))
+    only = attempts.filter(pl.len().over(keys) == 1).select(*keys, only="owner")
+    steps = steps.join(only, on=keys, how="left", maintain_order="left")
+    if not timed:
+        return steps.select(pl.coalesce("near", "only")).to_series()
+    steps = steps.with_columns(start=read_job_times(steps["start"], date_order, NO_TIME)["value"])
+    started = attempts.drop_nulls("start").drop("row").sort("start", maintain_order=True)
+    steps = steps.sort("start").join_asof(started, on="start", by=keys, check_sortedness=False)
+    steps = steps.sort("row").with_columns(sure=in_place & alone.gather(before))
+    owner = pl.coalesce(pl.when("sure").then("near"), "only", "owner", "near")
+    steps = steps.with_columns(owner=owner)
+    # Overlapping exports that were sorted together list a step twice.
+    first = pl.struct("owner", "step", "start").is_first_distinct()
+    return steps.select(pl.when(first | pl.col("sure")).then("owner")).to_series()

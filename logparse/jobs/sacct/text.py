@@ -1,22 +1,37 @@
-"""`sacct -P` and its kin: whether a stream is that, and its pieces if so."""
+"""`sacct -P`, sacct's padded default and job tables: recognizing them, and cutting them up."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
+import polars as pl
 
 from logparse import limits, problems
-from logparse.batch import Batch, NotALog, Options, Pieces, Text, cut_if_dense, terminated
+from logparse.batch import (
+    Batch,
+    Content,
+    NotALog,
+    Options,
+    Origin,
+    Pieces,
+    Text,
+    cut_if_dense,
+    terminated,
+)
+from logparse.files import parquet
 from logparse.files.text import as_windows_1252, with_replacements
 from logparse.jobs import records
-from logparse.jobs.sacct import columns, padded, times, values
-from logparse.jobs.sacct.cells import cells_of
-from logparse.jobs.sacct.layout import Layout, from_header
-from logparse.jobs.sacct.opening import opening
+from logparse.jobs.sacct import columns, values
+from logparse.jobs.sacct.cells import cells_of, readings
+from logparse.jobs.sacct.columns import Layout, from_header, is_saved
 from logparse.jobs.sacct.runs import batch_of
+from logparse.jobs.sacct.values import STATES
 from logparse.limits import Damaged
+from logparse.lines import LineBatch
 from logparse.segment import Member
+from logparse.times import OPEN_DATE, date_order_of
 
 _LONGEST_JOB = 64 * limits.MB  # with its steps; past this it is cut anywhere
 _CACHED_BYTES = 1 << 17  # what a core can work on without going to memory
@@ -27,6 +42,14 @@ _BARE_NUMBER = re.compile(r" *[0-9]+(?:[.,][0-9]*)? *")
 _COMPLETE = re.compile(
     r"[0-9-]{10}[T ][0-9:]{8}|(?:[0-9]+-)?[0-9]+:[0-9]{2}:[0-9]{2}|[0-9:]{5}\.[0-9]{3}|Unknown|None"
 )
+
+_OPENING_BYTES, _OPENING_LINES = 65_536, 30
+_DELIMITERS = "|,;\t"
+_TIME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:]{8}|Unknown")
+_XDMOD = [tuple(names.lower().split("|")) for names in columns.XDMOD_LAYOUTS]
+
+_PADDED_HEADER = re.compile(rb"^( *[A-Za-z][\w ]*)\n(-+(?: -+)+) *\n", re.MULTILINE)
+_Column = tuple[int, int]  # its first byte, and its width
 
 
 @dataclass(frozen=True)
@@ -46,19 +69,32 @@ class SacctFormat(records.JobFormat):
             lines, ends = text.lines()
             blank = lines["text"].str.replace_all(layout.delimiter, "", literal=True) == ""
             listed = problems.problems(lines.filter(~blank), problems.REJECTED, reason)
-            return records.job_batch(records.SCHEMA.to_frame(), [listed], blank.arg_true(), ends)
+            return LineBatch(lines, [listed], blank.arg_true(), ends, []).batch(
+                records.SCHEMA.to_frame()
+            )
         return batch_of(cells_of(text, layout), layout, layout.is_jobcomp)
 
 
-def pieces(start: bytes, blocks: Iterator[bytes], options: Options) -> Pieces | None:
-    if is_padded := padded.is_padded(start):
-        start, blocks = next(padded.unpadded(iter([start]))), padded.unpadded(blocks)
-    if not (found := opening(start, options.columns)):
+def pieces(content: Content) -> Pieces | None:
+    start, blocks, options, _ = content
+    if is_padded := _is_padded(start):
+        start, blocks = next(_unpadded(iter([start]))), _unpadded(blocks)
+    if not (found := _opening(start, options.columns)):
         return None
     layout, titles = found
     if reason := _why_unusable(layout):
         raise NotALog(reason)
     return _pieces(replace(layout, padded=is_padded), titles, blocks, options)
+
+
+def parquet_pieces(content: bytes, options: Options, origin: Origin) -> Pieces | None:
+    """Take a job table."""
+    names, rows = parquet.as_csv(content)
+    header = ",".join(re.sub(r"[,;|\s]", "_", name) for name in names)
+    if not from_header(header):
+        return None
+    start = f"{header}\n".encode() + next(rows, b"")
+    return pieces(Content(start, chain([start], rows), options, origin))
 
 
 def _why_unusable(layout: Layout) -> str | None:
@@ -204,11 +240,117 @@ def _with_date_order(layout: Layout, block: bytes, options: Options) -> Layout:
                 yield from (cells[position] for position in positions)
 
     sample = block if layout.quotes else block[:2048]
-    if not (example := next(filter(times.OPEN_DATE.match, stamps(sample)), None)):
+    if not (example := next(filter(OPEN_DATE.match, stamps(sample)), None)):
         return layout
-    if order := times.date_order_of(stamps(block)) or options.date_order:
+    if order := date_order_of(stamps(block)) or options.date_order:
         return replace(layout, date_order=order)
     raise NotALog(
         f'sacct output in which "{example[:30]}" could have the day or the month first; '
         "pass --date-order day-first or month-first"
     )
+
+
+def _opening(start: bytes, given: tuple[str, ...]) -> tuple[Layout, int] | None:
+    """The layout, and how many lines of titles come before its header."""
+    lines = (
+        start[:_OPENING_BYTES].decode(errors="replace").split("\n", _OPENING_LINES)[:_OPENING_LINES]
+    )
+    names, first_row = tuple(map(columns.plain_name, given)), None
+    for number, line in enumerate(lines):
+        if header := from_header(line):
+            if first_row is None:
+                return header, number
+            break
+        if layout := _fitting(line, names, exactly=True):
+            return layout, 0
+        if first_row is None and _is_a_row(line):
+            first_row = line
+    if first_row is None:
+        return None
+    if layout := _fitting(first_row, names, exactly=False):
+        return layout, 0
+    width = first_row.count("|") + 1
+    if given:
+        raise NotALog(
+            f"sacct output that does not fit the {len(given)} names in --columns; "
+            f'a row has {width} cells: "{first_row[:100]}"'
+        )
+    raise NotALog(
+        f"sacct output without a header; name its {width} columns with --columns 'JobID|User|...'"
+    )
+
+
+def _fitting(line: str, names: tuple[str, ...], exactly: bool) -> Layout | None:
+    for layout in _candidates(line, names):
+        cells = layout.split(line)
+        fits = (len(cells) == len(layout.names) or not exactly) and readings(cells, layout)
+        # Names that say little would fit any table.
+        if fits and (not columns.lacking(layout.names) or _is_a_row(line)):
+            return layout
+    return None
+
+
+def _candidates(line: str, given: tuple[str, ...]) -> Iterator[Layout]:
+    for names in filter(None, (given, *_XDMOD)):
+        for delimiter in filter(line.__contains__, _DELIMITERS):
+            quotes = is_saved("", delimiter)
+            if line.endswith(delimiter) and not quotes:
+                yield Layout((*names, ""), delimiter)
+            yield Layout(names, delimiter, quotes)
+
+
+def _is_a_row(line: str) -> bool:
+    cells = line.split("|")
+    if len(cells) < 3 or not any(map(columns.pattern("jobid").fullmatch, cells)):
+        return False
+    stamps = sum(bool(_TIME.fullmatch(cell)) for cell in cells)
+    stated = any(cell.split(" ")[0] in STATES for cell in cells)
+    return stamps > 1 or (
+        stated and (stamps > 0 or any(map(re.compile("1[0-9]{9}").fullmatch, cells)))
+    )
+
+
+def _is_padded(start: bytes) -> bool:
+    found = _PADDED_HEADER.search(start, 0, 8192)
+    return bool(found and re.search(rb"(?i)\b(?:jobid|alloccpus|ncpus|elapsed)", found[1]))
+
+
+def _unpadded(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """The text as `sacct -P` would print it, line for line. A line that does not fit stays."""
+    fields: list[_Column] = []
+    for block in blocks:
+        parts, position = [], 0
+        for found in _PADDED_HEADER.finditer(block):
+            parts.append(_delimited(block[position : found.start()], fields))
+            fields = [(run.start(), len(run[0])) for run in re.finditer(b"-+", found[2])]
+            # The rule's line becomes a row of empty cells, which counts as blank.
+            parts += [_delimited(found[1] + b"\n", fields), b"|" * (len(fields) - 1) + b"\n"]
+            position = found.end()
+        yield b"".join([*parts, _delimited(block[position:], fields)])
+
+
+def _delimited(text: bytes, fields: list[_Column]) -> bytes:
+    if not text or not fields:
+        return text
+    width = sum(fields[-1])
+    if not text.endswith(b"\n"):  # the file's last line, which may be cut short
+        return _delimited(text + b"\n", fields) if len(text) >= width else text
+    written = text.split(b"\n")[:-1]
+    lines = pl.DataFrame({"text": with_replacements(text).decode().split("\n")[:-1]})
+    # sacct pads to a count of bytes, and an editor to one of characters.
+    if not text.isascii():
+        lines = lines.with_columns(bytes=pl.Series([line.decode("latin-1") for line in written]))
+        by_bytes = lines.select(_padded_cells(pl.col("bytes"), fields)).to_series().to_list()
+        again = [row and row.encode("latin-1").decode(errors="replace") for row in by_bytes]
+        lines = lines.with_columns(bytes=pl.Series(again, dtype=pl.String))
+    rows = pl.coalesce(pl.col("^bytes$"), _padded_cells(pl.col("text"), fields), "text")
+    joined: str = lines.select(rows.str.join("\n")).item()
+    return f"{joined}\n".encode()
+
+
+def _padded_cells(line: pl.Expr, fields: list[_Column]) -> pl.Expr:
+    gaps = [line.str.slice(start - 1, 1) for start, _ in fields[1:]]
+    fits = pl.concat_str(*gaps, line.str.slice(sum(fields[-1]))).str.strip_chars(" ") == ""
+    cells = (line.str.slice(*column).str.strip_chars(" ") for column in fields)
+    reaches = line.str.len_chars() > fields[1][0]
+    return pl.when(fits, reaches).then(pl.concat_str(cells, separator="|"))

@@ -84,7 +84,7 @@ def test_a_summary_of_snapshots_does_not_load_the_reader(tmp_path):
     write(tmp_path / "day.log", *steady("2025-06-06 10:00", 3))
     command = [sys.executable, "-X", "importtime", "-m", "clusteruse", "summary", tmp_path]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert "logparse.recognize" in imports
+    assert "logparse.read" in imports
     assert "logparse.causes" not in imports
 
 

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from logparse.gpus.origin import Origin
+from logparse.batch import Origin
 from logparse.gpus.records import MEASURES
 from tests.support.logs import load, write
 from tests.support.needs import ROOT

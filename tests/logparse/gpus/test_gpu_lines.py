@@ -14,7 +14,7 @@ from benchmarks import make_gpus
 from clusteruse.settings import Settings
 from clusteruse.site import Site
 from logparse.batch import Text
-from logparse.gpus import tuned
+from logparse.gpus import collected
 from logparse.gpus.collected import LineFormat
 from logparse.gpus.records import SCHEMA
 from tests.support.logs import cli, load, steady, write
@@ -122,10 +122,10 @@ def test_the_tuned_reader_agrees_with_the_general_one(keys, changes):
     usual = dict.fromkeys(["host", "gpu", *keys], "1") | ({"fault": ""} if "fault" in keys else {})
     pairs = [usual] * 200 + [usual | {key: value} for key, value in changes]
     lines = ["2026-03-01 10:00" + "".join(f", {k}={v}" for k, v in p.items()) for p in pairs]
-    assert tuned.read_lines(pl.DataFrame({"text": lines}).with_row_index("line"))[1].height <= 40
+    assert collected.fast_path(pl.DataFrame({"text": lines}).with_row_index("line"))[1].height <= 40
     text = Text(LineFormat())
     text.add(0, "".join(f"{each}\n" for each in lines).encode())
-    fast, slow = (LineFormat(tune=tune).parse(text) for tune in (True, False))
+    fast, slow = (LineFormat(fast=way).parse(text) for way in (True, False))
     assert_frame_equal(fast.rows, slow.rows)
     assert_frame_equal(fast.problems, slow.problems)
     assert fast.rows.height + (fast.problems["kind"] == "rejected").sum() == len(lines)

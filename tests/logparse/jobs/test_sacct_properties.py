@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from benchmarks.make_jobs import write_sacct
-from logparse.batch import NotALog, Options, Text
+from logparse.batch import Content, NotALog, Options, Origin, Text
 from logparse.jobs.sacct import cells, text
 from tests.logparse.jobs.test_sacct import XDMOD_ROW, Read
 
@@ -20,7 +20,9 @@ def batches(content):
     """Each piece's text, as the reader cuts them."""
     end = content.rfind("\n") + 1
     blocks = [part.encode() for part in (content[:end], content[end:]) if part]
-    for format, piece in text.pieces(blocks[0], iter(blocks), Options()) or ():
+    for format, piece in (
+        text.pieces(Content(blocks[0], iter(blocks), Options(), Origin("", 0))) or ()
+    ):
         batch = Text(format)
         batch.add(0, piece)
         yield batch
@@ -92,8 +94,8 @@ def test_the_quick_and_careful_paths_agree_and_every_line_is_accounted_for(conte
     lines = 0
     with suppress(NotALog):
         for batch in batches(content):
-            careful = cells.carefully(batch, batch.format.layout)
-            if quick := cells.quickly(batch, batch.format.layout):
+            careful = cells.general_path(batch, batch.format.layout)
+            if quick := cells.fast_path(batch, batch.format.layout):
                 assert_frame_equal(quick.table, careful.table)
                 assert (quick.ends, list(quick.blank)) == (careful.ends, list(careful.blank))
             parsed = batch.format.parse(batch)

@@ -9,9 +9,9 @@ from polars.testing import assert_frame_equal
 
 from logparse import read
 from logparse.batch import Text
-from logparse.snapshots import tuned
-from logparse.snapshots.batch import SnapshotFormat, parse_batch
-from logparse.snapshots.ordering import last_written
+from logparse.snapshots import fast_path
+from logparse.snapshots.reader import SnapshotFormat, parse_batch
+from logparse.snapshots.reconcile import last_written
 from tests.support.logs import load, steady, write
 
 KEYS = ["cpu_used", "CPU_Total", "jobs_held", "cpu_percent", "power", "text", "queue", "host"]
@@ -54,7 +54,7 @@ def texts(draw):
 def test_tuned_and_general_readers_give_the_same_frames(lines):
     text = Text(SnapshotFormat())
     text.add(0, "".join(f"{line}\n" for line in lines).encode())
-    fast, general = (parse_batch(text, tune=tune) for tune in (True, False))
+    fast, general = (parse_batch(text, fast=way) for way in (True, False))
     assert_frame_equal(fast.rows, general.rows, check_column_order=False, check_exact=True)
     assert_frame_equal(fast.problems, general.problems, check_row_order=False)
     assert fast.counted == general.counted
@@ -66,7 +66,7 @@ def test_the_tuned_reader_takes_any_steady_layout():
         *steady("2024-03-01", 100, pairs="cpu_total=9, queue=gpu, cpu_percent=1,5%, host=n1"),
         *[f'{1709251500 + n}|Jobs_Held="{n}"|cpu_used=' for n in range(100)],
     ]
-    found, rest = tuned.read_lines(pl.DataFrame({"text": lines}).with_row_index("line"))
+    found, rest = fast_path.read_lines(pl.DataFrame({"text": lines}).with_row_index("line"))
     assert ([frame.height for frame in found], rest.height) == ([100, 100], 0)
 
 

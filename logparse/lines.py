@@ -1,17 +1,18 @@
-"""What the logs that a scheduler appends to have in common: PBS, Grid Engine, LSF and SWF."""
+"""What the line-by-line formats share: recognizing a log, rejecting lines, and typing values."""
 
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import polars as pl
 
 from logparse import limits
-from logparse.batch import Batch, Passed, Text, terminated
+from logparse.batch import Batch, Passed, Text, counted_lines, terminated
 from logparse.files.text import with_replacements
-from logparse.jobs.records import job_batch, with_pieces
 from logparse.limits import Damaged
-from logparse.problems import REJECTED, WARNING, and_more, problems
+from logparse.problems import REJECTED, WARNING, and_more, in_line_order, problems
+from logparse.segment import repeated
 from logparse.unfinished import MARK
 
 _HEADER_LINES = 1000
@@ -61,7 +62,7 @@ def _last_line_joined(blocks: Iterator[bytes]) -> Iterator[bytes]:
     yield held
 
 
-class Lines(NamedTuple):
+class LineBatch(NamedTuple):
     """A batch while it is parsed."""
 
     rows: pl.DataFrame  # `line`, `piece` and `text` of those that may be records
@@ -94,8 +95,10 @@ class Lines(NamedTuple):
             firsts = places.group_by("piece", "why").agg(pl.col("line").min(), more=pl.len() - 1)
             self.listed.append(problems(firsts, WARNING, pl.col("why") + and_more(pl.col("more"))))
 
-    def batch(self, records: pl.DataFrame) -> Batch:
-        return job_batch(records, self.listed, self.blank, self.ends, self.passed)
+    def batch(self, rows: pl.DataFrame) -> Batch:
+        """Finish the batch with these rows, and its problems in the order of their lines."""
+        listed = in_line_order(self.listed)
+        return Batch(rows, listed, self.ends, counted_lines(self.blank, self.ends), self.passed)
 
 
 def first_true(tests: dict[str, pl.Expr]) -> pl.Expr:
@@ -103,11 +106,12 @@ def first_true(tests: dict[str, pl.Expr]) -> pl.Expr:
     return pl.coalesce(pl.when(test).then(pl.lit(label)) for label, test in tests.items())
 
 
-def sound_lines(batch: Text, comments: str = "#") -> Lines:
+def sound_lines(batch: Text, comments: str = "#") -> LineBatch:
     """Set aside the blanks and comments, and reject what no format could read."""
     rows, ends = batch.lines()
     text = pl.col("text")
-    rows = with_pieces(rows, ends)
+    lengths = (end - start for start, end in pairwise([0, *ends]))
+    rows = rows.with_columns(piece=repeated(range(len(ends)), lengths))
     odd = rows.filter(_opens_oddly(comments))
     blank = odd["line"]
     if odd.height:
@@ -115,7 +119,7 @@ def sound_lines(batch: Text, comments: str = "#") -> Lines:
         blank = odd.filter(text.str.contains(f"^(?:[{comments}]|$)"))["line"]
         rows = rows.with_columns(rows["text"].scatter(odd["line"], odd["text"]))
         rows = rows.filter(~pl.col("line").is_in(blank.implode()))
-    lines = Lines(rows, [], blank, ends, [])
+    lines = LineBatch(rows, [], blank, ends, [])
     return lines._replace(rows=lines.reject(rows, _damage(b"\0" in batch.content)))
 
 

@@ -11,8 +11,8 @@ from typing import Literal
 import polars as pl
 
 from logparse import limits
-from logparse.snapshots import columns, stamps
-from logparse.snapshots.columns import STAMP
+from logparse.snapshots import columns
+from logparse.times import STAMP, TIME_PATTERN
 
 FEWEST_LINES = 40  # below this, trying another layout costs more than it saves
 _ATTEMPTS = 12
@@ -116,7 +116,7 @@ def _read_as(lines: pl.DataFrame, layout: _Layout) -> pl.DataFrame:
         pl.sum_horizontal([pl.col(p).str.len_bytes() for p in pieces], ignore_nulls=False) + fixed
         == length,
         length <= limits.LINE_BYTES,
-        pl.col(STAMP).str.contains(_whole(stamps.PATTERN)),
+        pl.col(STAMP).str.contains(_whole(TIME_PATTERN)),
     ]
     values = {}
     for field, piece in zip(layout.fields, pieces[1:], strict=True):
