@@ -26,7 +26,7 @@ _DATE = re.compile(
 
 
 class Batch(NamedTuple):
-    """Lines are numbered through the batch, from 0, and both frames are in that order."""
+    """A parsed batch. Its lines are numbered from 0, and both frames are in that order."""
 
     rows: pl.DataFrame
     problems: pl.DataFrame
@@ -36,13 +36,13 @@ class Batch(NamedTuple):
 
 
 class Format(Protocol):
-    """Files whose formats are equal share batches."""
+    """A way to parse text. Files whose formats are equal share batches."""
 
     def describe(self, member: Member) -> None:
         """Note the file's kind, and what its header says."""
 
     def parse(self, text: "Text") -> Batch:
-        """What a piece gives must not depend on the other pieces. Runs on several threads."""
+        """Parse each piece without regard to the others. Runs on several threads."""
 
 
 # A file in pieces of whole lines. Together they hold every line, so that lines keep their numbers.
@@ -106,7 +106,7 @@ class Text:
 
     @property
     def content(self) -> bytes:
-        """A newline, and then the pieces."""
+        """All the pieces, after an opening newline."""
         return self._buffer.getvalue()
 
     def add(self, file: int, piece: bytes) -> None:
@@ -140,7 +140,7 @@ def in_each_piece(lines: pl.Series, ends: list[int]) -> list[int]:
 
 
 def counted_lines(blank: pl.Series, ends: list[int]) -> list[int]:
-    """For `Batch.counted`, from the numbers of the lines that do not count."""
+    """Count each piece's lines, less the `blank` ones, for `Batch.counted`."""
     spans = zip(pairwise([0, *ends]), in_each_piece(blank.sort(), ends), strict=True)
     return [end - start - blanks for (start, end), blanks in spans]
 
@@ -161,7 +161,7 @@ def is_dense(text: bytes) -> bool:
 
 
 def cut_if_dense(block: bytes) -> Iterator[bytes]:
-    """Parts of about a megabyte, where the lines are very short."""
+    """Cut a block of very short lines into parts of about a megabyte."""
     while len(block) > limits.MB and is_dense(block):
         end = block.index(b"\n", limits.MB // 2) + 1
         yield block[:end]

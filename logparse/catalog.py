@@ -34,7 +34,7 @@ SMALL_SEGMENT = 50_000
 
 
 class Catalog:
-    """Not safe for two threads at once."""
+    """The parsed files under some paths. Not safe for two threads at once."""
 
     def __init__(
         self,
@@ -58,32 +58,32 @@ class Catalog:
             self._entries, self._segments = self._cache.load()
         started = time.time_ns()
         listings, vanished = self._list()
-        files = [found for listing in listings for found in listing.files]
-        away = {found.path for item in listings if item.root in vanished for found in item.files}
+        files = [file for listing in listings for file in listing.files]
+        away = {file.path for item in listings if item.root in vanished for file in item.files}
         entries = {
-            found.path: entry
-            for found in files
-            if (entry := self._entries.get(found.path))
-            and (entry.fingerprint == found.fingerprint or found.path in away)
+            file.path: entry
+            for file in files
+            if (entry := self._entries.get(file.path))
+            and (entry.fingerprint == file.fingerprint or file.path in away)
         }
-        stale = sorted((found for found in files if found.path not in entries), key=_by_name)
+        stale = sorted((file for file in files if file.path not in entries), key=_by_name)
         changed = False
         if stale:
             segment, members, unreadable = read_files(stale, self._options, progress)
             name = os.urandom(8).hex()
             self._segments[name] = segment
-            for found in stale:
-                settled = found.path not in unreadable and not _just_changed(found, started)
-                entry = Entry(found.fingerprint if settled else None, name, members[found.path])
-                entries[found.path] = entry
+            for file in stale:
+                stable = file.path not in unreadable and not _just_changed(file, started)
+                entry = Entry(file.fingerprint if stable else None, name, members[file.path])
+                entries[file.path] = entry
                 # A file that is still unreadable is no news.
-                earlier = self._entries.get(found.path)
+                earlier = self._entries.get(file.path)
                 if (
-                    found.path in unreadable
+                    file.path in unreadable
                     and earlier
                     and earlier.members[-1:] == entry.members[-1:]
                 ):
-                    entries[found.path] = earlier
+                    entries[file.path] = earlier
                 else:
                     changed = True
         changed |= entries.keys() != self._entries.keys()
@@ -99,7 +99,7 @@ class Catalog:
         return changed
 
     def _list(self) -> tuple[list[Listing], list[str]]:
-        """A path that had files and now has none, as an unmounted one, keeps its last listing."""
+        """List the paths. One that had files and has none, as if unmounted, keeps its listing."""
         listings = find_files(self._paths, ignore=self._cache_folder)
         vanished = []
         for index, (now, before) in enumerate(zip(listings, self.listings, strict=False)):
@@ -154,17 +154,17 @@ class Catalog:
         """Each kind's rows as of the last update, and the files that gave none or not all."""
         skipped = [item for listing in self.listings for item in listing.skipped]
         named = []
-        for found in (found for listing in self.listings for found in listing.files):
-            entry = self._entries[found.path]
+        for file in (file for listing in self.listings for file in listing.files):
+            entry = self._entries[file.path]
             for member in entry.members:
                 if member.skipped in (PILOTS, RANKS):
                     continue
                 if member.skipped:
-                    skipped.append(Skipped(found.name + member.suffix, member.skipped))
+                    skipped.append(Skipped(file.name + member.suffix, member.skipped))
                 elif member.skipped is None and not member.lines:
-                    skipped.append(Skipped(found.name + member.suffix, HEADER_ONLY))
+                    skipped.append(Skipped(file.name + member.suffix, HEADER_ONLY))
                 if member.lines:
-                    named.append((found.name + member.suffix, entry.segment, member))
+                    named.append((file.name + member.suffix, entry.segment, member))
         # The last written wins, and an export must never displace a log or a fuller export.
         named.sort(key=lambda item: (item[2].columns or math.inf, item[0]))
         means = [name for name, _, member in named if member.means]
@@ -182,19 +182,19 @@ class Catalog:
 
     def profiles(self, kind: str) -> tuple[Found, ...]:
         """The folders, files and archives that hold PILOTS, or RANKS."""
-        folders = [found for item in self.listings for own, found in item.folders if own == kind]
-        files = (found for listing in self.listings for found in listing.files)
+        folders = [file for item in self.listings for own, file in item.folders if own == kind]
+        files = (file for listing in self.listings for file in listing.files)
         return (
             *folders,
             *(f for f in files if any(m.skipped == kind for m in self._entries[f.path].members)),
         )
 
     def fingerprints(self, kind: str) -> list[tuple[str, Fingerprint | str]]:
-        """While these stay the same, so do that kind's lines."""
-        files = (found for listing in self.listings for found in listing.files)
+        """The fingerprints of one kind's files. While they stay the same, so do its rows."""
+        files = (file for listing in self.listings for file in listing.files)
         return [
-            (found.name, entry.fingerprint or entry.segment)
-            for found, entry in ((found, self._entries[found.path]) for found in files)
+            (file.name, entry.fingerprint or entry.segment)
+            for file, entry in ((file, self._entries[file.path]) for file in files)
             if any(member.kind == kind for member in entry.members)
         ]
 
@@ -211,12 +211,12 @@ class Catalog:
         )
 
 
-def _by_name(found: Found) -> str:
-    return found.name
+def _by_name(file: Found) -> str:
+    return file.name
 
 
-def _just_changed(found: Found, now: int) -> bool:
-    """A second change within the same tick of the file system's clock would not show."""
-    changed = found.fingerprint[2]
+def _just_changed(file: Found, now: int) -> bool:
+    """Whether a file changed so lately that a second change would leave the same fingerprint."""
+    changed = file.fingerprint[2]
     tick = 2_000_000_000 if changed % 1_000_000_000 == 0 else 20_000_000
     return abs(now - changed) < tick

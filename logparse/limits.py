@@ -28,7 +28,7 @@ class TooManyKeys(Exception):
 
 
 class TooManyKeysInAll(Exception):
-    """No one file is at fault, so nothing can be shown."""
+    """The files hold too many keys between them. None is at fault, so nothing can be shown."""
 
     def __init__(self, file: str | None = None) -> None:
         where = f", counting up to {file}" if file else ""

@@ -44,7 +44,7 @@ def mostly(lines: list[str], is_record: Callable[[str], object]) -> bool:
 
 
 def whole_lines(blocks: Iterator[bytes], is_whole: Callable[[str], bool]) -> Iterator[bytes]:
-    """UTF-8 that ends in a newline. A last line without one stays with the lines before it."""
+    """Yield UTF-8 that ends in a newline. A last line without one stays with those before it."""
     return terminated(map(with_replacements, _last_line_joined(blocks)), is_whole)
 
 
@@ -125,7 +125,7 @@ def sound_lines(batch: Text, comments: str = "#") -> LineBatch:
 
 @cache
 def _opens_oddly(comments: str) -> pl.Expr:
-    """Few lines need a closer look than this, and stripping all would copy them."""
+    """Which lines may be blank, comments or indented. Stripping all lines would copy them."""
     text = pl.col("text")
     commented = ((text >= mark) & (text < chr(ord(mark) + 1)) for mark in comments)
     return pl.any_horizontal(text < "!", text > "~", *commented)
@@ -144,23 +144,23 @@ def _damage(has_zeros: bool) -> pl.Expr:
 
 
 def number(text: pl.Expr) -> pl.Expr:
-    """Null for what is no number."""
+    """Cast to a float; null if it is no finite number."""
     value = _real(text)
     return pl.when(value.is_finite()).then(value)
 
 
 def count(value: pl.Expr) -> pl.Expr:
-    """Null for what is past all reason."""
+    """Cast to a count; null if it does not fit in 32 bits."""
     return value.cast(pl.Int32, strict=False)
 
 
 def unless(text: pl.Expr, *placeholders: str) -> pl.Expr:
-    """Null for empty text, and for what a scheduler writes in place of none."""
+    """The text; null if it is empty, or what a scheduler writes in place of none."""
     return pl.when(pl.all_horizontal(text != word for word in ("", *placeholders))).then(text)
 
 
 def seconds(duration: pl.Expr) -> pl.Expr:
-    """From H:MM:SS, MM:SS or bare seconds."""
+    """Read H:MM:SS, MM:SS or a bare number as seconds."""
     first, second, third = (pl.field(f"field_{index}") for index in range(3))
     total = (
         pl.when(third.is_not_null())
@@ -179,7 +179,7 @@ def _real(text: pl.Expr) -> pl.Expr:
 
 
 def size(text: pl.Expr, units: dict[str, float]) -> pl.Expr:
-    """Bytes, from a number and one of these units."""
+    """Read a number and one of these units as bytes."""
     amount = _real(text.str.strip_chars_end("".join(set("".join(units)))))
     unit = text.str.strip_chars_start("0123456789.")
     return amount * unit.replace_strict(units, default=None, return_dtype=pl.Float64)

@@ -34,13 +34,13 @@ class ParseReport:
 
     def first(self, kind: str) -> tuple[int, str] | None:
         """How many rejected lines, or warnings about unread text, there are; and the first."""
-        found = self._listed.filter(pl.col("kind") == kind).sort("file", "line")
-        for file, line, reason in found.select("file", "line", "reason").head(1).rows():
-            return found.height, f"{self.files[file]}, line {line}: {reason}"
+        listed = self._listed.filter(pl.col("kind") == kind).sort("file", "line")
+        for file, line, reason in listed.select("file", "line", "reason").head(1).rows():
+            return listed.height, f"{self.files[file]}, line {line}: {reason}"
         return None
 
     def _late_problems(self) -> list[pl.DataFrame]:
-        """Those that are put into words only when someone asks."""
+        """The problems that are put into words only when someone asks."""
         return []
 
 
@@ -61,7 +61,7 @@ def first_difference(lost: pl.DataFrame, kept: pl.DataFrame, keys: list[str]) ->
 def line_counts(
     members: list[Member], listed: pl.DataFrame, lost: int, conflicts: int, kept: int
 ) -> dict[str, int]:
-    """Each count is measured, so they can fail to add up. `lost` lines gave way to others."""
+    """Count the lines by outcome; `lost` ones gave way to others. The sum can fail to balance."""
     return {
         "lines": sum(member.lines for member in members),
         "kept": kept,

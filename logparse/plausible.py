@@ -26,7 +26,7 @@ def latest() -> datetime:
 
 
 def cpu_is_impossible(cpu_seconds: pl.Expr, cores: pl.Expr, seconds: pl.Expr) -> pl.Expr:
-    """Real jobs do overrun their cores, so only a large excess counts."""
+    """Whether CPU time is far above what the cores allow. Real jobs do overrun them a little."""
     return cpu_seconds > _CPU_FACTOR * cores.cast(pl.Float64) * (seconds + _CPU_GRACE_SECONDS)
 
 

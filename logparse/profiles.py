@@ -18,7 +18,7 @@ _TASK_FOLDERS = ("task.", "unit.")
 
 
 def folder_kind(name: str, children: Collection[str]) -> str | None:
-    """Only a folder that a profiler made is taken whole, so that no log is ever hidden."""
+    """The kind of profile that a folder is. Only a profiler's own counts, so no log is hidden."""
     if name.endswith(FRAMEWORK_FOLDERS):
         return RANKS
     if name.startswith("PROF_") and any(c.startswith(("device_", "msprof_")) for c in children):
@@ -30,7 +30,7 @@ def folder_kind(name: str, children: Collection[str]) -> str | None:
 
 
 def file_kind(name: str, inside: str, start: bytes) -> str | None:
-    """`inside` is the member's name, where the file is an archive."""
+    """The kind of profile that a file is. `inside` is the member's name, in an archive."""
     name, start = name + inside, start.removeprefix(b"\xef\xbb\xbf")
     if _IN_SESSION.search(inside) or _DUMP.search(name):
         return PILOTS
@@ -42,7 +42,7 @@ def file_kind(name: str, inside: str, start: bytes) -> str | None:
 
 
 def telling_files(folder: str, depth: int = 2) -> Iterator[os.stat_result]:
-    """Those near the top, which change whenever the rest does. A session may have a million."""
+    """The files near the top, which change whenever the rest do. A session may have a million."""
     with os.scandir(folder) as entries:
         for entry in entries:
             try:

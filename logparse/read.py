@@ -1,4 +1,4 @@
-"""Files to one segment: recognizing and reading on this thread, parsing in batches on others."""
+"""Reading files into one segment: recognized on this thread, parsed in batches on others."""
 
 import re
 from collections import deque
@@ -45,7 +45,7 @@ class _Reading:
     """A member while it is read."""
 
     member: Member
-    found: Found
+    listed_file: Found
     all_lines: int = 0
     listed: int = 0
     refused: bool = False
@@ -57,7 +57,7 @@ class _Reading:
 def read_files(
     files: list[Found], options: Options, progress: Progress | None = None
 ) -> tuple[Segment, dict[str, list[Member]], set[str]]:
-    """The rows, each path's members, and the paths that the system would not let us read."""
+    """Read files. Returns their rows, each path's members, and the paths that are unreadable."""
     reader = _Reader(files, options, progress)
     # Polars spreads each batch over the cores. Several at once fill the pauses between steps.
     workers = 3
@@ -69,9 +69,9 @@ def read_files(
                 reader.take(*queue.popleft())
         while queue:
             reader.take(*queue.popleft())
-    members: dict[str, list[Member]] = {found.path: [] for found in files}
+    members: dict[str, list[Member]] = {file.path: [] for file in files}
     for reading in reader.readings:
-        members[reading.found.path].append(reading.member)
+        members[reading.listed_file.path].append(reading.member)
     return reader.segment(), members, reader.unreadable
 
 
@@ -83,7 +83,7 @@ class _Reader:
         self._rows: dict[str, list[pl.DataFrame]] = {kind: [] for kind in KINDS}
         self._problems: list[pl.DataFrame] = []
         self._keys: set[str] = set()
-        self._total = sum(found.fingerprint[0] for found in files) or 1
+        self._total = sum(file.fingerprint[0] for file in files) or 1
 
     def batches(self) -> Iterator[Text]:
         text = None
@@ -102,37 +102,37 @@ class _Reader:
 
     def _pieces(self) -> Iterator[_Piece]:
         done = 0
-        for found in self._files:
+        for listed_file in self._files:
             first = len(self.readings)
             try:
-                with unpack.open_file(found.path) as file:
+                with unpack.open_file(listed_file.path) as file:
                     for suffix, stream in unpack.members(file):
-                        for item in self._member(found, suffix, stream):
+                        for item in self._member(listed_file, suffix, stream):
                             yield item
                             if self._progress:
                                 self._progress(min(1.0, (done + file.tell()) / self._total))
             except (OSError, limits.Refused) as error:
                 if isinstance(error, OSError):
-                    self.unreadable.add(found.path)
+                    self.unreadable.add(listed_file.path)
                 for reading in self.readings[first:]:
                     reading.refuse("")
-                whole = self._start(found, "")
+                whole = self._start(listed_file, "")
                 whole.refuse(
                     f"{UNREADABLE}: {error.strerror}"
                     if isinstance(error, OSError)
                     else f"refused: {error}"
                 )
-            done += found.fingerprint[0]
+            done += listed_file.fingerprint[0]
 
     def _member(
-        self, found: Found, suffix: str, stream: unpack.Stream | limits.Damaged
+        self, listed_file: Found, suffix: str, stream: unpack.Stream | limits.Damaged
     ) -> Iterator[_Piece]:
-        file, reading = len(self.readings), self._start(found, suffix)
+        file, reading = len(self.readings), self._start(listed_file, suffix)
         started = False
         try:
             if isinstance(stream, limits.Damaged):
                 raise stream
-            for format, block in pieces_of(stream, self._options, found, suffix):
+            for format, block in pieces_of(stream, self._options, listed_file, suffix):
                 format.describe(reading.member)
                 if reading.refused:
                     return
@@ -148,8 +148,8 @@ class _Reader:
             outcome = "; the lines before the damage were read" if started else ""
             reading.member.skipped = f"damaged: {error}{outcome}"
 
-    def _start(self, found: Found, suffix: str) -> _Reading:
-        self.readings.append(_Reading(Member(suffix), found))
+    def _start(self, file: Found, suffix: str) -> _Reading:
+        self.readings.append(_Reading(Member(suffix), file))
         return self.readings[-1]
 
     def take(self, text: Text, parsed: Future[Batch]) -> None:
@@ -171,7 +171,7 @@ class _Reader:
         if kind == SAMPLES:
             self._keys.update(columns.value_columns(batch.rows))
         if len(self._keys) > limits.KEYS:
-            raise limits.TooManyKeysInAll(self.readings[files[-1]].found.name)
+            raise limits.TooManyKeysInAll(self.readings[files[-1]].listed_file.name)
         rows, listed = (in_each_piece(f["line"], batch.ends) for f in (batch.rows, batch.problems))
         for outcome, numbers in batch.passed:
             for file, count in zip(files, in_each_piece(numbers.sort(), batch.ends), strict=True):
@@ -206,7 +206,9 @@ class _Reader:
         if refused := [file for file, reading in enumerate(self.readings) if reading.refused]:
             frames = {part: f.filter(~pl.col("file").is_in(refused)) for part, f in frames.items()}
         if STAMP in frames[SAMPLES].columns:
-            names = {file: r.found.name + r.member.suffix for file, r in enumerate(self.readings)}
+            names = {
+                file: r.listed_file.name + r.member.suffix for file, r in enumerate(self.readings)
+            }
             order = self._options.date_order
             frames[SAMPLES], rejected = resolve_dates(frames[SAMPLES], names, order)
             listed = pl.concat([frames[PROBLEMS], rejected])
@@ -221,14 +223,14 @@ class _Reader:
         return {part: frame.drop("file") for part, frame in frames.items()}
 
 
-def pieces_of(stream: Stream, options: Options, found: Found, suffix: str) -> Pieces:
-    """`suffix` is the stream's name inside the file. Raises NotALog."""
-    if profile := profiles.file_kind(found.name, suffix, stream.peek()):
+def pieces_of(stream: Stream, options: Options, file: Found, suffix: str) -> Pieces:
+    """Offer a stream to each kind. `suffix` is its name inside the file. Raises NotALog."""
+    if profile := profiles.file_kind(file.name, suffix, stream.peek()):
         packed = profile == profiles.RANKS and suffix
         raise NotALog(f"{profile}, which is read only outside an archive" if packed else profile)
     if stream.head.startswith(_PICKLES):
-        raise NotALog(_how_to_convert(found.name + suffix))
-    origin = Origin(readable(found.path) + suffix, found.fingerprint[1])
+        raise NotALog(_how_to_convert(file.name + suffix))
+    origin = Origin(readable(file.path) + suffix, file.fingerprint[1])
     if stream.head.startswith(b"PAR1"):
         return _parquet_pieces(stream.read_whole(), options, origin)
     rest = line_blocks(stream)

@@ -67,14 +67,14 @@ def from_epoch(seconds: pl.Expr) -> pl.Expr:
 
 
 def as_utc(walls: pl.Expr, zone: str | None, ambiguous: str = "earliest") -> pl.Expr:
-    """Null where the clocks skip a time. `ambiguous` is "earliest", "latest" or "null"."""
+    """Wall clocks to UTC; null if skipped. `ambiguous` is "earliest", "latest" or "null"."""
     zoned = walls.dt.replace_time_zone(zone, ambiguous=pl.lit(ambiguous), non_existent="null")
     return zoned.dt.epoch("us").cast(pl.Datetime("us"))
 
 
 @dataclass(frozen=True)
 class Clock:
-    """With no zone, times are as written and the wall clock is the instant."""
+    """A site's wall clock. With no zone, times are as written and the wall clock is the instant."""
 
     zone: str | None
 
@@ -86,7 +86,7 @@ class Clock:
         return self._aware(instant).replace(tzinfo=None)
 
     def instant(self, time: datetime) -> datetime:
-        """A time without an offset is the wall clock; its `fold` picks in a repeated hour."""
+        """Convert to UTC. With no offset it is the wall clock; `fold` picks in a repeated hour."""
         if time.tzinfo is None and self.zone:
             time = time.replace(tzinfo=ZoneInfo(self.zone))
         return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
@@ -101,7 +101,7 @@ class Clock:
         return shown.isoformat(timespec="auto" if time.second or time.microsecond else "minutes")
 
     def now(self) -> datetime:
-        """With no zone, the best guess is that this host shares the logs' wall clock."""
+        """The present. With no zone, this host is taken to share the logs' wall clock."""
         return datetime.now(UTC).replace(tzinfo=None) if self.zone else datetime.now()
 
     def zoned(self, instants: pl.Expr) -> pl.Expr:
@@ -245,7 +245,7 @@ def _clock(h: pl.Expr, m: pl.Expr, s: pl.Expr, fraction: pl.Expr, half: pl.Expr)
 def with_times(rows: pl.DataFrame) -> pl.DataFrame:
     """Add `time` as written, and OFFSET in minutes if any time has one.
 
-    STAMP stays only on rows that it does not settle; their `time` is null.
+    STAMP stays only on rows whose date it leaves open; their `time` is null.
     """
     stamps = rows[STAMP]
     time = _plain_times(stamps)
@@ -266,7 +266,7 @@ def with_times(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _plain_times(stamps: pl.Series) -> pl.Series:
-    """The commonest spellings, which Polars reads many times faster than a pattern does."""
+    """Read the commonest spellings, which Polars does many times faster than a pattern."""
     sample = str(stamps[len(stamps) // 2]) if len(stamps) else ""
     layout = f"%Y-%m-%d{'T' if 'T' in sample else ' '}%H:%M{':%S' if len(sample) == 19 else ''}"
     times = stamps.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
@@ -449,7 +449,7 @@ def _passes_by_file_order(near: pl.DataFrame, series: list[str]) -> pl.DataFrame
         .then(pl.int_range(pl.len()) >= pl.len() / 2)
         .otherwise((nearer_after & (trail > pl.duration())).fill_null(False))
     )
-    # A file that shows both passes settles itself, whatever copies of it lie beside it.
+    # A file that shows both passes decides for itself, whatever copies of it lie beside it.
     whole_file = fell.any().over("run", "file")
     second = pl.when(whole_file).then(second_pass.over("run", "file"))
     return near.select(
@@ -462,7 +462,7 @@ def _passes_by_file_order(near: pl.DataFrame, series: list[str]) -> pl.DataFrame
 
 
 def read_job_times(texts: pl.Series, date_order: str | None, none: Collection[str]) -> pl.DataFrame:
-    """`value`, whether it is `local`, and whether the text is `unreadable`."""
+    """Read times into `value`, `local` and `unreadable`. The texts in `none` mean no time."""
     value = texts.str.to_datetime("%Y-%m-%dT%H:%M:%S", time_unit="us", strict=False, cache=False)
     # The format also takes a last digit that is missing.
     read = value.is_not_null() & (texts.str.len_bytes() == 19)
@@ -491,8 +491,8 @@ def _other_spellings(texts: pl.Series, date_order: str | None) -> pl.DataFrame:
 
 
 def date_order_of(texts: Iterable[str]) -> str | None:
-    """What dates such as 13/01/2024 show, if they agree."""
-    dates = [found for text in texts if (found := OPEN_DATE.match(text))]
+    """The date order that dates such as 13/01/2024 show, if they agree."""
+    dates = [match for text in texts if (match := OPEN_DATE.match(text))]
     day_first, month_first = (any(int(date[part]) > 12 for date in dates) for part in (1, 2))
     if day_first == month_first:
         return None
@@ -520,7 +520,7 @@ def runs_to_utc(rows: pl.DataFrame, names: Sequence[str], zone: str | None) -> p
 
 
 def _column_as_utc(name: str, zone: str | None, ambiguous: str) -> pl.Expr:
-    """A time that the clocks skip is read by the clock from before the change."""
+    """Convert a column to UTC, reading a skipped time by the clock from before the change."""
 
     def converted(times: pl.Series) -> pl.Series:
         # Offsets change on a quarter of an hour, and asking the zone is slow.
@@ -535,7 +535,7 @@ def _column_as_utc(name: str, zone: str | None, ambiguous: str) -> pl.Expr:
 
 
 def _passes_by_elapsed(rows: pl.DataFrame, zone: str | None) -> pl.DataFrame:
-    """Of the ways to read start and end, the one nearest to Elapsed, else the earliest."""
+    """Choose the reading of start and end that is nearest to Elapsed, else the earliest."""
     passes = ("earliest", "latest")
     readings = pl.concat(
         rows.with_row_index().with_columns(
@@ -564,7 +564,7 @@ def read_poll_times(written: pl.Series, date_order: str | None) -> pl.DataFrame:
 
 
 def _iso_times(texts: pl.Series) -> pl.DataFrame | None:
-    """The collector's spellings, which go by position. None if any stamp has another."""
+    """Read the collector's spellings, which go by position. None if any stamp has another."""
     if not texts.str.contains(_ISO).all():
         return None
     text = pl.col("text").str

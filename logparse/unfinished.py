@@ -9,7 +9,7 @@ _PAIR = re.compile(r"(?<![^\s,;|])([^\s,;|=]+) *= *((?:[^\s,;|]|,(?=\d))*)")
 
 
 def looks_finished(line: str, before: str) -> bool:
-    """`before` is the nearest earlier line that is no blank or comment; empty without one."""
+    """Whether a last line is as full as `before`, the nearest that is no blank or comment."""
     line = line.rstrip()
     if line.endswith("%") or any(line.endswith(q) and line.count(q) % 2 == 0 for q in "\"'"):
         return True

@@ -1,4 +1,4 @@
-"""One cluster's lines about nodes to the stretches for which each was down."""
+"""The intervals for which each node of one cluster was down."""
 
 import polars as pl
 
@@ -22,7 +22,7 @@ def down_intervals(rows: pl.DataFrame) -> pl.DataFrame:
     credible = (pl.col("since") <= time) & ~(same_node & (pl.col("since") < time.shift()))
     credible = credible.fill_null(pl.col("since") <= time).fill_null(False)
     ends = pl.when(kind != DOWN)
-    stretches = (
+    intervals = (
         changes.sort("node", "time")
         .with_columns(
             spell=((kind == DOWN) & before.ne_missing(DOWN)).cum_sum(),
@@ -36,7 +36,7 @@ def down_intervals(rows: pl.DataFrame) -> pl.DataFrame:
         .filter(kind == DOWN)
     )
     first = {"since": "said", "since_offset": "said_offset", "dated": "dated", "fell": "fell"}
-    return stretches.select(
+    return intervals.select(
         *("node", "spell", "said", "said_offset", "until", "until_offset", "reason", "queues"),
         pl.col("state").cast(pl.String),
         **{name: pl.col(source).first().over("spell") for name, source in first.items()},
@@ -44,7 +44,7 @@ def down_intervals(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _left_out(rows: pl.DataFrame, changes: pl.DataFrame) -> pl.DataFrame:
-    """A node that a full list leaves out is back, whether or not any line says so."""
+    """Add a `node-up` row for each node that a full list of those down leaves out."""
     downs = changes.filter(pl.col("kind") == DOWN)
     lists = (
         rows.filter(pl.col("kind") == LISTED)

@@ -31,7 +31,7 @@ class _Line(msgspec.Struct, tag_field="why", omit_defaults=True, gc=False):
 
 
 class Down(_Line, tag="node-down"):
-    """It went down, or is still down, maybe for another reason."""
+    """A node went down, or is still down, maybe for another reason."""
 
     node: Name
     state: State | None = None
@@ -47,14 +47,14 @@ class Up(_Line, tag="node-up"):
 
 
 class Gone(_Line, tag="node-gone"):
-    """It was down, and the scheduler no longer lists it."""
+    """A node was down, and the scheduler no longer lists it."""
 
     node: Name
     cluster: Name | None = None
 
 
 class Listed(_Line, tag="nodes-listed"):
-    """Every node that is down has a line with this time."""
+    """A full list was taken: every node that is down has a line with this time."""
 
     down: Count
     cluster: Name | None = None
@@ -92,7 +92,7 @@ def encode(line: Line) -> str:
 
 
 def decode(text: str) -> Line | str:
-    """The line, or why it is none."""
+    """Decode one line, or say why it cannot be read."""
     try:
         return _decoder.decode(text)
     except msgspec.ValidationError as error:

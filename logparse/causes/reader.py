@@ -1,4 +1,4 @@
-"""Files of causes to rows: one for each line."""
+"""Reading files of causes, with a row for each line."""
 
 import re
 from dataclasses import dataclass

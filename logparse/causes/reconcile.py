@@ -1,4 +1,4 @@
-"""The lines of every file to one row for each fact, with the books balanced."""
+"""Joining the causes of every file into one row for each fact, and counting every line."""
 
 from dataclasses import dataclass
 
@@ -22,7 +22,7 @@ class Causes(ParseReport):
 
 
 def reconcile(lines: ParsedRows, zone: str | None = None, cluster: str | None = None) -> Causes:
-    """Of the lines about one thing at one time, the last written is kept."""
+    """Join all files' causes. Of the lines about one thing at one time, the last is kept."""
     rows, listed, files, members = lines
     rows = join([rows], SCHEMA)  # where every line was rejected, there are no columns yet
     rows, impossible, recheck = plausible.with_possible_times(rows, pl.col("time"))

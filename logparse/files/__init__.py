@@ -1,1 +1,1 @@
-"""Files to blocks of text: finding, unpacking and decoding them, and the cache."""
+"""Finding, unpacking and decoding files, and caching what they gave."""

@@ -115,13 +115,13 @@ class CacheInfo(NamedTuple):
 
 
 def describe(root: Path) -> list[CacheInfo]:
-    found = []
+    caches = []
     for folder in _own_folders(root):
         index = _read_index(folder)
         paths = [path.decode(errors="backslashreplace") for path in index.paths] if index else []
         size = sum(file.stat().st_size for file in _own_files(folder))
-        found.append(CacheInfo(paths, len(index.entries) if index else 0, size))
-    return sorted(found)
+        caches.append(CacheInfo(paths, len(index.entries) if index else 0, size))
+    return sorted(caches)
 
 
 def clear(root: Path) -> None:
@@ -142,7 +142,7 @@ def _own_files(folder: Path) -> list[Path]:
 
 
 def _is_private(folder: Path) -> bool:
-    """A folder that someone else made, in a shared place, could hold any numbers."""
+    """Whether only this user can write to a folder. Another's could hold any numbers."""
     status = folder.lstat()
     return status.st_uid == os.geteuid() and not status.st_mode & 0o022 and folder.is_dir()
 
@@ -166,7 +166,7 @@ def _read_frame(file: Path, checksum: int) -> pl.DataFrame:
 
 @cache
 def _code_version() -> str:
-    """Any change to the readers, or to Polars, outdates what they made."""
+    """A hash of all of logparse's source and Polars' version, so a change outdates the cache."""
     digest = hashlib.sha256(pl.__version__.encode())
     for source in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(source.read_bytes())

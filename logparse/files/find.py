@@ -1,4 +1,4 @@
-"""Paths to the regular files under them."""
+"""Finding the regular files under the user's paths."""
 
 import errno
 import os

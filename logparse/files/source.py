@@ -9,16 +9,16 @@ from logparse.files.text import as_windows_1252, line_blocks
 
 
 def source_line(listings: Iterable[Listing], name: str, number: int) -> str | None:
-    """`name` is a listed file's, or a member's of one. None if that has changed, or is gone."""
-    for found in (found for listing in listings for found in listing.files):
-        if name != found.name and not name.startswith(f"{found.name}/"):
+    """Fetch a line of a listed file, or of a member of one. None if that has changed or gone."""
+    for listed_file in (listed_file for listing in listings for listed_file in listing.files):
+        if name != listed_file.name and not name.startswith(f"{listed_file.name}/"):
             continue
         try:
-            with unpack.open_file(found.path) as file:
-                if not found.is_current(file.fileno()):
+            with unpack.open_file(listed_file.path) as file:
+                if not listed_file.is_current(file.fileno()):
                     return None
                 for suffix, stream in unpack.members(file):
-                    if found.name + suffix == name and isinstance(stream, unpack.Stream):
+                    if listed_file.name + suffix == name and isinstance(stream, unpack.Stream):
                         return _line(stream, number)
         except (OSError, limits.Refused, limits.Damaged):
             return None

@@ -1,4 +1,4 @@
-"""A file to the streams inside it. Archives and compression are told by content, read in place."""
+"""Unpacking a file in place into streams. Archives and compression are told by content."""
 
 import errno
 import io
@@ -41,7 +41,7 @@ class Stream:
         return self._unread
 
     def read(self, size: int = BLOCK_BYTES) -> bytes:
-        """Up to `size` bytes, and none only at the end."""
+        """Read up to `size` bytes, and none only at the end."""
         ready, self._unread = self._unread[:size], self._unread[size:]
         # Asking little of a file that has probably ended spares a large allocation.
         return ready or self._take(min(size, FIRST_BYTES) if self._short else size)
@@ -90,7 +90,7 @@ class Stream:
 
 
 def _as_damage(error: Exception) -> Damaged:
-    """Each decompressor has error types of its own. A limit or a failing system is raised again."""
+    """Turn any decompressor's error into Damaged. A limit or a failing system is raised again."""
     # EINVAL is a seek to a bad offset in a zip's directory.
     is_system = isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
     if is_system or isinstance(error, limits.Refused | MemoryError):
@@ -294,7 +294,7 @@ class _Tape:
         return self.last_read
 
     def reader(self, length: int) -> Callable[[int], bytes]:
-        """For the next member's data. TarFile's own would drop what comes just before a cut."""
+        """A reader of the next member's data. TarFile's would drop what comes just before a cut."""
         return partial(self._up_to, self._position + length)
 
     def _up_to(self, end: int, size: int) -> bytes:

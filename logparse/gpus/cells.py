@@ -1,4 +1,4 @@
-"""The cells that any GPU format gives, all text, to typed rows."""
+"""Typing the text cells that every GPU format gives."""
 
 import re
 from collections.abc import Iterable
@@ -42,7 +42,7 @@ def known(text: str | None) -> str | None:
 
 
 def with_file_time(cells: pl.DataFrame, stamp: str, listed: list[pl.DataFrame]) -> pl.DataFrame:
-    """For a table without times, with a warning for each `piece`."""
+    """Give a table without times its file's time, with a warning for each `piece`."""
     listed.append(problems(cells.filter(pl.col("piece").is_first_distinct()), WARNING, FILE_TIME))
     return cells.with_columns(time=pl.lit(stamp))
 

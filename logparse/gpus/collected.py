@@ -52,7 +52,7 @@ def pieces(content: Content) -> Pieces | None:
 
 
 def _is_whole(line: str, opening: list[str]) -> bool:
-    """A last line without a newline must be as full as the first GPU's."""
+    """Whether a last line without a newline is as full as the first GPU's."""
     if line.startswith("#") or (line.endswith('"') and 'fault="' in line[:-1]):
         return True
     first = next((n for n in opening if is_gpu_line(n) and "fault=" not in n), line)
@@ -80,7 +80,7 @@ class LineFormat(GpuFormat):
 
 
 def split_pairs(line: str) -> tuple[str, dict[str, str]] | str:
-    """The stamp and the values by key, or what is wrong."""
+    """Split a line into its stamp and its values by key, or say what is wrong."""
     if not (first := _FIRST_KEY.search(line)):
         return "no key=value pairs"
     values: dict[str, str] = {}
@@ -95,8 +95,8 @@ def split_pairs(line: str) -> tuple[str, dict[str, str]] | str:
 
 
 def is_gpu_line(line: str) -> bool:
-    found = split_pairs(line)
-    return not isinstance(found, str) and "gpu" in found[1] and not found[1].keys() & METRICS
+    parts = split_pairs(line)
+    return not isinstance(parts, str) and "gpu" in parts[1] and not parts[1].keys() & METRICS
 
 
 def is_snapshot(line: str) -> bool:
@@ -104,9 +104,10 @@ def is_snapshot(line: str) -> bool:
 
 
 def cells_of(line: str, host: str | None) -> Cells | str:
-    if isinstance(found := split_pairs(line), str):
-        return found
-    stamp, values = found
+    """Read one line, or say why it is rejected. This defines what a line means."""
+    if isinstance(parts := split_pairs(line), str):
+        return parts
+    stamp, values = parts
     if "gpu" not in values or values.keys() & METRICS:
         return "a snapshot among GPU lines" if values.keys() & METRICS else "no gpu= key"
     cells: Cells = {KEYS[key]: value or None for key, value in values.items() if key in KEYS}
@@ -122,8 +123,11 @@ def cells_of(line: str, host: str | None) -> Cells | str:
 
 
 def fast_path(lines: pl.DataFrame) -> tuple[list[pl.DataFrame], pl.DataFrame]:
-    """Cells for each layout found in `line` and `text`, and the lines that fit none."""
-    found: list[pl.DataFrame] = []
+    """Cut the lines that share their keys all at once. Returns their cells, and the other lines.
+
+    It takes a line only where `cells_of` would give the same cells.
+    """
+    frames: list[pl.DataFrame] = []
     tried = set()
     for attempt in range(_ATTEMPTS):
         if lines.height < FEWEST_LINES:
@@ -134,14 +138,14 @@ def fast_path(lines: pl.DataFrame) -> tuple[list[pl.DataFrame], pl.DataFrame]:
         tried.add(keys)
         layout = "".join(f", {re.escape(k)}={_VALUES.get(k, f'(?:{_WORD})?')}" for k in keys)
         fits = lines["text"].str.contains(f"^[0-9][-0-9:.+TZ ]*[0-9Z]{layout}$")
-        found.append(_cut(lines.filter(fits), keys))
+        frames.append(_cut(lines.filter(fits), keys))
         lines = lines.filter(~fits)
-    return found, lines
+    return frames, lines
 
 
 def _keys(line: str) -> tuple[str, ...]:
-    found = split_pairs(line) if len(line) < 4096 and is_gpu_line(line) else ""
-    return () if isinstance(found, str) or "host" not in found[1] else tuple(found[1])
+    parts = split_pairs(line) if len(line) < 4096 and is_gpu_line(line) else ""
+    return () if isinstance(parts, str) or "host" not in parts[1] else tuple(parts[1])
 
 
 def _cut(lines: pl.DataFrame, keys: tuple[str, ...]) -> pl.DataFrame:

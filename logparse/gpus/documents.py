@@ -80,7 +80,7 @@ def is_display_server(command: str) -> bool:
 
 
 def whole_documents(blocks: Iterator[bytes], last_start: Callable[[bytes], int]) -> Iterator[bytes]:
-    """Blocks joined, and cut again where `last_start` finds one's last document. 0 is none."""
+    """Join blocks, and cut them again where `last_start` finds a last document. 0 is none."""
     waiting: list[bytes] = []
     size, fault = 0, None
     try:
@@ -101,7 +101,7 @@ def whole_documents(blocks: Iterator[bytes], last_start: Callable[[bytes], int])
 
 @dataclass(frozen=True)
 class DocumentFormat(GpuFormat):
-    """Each GPU counts as a line, and so does each stretch of text that cannot be read."""
+    """A file of documents. Each GPU counts as a line, as does each passage that is unreadable."""
 
     read: Callable[[str], Records]
     host: str  # these two for a document that does not say
@@ -112,7 +112,7 @@ class DocumentFormat(GpuFormat):
         pieces = [piece.decode() for piece in text.pieces()]
         ends = list(accumulate(piece.count("\n") for piece in pieces))
         records: list[Cells] = []
-        found: list[tuple[int, str, str, str | None]] = []
+        faults: list[tuple[int, str, str, str | None]] = []
         counted = []
         for line, piece in zip([0, *ends], pieces, strict=False):
             counted.append(at := 0)
@@ -121,14 +121,14 @@ class DocumentFormat(GpuFormat):
                 line, at = line + piece.count("\n", at, place), place
                 counted[-1] += 1
                 if isinstance(record, str):
-                    found.append((line, REJECTED, record, piece[at : at + 300].partition("\n")[0]))
+                    faults.append((line, REJECTED, record, piece[at : at + 300].partition("\n")[0]))
                     continue
                 if not record["time"] and not warned:
-                    found.append((line, WARNING, FILE_TIME, None))
+                    faults.append((line, WARNING, FILE_TIME, None))
                     warned = True
                 record["time"] = record["time"] or self.stamp
                 records.append(record | {"line": line, "server": record.get("server") or self.host})
-        listed = [listing(found)]
+        listed = [listing(faults)]
         rows = typed(cell_frame(records), listed, self.date_order)
         return Batch(rows, in_line_order(listed), ends, counted)
 
@@ -157,7 +157,7 @@ def _xml_records(text: str) -> Records:
 
 
 def _xml_report(text: str, messages: str) -> Records:
-    """`messages` came before the report, and may name GPUs that it leaves out."""
+    """Read one report. `messages` came before it, and may name GPUs that it leaves out."""
     from defusedxml import DefusedXmlException
     from defusedxml.ElementTree import fromstring
 
@@ -168,7 +168,7 @@ def _xml_report(text: str, messages: str) -> Records:
         return
     if root.find("gpu") is None:
         yield 0, "a report without any GPU"
-    places = (found.start() for found in _GPU.finditer(text))
+    places = (match.start() for match in _GPU.finditer(text))
     listed = [gpu.get("id") for gpu in root.iterfind("gpu")]
     lost = lost_gpus(f"{messages}\n{text}", listed) if len(root.findall("timestamp")) < 2 else {}
     stamp, indexes = None, indexes_around(lost)

@@ -24,12 +24,12 @@ def gpu_fault(name: str | None, load: str | None, temperature: str | None) -> st
     """The error in place of a GPU's readings. One that still tells its load has not failed."""
     if (load or "").strip()[:1].isdigit():
         return None
-    found = re.search(FAILED, f"{name} {load} {temperature}")
-    return found[1] if found else None
+    match = re.search(FAILED, f"{name} {load} {temperature}")
+    return match[1] if match else None
 
 
 def short_id(hardware_id: str) -> str:
-    """Drivers pad a PCI address's domain to four digits or to eight."""
+    """A PCI address without the zeros that pad its domain to four digits or to eight."""
     return hardware_id.upper().lstrip("0")
 
 
@@ -37,9 +37,9 @@ def lost_gpus(messages: str, listed: Collection[str | None]) -> dict[int, LostGp
     """By index, the GPUs that nvidia-smi could not open and so left out of its report."""
     present = {short_id(bus_id) for bus_id in listed if bus_id}
     return {
-        int(found[1]): LostGpu(found[2], found[3].strip() or "no device handle")
-        for found in _LOST.finditer(messages)
-        if short_id(found[2]) not in present
+        int(match[1]): LostGpu(match[2], match[3].strip() or "no device handle")
+        for match in _LOST.finditer(messages)
+        if short_id(match[2]) not in present
     }
 
 

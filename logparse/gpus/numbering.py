@@ -48,7 +48,7 @@ def with_stable_numbers(rows: pl.DataFrame) -> pl.DataFrame:
 def _renumbered(layouts: pl.DataFrame) -> list[tuple[str, int, str, str, str]]:
     """Each GPU of a layout that lacks some of its server's GPUs, with the number it had."""
     complete: dict[str, tuple[dict[str, str], datetime]] = {}
-    found = []
+    renumbered = []
     for server, layout, devices, ids, last in layouts.iter_rows():
         written = dict(zip(map(short_id, ids), devices, strict=True))
         before, when = complete.get(server, ({}, last))
@@ -56,7 +56,9 @@ def _renumbered(layouts: pl.DataFrame) -> list[tuple[str, int, str, str, str]]:
             continue  # two polls under one stamp, or two hosts under one name
         if written.keys() < before.keys() and last - when <= REMOVED_AFTER:
             gpus = zip(devices, ids, strict=True)
-            found += [(server, layout, device, id, before[short_id(id)]) for device, id in gpus]
+            renumbered += [
+                (server, layout, device, id, before[short_id(id)]) for device, id in gpus
+            ]
         else:
             complete[server] = written, last
-    return found
+    return renumbered

@@ -1,4 +1,4 @@
-"""The rows of every file to one for each GPU and poll, with the books balanced."""
+"""Joining the rows of every file into one for each GPU and poll, and counting every line."""
 
 from dataclasses import dataclass
 
@@ -36,7 +36,7 @@ class Gpus(ParseReport):
 
 
 def reconcile(lines: ParsedRows, zone: str | None = None, cluster: str | None = None) -> Gpus:
-    """Of the rows about one GPU at one time, the last written is kept."""
+    """Join all files' readings. Of the rows about one GPU at one time, the last is kept."""
     rows, listed, files, members = lines
     if rows.is_empty():  # where every line was rejected, there are no columns yet
         rows = join([rows], STORED)

@@ -59,9 +59,9 @@ class _Reader:
     lists_processes: bool
 
     def __call__(self, text: str) -> Records:
-        """Messages after the last table are the server's fault, if they say that it failed."""
+        """Read every table. A message of failure after the last one is the server's fault."""
         text = text.replace("\xa0", " ")  # as pasted from a mail or a ticket
-        banners = [found.start() for found in re.finditer(re.escape(_BANNER), text)]
+        banners = [banner.start() for banner in re.finditer(re.escape(_BANNER), text)]
         tops = [_top(text, banner) for banner in banners]
         at, gpus = 0, list[tuple[int, Cells | str]]()
         for top, following in pairwise([*tops, len(text)]):
@@ -78,11 +78,11 @@ class _Reader:
             cells = [gpu for _, gpu in gpus if isinstance(gpu, dict)]
             for gpu in cells:
                 gpu |= time
-            found = _messages(above, cells, time)
+            records = _messages(above, cells, time)
             for row, after in pairwise(rows):
                 if after.start() - row.end() > 1:
-                    found += _stray(list(_LINE.finditer(text, row.end(), after.start())))
-            yield from sorted(found + gpus, key=lambda record: record[0])
+                    records += _stray(list(_LINE.finditer(text, row.end(), after.start())))
+            yield from sorted(records + gpus, key=lambda record: record[0])
             at = end
         below = list(_LINE.finditer(text, at))
         read = [gpu for _, gpu in gpus if isinstance(gpu, dict)]
@@ -91,7 +91,7 @@ class _Reader:
             yield place, {"time": read[0]["time"], "fault": failure} if failure and read else reason
 
     def _table(self, rows: list[re.Match[str]]) -> list[tuple[int, Cells | str]]:
-        """Each GPU, or else what is wrong with the whole table."""
+        """Read each GPU of one table, or say what is wrong with the whole table."""
         lines = [row[0].strip() for row in rows]
         top = rows[0].start()
         listing = next((n for n, line in enumerate(lines) if "rocesses:" in line[:24]), len(lines))
@@ -133,7 +133,7 @@ def _stamp(line: str) -> str | None:
 
 
 def _stray(lines: list[re.Match[str]]) -> list[tuple[int, Cells | str]]:
-    """One rejected line for a stretch that holds more than dates and comments."""
+    """Reject one line for a passage that holds more than dates and comments."""
     others = (line for line in lines if not _HEADING.match(line[0].rstrip()))
     reason = _LABELLED if any(line[0].find(_BANNER) > 0 for line in lines) else _STRAY
     return [(line.start(), reason)] if (line := next(others, None)) else []
@@ -143,26 +143,26 @@ def _messages(
     above: list[re.Match[str]], gpus: list[Cells], time: dict[str, str | None]
 ) -> list[tuple[int, Cells | str]]:
     """The GPUs that the lines above a table name as lost, and the rest of those lines."""
-    found: list[tuple[int, Cells | str]] = []
+    records: list[tuple[int, Cells | str]] = []
     taken, others = {gpu["device"] for gpu in gpus}, []
     for line in above:
         for index, lost in lost_gpus(line[0], _bus_ids(gpus)).items():
             if gpus and str(index) not in taken:
                 taken.add(str(index))
-                found.append((line.start(), lost.cells(index) | time))
+                records.append((line.start(), lost.cells(index) | time))
                 break
         else:
             others.append(line)
-    return found + _stray(others)
+    return records + _stray(others)
 
 
 def _failure(line: str, gpus: list[Cells]) -> str | None:
     """The line's error, unless it is about a GPU that the last table already lacks."""
-    if not (found := _FAILURE.search(line)):
+    if not (match := _FAILURE.search(line)):
         return None
     named = _BUS_ID.search(line.replace("GPU", " "))
     is_news = not named or short_id(named[0]) in map(short_id, _bus_ids(gpus))
-    return found[0].partition(". ")[0].strip()[:200] if is_news else None
+    return match[0].partition(". ")[0].strip()[:200] if is_news else None
 
 
 def _bus_ids(gpus: list[Cells]) -> list[str]:
@@ -170,7 +170,7 @@ def _bus_ids(gpus: list[Cells]) -> list[str]:
 
 
 def _gpu(block: list[list[str]]) -> Cells | str:
-    """From two rows of three cells, and on newer drivers a third row with the MIG mode."""
+    """Read a GPU from two rows of three cells, and on newer drivers a third with the MIG mode."""
     if len(block) not in (2, 3) or any(len(row) != 3 for row in block):
         return "a GPU's rows are cut or run together"
     (identity, bus, _), (sensors, memory, load) = (
@@ -199,16 +199,16 @@ def _processes(slices: list[str], rows: list[str]) -> Counter[str] | str:
     """By index, how many processes compute, or -1 where the driver cannot tell."""
     counts: Counter[str] = Counter()
     for row in rows:
-        if not (found := _PROCESS.match(row)):
+        if not (match := _PROCESS.match(row)):
             if "No running" not in row and row.strip("| "):
                 return "broken table: a row among the processes is no process"
-        elif "Not Supported" in found[4] and not found[2]:
-            counts[found[1]] = -1
-        elif found[3] != "G" and not is_display_server(found[4].partition("  ")[0].rstrip(" |")):
-            counts[found[1]] += 1
+        elif "Not Supported" in match[4] and not match[2]:
+            counts[match[1]] = -1
+        elif match[3] != "G" and not is_display_server(match[4].partition("  ")[0].rstrip(" |")):
+            counts[match[1]] += 1
     # A container hides its processes, and a split GPU may tell no memory but its slices'.
     for row in slices:
-        found, used = _PROCESS.match(row), _MEMORY.search(row)
-        if found and used and int(used[1] or 0) > HELD_MIB:
-            counts[found[1]] = max(counts[found[1]], 1)
+        match, used = _PROCESS.match(row), _MEMORY.search(row)
+        if match and used and int(used[1] or 0) > HELD_MIB:
+            counts[match[1]] = max(counts[match[1]], 1)
     return counts

@@ -108,13 +108,13 @@ def find_header(start: bytes, wanted: Wanted) -> tuple[Header, int] | None:
 def sections(
     header: Header, title_end: int, blocks: Iterator[bytes], sign: re.Pattern[bytes], wanted: Wanted
 ) -> Iterator[tuple[Header, bytes]]:
-    """Files joined with `cat` have a header each, which holds `sign`. Headers are left blank."""
+    """Cut at each header, which holds `sign`, as in files joined with `cat`. Headers go blank."""
     for block in blocks:
         if title_end:
             block, title_end = b"\n" * block.count(b"\n", 0, title_end) + block[title_end:], 0
         taken = end = 0
-        while found := sign.search(block, end):
-            start, end = block.rfind(b"\n", 0, found.start()) + 1, block.index(b"\n", found.end())
+        while match := sign.search(block, end):
+            start, end = block.rfind(b"\n", 0, match.start()) + 1, block.index(b"\n", match.end())
             if following := header_of(block[start:end].decode(errors="replace"), wanted):
                 yield header, block[taken:start]
                 header, taken = following, end
@@ -122,7 +122,7 @@ def sections(
 
 
 def cut(text: Text, header: Header, wanted: dict[str, tuple[str, ...]]) -> LineBatch:
-    """Each wanted cell, from the first of its columns that the header has."""
+    """Cut rows into the wanted cells, each from the first of its columns that the header has."""
     # Comments are told here, since a row may open with a spreadsheet's #N/A or #REF!.
     lines = sound_lines(text, comments="\x1a")
     mark, width = re.escape(header.delimiter), len(header.names)
@@ -161,18 +161,18 @@ def _is_board(names: set[str]) -> bool:
 
 
 def _board_pieces(content: Content) -> Pieces | None:
-    if not (found := find_header(content.start, _is_board)):
+    if not (located := find_header(content.start, _is_board)):
         return None
     # The table is written whole and not appended to, so a last line needs no newline.
     ended = terminated(map(as_windows_1252, content.blocks), lambda line: True)
     return (
         (_board_format(header, content.options, content.origin), block)
-        for header, block in sections(*found, ended, _BOARD_SIGN, _is_board)
+        for header, block in sections(*located, ended, _BOARD_SIGN, _is_board)
     )
 
 
 def parquet_pieces(content: bytes, options: Options, origin: Origin) -> Pieces | None:
-    """Rows are numbered as in the same table saved as CSV: the first is line 2."""
+    """Take the board's history. Rows are numbered as in its CSV: the first is line 2."""
     try:
         schema = pl.read_parquet_schema(io.BytesIO(content))
     except (pl.exceptions.PolarsError, OSError):
@@ -238,7 +238,7 @@ class _BoardFormat(GpuFormat):
 
 
 def _with_labels_apart(cells: pl.DataFrame) -> pl.DataFrame:
-    """A label may be no more than a model's name, and each of a server's rows is still a GPU."""
+    """Number the GPUs of a server that share a label, which may be just a model's name."""
     if "device" not in cells.columns:
         return cells
     device = pl.col("device")
@@ -262,20 +262,20 @@ def _query_pieces(content: Content) -> Pieces | None:
             "`clusteruse collect --gpus` records those"
         )
     opening = opening_lines(start)
-    if not (found := find_header(start, _is_query)):
+    if not (located := find_header(start, _is_query)):
         named = header_of(",".join(options.columns), _is_query)
         if named and mostly(opening, lambda line: len(named.split(line)) == len(named.names)):
-            found = named, 0
+            located = named, 0
         elif mostly(opening, _BARE_ROW.match):
             raise NotALog("nvidia-smi's CSV without a header; name its columns with --columns")
         else:
             return None
-    ended = whole_lines(blocks, lambda line: _is_whole(line, found[0], opening))
-    return _by_header(sections(*found, ended, _QUERY_SIGN, _is_query), options, origin)
+    ended = whole_lines(blocks, lambda line: _is_whole(line, located[0], opening))
+    return _by_header(sections(*located, ended, _QUERY_SIGN, _is_query), options, origin)
 
 
 def _is_whole(line: str, header: Header, opening: list[str]) -> bool:
-    """A last line without a newline must end in a unit, or have the digits of an earlier one."""
+    """Whether a last line without a newline ends in a unit, or has an earlier line's digits."""
     last, *earlier = ((header.split(row) or [""])[-1].strip() for row in (line, *opening))
     if not last[-1:].isdigit():
         return bool(last)
@@ -286,7 +286,7 @@ def _is_whole(line: str, header: Header, opening: list[str]) -> bool:
 def _by_header(
     sections: Iterator[tuple[Header, bytes]], options: Options, origin: Origin
 ) -> Pieces:
-    """All under one header is one piece, since the rows of a poll belong together."""
+    """Make one piece of all the rows under a header, since a poll's rows belong together."""
     for header, group in groupby(sections, lambda section: section[0]):
         stamp = None if "timestamp" in header.names else origin.stamp
         format = _QueryFormat(header, origin.host, options.date_order, stamp)

@@ -1,4 +1,4 @@
-"""What is impossible, or not understood, in the records of all the files."""
+"""Checks for what is impossible, or not understood, in the records of all the files."""
 
 from datetime import datetime, timedelta
 
@@ -17,18 +17,18 @@ _JOB = ("cluster", "id")
 
 
 class Checks:
-    """Each method returns its rows mended or without the bad ones, and adds to `listed`."""
+    """Checks on records. Each returns its rows, repaired or thinned, and adds to `listed`."""
 
     def __init__(self) -> None:
         self.listed: list[pl.DataFrame] = []
         self.recheck: datetime | None = None
 
     def times(self, rows: pl.DataFrame, undated: list[int]) -> pl.DataFrame:
-        """`undated` are the files whose times count from 1970."""
+        """Repair or reject impossible times. `undated` are the files that count from 1970."""
         early, latest = plausible.EARLIEST, plausible.latest()
         planned = (_PHASE == RUNNING) & (latest < _START) & pl.col("state").is_null()
         waiting = pl.lit(WAITING, SCHEMA["phase"])
-        rows = self._mend(rows, planned, None, start=pl.lit(None), phase=waiting)
+        rows = self._repair(rows, planned, None, start=pl.lit(None), phase=waiting)
 
         dated, last = ~pl.col("file").is_in(undated), pl.coalesce(_END, _START)
         sound = dated & last.is_between(early, latest)
@@ -37,7 +37,7 @@ class Checks:
             if name == "submit":
                 odd |= sound & (_END + plausible.LONGEST < _SUBMIT) | sound & (latest < _SUBMIT)
             reason = f"the {name} time is impossible for this job; left out"
-            rows = self._mend(rows, odd, reason, **{name: pl.lit(None)})
+            rows = self._repair(rows, odd, reason, **{name: pl.lit(None)})
 
         length = _duration(pl.coalesce("elapsed", pl.col("^walltime$")))
         too_long = (_END - _START > plausible.LONGEST) & (latest >= _END)
@@ -46,16 +46,16 @@ class Checks:
         bad_start = before_submit | (too_long & (_START >= _SUBMIT).is_null())
         has_length = (length <= plausible.LONGEST) & _END.is_not_null()
         reason = "the start time is impossible; taken as the end less the time that the job ran"
-        rows = self._mend(rows, bad_start & has_length, reason, start=_END - length)
+        rows = self._repair(rows, bad_start & has_length, reason, start=_END - length)
         reason = "the end time is impossible; taken as the start and the time that the job ran"
-        rows = self._mend(rows, too_long & has_length, reason, end=_START + length)
+        rows = self._repair(rows, too_long & has_length, reason, end=_START + length)
         rows = self._reject(rows, before_submit, "the job starts days before it was submitted")
         years = plausible.LONGEST.days // 365
         rows = self._reject(rows, too_long, f"the job runs for over {years} years")
 
         # Only with the zone is it known whether the clocks went back.
         backwards, elapsed = _END < _START, _duration(pl.col("elapsed"))
-        rows = self._mend(rows, backwards & elapsed.is_not_null(), None, end=_START + elapsed)
+        rows = self._repair(rows, backwards & elapsed.is_not_null(), None, end=_START + elapsed)
         reason = "the job ends before it starts. If the clocks went back, set timezone"
         rows = self._reject(rows, backwards, reason)
 
@@ -66,7 +66,7 @@ class Checks:
         self.listed.append(rejected)
         reaches = pl.coalesce(_END + _CLOCK_SKEW, pl.lit(latest)) - _START
         reason = "Elapsed is longer than the job can have run; left out"
-        return self._mend(rows, elapsed > reaches, reason, elapsed=pl.lit(None))
+        return self._repair(rows, elapsed > reaches, reason, elapsed=pl.lit(None))
 
     def changes(self, rows: pl.DataFrame) -> pl.DataFrame:
         rows, rejected, recheck = plausible.with_possible_times(rows, _END)
@@ -74,23 +74,34 @@ class Checks:
         self.recheck = min(filter(None, (self.recheck, recheck)), default=None)
         return rows
 
-    def walltimes(self, rows: pl.DataFrame, explained: pl.Series) -> pl.DataFrame:
-        """Runs that used far less time than they took, but for those `row`s with a reason."""
+    def lengths(self, rows: pl.DataFrame, explained: pl.Series) -> pl.DataFrame:
+        """Check each run's own length against its start and end.
+
+        `explained` has the `row` of each run whose pauses are in the logs.
+        """
         span = (_END - _START).dt.total_seconds()
-        apart = (span - pl.col("elapsed") > plausible.FAR_TOO_SHORT_SECONDS) & pl.col("counted")
-        text = "it ran for over 30 days less than from start to end; counted for the time it ran"
-        rows = self._mend(rows, apart, text, elapsed=pl.col("elapsed"))
+        paused = pl.col("suspended").fill_null(0) if "suspended" in rows else 0
+        length, unexplained = pl.col("elapsed") + paused, ~pl.col("row").is_in(explained.implode())
+        if "walltime" in rows:
+            length = length.fill_null(pl.when(unexplained).then("walltime"))
+        false_end = (_PHASE == FINISHED) & (span - length > plausible.FAR_TOO_SHORT_SECONDS)
+        text = (
+            "it ran for over 30 days less than from start to end; "
+            "the end is taken as the start and the time that it ran"
+        )
+        end = _START + _duration(length)
+        rows = self._repair(rows, false_end & pl.col("counted"), text, end=end)
+        rows = self._repair(rows, false_end, None, end=end)  # its repeats, without a word more
         if "walltime" not in rows:
             return rows
         missing = span - pl.col("walltime")
-        own = pl.col("counted") & (_PHASE == FINISHED) & ~pl.col("row").is_in(explained.implode())
-        opening = "the walltime used is {} h less than the time from start to end"
-        hours = (missing / 3600).round(1)
-        used = own & (missing > plausible.FAR_TOO_SHORT_SECONDS)
-        reason = pl.format(f"{opening}; counted for that walltime", hours)
-        rows = self._mend(rows, used, reason, elapsed=pl.col("walltime"))
-        short = rows.filter(own, ~used, missing > _SHORT_SECONDS, missing > span / 10)
-        reason = pl.format(f"{opening}, which is counted. It may have been suspended", hours)
+        own = pl.col("counted") & (_PHASE == FINISHED) & unexplained
+        short = rows.filter(own, missing > _SHORT_SECONDS, missing > span / 10)
+        reason = pl.format(
+            "the walltime used is {} h less than the time from start to end, which is counted. "
+            "It may have been suspended",
+            (missing / 3600).round(1),
+        )
         self.listed.append(problems(short, WARNING, reason))
         return rows
 
@@ -104,11 +115,11 @@ class Checks:
             cpu, cores, core_seconds / cores
         )
         impossible &= pl.col("counted") & (cores > 0)
-        rows = self._mend(rows, impossible, reason, cpu_seconds=pl.lit(None))
+        rows = self._repair(rows, impossible, reason, cpu_seconds=pl.lit(None))
         for name in ("memory_requested", "memory_used"):
             reason_text = f"the {name.replace('_', ' ')} is more than any machine has; left out"
             too_much = pl.col(name) > plausible.MOST_BYTES
-            rows = self._mend(rows, too_much, reason_text, **{name: pl.lit(None)})
+            rows = self._repair(rows, too_much, reason_text, **{name: pl.lit(None)})
         return rows
 
     def states(self, rows: pl.DataFrame) -> None:
@@ -127,7 +138,7 @@ class Checks:
             self.listed.append(problems(firsts, WARNING, reason))
 
     def lost_attempts(self, rows: pl.DataFrame, absorbed: pl.Series) -> pl.DataFrame:
-        """A job that started again, with nothing to say when its attempt before ended."""
+        """Warn of each job that started again with no record of its earlier attempt's end."""
         narrow = rows.select("row", "file", "line", *_JOB, "submit", "start", "phase", "counted")
         unended = narrow.filter(_PHASE == RUNNING, ~pl.col("counted"))
         unended = unended.filter(~pl.col("row").is_in(absorbed.implode())).sort("start")
@@ -153,26 +164,26 @@ class Checks:
         # The next attempt has the job's first times, and would seem to have waited all along.
         later = nearest(lost, strategy="forward").filter(pl.col("submit_right") <= _START)
         is_later = pl.col("row").is_in(later["row_right"].implode())
-        return self._mend(rows, is_later, None, submit=pl.lit(None), eligible=pl.lit(None))
+        return self._repair(rows, is_later, None, submit=pl.lit(None), eligible=pl.lit(None))
 
-    def _mend(
+    def _repair(
         self, rows: pl.DataFrame, test: pl.Expr, reason: str | pl.Expr | None, **values: pl.Expr
     ) -> pl.DataFrame:
-        if not (found := rows.select(test.fill_null(False)).to_series()).any():
+        if not (chosen := rows.select(test.fill_null(False)).to_series()).any():
             return rows
         if reason is not None:
-            self.listed.append(problems(rows.filter(found), WARNING, reason))
-        mended = rows.select(
+            self.listed.append(problems(rows.filter(chosen), WARNING, reason))
+        repaired = rows.select(
             pl.when(test).then(value).otherwise(name).cast(rows[name].dtype).alias(name)
             for name, value in values.items()
         )
-        return beside(rows.drop(values), *mended)
+        return beside(rows.drop(values), *repaired)
 
     def _reject(self, rows: pl.DataFrame, test: pl.Expr, reason: str) -> pl.DataFrame:
-        if not (found := rows.select(test.fill_null(False)).to_series()).any():
+        if not (chosen := rows.select(test.fill_null(False)).to_series()).any():
             return rows
-        self.listed.append(problems(rows.filter(found), REJECTED, reason))
-        return rows.filter(~found)
+        self.listed.append(problems(rows.filter(chosen), REJECTED, reason))
+        return rows.filter(~chosen)
 
 
 def _duration(seconds: pl.Expr) -> pl.Expr:

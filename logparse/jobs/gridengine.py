@@ -92,9 +92,9 @@ def pieces(content: Content) -> Pieces | None:
 
 
 def _field_count(line: str) -> int:
-    """0 for a line that is no record."""
-    found = line.count(":") >= 42 and re.match(_WITH_COLONS, line)
-    return 40 + found[5].count(":") if found else 0
+    """The number of fields in a line; 0 if it is no record."""
+    match = line.count(":") >= 42 and re.match(_WITH_COLONS, line)
+    return 40 + match[5].count(":") if match else 0
 
 
 @dataclass(frozen=True)
@@ -129,9 +129,9 @@ def _colon_fields(lines: LineBatch) -> pl.DataFrame:
     }
     rows = lines.reject(rows, first_true(faults))
     # The colon might as well belong to the group or the owner, so the choice is told.
-    guessed = rows.filter(pl.col("parts").struct[1].str.contains(":", literal=True))
+    ambiguous = rows.filter(pl.col("parts").struct[1].str.contains(":", literal=True))
     lines.listed.append(
-        problems(guessed, WARNING, "an extra colon, taken as part of the job's name")
+        problems(ambiguous, WARNING, "an extra colon, taken as part of the job's name")
     )
     rows = rows.select("line", "piece", cells=pl.col("plain").str.split(":"))
     return rows.select(
@@ -158,7 +158,7 @@ def _json_fields(lines: LineBatch) -> pl.DataFrame:
 
 
 def _without_parts(rows: pl.DataFrame, lines: LineBatch) -> pl.DataFrame:
-    """A parallel job's tasks may have lines of their own, which precede the job's and add CPU."""
+    """Fold the lines of a parallel job's tasks, which precede the job's own, into its CPU time."""
     is_part = unless(pl.col("part"), "NONE").is_not_null()
     rows = rows.with_columns(number(pl.col(name)) for name in ("cpu", "virtual", "resident"))
     if not rows.select(is_part.any()).item():
@@ -173,7 +173,7 @@ def _without_parts(rows: pl.DataFrame, lines: LineBatch) -> pl.DataFrame:
 
 
 def _epoch(name: str) -> pl.Expr:
-    """Univa counts milliseconds, and Open Cluster Scheduler microseconds."""
+    """Read an epoch in seconds, Univa's milliseconds or Open Cluster Scheduler's microseconds."""
     value = number(pl.col(name))
     scale = pl.when(value > 1e14).then(1e6).when(value > 1e11).then(1e3).otherwise(1)
     return from_epoch(value / scale).alias(name)
@@ -221,7 +221,7 @@ def _records(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _state() -> pl.Expr:
-    """By the `failed` codes of sge_status(5). 37 is any limit that qmaster enforced."""
+    """A run's state, by the `failed` codes of sge_status(5). 37 is any limit of qmaster's."""
     failed, exit = pl.col("failed"), pl.col("exit")
     ran = (pl.col("end") - pl.col("start")).dt.total_seconds()
     out_of_time = ran >= pl.col("time_limit")

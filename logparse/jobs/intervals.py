@@ -21,10 +21,14 @@ _JOB = ("cluster", "id")
 _RESOURCES = ("cores", "nodes", "gpus")
 _PART_MISSING = "restarted from a checkpoint; the part before is not in the logs, nor counted"
 _SIZE_MISSING = "resized; the log does not say when the earlier size began, so that is not counted"
+_RELEASES_MISSING = (
+    "released nodes, and its earlier sizes are not in the logs; "
+    "counted at its first size until the last release"
+)
 
 
 class Record(NamedTuple):
-    """Of a run, or of a change to one, which happened at its `end`."""
+    """A record of a run, or of a change to one, which happened at its `end`."""
 
     row: int
     counted: bool
@@ -55,7 +59,7 @@ class Interval:
     paused: bool = False
 
 
-class Lives(NamedTuple):
+class Histories(NamedTuple):
     # For each joined run, the `row` of its last record, and the values that replace that one's.
     # `paused` is for how many seconds it was, and infinite if it still is.
     runs: pl.DataFrame
@@ -75,8 +79,8 @@ _INTERVALS = pl.Schema(
 )
 
 
-def follow(rows: pl.DataFrame, changes: pl.DataFrame) -> Lives:
-    """`rows` are the records of every job that has `changes` or a RESIZING record."""
+def histories_of(rows: pl.DataFrame, changes: pl.DataFrame) -> Histories:
+    """Split runs into intervals. `rows` are all records of jobs with `changes` or RESIZING."""
     runs, intervals, absorbed, warnings = [], [], [], []
     changes_by_job = _by_job(changes.sort("end", maintain_order=True))
     started = rows.drop_nulls("start").filter((pl.col("phase") == RUNNING) | pl.col("counted"))
@@ -100,7 +104,10 @@ def follow(rows: pl.DataFrame, changes: pl.DataFrame) -> Lives:
                     warnings.append((last.row, _PART_MISSING))
                 if any(p.end == p.start and p.elapsed is None for p in _resized_parts(chain)):
                     warnings.append((last.row, _SIZE_MISSING))
-    return Lives(
+                told = {event.state for event in mine}
+                if records.LAST_SIZE in told and records.RESIZED not in told:
+                    warnings.append((last.row, _RELEASES_MISSING))
+    return Histories(
         pl.DataFrame(runs, _RUNS, orient="row"),
         pl.DataFrame(intervals, _INTERVALS, orient="row"),
         pl.Series(absorbed, dtype=pl.UInt32),
@@ -213,7 +220,7 @@ def _pauses(chain: list[Record], events: list[Record]) -> list[tuple[float, floa
 
 
 def _during(pause: Record, size: Interval) -> Interval:
-    """A site may let a suspended job keep some of its resources."""
+    """What a job holds during a pause. A site may let a suspended job keep some resources."""
 
     def kept(held: int | None, released: int | None) -> int | None:
         return held and (0 if released is None else max(0, held - released))
@@ -226,7 +233,7 @@ def _during(pause: Record, size: Interval) -> Interval:
 def _joined(
     chain: list[Record], events: list[Record], held: list[Interval], restarted: bool
 ) -> dict[str, object]:
-    """The run's row of `Lives.runs`."""
+    """The run's row of `Histories.runs`."""
     first, last = chain[0], chain[-1]
 
     def known(name: str, among: Iterable[object]) -> list[float]:

@@ -88,7 +88,7 @@ def pieces(content: Content) -> Pieces | None:
 
 
 def _is_whole(line: str, start: bytes) -> bool:
-    """Versions add fields at the end, so a line must go as far as some other in the file does."""
+    """Whether a last line goes as far as another in the file. Versions add fields at the end."""
     if not line.startswith('"JOB_FINISH"'):
         return bool(re.match(_EVENT, line))
     others = start[: limits.LINE_BYTES].decode(errors="replace").split("\n")[:-1]
@@ -99,14 +99,14 @@ def _is_whole(line: str, start: bytes) -> bool:
 
 def _reach(line: str) -> tuple[bool, int] | None:
     """Whether the line has its limits, and its fields after them, or else after maxRSwap."""
-    if not (found := re.match(_SOUND, line)):
+    if not (match := re.match(_SOUND, line)):
         return None
-    later = re.search(_LIMITS, found[1])
-    return bool(later), len(re.findall(_TOKEN, found[1][later.end() if later else 0 :]))
+    later = re.search(_LIMITS, match[1])
+    return bool(later), len(re.findall(_TOKEN, match[1][later.end() if later else 0 :]))
 
 
 def _records_on_one_line(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """A command may hold line breaks. Blank lines take their place, so that numbers are kept."""
+    """Join each record whose command holds line breaks. Blank lines keep the numbering."""
     held = b""
     try:
         for block in blocks:
@@ -124,9 +124,9 @@ def _records_on_one_line(blocks: Iterator[bytes]) -> Iterator[bytes]:
     yield held
 
 
-def _joined(found: re.Match[bytes]) -> bytes:
-    record, breaks = found[0].removesuffix(b"\n").replace(b"\n", b";"), found[0].count(b"\n")
-    return record + b"\n" * breaks if found[0].endswith(b"\n") else b"\n" * breaks + record
+def _joined(match: re.Match[bytes]) -> bytes:
+    record, breaks = match[0].removesuffix(b"\n").replace(b"\n", b";"), match[0].count(b"\n")
+    return record + b"\n" * breaks if match[0].endswith(b"\n") else b"\n" * breaks + record
 
 
 @dataclass(frozen=True)
@@ -178,7 +178,7 @@ def _resizes(others: pl.DataFrame, lines: LineBatch) -> pl.DataFrame:
 
 
 def _slots_and_nodes(hosts: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
-    """A host is listed once for each slot, or as 16*host."""
+    """Count the slots and nodes in a list that has a host once for each slot, or as 16*host."""
     host = pl.element().str.strip_chars('"')
     slots = count(host.str.splitn("*", 2).struct[0]).cast(pl.Int64)
     slots = pl.when(host.str.contains("*", literal=True)).then(slots).otherwise(1)
@@ -226,9 +226,9 @@ def _reserved(resource: str) -> tuple[pl.Expr, pl.Expr]:
     # Several sections, or alternatives, do not tell what the job as a whole got.
     simple = ~resources.str.contains(r"rusage\[.*rusage\[|rusage\[[^\]]*\|\||\{")
     pattern = rf"rusage\[(?:[^\]]*[:, ])?{resource}=([0-9.]+[A-Z]*)(?:/([a-z]+))?"
-    found = pl.when(simple).then(resources).str.extract_groups(pattern).struct
-    times = pl.when(found[1] == "job").then(1).when(found[1] == "host").then("nodes")
-    return found[0], times.when(found[1] == "task").then("cores")
+    groups = pl.when(simple).then(resources).str.extract_groups(pattern).struct
+    times = pl.when(groups[1] == "job").then(1).when(groups[1] == "host").then("nodes")
+    return groups[0], times.when(groups[1] == "task").then("cores")
 
 
 def _records(rows: pl.DataFrame) -> pl.DataFrame:

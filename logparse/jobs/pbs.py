@@ -130,7 +130,7 @@ def _apart(events: pl.DataFrame, lines: LineBatch) -> tuple[pl.DataFrame, pl.Dat
 
 
 def _change_records(changes: pl.DataFrame, lines: LineBatch) -> pl.DataFrame:
-    """Their only time is the stamp. The zone is found later, since another file may show it."""
+    """Make records of changes, timed by their stamps. Any file may show the zone later."""
     rows = pbs_message.values(pbs_message.fields(changes.with_columns(message=_text)))
     rows = lines.reject(rows, first_true({"cannot read the date and time": _STAMP.is_null()}))
     released = _text.str.extract("[; ]resources_released=([^ ]+)")
@@ -172,7 +172,7 @@ def _type_and_id() -> list[pl.Expr]:
 
 
 def _current(events: pl.DataFrame, changes: pl.DataFrame, lines: LineBatch) -> pl.DataFrame:
-    """Those that no other line of the job outdates, with what the others add to them."""
+    """Keep the lines that no other line of the job outdates, with what the others add."""
 
     def last(test: pl.Expr) -> pl.Expr:
         return pl.when(test).then(_line)
@@ -269,7 +269,7 @@ def _zone_offset(ahead: pl.Expr) -> pl.Expr:
 
 
 def _later_attempts(rows: pl.DataFrame, changes: pl.DataFrame) -> pl.DataFrame:
-    """PBS repeats a job's first times in each attempt, and may carry its usage over."""
+    """Give each attempt its own wait and usage. PBS repeats a job's first times and usage."""
     rerun = (_type == "R").any() | (pl.col("attempt") > 1).any()
     if not rows.select(rerun).item():
         return rows
@@ -310,7 +310,9 @@ def _records(rows: pl.DataFrame, lines: LineBatch) -> pl.DataFrame:
         start = pl.when(unstarted).then(pl.col("end") - pl.col("walltime")).otherwise("start")
         rows = rows.with_columns(start=start)
     rows = rows.with_columns(_columns())
-    return rows.select(name for name in (*records.SCHEMA, *records.PBS_COLUMNS) if name in rows)
+    return rows.select(
+        name for name in (*records.SCHEMA, *records.OPTIONAL_COLUMNS) if name in rows
+    )
 
 
 @cache

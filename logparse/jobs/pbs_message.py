@@ -73,11 +73,11 @@ def fields(rows: pl.DataFrame) -> pl.DataFrame:
     if len(odd):
         plain = _spaces_masked(rows["message"].gather(odd))
         rows = rows.with_columns(rows["message"].clone().scatter(odd, plain))
-    found = _after_keys(rows, tuple(_KEYS), _WINDOW)
-    filled = found.select(pl.all().bin.size().max() == _WINDOW).row(0, named=True)
+    cut = _after_keys(rows, tuple(_KEYS), _WINDOW)
+    filled = cut.select(pl.all().bin.size().max() == _WINDOW).row(0, named=True)
     if longer := tuple(name for name, full in filled.items() if full and name not in _LONG):
-        found = found.with_columns(_after_keys(rows, longer, None))
-    rows = rows.hstack(found.cast(pl.String))
+        cut = cut.with_columns(_after_keys(rows, longer, None))
+    rows = rows.hstack(cut.cast(pl.String))
     if len(odd):
         texts = pl.col("user", "group", "account", "project", "name", "queue")
         rows = rows.with_columns(texts.str.replace_all(_SPACE, " ", literal=True))
@@ -94,7 +94,7 @@ def _may_hide_keys() -> pl.Expr:
 
 
 def _spaces_masked(messages: pl.Series) -> pl.Series:
-    """Without the spaces inside quotes or a job's name, after which text could pass for a key."""
+    """Mask the spaces inside quotes or a job's name, after which text could pass for a key."""
     token = pl.element()
     inner = token.str.strip_suffix(" ").str.replace_all(" ", _SPACE, literal=True)
     masked = _message.str.extract_all(_TOKEN).list.eval(inner).list.join(" ")
@@ -207,7 +207,7 @@ def in_vnodes(vnodes: pl.Expr, resource: str) -> pl.Expr:
 
 
 def _from_requests(rows: pl.DataFrame) -> pl.DataFrame:
-    """Torque lists slots, and a job that has not started has only what it asked for."""
+    """Fill in cores from Torque's slots, or from the request of a job that has not started."""
     message = pl.when(pl.col("cores").is_null()).then(_message)
 
     def asked(key: str) -> pl.Expr:

@@ -1,4 +1,4 @@
-"""The records of every file to one row for each run, with the books balanced."""
+"""Joining the records of every file into one row for each run, and counting every line."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -32,12 +32,14 @@ _PHASE, _START, _END = pl.col("phase"), pl.col("start"), pl.col("end")
 
 @dataclass(frozen=True, eq=False)
 class Jobs(ParseReport):
-    """`runs` has a row for each run, or for each interval of one that was paused or resized.
+    """The runs of all accounting files.
+
+    `runs` has a row for each run, or for each interval of one that was paused or resized.
 
     The columns of records.SCHEMA are the whole run's, with times in UTC where the zone is known.
     So are `run_seconds`, which is null if it never started, and `runaway`. Those of the row are:
 
-    since, until   The stretch that its use is spread over, in microseconds. It is never empty.
+    since, until   The interval that its use is spread over, in microseconds. It is never empty.
     seconds        For how long the job ran in it.
     core_seconds   With node_seconds and gpu_seconds, what the job held in it.
     weight         Its part of the run.
@@ -55,14 +57,14 @@ class Jobs(ParseReport):
     has_intervals: bool  # whether any run has several rows
     _conflicts: tuple[pl.DataFrame, pl.DataFrame]
 
-    def without_gpus(self, doubt: str) -> "Jobs":
-        """For records that say 0 GPUs only because the scheduler does not track them."""
+    def without_gpus(self, warning: str) -> "Jobs":
+        """Make GPUs unknown, where records say 0 only because the scheduler does not track them."""
         unknown = {"gpus": pl.lit(None, pl.Int32), "gpu_seconds": pl.lit(None, pl.Float64)}
         return replace(
             self,
             runs=self.runs.with_columns(**unknown),
             recorded=self.recorded - {"gpus"},
-            warnings=[*self.warnings, doubt],
+            warnings=[*self.warnings, warning],
         )
 
     def _late_problems(self) -> list[pl.DataFrame]:
@@ -88,7 +90,7 @@ def reconcile(lines: ParsedRows, zone: str | None = None, cluster: str | None = 
     checks = Checks()
     rows, changes = _without_changes(_with_one_cluster_named(rows), zone, checks)
     local = rows["local"].fill_null(False)
-    warnings = _zone_doubts(rows) if zone is None and local.any() else []
+    warnings = _zone_warnings(rows) if zone is None and local.any() else []
     rows = checks.times(runs_to_utc(rows, TIMES, zone), _files(members, "undated"))
     changes = checks.changes(changes)
     checks.states(rows)
@@ -106,17 +108,17 @@ def reconcile(lines: ParsedRows, zone: str | None = None, cluster: str | None = 
     rows = repeats.waiting_from_the_attempt_before(rows)
 
     changed = pl.col("id").is_in(changes["id"].implode()) | (pl.col("state") == RESIZING)
-    lives = intervals.follow(repeats.jobs_with(rows, changed), changes)
-    rows = checks.lost_attempts(rows, lives.absorbed)
-    rows = checks.walltimes(rows, lives.runs["row"])
-    for row, reason in lives.warnings:
+    histories = intervals.histories_of(repeats.jobs_with(rows, changed), changes)
+    rows = checks.lost_attempts(rows, histories.absorbed)
+    rows = checks.lengths(rows, histories.runs["row"])
+    for row, reason in histories.warnings:
         checks.listed.append(problems(rows.slice(row, 1), WARNING, reason))
-    absorbed = int(rows["counted"].gather(lives.absorbed).sum())
+    absorbed = int(rows["counted"].gather(histories.absorbed).sum())
     rows = beside(rows.drop("id"), ids)
-    runs, spans, tally = counted_runs(rows, lives, changes, checks)
+    runs, spans, tally = counted_runs(rows, histories, changes, checks)
 
-    warnings += _core_doubts(runs) if 0 < rows["cores"].null_count() < rows.height else []
-    warnings += _gpu_doubts(runs) if rows["gpu_type"].count() and rows["gpus"].has_nulls() else []
+    warnings += _core_warnings(runs) if 0 < rows["cores"].null_count() < rows.height else []
+    warnings += _gpu_warnings(runs) if rows["gpu_type"].count() and rows["gpus"].has_nulls() else []
     warnings += tasks_under_two_ids(runs, _files(members, "raw_ids"))
     tally[MERGED] += len(overtaken) + absorbed + changes.height
     for member in (member for member in members if member.lines):
@@ -139,7 +141,7 @@ def reconcile(lines: ParsedRows, zone: str | None = None, cluster: str | None = 
         runaways=runs.filter("runaway", "closes").collect().sort("start", "id"),
         kept_as={key: tally[key] for key in ("runs", STEP, MERGED, INFORMATIONAL)},
         most_gpus=rows.select(pl.col("gpus").max()).item(),
-        has_intervals=not lives.runs.is_empty(),
+        has_intervals=not histories.runs.is_empty(),
         _conflicts=(lost.filter(conflicting), kept.filter(conflicting)),
     )
 
@@ -180,7 +182,7 @@ def _without_changes(
 
 
 def _with_one_cluster_named(rows: pl.DataFrame) -> pl.DataFrame:
-    """An export without the Cluster column must still meet its runs in one that has it."""
+    """Give the only cluster's name to records with none, so that they meet their repeats."""
     clusters = rows["cluster"]
     if (
         0 < clusters.null_count() < rows.height
@@ -190,7 +192,7 @@ def _with_one_cluster_named(rows: pl.DataFrame) -> pl.DataFrame:
     return rows
 
 
-def _zone_doubts(rows: pl.DataFrame) -> list[str]:
+def _zone_warnings(rows: pl.DataFrame) -> list[str]:
     warnings = [] if rows["local"].all(ignore_nulls=False) else [MIXED_TIMES]
     short = pl.col("elapsed") - (_END - _START).dt.total_seconds() == 3600
     if count := rows.select(short.sum()).item():
@@ -201,7 +203,7 @@ def _zone_doubts(rows: pl.DataFrame) -> list[str]:
     return warnings
 
 
-def _core_doubts(runs: pl.LazyFrame) -> list[str]:
+def _core_warnings(runs: pl.LazyFrame) -> list[str]:
     unsized = runs.filter(pl.col("cores").is_null(), pl.col("run_seconds") > 0, "closes")
     count, example = unsized.select(pl.len(), pl.col("id").first()).collect().row(0)
     lacking = (
@@ -210,16 +212,16 @@ def _core_doubts(runs: pl.LazyFrame) -> list[str]:
     return [lacking] if count else []
 
 
-def _gpu_doubts(runs: pl.LazyFrame) -> list[str]:
+def _gpu_warnings(runs: pl.LazyFrame) -> list[str]:
     kind = pl.col("gpu_type").cast(pl.String).replace("mps", "MPS")
     uncounted = runs.filter(pl.col("gpus").is_null(), kind.is_not_null(), pl.col("run_seconds") > 0)
-    found = uncounted.filter("closes").select("id", kind).collect()
-    if found.is_empty():
+    examples = uncounted.filter("closes").select("id", kind).collect()
+    if examples.is_empty():
         return []
-    kinds = " and ".join(sorted(found["gpu_type"].unique(), key=str.lower))
+    kinds = " and ".join(sorted(examples["gpu_type"].unique(), key=str.lower))
     return [
-        f"GPU-hours leave out {kinds} use, by {found.height:,} of the runs, such as "
-        f"{found['id'][0]}: the records do not say how many GPUs that is."
+        f"GPU-hours leave out {kinds} use, by {examples.height:,} of the runs, such as "
+        f"{examples['id'][0]}: the records do not say how many GPUs that is."
     ]
 
 

@@ -52,10 +52,11 @@ SCHEMA = pl.Schema(
     }
 )
 
-# Only PBS has these, and other sites are spared the memory.
-PBS_COLUMNS = pl.Schema(
+# Only some logs have these, and other sites are spared the memory.
+OPTIONAL_COLUMNS = pl.Schema(
     {
-        "walltime": pl.Float32(),  # unlike `elapsed`, it may be short for no reason
+        "suspended": pl.Float32(),  # Slurm's Suspended, in seconds
+        "walltime": pl.Float32(),  # PBS's; unlike `elapsed`, it may be short for no reason
         "stamp_offset": pl.Int16(),  # the minutes by which the line's stamp is ahead of UTC
     }
 )
@@ -79,7 +80,7 @@ def job_batch(records: pl.DataFrame, lines: LineBatch) -> Batch:
     """
     # Joining copies text, which would otherwise keep its whole batch in memory.
     copied = [pl.col(name) + "" for name in ("id", "name") if name in records.columns]
-    schema = SCHEMA | {name: dtype for name, dtype in PBS_COLUMNS.items() if name in records}
+    schema = SCHEMA | {name: dtype for name, dtype in OPTIONAL_COLUMNS.items() if name in records}
     # A planned start is no fault, and schedulers have odd ways to say "never".
     eligible = pl.when(pl.col("eligible") < _LATEST).then("eligible")
     records = records.select(

@@ -31,7 +31,7 @@ _ASKED = ("submit", "eligible", "name", "user", "group", "account", "queue", "co
 
 
 def told_apart(rows: pl.DataFrame, files: list[int]) -> tuple[pl.DataFrame, pl.Series]:
-    """The rows with an id of its own for each that shares one within these files; and the old ids.
+    """Give its own id to each row that shares one within these files. Also returns the old ids.
 
     They are array tasks with no index. A copy of such a file still meets its twin.
     """
@@ -128,7 +128,7 @@ def _unfolded_since(rows: pl.DataFrame, unfinished: pl.DataFrame) -> pl.DataFram
 
 
 def tasks_under_two_ids(runs: pl.LazyFrame, raw_files: list[int]) -> list[str]:
-    """JobIDRaw gives an array's task a number that nothing else in its record leads to."""
+    """Warn of array tasks that count twice, since JobIDRaw numbers them in an unrelated way."""
     if not raw_files:
         return []
     runs = runs.filter("closes")
@@ -136,15 +136,15 @@ def tasks_under_two_ids(runs: pl.LazyFrame, raw_files: list[int]) -> list[str]:
     tasks = runs.filter(~is_raw, id.str.contains("[_+]"))
     twins = tasks.join(runs.filter(is_raw), on=["start", "end"], how="semi")
     count, example = twins.select(pl.len(), id.min()).collect().row(0)
-    doubt = (
+    warning = (
         f"{count:,} of the array tasks, such as {example}, seem to count twice: one export has "
         "only JobIDRaw, which numbers them otherwise. Export it again with JobID."
     )
-    return [doubt] if count else []
+    return [warning] if count else []
 
 
 def closed_by_withdrawals(rows: pl.DataFrame) -> pl.DataFrame:
-    """PBS may say no more than that a job left, or was rerun, on a later day than it began."""
+    """Close the jobs of which PBS says no more than that they left or were rerun, maybe days on."""
     related = jobs_with(rows, _PHASE == WITHDRAWN)
     if related.is_empty():
         return rows
@@ -179,13 +179,13 @@ def closed_by_withdrawals(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def filled_from(rows: pl.DataFrame, lost: pl.DataFrame, kept: pl.DataFrame) -> pl.DataFrame:
-    """Exports with other columns each know a part of a run."""
+    """Fill a kept record's nulls from its repeats, as exports may have different columns."""
     known = (pl.when(kept[name].is_null()).then(lost[name]).alias(name) for name in _own(rows))
     return _patched(rows, kept.select("row", *known))
 
 
 def waiting_from_the_attempt_before(rows: pl.DataFrame) -> pl.DataFrame:
-    """PBS and Grid Engine give each attempt its job's first times."""
+    """Start each attempt's wait at the end of the one before, unlike PBS and Grid Engine."""
     attempts = jobs_with(rows, pl.col("state") == "REQUEUED")
     attempts = attempts.filter("counted").drop_nulls("start").sort("start")
     if attempts.is_empty():
@@ -199,20 +199,20 @@ def waiting_from_the_attempt_before(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _own(rows: pl.DataFrame) -> list[str]:
-    return [name for name in SCHEMA if rows[name].has_nulls()]
+    return [name for name in (*SCHEMA, "suspended") if name in rows and rows[name].has_nulls()]
 
 
 def jobs_with(rows: pl.DataFrame, test: pl.Expr) -> pl.DataFrame:
-    """Every record of the jobs that have such a one."""
+    """Every record of the jobs that have a record for which `test` holds."""
     ids = rows["id"].filter(rows.select(test).to_series())
     return rows.filter(pl.col("id").is_in(ids.implode())) if len(ids) else rows.clear()
 
 
 def _patched(rows: pl.DataFrame, patches: pl.DataFrame) -> pl.DataFrame:
-    """With the values of `patches` in each `row`, but for its nulls."""
+    """Write the values of `patches`, but for its nulls, into each `row`."""
     for name in patches.columns[1:]:
-        found = patches.select("row", name).drop_nulls().unique("row", keep="last")
-        if found.height:
-            column = rows[name].rechunk().scatter(found["row"], found[name])
+        known = patches.select("row", name).drop_nulls().unique("row", keep="last")
+        if known.height:
+            column = rows[name].rechunk().scatter(known["row"], known[name])
             rows = beside(rows.drop(name), column)
     return rows

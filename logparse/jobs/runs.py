@@ -1,4 +1,4 @@
-"""Reconciled records to `Jobs.runs`: the stretch of time that each run's use is spread over."""
+"""Building `Jobs.runs` from reconciled records: the interval that each run's use covers."""
 
 from collections import Counter
 from datetime import datetime, timedelta
@@ -9,7 +9,7 @@ import polars as pl
 from logparse.batch import INFORMATIONAL
 from logparse.jobs import intervals
 from logparse.jobs.checks import Checks
-from logparse.jobs.records import FINISHED, PBS_COLUMNS, RUNNING, WAITING, WITHDRAWN
+from logparse.jobs.records import FINISHED, OPTIONAL_COLUMNS, RUNNING, WAITING, WITHDRAWN
 from logparse.segment import beside
 
 # A running job is a runaway once past its limit by as much again, within these bounds.
@@ -27,21 +27,27 @@ class Span(NamedTuple):
 
 
 def counted_runs(
-    rows: pl.DataFrame, lives: intervals.Lives, changes: pl.DataFrame, checks: Checks
+    rows: pl.DataFrame, histories: intervals.Histories, changes: pl.DataFrame, checks: Checks
 ) -> tuple[pl.LazyFrame, dict[str | None, Span], Counter[str]]:
-    """`Jobs.runs`, its spans, and how many records it stands for."""
+    """Build `Jobs.runs` and its spans, and count the records that it stands for."""
     longest = rows.select((_END - _START).max().dt.total_seconds()).item() or 0
     without_limit = max(longest, _WITHOUT_LIMIT.total_seconds())
-    spans = _spans(rows, changes, lives, without_limit)
-    joined = rows[lives.runs["row"]].with_columns(lives.runs["time_limit"], lives.runs["paused"])
-    whole = rows["counted"].clone().scatter(pl.concat([lives.absorbed, lives.runs["row"]]), False)
+    spans = _spans(rows, changes, histories, without_limit)
+    joined = rows[histories.runs["row"]].with_columns(
+        histories.runs["time_limit"], histories.runs["paused"]
+    )
+    whole = (
+        rows["counted"]
+        .clone()
+        .scatter(pl.concat([histories.absorbed, histories.runs["row"]]), False)
+    )
     pulls = _pull_times(rows, without_limit)
-    stretches = _stretches(rows, spans, pulls, without_limit)
-    rows = beside(rows.drop("counted"), whole.alias("counted"), *stretches)
+    bounds = _use_intervals(rows, spans, pulls, without_limit)
+    rows = beside(rows.drop("counted"), whole.alias("counted"), *bounds)
     rows = checks.usage(rows, _SECONDS * pl.col("cores"))
     left = int((whole & (rows["phase"] == WITHDRAWN)).sum())
     tally = Counter({"runs": int(whole.sum()) - left + joined.height, INFORMATIONAL: left})
-    working = ["counted", "row", "elapsed", *PBS_COLUMNS]
+    working = ["counted", "row", "elapsed", *OPTIONAL_COLUMNS]
     runs = (
         rows.drop(working[1:], strict=False)
         .lazy()
@@ -56,19 +62,21 @@ def counted_runs(
         )
     )
     if joined.height:
-        joined = joined.hstack(_stretches(joined, spans, pulls, without_limit))
-        split = _in_intervals(joined, lives, checks)
+        joined = joined.hstack(_use_intervals(joined, spans, pulls, without_limit))
+        split = _in_intervals(joined, histories, checks)
         runs = pl.concat([runs, split.select(runs.collect_schema().names()).lazy()])
     return runs, spans, tally
 
 
-def _in_intervals(joined: pl.DataFrame, lives: intervals.Lives, checks: Checks) -> pl.DataFrame:
-    """`joined` has the last record of each of `lives.runs`, with its own stretch."""
+def _in_intervals(
+    joined: pl.DataFrame, histories: intervals.Histories, checks: Checks
+) -> pl.DataFrame:
+    """Split changed runs into a row for each interval. `joined` has each one's last record."""
     last_pace = (_SECONDS * _MICRO / (_UNTIL - _SINCE)).clip(upper_bound=1)
     paced = pl.when(pl.col("elapsed").is_not_null()).then(last_pace).otherwise(1)
     ends = joined.select("row", stop="until", last_pace=paced, first=_SINCE)
     stop = pl.col("stop")
-    held = lives.intervals.join(ends, on="row", maintain_order="left").with_columns(
+    held = histories.intervals.join(ends, on="row", maintain_order="left").with_columns(
         until=_SINCE.shift(-1).over("row").fill_null(stop).clip(upper_bound=stop)
     )
     # A run that lasted no time still has its one row.
@@ -87,7 +95,7 @@ def _in_intervals(joined: pl.DataFrame, lives: intervals.Lives, checks: Checks) 
     weight = (worth / worth.sum()).fill_nan(pl.col("closes").cast(pl.Float64)).over("row")
     held = held.with_columns(weight=weight, run_seconds=_SECONDS.sum().over("row"))
     sums = held.group_by("row").agg(pl.col("core_seconds").sum().alias("all_core_seconds"))
-    values = lives.runs.drop("paused")
+    values = histories.runs.drop("paused")
     runs = joined.with_columns(c.cast(joined[c.name].dtype) for c in values)
     runs = checks.usage(runs.join(sums, on="row"), pl.col("all_core_seconds"))
     return held.join(runs.drop("since", "until", "seconds"), on="row", maintain_order="left")
@@ -119,9 +127,9 @@ def _pull_times(rows: pl.DataFrame, without_limit: float) -> dict[int, int]:
 
 
 def _spans(
-    rows: pl.DataFrame, changes: pl.DataFrame, lives: intervals.Lives, without_limit: float
+    rows: pl.DataFrame, changes: pl.DataFrame, histories: intervals.Histories, without_limit: float
 ) -> dict[str | None, Span]:
-    """From the first run on: one job that was held for months says nothing of those months."""
+    """Each cluster's span, from its first run on: a job held for months says nothing of them."""
     first = pl.when(_PHASE.is_in([FINISHED, RUNNING])).then(pl.coalesce("start", "end", "submit"))
     unfinished = rows.lazy().filter("counted", _PHASE == RUNNING)
     told = [
@@ -134,10 +142,10 @@ def _spans(
             newest=pl.max_horizontal(pl.col("submit", "start", "end").max()),
         ),
         unfinished.select("cluster", newest=_reached(without_limit)),
-        rows[lives.absorbed].lazy().select("cluster", first="start"),
+        rows[histories.absorbed].lazy().select("cluster", first="start"),
         changes.lazy().select("cluster", newest="end"),
     ]
-    found = (
+    bounds = (
         pl.concat(told, how="diagonal")
         .group_by("cluster")
         .agg(pl.coalesce(pl.col("first").min(), pl.col("submit").min()), pl.col("newest").max())
@@ -145,10 +153,10 @@ def _spans(
         .collect()
     )
     second = timedelta(seconds=1)
-    return {name: Span(min(start, end - second), end) for name, start, end in found.rows()}
+    return {name: Span(min(start, end - second), end) for name, start, end in bounds.rows()}
 
 
-def _stretches(
+def _use_intervals(
     rows: pl.DataFrame, spans: dict[str | None, Span], pulls: dict[int, int], without_limit: float
 ) -> pl.DataFrame:
     newest = pl.lit(None, pl.Int64)

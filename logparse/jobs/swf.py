@@ -70,7 +70,7 @@ def pieces(content: Content) -> Pieces | None:
 
 
 def _look_like_jobs(rows: list[list[str]]) -> bool:
-    """Without a header, only the values tell a trace from any other table of numbers."""
+    """Whether the values of a table without a header are those of a job trace."""
     jobs = [dict(zip(_FIELDS, map(float, row), strict=False)) for row in rows]
     counts = ("id", "given", "asked", *_FIELDS[10:17])
     return (

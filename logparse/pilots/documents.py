@@ -64,7 +64,7 @@ class Pilot(Document):
 
 
 def task_row(task: Task) -> tuple[Any, ...]:
-    """Newer files keep the older keys, set to 0."""
+    """A task's pilot, size and nesting. Newer files keep the older keys, set to 0."""
     if (size := task.description) is None:
         return task.pilot or None, None, None, False
     # Between releases, one of a pair was renamed before the other.
@@ -78,7 +78,10 @@ def task_row(task: Task) -> tuple[Any, ...]:
 
 
 def pilot_row(pilot: Pilot, machines: list[Any], *, alone: bool) -> tuple[Any, ...]:
-    """`machines` are resources' settings. One with no label is known to be only a lone pilot's."""
+    """A pilot's resource and size.
+
+    `machines` are resources' settings. One with no label is known to be only a lone pilot's.
+    """
     asked, details = pilot.description or {}, pilot.resource_details or {}
     given, nodes = pilot.resources or {}, _count(asked.get("nodes"))
     resource = asked.get("resource") or pilot.resource
@@ -103,7 +106,7 @@ def pilot_row(pilot: Pilot, machines: list[Any], *, alone: bool) -> tuple[Any, .
 
 
 def _usable_per_node(machine: dict[str, Any], key: str) -> int | None:
-    """RADICAL-Pilot counts hardware threads, less those that the site keeps for itself."""
+    """A node's cores or GPUs as RADICAL-Pilot counts: threads, less those the site keeps."""
     if (each := _count(machine.get(f"{key}_per_node"))) is None:
         return None
     system = _mapping(machine.get("system_architecture"))
@@ -125,7 +128,7 @@ def _count(value: Any) -> int | None:
 
 
 class _Top(msgspec.Struct):
-    """Only these are decoded, which is a fiftieth of a dump."""
+    """The keys of a file that are decoded, which are a fiftieth of a dump."""
 
     session: msgspec.Raw = _NULL
     rcfg: msgspec.Raw = _NULL
@@ -146,11 +149,11 @@ _DECODERS: dict[str, msgspec.json.Decoder[Any]] = {
 
 
 class Documents:
-    """Gathers one session's. Where two files describe one object, the later save wins."""
+    """One session's documents. Where two files describe one object, the later save wins."""
 
     def __init__(self, session: str, problems: list[Problem], *, whole: bool) -> None:
         self._session, self._problems, self._whole = session, problems, whole
-        self._found: dict[str, dict[str, tuple[Any, ...]]] = {kind: {} for kind in KINDS}
+        self._rows: dict[str, dict[str, tuple[Any, ...]]] = {kind: {} for kind in KINDS}
         self._raw: dict[str, dict[str, bytes]] = {kind: {} for kind in KINDS}
         self._machines: list[Any] = []  # the resource's settings, from each registry
         self.described = False
@@ -186,7 +189,7 @@ class Documents:
                 return self._problems.append(Problem(file, None, "no session, pilot or task in it"))
         for kind, several in listed.items():
             self._add_each(file, kind, several, early)
-        self.described |= bool(self._found["pilot"] or self._found["task"])
+        self.described |= bool(self._rows["pilot"] or self._rows["task"])
         return None
 
     def _add_each(self, file: str, kind: str, several: _Several, early: bool) -> None:
@@ -202,22 +205,22 @@ class Documents:
             except ValueError as error:  # msgspec's too, which name a key and never a value
                 self._problems.append(Problem(file, None, f"{kind} number {number}: {error}"))
                 continue
-            if not (early and uid in self._found[kind]):
-                self._found[kind][uid] = (uid, document.state, *row)
+            if not (early and uid in self._rows[kind]):
+                self._rows[kind][uid] = (uid, document.state, *row)
                 if self._whole:
                     self._raw[kind][uid] = bytes(raw)
 
     def ids(self, kind: str) -> list[str]:
-        return sorted(self._found[kind])
+        return sorted(self._rows[kind])
 
     def tasks(self) -> pl.DataFrame:
-        return pl.DataFrame(list(self._found["task"].values()), _KEYS | _TASK_COLUMNS, orient="row")
+        return pl.DataFrame(list(self._rows["task"].values()), _KEYS | _TASK_COLUMNS, orient="row")
 
     def pilots(self) -> pl.DataFrame:
-        found = self._found["pilot"].values()
+        described = self._rows["pilot"].values()
         rows = [
-            (uid, said, *pilot_row(pilot, self._machines, alone=len(found) == 1))
-            for uid, said, pilot in found
+            (uid, said, *pilot_row(pilot, self._machines, alone=len(described) == 1))
+            for uid, said, pilot in described
         ]
         return pl.DataFrame(rows, _KEYS | _PILOT_COLUMNS, orient="row")
 
@@ -230,23 +233,23 @@ class Documents:
 
 
 def _number(text: str) -> float | str:
-    """One that JSON could not give back stays text."""
+    """Read a JSON number. One that JSON could not give back stays text."""
     if not math.isfinite(value := float(text)):
         return text
     return int(text) if text.lstrip("-").isdigit() else value
 
 
 def dumped_id(stream: Stream) -> str | None:
-    """Empty for a dump that names no session, and None for other JSON. Raises Damaged."""
+    """The session id in a dump: empty if it names none, None for other JSON. Raises Damaged."""
     try:
         top = _decoded(stream)[1]
         session = json.loads(bytes(top.session))
     except (ValueError, RecursionError):
         return None
     session = session[0] if session and isinstance(session, list) else session
-    found = session.get("uid") or session.get("_id") if isinstance(session, dict) else None
-    if isinstance(found, str):
-        return found.encode(errors="replace").decode()
+    uid = session.get("uid") or session.get("_id") if isinstance(session, dict) else None
+    if isinstance(uid, str):
+        return uid.encode(errors="replace").decode()
     return "" if top.pilot and isinstance(top.pilot, list) else None
 
 

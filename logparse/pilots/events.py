@@ -1,4 +1,4 @@
-"""A session's profiles to the earliest time of each state, whoever logged it."""
+"""Reading from a session's profiles the earliest time of each state, whoever logged it."""
 
 import re
 from bisect import bisect_right
@@ -42,7 +42,7 @@ _WORKFLOW = "radical.entk."  # its profiles use the same task ids for other stat
 
 
 class Events:
-    """Gathers one session's. Files are parsed many at a time, since most are a dozen lines."""
+    """One session's events. Files are parsed many at a time, since most are a dozen lines."""
 
     def __init__(self, problems: list[Problem]) -> None:
         self._problems, self._rejected = problems, list[Problem]()
@@ -78,7 +78,7 @@ class Events:
                 self._hand_over()
 
     def marks(self) -> pl.DataFrame:
-        """`folder` is the pilot in whose folder a mark was logged, if in any."""
+        """The time of each state and event, and the pilot in whose `folder` it was logged."""
         self._hand_over()
         self._parser.shutdown()
         for batch in self._parsing:
@@ -162,7 +162,7 @@ class Events:
         self._rejected += map(Problem, files.gather(listed["block"]), numbers, listed["fault"])
 
     def _list_early_stops(self, marks: pl.DataFrame) -> None:
-        """The figures take such a stop as not recorded."""
+        """List each stop that precedes its start. The figures take it as not recorded."""
         start = pl.col("mark").replace_strict(_STARTS, default=None, return_dtype=MARKS)
         stops = marks.select("uid", "place", stop="time", mark=start).drop_nulls("mark")
         early = stops.join(marks.select("uid", "mark", "time"), on=["uid", "mark"])
@@ -177,14 +177,14 @@ class Events:
             )
 
     def _note_clocks(self, lines: pl.Series) -> None:
-        """Only a time that came from NTP says anything of the host's clock."""
-        found = lines.str.extract_groups(r",([^,:]*):[^,:]*:(\d{1,11}\.?\d*):(\d{1,11}\.?\d*):ntp")
-        for host, system, true in found.struct.unnest().drop_nulls().rows():
+        """Note each host's clock offset. Only a time that came from NTP says anything of it."""
+        groups = lines.str.extract_groups(r",([^,:]*):[^,:]*:(\d{1,11}\.?\d*):(\d{1,11}\.?\d*):ntp")
+        for host, system, true in groups.struct.unnest().drop_nulls().rows():
             self._offsets[host].append(float(system) - float(true))
 
 
 def _events(lines: pl.DataFrame) -> pl.DataFrame:
-    """The place of the event tells each line's layout, since a file may lack its header."""
+    """Cut lines into events. The event's place tells the layout, as a file may lack its header."""
     field = [pl.col(f"field_{n}") for n in range(7)]
     current = field[1].is_in(_EVENTS)
 
@@ -217,13 +217,13 @@ def _events(lines: pl.DataFrame) -> pl.DataFrame:
 
 
 def _earliest(marks: pl.DataFrame) -> pl.DataFrame:
-    """But for exec_stop, which each rank logs: a task has stopped when its last rank has."""
+    """Keep each mark's earliest time, but exec_stop's latest: a task stops with its last rank."""
     time = pl.col("time")
     marks = marks.with_columns(
         order=pl.when(pl.col("mark") == "exec_stop").then(-time).otherwise(time)
     )
-    found = marks.group_by("uid", "mark").agg(
+    firsts = marks.group_by("uid", "mark").agg(
         pl.col("time", "place").min_by("order"), pl.col("folder").max()
     )
     # Joining copies the ids, which would otherwise keep their whole batch in memory.
-    return found.select(pl.col("uid") + "", "mark", "time", "folder", "place")
+    return firsts.select(pl.col("uid") + "", "mark", "time", "folder", "place")

@@ -37,7 +37,7 @@ class File(NamedTuple):
 
     @property
     def place(self) -> str:
-        """As if archives were folders and nothing were compressed."""
+        """The path as if archives were folders and nothing were compressed."""
         whole = self.path + self.member
         return whole if whole.endswith(".prof") else _COMPRESSED.sub("", whole)
 
@@ -47,7 +47,7 @@ class File(NamedTuple):
 
 
 def files_under(top: str, problems: list[Problem], seen: set[tuple[int, int]]) -> Iterator[File]:
-    """Each folder once, however it is linked. Raises OSError if `top` itself cannot be read."""
+    """Walk each folder once, however it is linked. Raises OSError if `top` cannot be read."""
     os.stat(top)
     pending = [(top, False)]
     while pending:
@@ -77,7 +77,7 @@ def files_under(top: str, problems: list[Problem], seen: set[tuple[int, int]]) -
 
 
 def _may_matter(entry: os.DirEntry[str]) -> bool:
-    """The folders of tasks hold their data too, which is never opened."""
+    """Whether an entry may hold profiles or JSON. Tasks' own data is never opened."""
     return _is_wanted(entry.name) or entry.name.endswith(_PACKED_PROFILES) or entry.is_dir()
 
 
@@ -87,7 +87,7 @@ def _is_wanted(name: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _inside(path: str, stamp: tuple[int, int, int]) -> tuple[list[File], list[Problem]]:
-    """Kept, since listing an archive means unpacking it."""
+    """List the wanted members of a file. Cached, since listing an archive means unpacking it."""
     files, problems = [], []
     with unpack.open_file(path) as opened:
         try:
@@ -131,7 +131,7 @@ class Finding:
 
 
 def find_sessions(paths: Iterable[str | os.PathLike[str]]) -> Finding:
-    """Files of one session id are joined wherever they lie, as its two sandboxes lie apart."""
+    """Find sessions, joining the files of one id wherever they lie, as its sandboxes lie apart."""
     finding, files, seen = Finding(), list[File](), set[tuple[int, int]]()
     for path in paths:
         top = os.path.abspath(os.path.expanduser(path))
@@ -146,7 +146,7 @@ def find_sessions(paths: Iterable[str | os.PathLike[str]]) -> Finding:
 
 
 def _with_partner(path: str) -> list[str]:
-    """A dump may lie beside its folder or inside it, and either one names the session."""
+    """A path with its dump or its folder. A dump may lie beside its folder or inside it."""
     if os.path.isdir(path):
         return [path, f"{path}.json"] if os.path.isfile(f"{path}.json") else [path]
     folder, name = os.path.split(path)
@@ -216,7 +216,7 @@ class _Layout:
         return own if extends else stem
 
     def _find_owner(self, folder: str) -> _Key:
-        """A folder named as a session, or with its dump beside it, has all that is below it."""
+        """A folder's session: that of a folder above, named as one or with its dump beside it."""
         top = self._top(folder)
         for each in _upward(folder):
             named = self._named.get(each, set())
@@ -228,7 +228,7 @@ class _Layout:
         return top.rpartition("/")[2] or "session", top
 
     def _top(self, folder: str) -> str:
-        """Of a session that nothing names: what holds the folders of its pilots, or its tasks."""
+        """The top folder of an unnamed session: the one above its pilots' or its tasks' folders."""
         if folder in self._clients and not _is_inner(folder):
             return folder
         inner = list(filter(_is_inner, _upward(folder)))

@@ -32,7 +32,9 @@ class Problem(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Session:
-    """`pilots` and `tasks` have a row for each `uid`, with what its document says of it.
+    """One session of RADICAL-Pilot.
+
+    `pilots` and `tasks` have a row for each `uid`, with what its document says of it.
 
     A column for each state and event holds its earliest time, and `final` that of the final
     `state`. For those that never ended, `state` is the last one known.
@@ -52,5 +54,5 @@ class Session:
 
     @property
     def tasks_described(self) -> bool:
-        """Newer releases keep the JSON of tasks apart from that of pilots, and one may be lost."""
+        """Whether the tasks' JSON was read. Newer releases keep it apart, and it may be lost."""
         return bool(self.managers["tmgr"] or self.tasks["cores"].count())

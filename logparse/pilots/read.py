@@ -69,7 +69,7 @@ class _Reading:
 def read_sessions(
     sources: Iterable[Source], *, documents: bool = False
 ) -> Iterator[tuple[Source, Session]]:
-    """Each as soon as its last file is read. An archive is unpacked once for all that it holds."""
+    """Yield each session once its last file is read. An archive is unpacked only once."""
     wanted: dict[str, dict[str, tuple[File, Source]]] = defaultdict(dict)
     for source in sources:
         for file in source.files:
@@ -86,7 +86,7 @@ def read_sessions(
 
 
 def _streams(path: str, wanted: set[str]) -> Iterator[tuple[str, unpack.Stream | Exception]]:
-    """Each wanted member once, or why it cannot be had."""
+    """Yield each wanted member once, or why it cannot be had."""
     fault: Exception = limits.Damaged("it is no longer there, or is an archive")
     try:
         with unpack.open_file(path) as file:
@@ -104,7 +104,7 @@ def _streams(path: str, wanted: set[str]) -> Iterator[tuple[str, unpack.Stream |
 def _tables(
     pilots: pl.DataFrame, tasks: pl.DataFrame, marks: pl.DataFrame
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Whatever only the profiles know of gets a row too, with its size unknown."""
+    """Join documents and times. What only the profiles know gets a row of unknown size."""
     uid, mark = pl.col("uid"), pl.col("mark")
     wide = marks.pivot("mark", MARKS.categories, index="uid", values="time")
     folders = marks.filter(mark.is_in(TASK_STATES)).group_by("uid").agg(pl.col("folder").max())

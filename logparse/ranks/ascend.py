@@ -51,11 +51,11 @@ class Database:
         self._connection.text_factory = lambda text: text.decode(errors="replace")
         try:
             # No views: one could run for ever.
-            found = self.rows("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage")
+            names = self.rows("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage")
         except Unreadable:
             self.close()
             raise
-        self.tables = {name for (name,) in found}
+        self.tables = {name for (name,) in names}
 
     def rows(self, query: str) -> list[Any]:
         with _faults():
@@ -113,8 +113,8 @@ class AscendProfile:
         if not recorded and kind == "communication":  # as on one device
             self.notes.append("the profile records no communication, so none is counted")
         query, names = self._query(self._main, kind)
-        found = self._main.rows(query) if recorded else []
-        rows = [row for row in found if self._is_timed(_TABLES[kind][-1], row[0], row[1])]
+        selected = self._main.rows(query) if recorded else []
+        rows = [row for row in selected if self._is_timed(_TABLES[kind][-1], row[0], row[1])]
         names = ("start_ns", "duration_ns", *names)
         columns: dict[str, Any] = dict.fromkeys(names, ())
         columns.update(zip(names, zip(*rows, strict=True), strict=False))
@@ -137,10 +137,10 @@ class AscendProfile:
             if "StepTraceTime" not in second.tables:
                 return None
             wanted = second.optional("StepTraceTime", "deviceId", "step", *STEP_TRACE_TIMES)
-            found = second.rows(f"SELECT {wanted} FROM StepTraceTime")
+            written = second.rows(f"SELECT {wanted} FROM StepTraceTime")
         rows = [
             (whole(device), None if step is None else str(step), *self._lengths(step, times))
-            for device, step, *times in found
+            for device, step, *times in written
         ]
         times = dict.fromkeys(STEP_TRACE_TIMES, pl.Float64)
         schema = {"deviceId": pl.Int64, "step": pl.String, **times}
@@ -226,12 +226,12 @@ class AscendProfile:
 
 
 def _type_in(name: str | None) -> str | None:
-    """hcom_allReduce__210_0_1 is of type hcom_allReduce_."""
+    """The type in an operator's name: hcom_allReduce__210_0_1 is of type hcom_allReduce_."""
     return name and name.rsplit("_", 3)[0]
 
 
 def _number_text(value: object) -> str:
-    """Other text from a profile stays out of notes, since it may name somebody."""
+    """A number as text for a note. Other text stays out, since it may name somebody."""
     return str(value)[:24] if str(value).lstrip("-").isdecimal() else "?"
 
 

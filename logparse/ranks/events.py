@@ -71,7 +71,7 @@ class Profile(Protocol):
     def events(self, kind: Kind) -> pl.DataFrame: ...
 
     def knows_communication(self) -> bool:
-        """False where there were collectives whose time on the device cannot be told."""
+        """Whether the time on the device can be told for all the collectives that there were."""
 
     def step_trace(self) -> pl.DataFrame | None:
         """The profiler's own breakdown in microseconds, where it wrote one."""
@@ -87,7 +87,7 @@ def whole(value: object, least: int = 0) -> int | None:
 
 
 def facts_of(arguments: object, world_size: object = None) -> Facts:
-    """From Megatron's `distributed_args`."""
+    """Read a job's sizes from Megatron's `distributed_args`."""
     if not isinstance(arguments, dict):
         return Facts(None, whole(world_size, 1))
     keys = [f"{way}_parallel_size" for way in ("tensor_model", "pipeline_model", "data")]
@@ -130,7 +130,7 @@ def step_table(spans: Iterable[tuple[int, int, int]]) -> pl.DataFrame:
 def event_table(
     kind: Kind, columns: Mapping[str, Sequence[Any]], at: Sequence[int | None], steps: pl.DataFrame
 ) -> pl.DataFrame:
-    """Each event goes to the step that holds its time in `at`; on a border, to the later one."""
+    """Build events, each in the step that holds its time in `at`; on a border, the later one."""
     count = len(at)
     given = {"kind": [kind] * count, **columns}
     table = pl.DataFrame(

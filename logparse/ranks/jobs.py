@@ -1,4 +1,4 @@
-"""Ranks to the jobs that they belong to. What may be unrelated is kept apart."""
+"""Grouping ranks into the jobs that they belong to. What may be unrelated is kept apart."""
 
 import os
 import re
@@ -18,7 +18,7 @@ _BY_TIME = re.compile(r".*\.(\d{13,19})\.pt\.trace\.json(?:\.gz)?")
 
 @dataclass(frozen=True)
 class Job:
-    """Hashable, and equal to an earlier find while none of its files has changed."""
+    """One training job. It equals an earlier find while none of its files has changed."""
 
     folder: Path
     sources: tuple[Source, ...]  # by rank
@@ -29,7 +29,7 @@ class Job:
 
     @property
     def path(self) -> Path:
-        """Tells it from other jobs: its folder or, where that holds several, its first profile."""
+        """The job's own path: its folder or, if that holds several jobs, its first profile."""
         return Path(self.sources[0].path) if self.shares_folder else self.folder
 
     @property
@@ -42,10 +42,10 @@ class Job:
 
 
 def find_jobs(paths: Iterable[str | os.PathLike[str]]) -> list[Job]:
-    """Paths may be folders above jobs, folders of one rank, or single files."""
+    """Find the jobs under paths: folders above jobs, folders of one rank, or single files."""
     listings = find_files(os.path.abspath(os.path.expanduser(path)) for path in paths)
-    files = [found.path for listing in listings for found in listing.files]
-    folders = [found.path for each in listings for kind, found in each.folders if kind == RANKS]
+    files = [file.path for listing in listings for file in listing.files]
+    folders = [file.path for each in listings for kind, file in each.folders if kind == RANKS]
     for listing in listings:  # so that a rank without permission is named, not overlooked
         for name, reason in listing.skipped:
             if reason.startswith(UNREADABLE):
@@ -92,7 +92,7 @@ def _in_one_folder(sources: list[Source]) -> list[Job]:
 
 
 def _runs(sources: list[Source]) -> list[list[Source]]:
-    """Traces that state the same rank are of different runs, which only names can tell apart."""
+    """Split traces that state the same rank into runs, which only their names can tell apart."""
     if sources[0].family == "ascend" or _are_distinct(sources):
         return [sources]
     runs = []
@@ -102,9 +102,9 @@ def _runs(sources: list[Source]) -> list[list[Source]]:
 
 
 def _cycles(sources: list[Source]) -> list[list[Source]] | None:
-    """PyTorch names a trace by its worker and the time. With `repeat`, each writes several."""
+    """Group traces by the time in their names, since with `repeat` each worker writes several."""
     names = {s: _BY_TIME.fullmatch(os.path.basename(s.path)) for s in sources}
-    times = {source: int(found[1]) for source, found in names.items() if found}
+    times = {source: int(match[1]) for source, match in names.items() if match}
     if len(times) < len(sources):
         return None
     in_order = sorted(sources, key=times.__getitem__)
@@ -116,9 +116,9 @@ def _cycles(sources: list[Source]) -> list[list[Source]] | None:
 def _name_without_rank(source: Source) -> str:
     name = os.path.basename(source.path)
     number = rf"(?<!\d)0*{source.rank}(?!\d)"
-    found = re.fullmatch(rf"(?is)(.*rank[-_]?){number}(.*)", name)
-    found = found or re.fullmatch(rf"(?s)(.*){number}(.*)", name)
-    return "/".join(found.groups()) if found else name
+    match = re.fullmatch(rf"(?is)(.*rank[-_]?){number}(.*)", name)
+    match = match or re.fullmatch(rf"(?s)(.*){number}(.*)", name)
+    return "/".join(match.groups()) if match else name
 
 
 def _are_distinct(sources: list[Source]) -> bool:

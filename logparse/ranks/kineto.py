@@ -57,7 +57,7 @@ _PYTORCHS_OWN = ("at::", "triton_")
 
 
 class _Event(msgspec.Struct, gc=False):
-    """Raw fields cost nothing until used, and keep a time's digits out of a float."""
+    """A trace's event. Raw fields cost nothing until used, and keep a time out of a float."""
 
     ph: Any = None
     cat: str | None = None
@@ -132,31 +132,31 @@ class KinetoProfile:
 
     def events(self, kind: Kind) -> pl.DataFrame:
         if kind == "host":
-            found = self._calls
+            selected = self._calls
         elif kind == "memory":
-            found = self._timed(_COPIES)
+            selected = self._timed(_COPIES)
         else:
             wanted, (types, known) = kind == "communication", self._collectives
-            found = [
+            selected = [
                 k for k, type in zip(self._kernels, types, strict=True) if bool(type) == wanted
             ]
-            if wanted and known and self._kernels and self._has_peers and not found:
+            if wanted and known and self._kernels and self._has_peers and not selected:
                 self.notes.append(_NO_COLLECTIVES)
         columns: dict[str, list[Any]] = {
-            "name": [event.name for event in found],
-            "start_ns": [event.start for event in found],
-            "duration_ns": [event.duration for event in found],
+            "name": [event.name for event in selected],
+            "start_ns": [event.start for event in selected],
+            "duration_ns": [event.duration for event in selected],
         }
         if kind == "compute":
-            columns["op_type"] = [function_name(event.name) for event in found]
-            columns["task_type"] = ["kernel"] * len(found)
+            columns["op_type"] = [function_name(event.name) for event in selected]
+            columns["task_type"] = ["kernel"] * len(selected)
         elif kind == "communication":
             columns["op_type"] = list(filter(None, types))
-            columns["group"] = [self._group(event.arguments) for event in found]
-            columns["group_size"] = [self._group_size(event.arguments) for event in found]
+            columns["group"] = [self._group(event.arguments) for event in selected]
+            columns["group_size"] = [self._group_size(event.arguments) for event in selected]
         at = columns["start_ns"]
         if kind != "host" and self._launches:
-            calls = (self._launches.get(event.arguments.correlation) for event in found)
+            calls = (self._launches.get(event.arguments.correlation) for event in selected)
             at = [call.start if call else None for call in calls]
         return event_table(kind, columns, at, self._steps)
 
@@ -314,7 +314,7 @@ def collective_type(name: str) -> str | None:
     """The operation that a kernel's name gives, or None if it is no collective's name."""
     function = function_name(name)
     if name.startswith("nccl") or "ncclKernel" in name or "ncclDevKernel" in name:
-        return found[1] if (found := re.search(r"Kernel_([A-Za-z]+)", name)) else function
+        return match[1] if (match := re.search(r"Kernel_([A-Za-z]+)", name)) else function
     if is_pytorchs_own(name):
         return None
     if _OPERATION.search(function):
@@ -342,10 +342,12 @@ def by_operator(
             place = bisect_right(own, time, key=lambda operator: operator.start) - 1
             if place >= 0 and time < own[place].end:
                 launched[own[place]].append(kernel)
-    unnamed = {op: found for op, found in launched.items() if not any(types[k] for k in found)}
-    lone = {
-        found[0]: op.name.rpartition(":")[2] if ":" in op.name else GENERIC
-        for op, found in unnamed.items()
-        if len(found) == 1
+    unnamed = {
+        op: kernels for op, kernels in launched.items() if not any(types[k] for k in kernels)
     }
-    return lone, any(lone.keys().isdisjoint(found) for found in unnamed.values())
+    lone = {
+        kernels[0]: op.name.rpartition(":")[2] if ":" in op.name else GENERIC
+        for op, kernels in unnamed.items()
+        if len(kernels) == 1
+    }
+    return lone, any(lone.keys().isdisjoint(kernels) for kernels in unnamed.values())

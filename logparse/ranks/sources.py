@@ -1,4 +1,4 @@
-"""Files to the ranks that they belong to, from names and headers alone."""
+"""Finding each rank's files, from names and headers alone."""
 
 import json
 import os
@@ -65,8 +65,8 @@ def find_sources(files: Iterable[str], rank_folders: Iterable[str]) -> list[Sour
 def small_json(path: str) -> dict[str, Any]:
     with suppress(OSError, ValueError, RecursionError), open_file(path) as file:
         if os.fstat(file.fileno()).st_size < _METADATA_BYTES:
-            found = json.loads(file.read() or b"")
-            return found if isinstance(found, dict) else {}
+            document = json.loads(file.read() or b"")
+            return document if isinstance(document, dict) else {}
     return {}
 
 
@@ -106,8 +106,8 @@ def _in_folder(folder: str) -> Source:
         return _of_msprof(source, names)
     databases = list(filter(None, map(_FRAMEWORK_DB.fullmatch, _names(output))))
     numbered = [*filter(None, map(_INFO.fullmatch, names)), *databases]
-    rank = next((whole(found[1]) for found in numbered if found[1]), None)
-    own = [found for found in databases if whole(found[1]) == rank] or databases
+    rank = next((whole(match[1]) for match in numbered if match[1]), None)
+    own = [match for match in databases if whole(match[1]) == rank] or databases
     return source._replace(
         rank=rank,
         main=f"{output}/{own[0][0]}" if own else None,
@@ -136,10 +136,10 @@ def _of_msprof(source: Source, names: list[str]) -> Source:
 
 def _lone_database(file: str) -> Source | None:
     name = os.path.basename(file)
-    if found := MSMONITOR_DB.fullmatch(name):
-        return Source("ascend", file, whole(found[2]), file, taken=found[1])
-    if found := _FRAMEWORK_DB.fullmatch(name):
-        return Source("ascend", file, whole(found[1]), file)
+    if match := MSMONITOR_DB.fullmatch(name):
+        return Source("ascend", file, whole(match[2]), file, taken=match[1])
+    if match := _FRAMEWORK_DB.fullmatch(name):
+        return Source("ascend", file, whole(match[1]), file)
     return Source("ascend", file, None, file) if _MSPROF_DB.fullmatch(name) else None
 
 

@@ -50,7 +50,7 @@ def repaired(trace: bytes) -> bytes:
 
 
 def _string_end(text: bytes, quote: int) -> int | None:
-    """An event's name may hold quotes too, but Kineto always writes `pid` after it."""
+    """Where a string ends. An event's name may hold quotes, but Kineto writes `pid` after it."""
     if text.endswith((b'"name": ', b'"name":'), 0, quote):
         name = _NAME_END.search(text, quote + 1, quote + _NAME_BYTES)
         if name and not any(key in text[quote : name.start()] for key in (b'"ph":', b'"ts":')):
@@ -60,17 +60,17 @@ def _string_end(text: bytes, quote: int) -> int | None:
 
 
 def distributed_info(path: str) -> dict[str, Any] | None:
-    """Empty where the trace has none, and None where the file is no trace."""
+    """A trace's distributedInfo: empty if it has none, and None if the file is no trace."""
     with closing(_blocks(path)) as blocks:
         text = next(blocks, b"")
         if not (text.lstrip().startswith(b"{") and TRACE_KEY.search(text)):
             return None
         # Traces taken on demand have it after their events.
-        while not (found := _INFO.search(text)):
+        while not (match := _INFO.search(text)):
             if not (block := next(blocks, b"")):
                 return {}
             text = text[-64:] + block
-        return _first_object(text[found.end() :], blocks)
+        return _first_object(text[match.end() :], blocks)
 
 
 def nanoseconds(microseconds: bytes) -> int:

@@ -1,4 +1,4 @@
-"""The tuned reader: lines that share a layout, cut at their "=" signs with no pattern matching.
+"""The fast path: lines that share a layout, cut at their "=" signs with no pattern matching.
 
 It takes a line only where the general reader would give the same row and list no problem.
 """
@@ -43,7 +43,7 @@ class _Layout:
 
 def read_lines(lines: pl.DataFrame) -> tuple[list[pl.DataFrame], pl.DataFrame]:
     """Rows for each layout found in `line` and `text`, and the lines that fit none."""
-    found: list[pl.DataFrame] = []
+    frames: list[pl.DataFrame] = []
     tried: set[_Layout | None] = {None}
     misses = 0
     for attempt in range(_ATTEMPTS):
@@ -57,9 +57,9 @@ def read_lines(lines: pl.DataFrame) -> tuple[list[pl.DataFrame], pl.DataFrame]:
         rows = _read_as(lines, layout)
         fitting = rows.drop_in_place("Fits")
         misses += fitting.sum() < lines.height / 50
-        found.append(rows.filter(fitting))
+        frames.append(rows.filter(fitting))
         lines = lines.filter(~fitting)
-    return found, lines
+    return frames, lines
 
 
 def _layout_of(line: str) -> _Layout | None:
@@ -70,15 +70,15 @@ def _layout_of(line: str) -> _Layout | None:
     fields: list[_Field] = []
     key: str | None = start[3]
     for text in rest:
-        found = _FIELD.fullmatch(text)
-        if not found or key is None:
+        match = _FIELD.fullmatch(text)
+        if not match or key is None:
             return None
         key = key.lower()
-        holds = _holds(key, found[2], found[3])
+        holds = _holds(key, match[2], match[3])
         if holds is None or key in columns.RESERVED or any(key == f.key for f in fields):
             return None
-        fields.append(_Field(key, holds, found[1], found[3] + found[4]))
-        key = found["next"]
+        fields.append(_Field(key, holds, match[1], match[3] + match[4]))
+        key = match["next"]
     if key is not None or not any(field.key in columns.METRICS for field in fields):
         return None
     return _Layout(start[2] + start[3], tuple(fields))
@@ -136,7 +136,7 @@ def _read_as(lines: pl.DataFrame, layout: _Layout) -> pl.DataFrame:
 
 
 def _value(field: _Field, written: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
-    """The value, and whether the general reader would find the same without a doubt."""
+    """The value, and whether the general reader would find the same without a warning."""
     dtype = columns.COUNT_TYPE if field.key in columns.COUNTS else pl.Float64
     number = pl.col(field.key)
     if field.holds == "nothing":

@@ -39,7 +39,7 @@ def read_lines(lines: pl.DataFrame, *, means: bool = False) -> _Parsed:
     is_blank = lines["text"].str.contains(_BLANK)
     blank = lines["line"].filter(is_blank)
     lines = _split(lines.filter(~is_blank))
-    if not lines["fault"].has_nulls():  # as when an error message is all that the tuned reader left
+    if not lines["fault"].has_nulls():  # as when an error message is all that the fast path left
         rejected = problems(lines, REJECTED, pl.col("fault"))
         return _Parsed(lines.select("line", STAMP).clear(), rejected, blank)
     pairs = _pairs(lines.filter(pl.col("fault").is_null()), means)
@@ -74,7 +74,7 @@ def read_lines(lines: pl.DataFrame, *, means: bool = False) -> _Parsed:
     stray = pl.format("{} is no key=value pair and was passed over", quoted(pl.col("stray")))
     listed = [
         problems(lines.filter(pl.col("fault").is_not_null()), REJECTED, pl.col("fault")),
-        problems(pairs.filter(pl.col("doubt").is_not_null()), WARNING, pl.col("doubt")),
+        problems(pairs.filter(pl.col("warning").is_not_null()), WARNING, pl.col("warning")),
         problems(good.filter(pl.col("stray") != ""), WARNING, stray),
     ]
     return _Parsed(_widen(good.select("line", STAMP), pairs, means), pl.concat(listed), blank)
@@ -123,7 +123,7 @@ def _split(lines: pl.DataFrame) -> pl.DataFrame:
 
 
 def _pairs(lines: pl.DataFrame, means: bool) -> pl.DataFrame:
-    """One row for each pair: its `key`, `value`, `number`, and any `doubt` about it."""
+    """One row for each pair: its `key`, `value`, `number`, and any `warning` about it."""
     key, value, number = pl.col("key"), pl.col("value"), pl.col("number")
     pairs = (
         lines.select("line", "pairs")
@@ -186,7 +186,7 @@ def _pairs(lines: pl.DataFrame, means: bool) -> pl.DataFrame:
         .then(None)
         .when(pl.col("flaw").is_null())
         .then(pl.when(is_text).then(columns.TEXT).otherwise(number)),
-        doubt=pl.when(key.is_null())
+        warning=pl.when(key.is_null())
         .then(pl.format("{} cannot be a key and was passed over", quoted(pl.col("written"))))
         .otherwise(pl.format("{}: {} {}; left empty", key, quoted(value), "flaw")),
     )
@@ -206,12 +206,12 @@ def _widen(rows: pl.DataFrame, pairs: pl.DataFrame, means: bool) -> pl.DataFrame
     row = rows["line"].search_sorted(pairs["line"])
     pairs = pairs.select("key", "value", "number", row=row).drop_nulls("key")
     added = []
-    for (key,), found in pairs.partition_by("key", as_dict=True).items():
+    for (key,), own in pairs.partition_by("key", as_dict=True).items():
         if key in columns.SERIES_KEYS:
-            values = found["value"].replace("", None) + ""
+            values = own["value"].replace("", None) + ""
         elif key in columns.COUNTS and not means:
-            values = found["number"].cast(columns.COUNT_TYPE)
+            values = own["number"].cast(columns.COUNT_TYPE)
         else:
-            values = found["number"]
-        added.append(values.clear(rows.height).scatter(found["row"], values).alias(key))
+            values = own["number"]
+        added.append(values.clear(rows.height).scatter(own["row"], values).alias(key))
     return rows.with_columns(added)

@@ -107,8 +107,8 @@ def _with_last_line_judged(blocks: Blocks) -> Pieces:
     for header, block in blocks:
         if not block.endswith(b"\n"):
             line = block.decode()[: limits.LINE_BYTES]
-            found = _LAST_CONTENT.match(previous[-2 * limits.LINE_BYTES :])
-            before = found[1].decode(errors="replace") if found else ""
+            match = _LAST_CONTENT.match(previous[-2 * limits.LINE_BYTES :])
+            before = match[1].decode(errors="replace") if match else ""
             whole = not line.strip(' \t\0\x1a,;|"') or (
                 _row_looks_finished(line, before, header)
                 if header
@@ -162,10 +162,10 @@ def parse_batch(text: Text, header: Header | None = None, *, fast: bool = True) 
 def _headers_in(block: bytes) -> Iterator[tuple[Header, int, int]]:
     """Each header line, with where it starts and ends."""
     end = 0
-    for found in _MENTIONS_TIME.finditer(block.lower()):
-        if found.start() < end:
+    for match in _MENTIONS_TIME.finditer(block.lower()):
+        if match.start() < end:
             continue
-        start = block.rfind(b"\n", 0, found.start()) + 1
+        start = block.rfind(b"\n", 0, match.start()) + 1
         end = block.find(b"\n", start) % (len(block) + 1)
         if b"=" in (line := block[start:end]) or len(line) > limits.LINE_BYTES:
             continue

@@ -1,4 +1,4 @@
-"""The rows of every file to one sample for each series and time, with the books balanced."""
+"""Joining every file's rows into one sample for each series and time, and counting each line."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -53,13 +53,13 @@ class Snapshots(ParseReport):
 
 
 def _may_be_repeated_hour(lost: pl.DataFrame) -> pl.Series:
-    """Clocks go back at night, in these months of either hemisphere."""
+    """Which rows lie on nights when clocks may go back, in either hemisphere."""
     time = lost["time"].dt
     return time.month().is_in([2, 3, 4, 9, 10, 11]) & time.hour().is_in([23, 0, 1, 2, 3])
 
 
 def reconcile(lines: ParsedRows, zone: str | None = None, cluster: str | None = None) -> Snapshots:
-    """`cluster` names lines that name none."""
+    """Join all files' samples. `cluster` names the lines that name none."""
     rows, listed, files, members = lines
     means = any(member.means for member in members)
     rows, not_numbers = _without_text(rows)

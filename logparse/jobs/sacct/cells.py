@@ -59,7 +59,7 @@ def cells_of(text: Text, layout: Layout) -> LineBatch:
 
 
 def fast_path(text: Text, layout: Layout) -> LineBatch | None:
-    """None unless every line is a whole row, or a row of empty cells as a header is left."""
+    """Cut a batch in one go. None unless every line is a whole row, or a header's empty cells."""
     content, mark = text.content, layout.delimiter.encode()
     if (
         len(mark) > 1
@@ -139,14 +139,14 @@ def _junk(odd: pl.DataFrame, ends: list[int], layout: Layout) -> pl.Series:
     if odd.height <= _MOST_STRAYS:
         return pl.zeros(odd.height, pl.Boolean, eager=True)
     piece = pl.Series(ends, dtype=pl.UInt32).search_sorted(odd["line"], side="right")
-    stretch = (pl.col("after") | (piece != piece.shift()).fill_null(True)).cum_sum()
-    odd = odd.with_columns(stretch=stretch).with_columns(nth=pl.int_range(pl.len()).over("stretch"))
+    passage = (pl.col("after") | (piece != piece.shift()).fill_null(True)).cum_sum()
+    odd = odd.with_columns(passage=passage).with_columns(nth=pl.int_range(pl.len()).over("passage"))
     late = pl.col("nth") >= _MOST_STRAYS
-    long = odd.filter(late)["stretch"].unique().implode()
-    tried = odd.filter(~late, pl.col("stretch").is_in(long))
+    long = odd.filter(late)["passage"].unique().implode()
+    tried = odd.filter(~late, pl.col("passage").is_in(long))
     rows = pl.Series(list(_repaired(tried, ends, layout).rows), dtype=pl.UInt32).implode()
-    sound = tried.filter(pl.col("line").is_in(rows))["stretch"].implode()
-    return odd.select(late & ~pl.col("stretch").is_in(sound)).to_series()
+    sound = tried.filter(pl.col("line").is_in(rows))["passage"].implode()
+    return odd.select(late & ~pl.col("passage").is_in(sound)).to_series()
 
 
 def _schema(width: int) -> pl.Schema:
@@ -190,7 +190,7 @@ def _with_units(lines: pl.DataFrame, layout: Layout) -> pl.DataFrame:
 
 
 def _trimmed(table: pl.DataFrame, layout: Layout, but: str = "") -> pl.DataFrame:
-    """sacct pads nothing, but an editor may at a line's ends, and a person anywhere."""
+    """Strip the spaces that an editor may add at a line's ends, and a person anywhere."""
     outer = (0, len(layout.names) - 1)
     names = [
         name
@@ -217,19 +217,19 @@ def repair_rows(lines: list[OddLine], layout: Layout) -> Repaired:
             row = None
         else:
             cells = layout.split(line.text)
-            found = readings(cells, layout)
-            if not found and layout.written and line.text.count('"') % 2:
-                found, taken = _with_quoted_breaks(lines, index, layout)
-            if not found and len(cells) < len(layout.names) and _breaks_in_text(cells, layout):
-                found, taken = _with_next_lines(lines, index, layout)
-            if len(found) == 1:
-                repaired.rows[row := line.number] = found[0]
+            fitting = readings(cells, layout)
+            if not fitting and layout.written and line.text.count('"') % 2:
+                fitting, taken = _with_quoted_breaks(lines, index, layout)
+            if not fitting and len(cells) < len(layout.names) and _breaks_in_text(cells, layout):
+                fitting, taken = _with_next_lines(lines, index, layout)
+            if len(fitting) == 1:
+                repaired.rows[row := line.number] = fitting[0]
                 repaired.continued += range(row + 1, row + taken)
                 if taken > 1:
                     reason = f"a line break in a name; the row was read with {taken - 1} more line"
                     repaired.problems.append((row, WARNING, reason + "s" * (taken > 2), line.text))
             elif (
-                not found
+                not fitting
                 and row is not None
                 and _could_continue(line.text, cells, layout)
                 and (row in repaired.tails or _ends_soon(lines, index, layout))
@@ -242,7 +242,7 @@ def repair_rows(lines: list[OddLine], layout: Layout) -> Repaired:
                     : limits.LINE_BYTES
                 ]
             else:
-                reason = _AMBIGUOUS.format(layout.delimiter) if found else _misfit(cells, layout)
+                reason = _AMBIGUOUS.format(layout.delimiter) if fitting else _misfit(cells, layout)
                 rejected = lines[index : index + taken]
                 repaired.problems += [(x.number, REJECTED, reason, x.text) for x in rejected]
                 row = None
@@ -332,8 +332,8 @@ def _with_next_lines(
             if len(text) > limits.LINE_BYTES or readings(own, layout):
                 break
             cells = layout.split(text)
-            if found := readings(cells, layout):
-                return found, after - index + 1
+            if fitting := readings(cells, layout):
+                return fitting, after - index + 1
             if _starts_a_row(own, layout) or len(cells) > len(layout.names) + _MOST_SURPLUS:
                 break
     return [], 1

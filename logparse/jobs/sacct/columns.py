@@ -61,7 +61,7 @@ IDS = ("jobid", "jobidraw", "id")
 _SOURCES = """jobid,jobidraw,id arrayjobid arraytaskid gpus jobname cluster user,uid group,gid
     account partition state submit eligible start end elapsedraw,elapsed
     timelimitraw,timelimitseconds,timelimit alloccpus,ncpus reqcpus allocnodes,nnodes nodelist
-    alloctres reqtres allocgres reqmem ntasks maxrss tresusageintot"""
+    alloctres reqtres allocgres reqmem ntasks maxrss tresusageintot suspended"""
 
 _CORES = ("alloccpus", "ncpus", "alloctres", "cputime", "cputimeraw")
 
@@ -121,21 +121,21 @@ _MOST_COLUMNS = 500
 
 
 def in_sacct_words(names: tuple[str, ...]) -> tuple[str, ...]:
-    """A job table's columns. Those that mean nothing here keep their names."""
+    """Rename a job table's columns to sacct's. Those that mean nothing here keep their names."""
     bare = [re.sub(r"[-_.()\[\]]", "", name) for name in names]
     renamed = [name if name in _PATTERNS else was for name, was in zip(bare, names, strict=True)]
     for name, others in _OTHER_NAMES.items():
-        found = [other for other in others.split() if other in bare]
-        if found and (name == "id" or name not in renamed):
+        present = [other for other in others.split() if other in bare]
+        if present and (name == "id" or name not in renamed):
             renamed = [f"{each}_" if each == name else each for each in renamed]
-            renamed[bare.index(found[0])] = name
+            renamed[bare.index(present[0])] = name
     if "proccnt" in bare:  # Slurm's completion log, whose limits are minutes
         renamed = [{"timelimit": "timelimitraw"}.get(name, name) for name in renamed]
     return tuple(f"{name}_" if name in IDS[:2] else name for name in renamed)
 
 
 def plain_name(written: str) -> str:
-    """`--format` allows a width after a name, as in JobName%30."""
+    """A column's name in lower case, without the width that `--format` allows in JobName%30."""
     return written.strip("\ufeff\"' \t").partition("%")[0].replace(" ", "").lower()
 
 
@@ -145,7 +145,7 @@ def pattern(name: str) -> re.Pattern[str]:
 
 
 def is_free(name: str) -> bool:
-    """A column that we do not know may hold anything."""
+    """Whether a column holds free text, as any that we do not know may."""
     return _FREE in _PATTERNS.get(name, _FREE)
 
 
@@ -154,11 +154,10 @@ def is_list(name: str) -> bool:
 
 
 def used_columns(names: tuple[str, ...]) -> list[str]:
-    """Those that a job's record is made from, in the file's order."""
+    """The columns that a job's record is made from, in the file's order."""
     choices = [choice.split(",") for choice in _SOURCES.split()]
-    if not {"elapsed", "elapsedraw"} & set(names):
-        choices += [["cputimeraw", "cputime"], ["suspended"]]
-    elif not {"alloccpus", "ncpus", "alloctres"} & set(names):
+    timed = {"elapsed", "elapsedraw"} & set(names)
+    if not timed or not {"alloccpus", "ncpus", "alloctres"} & set(names):
         choices += [["cputimeraw", "cputime"]]
     choices += [["totalcpu"]] if "totalcpu" in names else [["usercpu"], ["systemcpu"]]
     firsts = (next((name for name in choice if name in names), None) for choice in choices)
@@ -210,20 +209,20 @@ class Layout:
 
     @cached_property
     def cell_pattern(self) -> str:
-        """One cell, in quotes or not, and its delimiter. For both `re` and Polars."""
+        """The pattern of one cell, in quotes or not, and its delimiter. For `re` and Polars."""
         mark = "".join(rf"\x{ord(c):02x}" if c.isascii() else c for c in self.delimiter)
         return rf' *"((?:[^"]|"")*)" *{mark}|((?s:.*?)){mark}'
 
     def split(self, line: str) -> list[str]:
         if not (self.quotes and '"' in line):
             return line.split(self.delimiter)
-        found = re.findall(self.cell_pattern, line + self.delimiter)
-        return [(inner + bare).replace('""', '"') for inner, bare in found]
+        cells = re.findall(self.cell_pattern, line + self.delimiter)
+        return [(inner + bare).replace('""', '"') for inner, bare in cells]
 
 
 @lru_cache(64)
 def from_header(line: str) -> Layout | None:
-    """None unless the line names sacct's columns, or those of a job table."""
+    """The layout that a header gives; None unless it names sacct's columns or a job table's."""
     own, table = _from_sacct_header(line), _from_table_header(line)
     if own is None or table is None:
         return own or table

@@ -30,6 +30,7 @@ COLUMNS = (
     *("jobid", "jobname", "cluster", "user", "group", "account", "partition", "state"),
     *("submit", "eligible", "start", "end", "elapsedraw", "timelimitraw", "reqcpus", "allocnodes"),
     *("nodelist", "alloctres", "reqtres", "totalcpu", "ntasks", "maxrss", "tresusageintot"),
+    "suspended",
 )
 Row = dict[str, str | None]
 # From 23.11 a state is a list, in which these flags follow a base state that says less.
@@ -43,7 +44,7 @@ _DECODER = json.JSONDecoder()
 
 
 class _Piece(msgspec.Struct, array_like=True):
-    """Stands for a stretch of the file, which is some twenty times its size. Lines are from 0."""
+    """The jobs from a part of the file some twenty times this size. Lines count from 0."""
 
     lines: int = 0
     jobs: int = 0
@@ -121,6 +122,7 @@ def rows_of(job: object) -> list[Row]:
         "alloctres": _tres(_at(job, "tres", "allocated")),
         "reqtres": _tres(_at(job, "tres", "requested")),
         "totalcpu": _cpu_time(time),
+        "suspended": _clock(_number(time, "suspended")),
     }
     return [row, *(_step(step, job_id) for step in _list(job.get("steps")))]
 
@@ -155,7 +157,7 @@ def _id(job: dict[str, Any]) -> str:
 
 
 def _task_list(tasks: str) -> str:
-    """The database keeps waiting tasks as a bitmap, and some releases print that."""
+    """Spell out an array's waiting tasks, which some releases print as a bitmap."""
     if not re.fullmatch("0x[0-9A-Fa-f]+", tasks):
         return tasks.replace(".", "")
     runs = (run.span() for run in re.finditer("1+", f"{int(tasks, 16):b}"[::-1]))
@@ -171,9 +173,15 @@ def _cpu_time(time: object) -> str | None:
     if (seconds := _number(time, "total", "seconds")) is None:
         return None
     carried, micro = divmod(_number(time, "total", "microseconds") or 0, 1_000_000)
-    minutes, second = divmod(seconds + carried, 60)
+    return f"{_clock(seconds + carried)}.{micro:06}"
+
+
+def _clock(seconds: int | None) -> str | None:
+    if seconds is None:
+        return None
+    minutes, second = divmod(seconds, 60)
     hours, minute = divmod(minutes, 60)
-    return f"{hours // 24}-{hours % 24:02}:{minute:02}:{second:02}.{micro:06}"
+    return f"{hours // 24}-{hours % 24:02}:{minute:02}:{second:02}"
 
 
 def _tres(items: object) -> str | None:
@@ -205,7 +213,7 @@ def _text(value: object) -> str | None:
 
 
 def _number(holder: object, *path: str) -> int | None:
-    """Plain, or from 23.02 wrapped. "Not set" and "no limit" have several spellings."""
+    """Read a number, plain or from 23.02 wrapped. None for "not set" and "no limit"."""
     value = _at(holder, *path)
     if isinstance(value, dict):
         value = value.get("number") if value.get("set") and not value.get("infinite") else None
@@ -225,7 +233,7 @@ def _digits(holder: object, *path: str) -> str | None:
 
 
 class Walk:
-    """Raises Damaged, with the line and the cause."""
+    """A walk through a document's `jobs` list. Raises Damaged, with the line and the cause."""
 
     def __init__(self, blocks: Iterator[bytes]) -> None:
         self._blocks = blocks
@@ -233,7 +241,7 @@ class Walk:
         self._line, self._counted = 1, 0  # the line that position `_counted` is on
 
     def jobs(self) -> Iterator[tuple[int, object]]:
-        """Each with the line that it starts on. Exports may have been joined with `cat`."""
+        """Yield each job with the line that it starts on. Exports may be joined with `cat`."""
         while opening := self._next():
             if opening == "[":
                 yield from self._elements()
@@ -272,11 +280,11 @@ class Walk:
         return space.end() if space else at
 
     def _take(self, expected: str) -> str:
-        found = self._next()
-        if not found or found not in expected:
+        character = self._next()
+        if not character or character not in expected:
             raise self._fault(self._at, f"expecting {' or '.join(map(repr, expected))}")
         self._at += 1
-        return found
+        return character
 
     def _value(self) -> object:
         self._next()
@@ -285,7 +293,7 @@ class Walk:
                 value, self._at = _DECODER.raw_decode(self._text, self._at)
                 return value
             except json.JSONDecodeError as error:
-                # Blocks end at a line's end and no token spans lines, so more text mends no other.
+                # No token spans blocks, so more text helps only with an error at the very end.
                 if self._past_space(error.pos) < len(self._text):
                     raise self._fault(error.pos, error.msg.removesuffix(" at").lower()) from error
                 if len(self._text) - self._at > LONGEST_VALUE:
@@ -297,7 +305,7 @@ class Walk:
                 raise self._fault(self._at, "too deeply nested, or too long a number") from error
 
     def _read_on(self) -> bool:
-        """At least doubles what is left, so that a long value is tried only a few times."""
+        """At least double the text that is left, so a long value is tried only a few times."""
         more: list[bytes] = []
         while sum(map(len, more)) <= len(self._text) - self._at and (
             block := next(self._blocks, b"")
@@ -312,7 +320,7 @@ class Walk:
         return True
 
     def _refuse_long_lines(self) -> None:
-        """Such a line may have lost its middle on the way here, and still be valid JSON."""
+        """Refuse a line so long that it may have lost its middle, and still be valid JSON."""
         at = 0
         while at + limits.JOB_LINE_BYTES < len(self._text):
             end = self._text.rfind("\n", at, at + limits.JOB_LINE_BYTES + 1)

@@ -1,4 +1,4 @@
-"""A table of sacct's text to job records, from whichever columns it has."""
+"""Making job records from a table of sacct's text, with whichever columns it has."""
 
 import polars as pl
 
@@ -21,11 +21,11 @@ _READ = ("totalcpu", "usercpu", "systemcpu", "maxrss", "ntasks", "tresusageintot
 
 
 def batch_of(cells: LineBatch, layout: Layout | None = None, jobcomp: bool = False) -> Batch:
-    """`jobcomp` says that the cells come from Slurm's job completion log."""
+    """Make records from cells. `jobcomp` says that they come from the job completion log."""
     layout, date_order = layout or Layout(()), layout.date_order if layout else None
     table = cells.rows.rename({"jobid": "id", "jobidraw": "id"}, strict=False)
     table = _from_jobcomp(table) if jobcomp else table
-    table = _with_plain_states(table) if layout.written and "state" in table else table
+    table = _from_job_table(table) if layout.written else table
     table, is_step = _with_steps_told(table, cells.ends, layout)
     steps_count = is_step.any() and _steps_tell_of_use(table.columns)
     if steps_count:
@@ -51,7 +51,7 @@ def batch_of(cells: LineBatch, layout: Layout | None = None, jobcomp: bool = Fal
 
 
 def _from_jobcomp(table: pl.DataFrame) -> pl.DataFrame:
-    """It has ana(1001) for a user, PENDING for a requeued attempt, and GPUs only as asked for."""
+    """Adapt the completion log: ana(1001) for a user, PENDING if requeued, GPUs as asked for."""
     has = _Columns(table)
     task = pl.format("{}_{}", *(has(n, dtype=pl.String) for n in ("arrayjobid", "arraytaskid")))
     table = table.with_columns(
@@ -63,14 +63,19 @@ def _from_jobcomp(table: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(alloctres="reqtres") if "reqtres" in table else table
 
 
-def _with_plain_states(table: pl.DataFrame) -> pl.DataFrame:
-    """Each scheduler numbers its states in its own way, so a number is a state that is unknown."""
-    state = pl.col("state").str.replace(r"^(-?[0-9]+)(?:\.0)?$", "CODE_$1")
-    return table.with_columns(state.str.replace_all(r"\b-\b", "_"))
+def _from_job_table(table: pl.DataFrame) -> pl.DataFrame:
+    """Respell a job table's states and times as sacct's."""
+    # Each scheduler numbers its states in its own way, so a number is a state that is unknown.
+    state = pl.col("^state$").str.replace(r"^(-?[0-9]+)(?:\.0)?$", "CODE_$1")
+    times = pl.col(f"^({'|'.join(TIMES)})$")
+    return table.with_columns(
+        state.str.replace_all(r"\b-\b", "_"),
+        times.str.replace("^([0-9]{10})([0-9]{6})$", "$1.$2"),  # epochs in microseconds
+    ).with_columns(pl.col("^start$").replace(["-1", "-1.0", "0.0"], None))
 
 
 def _cut_labels(jobs: pl.DataFrame, ends: list[int]) -> list[pl.DataFrame]:
-    """A warning at the first line of each piece with each."""
+    """Warn of each name that sacct cut short, at its first line in each piece."""
     listed = []
     for name in ("user", "group", "account", "partition", "cluster"):
         if name in jobs and (cut := jobs.filter(pl.col(name).str.ends_with("+"))).height:
@@ -115,7 +120,7 @@ def _with_steps_told(
 
 
 class _Columns:
-    """The first of these columns to have a value. Any may be absent."""
+    """A lookup of the first of some columns to have a value. Any may be absent."""
 
     def __init__(self, table: pl.DataFrame) -> None:
         self._names = set(table.columns)
@@ -151,6 +156,7 @@ def _records(jobs: pl.DataFrame) -> pl.DataFrame:
         table = _with_run_time_derived(table, has, "elapsed" in jobs or "elapsedraw" in jobs)
     return table.select(
         *("line", "id", "phase", "local", "start", "end", "cores", "nodes"),
+        pl.col("^suspended$"),
         elapsed=pl.when(started).then("elapsed"),
         name=has("jobname"),
         cluster=has("cluster"),
@@ -221,7 +227,7 @@ def _with_times(jobs: pl.DataFrame, has: _Columns) -> pl.LazyFrame:
 
 
 def _with_run_time_derived(table: pl.LazyFrame, has: _Columns, timed: bool) -> pl.LazyFrame:
-    """CPUTime is cores x Elapsed, so it gives whichever of the two is missing."""
+    """Derive cores or Elapsed, whichever is missing, from CPUTime, which is their product."""
     cores, product = pl.col("cores"), has("cputime", "cputimeraw", dtype=pl.Float64)
     span = (pl.col("end") - pl.col("start")).dt.total_seconds()
     if not timed:
@@ -240,7 +246,7 @@ def _time_limit(seconds: pl.Expr) -> pl.Expr:
 
 
 def _cpu_seconds(has: _Columns) -> pl.Expr:
-    """Slurm adds up a job's CPU time from steps that have ended, so without any it prints 0."""
+    """A job's CPU time, or else its steps'. Slurm prints 0 until a step has ended."""
     parts = has("usercpu", dtype=pl.Float64) + has("systemcpu", dtype=pl.Float64)
     own, of_steps = has("totalcpu").fill_null(parts), has("steps.cpu", dtype=pl.Float64)
     ended = pl.col("phase") == FINISHED
@@ -259,7 +265,7 @@ def _memory_requested(has: _Columns, cores: pl.Expr, nodes: pl.Expr) -> pl.Expr:
 
 
 def _memory_used(has: _Columns, nodes: pl.Expr) -> pl.Expr:
-    """A site that gathers no memory figures prints 0."""
+    """The memory that a job's steps used. Null for the 0 of a site that gathers no figures."""
     whole, task = has("steps.memory", dtype=pl.Float64), has("steps.task", dtype=pl.Float64)
     used = pl.when(task.is_null() | (nodes == 1)).then(pl.max_horizontal(whole, task))
     return pl.when(used > 0).then(used)
@@ -272,7 +278,10 @@ def _steps_tell_of_use(names: list[str]) -> bool:
 def _with_steps(
     jobs: pl.DataFrame, steps: pl.DataFrame, date_order: str | None
 ) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
-    """Add the `steps.` columns to typed jobs. `steps` are text. Both have `row` and `piece`."""
+    """Add the `steps.` columns to typed jobs. `steps` are text. Both have `row` and `piece`.
+
+    Steps lie inside their job's allocation, so they are no runs.
+    """
     owners = _owners(jobs, steps, date_order)
     steps, listed = typed(steps.select("line", *(n for n in _READ if n in steps)), date_order)
 

@@ -79,9 +79,9 @@ def pieces(content: Content) -> Pieces | None:
     start, blocks, options, _ = content
     if is_padded := _is_padded(start):
         start, blocks = next(_unpadded(iter([start]))), _unpadded(blocks)
-    if not (found := _opening(start, options.columns)):
+    if not (opening := _opening(start, options.columns)):
         return None
-    layout, titles = found
+    layout, titles = opening
     if reason := _why_unusable(layout):
         raise NotALog(reason)
     return _pieces(replace(layout, padded=is_padded), titles, blocks, options)
@@ -105,7 +105,7 @@ def _why_unusable(layout: Layout) -> str | None:
 
 
 def _pieces(layout: Layout, titles: int, blocks: Iterator[bytes], options: Options) -> Pieces:
-    """A piece never parts a job from its steps, or a row from the rest of its name."""
+    """Cut the text, but never between a job and its steps, or a row and the rest of its name."""
     held, dated = b"", False
     blocks = map(as_windows_1252 if layout.quotes else with_replacements, blocks)
     try:
@@ -144,7 +144,7 @@ def _pieces(layout: Layout, titles: int, blocks: Iterator[bytes], options: Optio
 
 
 def _by_header(block: bytes, layout: Layout) -> Iterator[tuple[Layout | None, bytes]]:
-    """Exports joined with `cat` have a header each. The lines under each, and those before any."""
+    """Yield each header with the lines under it, as exports joined with `cat` have several."""
     header, position, end = None, 0, 0
     # A table's id may be named "id", which is in too many words.
     timed = (
@@ -158,21 +158,21 @@ def _by_header(block: bytes, layout: Layout) -> Iterator[tuple[Layout | None, by
             continue
         start, end = block.rfind(b"\n", 0, at) + 1, block.index(b"\n", at) + 1
         if end - start < limits.LINE_BYTES and (
-            found := from_header(block[start : end - 1].decode())
+            following := from_header(block[start : end - 1].decode())
         ):
             yield header, block[position:start]
-            header, position = found, end
+            header, position = following, end
     yield header, block[position:]
 
 
 def _places(block: bytes, word: bytes) -> list[int]:
     """Where these letters are, in any case. `bytes.lower` and `find` take four times as long."""
-    whole, last, found = np.frombuffer(block, np.uint8), len(word) - 1, []
+    whole, last, places = np.frombuffer(block, np.uint8), len(word) - 1, []
     for start in range(0, len(block), _CACHED_BYTES):
         letters = whole[start : start + _CACHED_BYTES + last] | 0x20
         likely = (letters[:-last] == word[0]) & (letters[last:] == word[last])
-        found += [start + int(at) for at in np.flatnonzero(likely)]
-    return [at for at in found if block[at : at + len(word)].lower() == word]
+        places += [start + int(at) for at in np.flatnonzero(likely)]
+    return [at for at in places if block[at : at + len(word)].lower() == word]
 
 
 def _last_job(block: bytes, layout: Layout) -> int | None:
@@ -231,7 +231,7 @@ def _with_known_units(layout: Layout, block: bytes) -> Layout:
 
 
 def _with_date_order(layout: Layout, block: bytes, options: Options) -> Layout:
-    """One order for the whole table, so that no month is read in part."""
+    """Choose one date order for the whole table, so that no month is read in part."""
     positions = [layout.used[name] for name in columns.TIMES if name in layout.used]
 
     def stamps(text: bytes) -> Iterator[str]:
@@ -311,8 +311,8 @@ def _is_a_row(line: str) -> bool:
 
 
 def _is_padded(start: bytes) -> bool:
-    found = _PADDED_HEADER.search(start, 0, 8192)
-    return bool(found and re.search(rb"(?i)\b(?:jobid|alloccpus|ncpus|elapsed)", found[1]))
+    match = _PADDED_HEADER.search(start, 0, 8192)
+    return bool(match and re.search(rb"(?i)\b(?:jobid|alloccpus|ncpus|elapsed)", match[1]))
 
 
 def _unpadded(blocks: Iterator[bytes]) -> Iterator[bytes]:
@@ -320,12 +320,12 @@ def _unpadded(blocks: Iterator[bytes]) -> Iterator[bytes]:
     fields: list[_Column] = []
     for block in blocks:
         parts, position = [], 0
-        for found in _PADDED_HEADER.finditer(block):
-            parts.append(_delimited(block[position : found.start()], fields))
-            fields = [(run.start(), len(run[0])) for run in re.finditer(b"-+", found[2])]
+        for match in _PADDED_HEADER.finditer(block):
+            parts.append(_delimited(block[position : match.start()], fields))
+            fields = [(run.start(), len(run[0])) for run in re.finditer(b"-+", match[2])]
             # The rule's line becomes a row of empty cells, which counts as blank.
-            parts += [_delimited(found[1] + b"\n", fields), b"|" * (len(fields) - 1) + b"\n"]
-            position = found.end()
+            parts += [_delimited(match[1] + b"\n", fields), b"|" * (len(fields) - 1) + b"\n"]
+            position = match.end()
         yield b"".join([*parts, _delimited(block[position:], fields)])
 
 

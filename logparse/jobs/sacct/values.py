@@ -116,13 +116,13 @@ def numbered(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 
 def _amount(text: str, unit: int = 1) -> float:
-    if not (found := _AMOUNT.fullmatch(text)):
+    if not (match := _AMOUNT.fullmatch(text)):
         raise ValueError(text)
-    return float(found[1]) * int(_SCALES.get(found[2], unit))
+    return float(match[1]) * int(_SCALES.get(match[2], unit))
 
 
 def count(text: str) -> int | None:
-    """1.50K is 1536."""
+    """Read a count, in which 1.50K is 1536."""
     if re.fullmatch(GROUPED, text):
         text = re.sub("[^0-9]", "", text)
     number = _amount(text)
@@ -135,7 +135,7 @@ def count(text: str) -> int | None:
 
 @lru_cache(1 << 14)
 def tres(text: str) -> Tres:
-    """From cpu=8,gres/gpu:l40=2,gres/gpu=2,mem=4G,node=1, where the two GPUs are listed twice."""
+    """Read cpu=8,gres/gpu:l40=2,gres/gpu=2,mem=4G,node=1, where the two GPUs are listed twice."""
     amounts = dict(item.split("=") for item in _uncut(text).split(","))
     typed = {k[9:]: count(v) or 0 for k, v in amounts.items() if k.startswith("gres/gpu:")}
     cores, nodes, gpus = (count(amounts[k]) if k in amounts else None for k in _COUNTED)
@@ -153,17 +153,17 @@ def _uncut(text: str) -> str:
 
 
 def _accelerator(resources: Iterable[str]) -> str | None:
-    return next((found[1] for name in resources if (found := _ACCELERATOR.match(name))), None)
+    return next((match[1] for name in resources if (match := _ACCELERATOR.match(name))), None)
 
 
 def gres(text: str) -> Tres:
-    """From AllocGRES, as gpu:v100:2. Some releases print 7696487, Slurm's number for "gpu"."""
+    """Read AllocGRES, as gpu:v100:2. Some releases print 7696487, Slurm's number for "gpu"."""
     typed: dict[str, int] = {}
     items = re.sub(r"\([^()]*\)", "", _uncut(text)).split(",")
     for item in items:
-        if found := _GRES_GPU.fullmatch(item):
-            kind = found[1] or ""
-            typed[kind] = typed.get(kind, 0) + (count(found[2] or "1") or 0)
+        if match := _GRES_GPU.fullmatch(item):
+            kind = match[1] or ""
+            typed[kind] = typed.get(kind, 0) + (count(match[2] or "1") or 0)
     other = None if _total(typed) else _accelerator(f"gres/{item}" for item in items)
     return Tres(None, None, None if other else _total(typed), None, other or _type_of(typed))
 
@@ -177,7 +177,7 @@ def _type_of(typed: dict[str, int]) -> str | None:
 
 
 def memory_request(text: str) -> tuple[float | None, str | None]:
-    """Bytes, and "c" or "n" if they are for each CPU or node. 0 asks for all of a node's."""
+    """Read ReqMem as bytes, and "c" or "n" if for each CPU or node. 0 asks for a whole node's."""
     per = text[-1] if text[-1] in "cn" else None
     size = _amount(text.rstrip("cn?"), MB)
     if _PER_CPU_FLAG <= size < NO_VAL * MB:
@@ -186,19 +186,19 @@ def memory_request(text: str) -> tuple[float | None, str | None]:
 
 
 def state(text: str) -> tuple[str]:
-    """From "CANCELLED by 1234", CA, or OUT_OF_ME+ as a narrow column leaves it."""
+    """Read a state from "CANCELLED by 1234", CA, or OUT_OF_ME+ as a narrow column leaves it."""
     if not (
-        found := re.match(
+        match := re.match(
             r"(CODE_-?[0-9]+|[A-Z_]+)(\+)?(?: |$)", text.upper().replace("CANCELED", "CANCELLED")
         )
     ):
         raise ValueError(text)
-    longer = [name for name in STATES if found[2] and name.startswith(found[1])]
-    return (longer[0] if len(longer) == 1 else _SHORT_STATES.get(found[1], found[1]),)
+    longer = [name for name in STATES if match[2] and name.startswith(match[1])]
+    return (longer[0] if len(longer) == 1 else _SHORT_STATES.get(match[1], match[1]),)
 
 
 def hosts(text: str) -> tuple[int | None]:
-    """How many a list such as n[01-03,07],gpu1 names."""
+    """Count the hosts in a list such as n[01-03,07],gpu1."""
     if text in NO_NODES:
         return (None,)
     total = 0
@@ -212,14 +212,14 @@ def hosts(text: str) -> tuple[int | None]:
 
 
 def sizes(text: pl.Expr) -> pl.Expr:
-    """Bytes, from 1156K. For MaxRSS, where few texts repeat."""
+    """Read sizes such as 1156K as bytes. For MaxRSS, where few texts repeat."""
     scale = text.str.tail(1).replace_strict(_SCALES, default=1, return_dtype=pl.Float64)
     number = text.str.strip_chars_end("KMGTP").cast(pl.Float64, strict=False)
     return pl.when(number.is_between(0, 1e18)).then(number * scale)
 
 
 def seconds(texts: pl.Series) -> pl.Series:
-    """From D-HH:MM:SS, HH:MM:SS or MM:SS.mmm."""
+    """Read D-HH:MM:SS, HH:MM:SS or MM:SS.mmm as seconds."""
     text = pl.col(texts.name)
     # Weighing the last eight bytes is several times quicker than a pattern with groups.
     clock = pl.when(text.str.contains(_USUAL)).then(text).cast(pl.Binary).bin.tail(8)
@@ -246,7 +246,7 @@ def seconds(texts: pl.Series) -> pl.Series:
 
 
 def typed(table: pl.DataFrame, date_order: str | None) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
-    """A column with several parts gives one for each, as `alloctres.gpus`."""
+    """Type the columns, and list what is unreadable. Parts are named as in `alloctres.gpus`."""
     result, faults = [], {}
     for texts in table.iter_columns():
         if (parts := _read(texts, date_order)) is None:
@@ -264,6 +264,8 @@ def typed(table: pl.DataFrame, date_order: str | None) -> tuple[pl.DataFrame, li
     # A list of resources is all but always too long for its column, and cores may have their own.
     spare = ("alloctres", "allocgres") if {"alloccpus", "ncpus"} & set(table.columns) else ()
     fatal = {n: f & ~cut[n] if n in spare else f for n, f in faults.items() if n in _NEEDED}
+    if {"elapsed", "elapsedraw"} & set(table.columns):
+        fatal.pop("suspended", None)  # the run time does not rest on it
     for kind, name, fault in (
         *((REJECTED, *item) for item in fatal.items()),
         *((WARNING, *item) for item in faults.items()),

@@ -4,9 +4,11 @@ import errno
 import gzip
 import os
 import random
+import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from polars.testing import assert_frame_equal
@@ -19,6 +21,7 @@ from logparse.catalog import Catalog
 from logparse.files import cache
 from logparse.snapshots.reconcile import reconcile
 from tests.support.logs import cli, steady, summary, write
+from tests.support.needs import ROOT
 
 
 @pytest.fixture(autouse=True)
@@ -252,3 +255,18 @@ def test_a_vanished_folder_keeps_its_rows_while_others_go_on(logs, tmp_path, mou
     (tmp_path / "away").rename(logs)
     dataset = store.refresh()
     assert (dataset.vanished, dataset.snapshots.counts["kept"]) == ([], 26)
+
+
+def test_a_change_to_any_source_file_outdates_the_cache(tmp_path, monkeypatch):
+    copy = tmp_path / "logparse"
+    shutil.copytree(ROOT / "logparse", copy, ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setattr(
+        cache, "__file__", str(copy / Path(cache.__file__).relative_to(ROOT / "logparse"))
+    )
+    sources = [file for file in copy.rglob("*") if file.is_file() and file.name != "py.typed"]
+    versions = {cache._code_version.__wrapped__()}
+    for source in sources:
+        source.write_bytes(source.read_bytes() + b"\n")
+        versions.add(cache._code_version.__wrapped__())
+    assert copy / "jobs/sacct/text.py" in sources
+    assert len(versions) == len(sources) + 1

@@ -118,7 +118,7 @@ KEYS = ("host", "gpu", "name", "users", "processes", "mig", "util_pct", "fault",
     st.lists(st.sampled_from(KEYS[2:]), unique=True),
     st.lists(st.tuples(st.sampled_from(KEYS), VALUES), min_size=20, max_size=40),
 )
-def test_the_tuned_reader_agrees_with_the_general_one(keys, changes):
+def test_the_fast_path_agrees_with_the_general_one(keys, changes):
     usual = dict.fromkeys(["host", "gpu", *keys], "1") | ({"fault": ""} if "fault" in keys else {})
     pairs = [usual] * 200 + [usual | {key: value} for key, value in changes]
     lines = ["2026-03-01 10:00" + "".join(f", {k}={v}" for k, v in p.items()) for p in pairs]

@@ -215,3 +215,20 @@ def test_a_state_that_is_a_number_is_unknown_and_its_hours_count(tmp_path):
     path = write(tmp_path / "a", header, f"1,ana,{','.join(HOUR)},4,3")
     assert jobs(path)["core_hours"] == 4
     assert 'the state "CODE_3" is not known' in cli("check", path).out
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_epochs_in_microseconds(tmp_path, form):
+    start, end = 1_709_287_200_000_000, 1_709_290_800_000_000
+    table = pl.DataFrame({"job_id": 1, "start_time": start, "end_time": end, "cpus": 4})
+    getattr(table, f"write_{form}")(tmp_path / "a")
+    found = jobs(tmp_path)
+    assert (found["core_hours"], found["from"], found["to"]) == (4, *HOUR)
+
+
+@pytest.mark.parametrize("none", ["-1", "-1.0", "0", "0.0"])
+def test_a_start_that_stands_for_none(tmp_path, none):
+    rows = "1,1709287200,1709290800,4", f"2,{none},1709290800,4"
+    write(tmp_path / "a", "job_id,start_time,end_time,cpus", *rows)
+    assert {r["id"]: r["start"] for r in jobs(tmp_path, "--list")} == {"1": HOUR[0], "2": None}
+    assert cli("jobs", tmp_path).err == ""

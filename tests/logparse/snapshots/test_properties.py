@@ -51,7 +51,7 @@ def texts(draw):
 
 @settings(max_examples=120)
 @given(texts())
-def test_tuned_and_general_readers_give_the_same_frames(lines):
+def test_the_fast_path_and_the_general_reader_give_the_same_frames(lines):
     text = Text(SnapshotFormat())
     text.add(0, "".join(f"{line}\n" for line in lines).encode())
     fast, general = (parse_batch(text, fast=way) for way in (True, False))
@@ -60,7 +60,7 @@ def test_tuned_and_general_readers_give_the_same_frames(lines):
     assert fast.counted == general.counted
 
 
-def test_the_tuned_reader_takes_any_steady_layout():
+def test_the_fast_path_takes_any_steady_layout():
     """Or the property above would compare the general reader with itself."""
     lines = [
         *steady("2024-03-01", 100, pairs="cpu_total=9, queue=gpu, cpu_percent=1,5%, host=n1"),

@@ -1,5 +1,6 @@
 """Suspension, released nodes, checkpoints and resizing: what a run held, and when."""
 
+import json
 from datetime import UTC, datetime
 
 import pytest
@@ -92,7 +93,7 @@ def test_a_checkpointed_job_is_one_run():
 
 START, Z, R = pbs(8, "S", held()), pbs(9, "z", "resources_used.walltime=01:00:00"), pbs(11, "r")
 SMALLER = held(cores=1) + " run_count=1"
-LIVES = {
+HISTORIES = {
     "suspended": ([START, Z, R, ended(12, 2)], [4, 0, 0, 4]),
     "twice": ([START, Z, pbs(10, "r"), pbs(11, "z"), pbs(12, "r"), ended(13, 3)], [4, 0, 4, 0, 4]),
     "no S": ([Z, R, ended(12, 2)], [4, 0, 0, 4]),
@@ -130,10 +131,10 @@ LIVES = {
 }
 
 
-@pytest.mark.parametrize("name", LIVES)
+@pytest.mark.parametrize("name", HISTORIES)
 @pytest.mark.parametrize("layout", ["one file", "a file for each line", "copied"])
 def test_what_a_pbs_run_held_in_each_hour(tmp_path, name, layout):
-    lines, cores = LIVES[name]
+    lines, cores = HISTORIES[name]
     if layout == "a file for each line":
         for number, line in enumerate(lines):
             write(tmp_path / str(number), line)
@@ -143,7 +144,8 @@ def test_what_a_pbs_run_held_in_each_hour(tmp_path, name, layout):
     assert (found["core_hours"], found["running_core_hours"]) == (sum(cores), 0)
     assert found["jobs"] == sum(";E;" in line or ";R;" in line for line in lines)
     assert cores_by_hour(tmp_path) == cores
-    assert cli("jobs", tmp_path).err == ""
+    said = cli("jobs", tmp_path).err
+    assert "earlier sizes are not in the logs" in said if name == "no c" else said == ""
 
 
 def test_gpus_that_a_suspended_job_keeps_or_a_smaller_one_gives_up(tmp_path):
@@ -375,3 +377,64 @@ def test_an_end_a_year_late_and_a_running_job_from_before_its_submission(tmp_pat
     assert (found["core_hours"], found["running_core_hours"]) == (approx(4), 0)
     assert "a:2: warning: it ran for over 30 days less" in listed
     assert "a:3: rejected: the job starts days before it was submitted" in listed
+
+
+LATE = 9000  # hours
+
+
+@pytest.mark.parametrize("copies", ["a", "ab"])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["JobID|Start|End|ElapsedRaw|NCPUS", f"1|{TEN}|{epoch(LATE)}|3600|4"],
+        ["JobID|Start|End|ElapsedRaw|NCPUS|Suspended", f"1|{TEN}|{epoch(LATE)}|3600|4|00:00:00"],
+        [gridengine.line(end=epoch(LATE))],
+        [ended(LATE, 1, start=10)],
+    ],
+    ids=["sacct", "never suspended", "gridengine", "pbs"],
+)
+def test_an_end_far_past_the_recorded_length_is_start_plus_length(tmp_path, lines, copies):
+    for file in copies:
+        write(tmp_path / file, *lines)
+    found = jobs(tmp_path)
+    assert (found["core_hours"], found["to"]) == (4, "2024-03-01T11:00:00")
+    assert cli("check", tmp_path).out.count("the end is taken as the start and") == 1
+
+
+def test_a_long_suspension_keeps_its_end(tmp_path):
+    end, pause = TEN + HOUR + 40 * 86_400, 40 * 86_400
+    header, row = "JobID|Start|End|ElapsedRaw|NCPUS", f"1|{TEN}|{end}|3600|4"
+    job = {
+        "job_id": 1,
+        "allocation_nodes": 1,
+        "time": {"start": TEN, "end": end, "elapsed": HOUR, "suspended": pause},
+        "tres": {"allocated": [{"type": "cpu", "count": 4}]},
+    }
+    write(tmp_path / "text", f"{header}|Suspended", f"{row}|40-00:00:00")
+    write(tmp_path / "json", json.dumps({"jobs": [job]}))
+    write(
+        tmp_path / "pbs",
+        pbs(10, "S", held(10)),
+        pbs(10.5, "z"),
+        pbs(970.5, "r"),
+        ended(971, 1, start=10),
+    )
+    for name in ("text", "json", "pbs"):
+        found = jobs(tmp_path / name)
+        assert (found["core_hours"], found["to"]) == (approx(4), "2024-04-10T11:00:00")
+        assert cli("jobs", tmp_path / name).err == ""
+
+
+def test_an_unreadable_suspended_costs_no_run_that_has_its_elapsed(tmp_path):
+    path = sacct(
+        tmp_path / "a", "JobID|Start|End|ElapsedRaw|Suspended|NCPUS", "1|@09:00|@10:00|3600|x|4"
+    )
+    assert jobs(path)["core_hours"] == 4
+
+
+def test_only_the_last_day_of_a_job_that_released_nodes(tmp_path):
+    last_day = pbs(11, "e", f"{SMALLER} resources_used.walltime=2:00:00"), ended(11, 3)
+    write(tmp_path / "b", *last_day)
+    assert "b:2: warning: released nodes, and its earlier sizes" in cli("check", tmp_path).out
+    write(tmp_path / "a", START, pbs(9, "u", held()), pbs(9, "c", SMALLER))
+    assert "warning" not in cli("check", tmp_path).out
