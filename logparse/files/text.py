@@ -23,7 +23,10 @@ def _encoding(content: bytes) -> str:
 
     # Left free, it reads "Søren" as "Sřren"; offered UTF-16, "Sørens" as three Chinese characters.
     allowed = ["utf_8", *(_WIDE if b"\0" in content else ["cp1252"])]
-    match = from_bytes(content, cp_isolation=allowed, preemptive_behaviour=False).best()
+    # Logs are untidier than the prose that the default threshold is for.
+    match = from_bytes(
+        content, threshold=0.5, cp_isolation=allowed, preemptive_behaviour=False
+    ).best()
     return match.encoding if match else "utf_8"
 
 

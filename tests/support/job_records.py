@@ -8,7 +8,7 @@ from typing import NamedTuple
 import polars as pl
 from hypothesis import strategies as st
 
-from logparse.batch import Options, Text
+from logparse.batch import Content, Options, Origin, Text
 from logparse.catalog import Catalog
 
 TEN = 1_709_287_200  # 2024-03-01 10:00 UTC
@@ -66,7 +66,7 @@ def read(*lines):
 def claims(reader, text):
     """Whether a reader takes this text. One that does not must leave the blocks alone."""
     blocks = iter([text.encode()])
-    if reader.pieces(text.encode(), blocks, Options()) is not None:
+    if reader.pieces(Content(text.encode(), blocks, Options(), Origin("", 0))) is not None:
         return True
     assert next(blocks) == text.encode()
     return False

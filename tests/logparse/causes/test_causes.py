@@ -101,6 +101,7 @@ def damaged(draw):
     return b"{" + (text[:at] + noise + text[at + length :])[1:]
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, database=None, max_examples=15)
 @given(st.lists(damaged(), min_size=10, max_size=40))
 def test_every_line_is_accounted_for_whatever_the_damage(tmp_path_factory, lines):

@@ -110,6 +110,7 @@ def test_only_what_changed_is_parsed(logs, own_cache, running, change, parsed, c
     assert updated(logs, own_cache).files_parsed == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("small", [1, 20, 50_000])
 def test_a_long_run_of_changes(logs, own_cache, monkeypatch, small):
     monkeypatch.setattr(catalog, "SMALL_SEGMENT", small)
@@ -200,6 +201,7 @@ def test_a_cache_inside_the_log_folder_is_no_log(logs):
     assert snapshots(updated(logs, logs / "cache"))[1] == []
 
 
+@pytest.mark.slow
 def test_processes_share_a_cache(logs, own_cache):
     script = """
 import pathlib, sys

@@ -72,6 +72,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_refused(tmp_path, case):
     make, message = CASES[case]
@@ -93,6 +94,7 @@ def test_nesting_up_to_the_limit_is_read(tmp_path):
     assert "1 kept" in cli("check", tmp_path).out
 
 
+@pytest.mark.slow
 def test_too_many_keys_among_many_files(tmp_path):
     for n in range(250):
         write(tmp_path / f"{n:03}.log", f"2024-03-01 00:00, cpu_used=1, key{n}=1")

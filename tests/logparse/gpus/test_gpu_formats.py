@@ -77,6 +77,7 @@ def test_the_samples(name, count, last):
     assert (len(rows), rows[-2:], dataset.problems.height) == (count, last, 0)
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(st.sampled_from(sorted(SAMPLES)), st.data())
 def test_a_damaged_file_still_balances(tmp_path_factory, name, data):

@@ -230,5 +230,6 @@ def test_epochs_in_microseconds(tmp_path, form):
 def test_a_start_that_stands_for_none(tmp_path, none):
     rows = "1,1709287200,1709290800,4", f"2,{none},1709290800,4"
     write(tmp_path / "a", "job_id,start_time,end_time,cpus", *rows)
-    assert {r["id"]: r["start"] for r in jobs(tmp_path, "--list")} == {"1": HOUR[0], "2": None}
+    starts = {r["id"]: r["start"] for r in jobs(tmp_path, "--list")}
+    assert starts == {"1": f"{HOUR[0]}+00:00", "2": None}
     assert cli("jobs", tmp_path).err == ""

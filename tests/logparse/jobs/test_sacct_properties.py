@@ -3,6 +3,7 @@
 from contextlib import suppress
 from datetime import datetime, timedelta
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
@@ -66,6 +67,7 @@ def test_any_order_and_any_name_round_trips(order, jobs):
     assert records(table(order, jobs), "user", "name", "elapsed", "cores") == expected
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(st.permutations(NAMES), jobs_named(st.from_regex(r"a[ab|\n]{0,5}b", fullmatch=True)))
 def test_line_breaks_in_names_never_shift_a_row(order, jobs):
@@ -90,13 +92,13 @@ def damaged(draw):
 
 @settings(max_examples=80)
 @given(damaged())
-def test_the_quick_and_careful_paths_agree_and_every_line_is_accounted_for(content):
+def test_the_fast_and_general_paths_agree_and_every_line_is_accounted_for(content):
     lines = 0
     with suppress(NotALog):
         for batch in batches(content):
             careful = cells.general_path(batch, batch.format.layout)
             if quick := cells.fast_path(batch, batch.format.layout):
-                assert_frame_equal(quick.table, careful.table)
+                assert_frame_equal(quick.rows, careful.rows)
                 assert (quick.ends, list(quick.blank)) == (careful.ends, list(careful.blank))
             parsed = batch.format.parse(batch)
             rejected = parsed.problems.filter(kind="rejected")["line"].to_list()

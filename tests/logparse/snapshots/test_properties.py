@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 
 import polars as pl
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
@@ -49,6 +50,7 @@ def texts(draw):
     return lines
 
 
+@pytest.mark.slow
 @settings(max_examples=120)
 @given(texts())
 def test_the_fast_path_and_the_general_reader_give_the_same_frames(lines):
@@ -70,6 +72,7 @@ def test_the_fast_path_takes_any_steady_layout():
     assert ([frame.height for frame in found], rest.height) == ([100, 100], 0)
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(texts(), st.binary(max_size=200))
 def test_every_line_is_accounted_for(tmp_path_factory, lines, junk):
