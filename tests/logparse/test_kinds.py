@@ -22,7 +22,11 @@ class PowerFormat:
 def test_a_new_kind_is_one_package_and_one_entry(tmp_path, monkeypatch):
     reader = SimpleNamespace(pieces=lambda content: ((PowerFormat(), b) for b in content.blocks))
     monkeypatch.setitem(sys.modules, "logparse.power.reader", reader)
-    monkeypatch.setitem(KINDS, "power", Kind("power", 9, ("reader",), sign=b"watts "))
+    monkeypatch.setitem(
+        KINDS,
+        "power",
+        Kind("power", 9, ("reader",), sign=lambda content: b"watts" in content.start),
+    )
     write(tmp_path / "meter", "watts 410", "watts 395")
     write(tmp_path / "day.log", *steady("2024-03-01", 3))
     catalog = Catalog([tmp_path], Options())
