@@ -1,7 +1,9 @@
 """Text from many files of one format, to be parsed in one go."""
 
 import io
+import re
 from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
 from itertools import pairwise
 from typing import NamedTuple, Protocol
 
@@ -16,8 +18,15 @@ STEP, MERGED, INFORMATIONAL = "steps", "merged", "informational"
 Passed = tuple[str, pl.Series]  # one of those, and the numbers of its lines
 
 
+_ENDINGS = re.compile(r"(?i)(?:\.(?:csv|tsv|xml|jsonl?|log|txt|out|gz|bz2|xz|zst))+$")
+_DATE = re.compile(
+    r"(?<![^-_. ])(?:19|20)\d\d[-_.]?(?:0[1-9]|1[0-2])[-_.]?[0-3]\d"
+    r"(?:[-_T ]?[0-2]\d(?:[-_:.]?[0-5]\d){0,2}Z?)?(?![^-_. ])"
+)
+
+
 class Batch(NamedTuple):
-    """Lines are numbered through the batch, from 0, and both frames are in that order."""
+    """A parsed batch. Its lines are numbered from 0, and both frames are in that order."""
 
     rows: pl.DataFrame
     problems: pl.DataFrame
@@ -27,13 +36,13 @@ class Batch(NamedTuple):
 
 
 class Format(Protocol):
-    """Files whose formats are equal share batches."""
+    """A way to parse text. Files whose formats are equal share batches."""
 
     def describe(self, member: Member) -> None:
         """Note the file's kind, and what its header says."""
 
     def parse(self, text: "Text") -> Batch:
-        """What a piece gives must not depend on the other pieces. Runs on several threads."""
+        """Parse each piece without regard to the others. Runs on several threads."""
 
 
 # A file in pieces of whole lines. Together they hold every line, so that lines keep their numbers.
@@ -45,6 +54,35 @@ class Options(NamedTuple):
 
     date_order: str | None = None
     columns: tuple[str, ...] = ()  # of sacct output that has no header
+
+
+class Origin(NamedTuple):
+    """A file's name and age, for formats that name no host or no time."""
+
+    path: str
+    modified_ns: int
+
+    @property
+    def host(self) -> str:
+        """The file's name less its endings and any date. If that is all, the folder's."""
+        for part in reversed(self.path.split("/")):
+            around = (rest.strip("-_. ") for rest in _DATE.split(_ENDINGS.sub("", part)))
+            if name := "-".join(filter(None, around)):
+                return name
+        return "unknown"
+
+    @property
+    def stamp(self) -> str:
+        return datetime.fromtimestamp(self.modified_ns // 10**9, UTC).isoformat()
+
+
+class Content(NamedTuple):
+    """A file's text, as it is offered to each format. Only the one that takes it reads `blocks`."""
+
+    start: bytes  # the first of `blocks`
+    blocks: Iterator[bytes]
+    options: Options
+    origin: Origin
 
 
 class NotALog(Exception):
@@ -68,7 +106,7 @@ class Text:
 
     @property
     def content(self) -> bytes:
-        """A newline, and then the pieces."""
+        """All the pieces, after an opening newline."""
         return self._buffer.getvalue()
 
     def add(self, file: int, piece: bytes) -> None:
@@ -102,7 +140,7 @@ def in_each_piece(lines: pl.Series, ends: list[int]) -> list[int]:
 
 
 def counted_lines(blank: pl.Series, ends: list[int]) -> list[int]:
-    """For `Batch.counted`, from the numbers of the lines that do not count."""
+    """Count each piece's lines, less the `blank` ones, for `Batch.counted`."""
     spans = zip(pairwise([0, *ends]), in_each_piece(blank.sort(), ends), strict=True)
     return [end - start - blanks for (start, end), blanks in spans]
 
@@ -123,7 +161,7 @@ def is_dense(text: bytes) -> bool:
 
 
 def cut_if_dense(block: bytes) -> Iterator[bytes]:
-    """Parts of about a megabyte, where the lines are very short."""
+    """Cut a block of very short lines into parts of about a megabyte."""
     while len(block) > limits.MB and is_dense(block):
         end = block.index(b"\n", limits.MB // 2) + 1
         yield block[:end]

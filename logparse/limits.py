@@ -1,4 +1,4 @@
-"""Limits on input, far above real use. docs/logs.md states them."""
+"""Limits on input, and the errors that stop a file's reading. docs/logs.md states the limits."""
 
 MB = 1 << 20
 
@@ -19,12 +19,16 @@ class Refused(Exception):
     """One file is past a limit. It is listed with this reason, and the others are read."""
 
 
+class Damaged(Exception):
+    """A file's data stops short or fails its checksum."""
+
+
 class TooManyKeys(Exception):
     """The lines at hand hold more than KEYS distinct keys."""
 
 
 class TooManyKeysInAll(Exception):
-    """No one file is at fault, so nothing can be shown."""
+    """The files hold too many keys between them. None is at fault, so nothing can be shown."""
 
     def __init__(self, file: str | None = None) -> None:
         where = f", counting up to {file}" if file else ""

@@ -1,35 +1,43 @@
-"""Files to one segment: reading on this thread, parsing in batches on others."""
+"""Reading files into one segment: recognized on this thread, parsed in batches on others."""
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import polars as pl
 
-from logparse import limits, problems
+from logparse import limits, problems, profiles
 from logparse.batch import (
     Batch,
+    Content,
     Format,
     NotALog,
     Options,
+    Origin,
+    Pieces,
     Text,
     cut_if_dense,
     in_each_piece,
     is_dense,
 )
 from logparse.files import unpack
-from logparse.files.find import UNREADABLE, Found
+from logparse.files.find import UNREADABLE, Found, readable
+from logparse.files.text import is_binary, line_blocks
+from logparse.files.unpack import Stream
 from logparse.kinds import KINDS, SAMPLES
-from logparse.recognize import pieces_of
 from logparse.segment import PROBLEMS, Member, Segment, beside, join, repeated
 from logparse.snapshots import columns
-from logparse.snapshots.dates import settle_dates
+from logparse.snapshots.reader import searched_pieces
+from logparse.times import STAMP, resolve_dates
 
 BATCH_BYTES = 12 * limits.MB
 Progress = Callable[[float], None]
 _Piece = tuple[Format, int, bytes]
+
+_PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05", b"ccopy_reg\n", b"cpandas.")
 
 
 @dataclass
@@ -37,7 +45,7 @@ class _Reading:
     """A member while it is read."""
 
     member: Member
-    found: Found
+    listed_file: Found
     all_lines: int = 0
     listed: int = 0
     refused: bool = False
@@ -49,7 +57,7 @@ class _Reading:
 def read_files(
     files: list[Found], options: Options, progress: Progress | None = None
 ) -> tuple[Segment, dict[str, list[Member]], set[str]]:
-    """The rows, each path's members, and the paths that the system would not let us read."""
+    """Read files. Returns their rows, each path's members, and the paths that are unreadable."""
     reader = _Reader(files, options, progress)
     # Polars spreads each batch over the cores. Several at once fill the pauses between steps.
     workers = 3
@@ -61,9 +69,9 @@ def read_files(
                 reader.take(*queue.popleft())
         while queue:
             reader.take(*queue.popleft())
-    members: dict[str, list[Member]] = {found.path: [] for found in files}
+    members: dict[str, list[Member]] = {file.path: [] for file in files}
     for reading in reader.readings:
-        members[reading.found.path].append(reading.member)
+        members[reading.listed_file.path].append(reading.member)
     return reader.segment(), members, reader.unreadable
 
 
@@ -75,7 +83,7 @@ class _Reader:
         self._rows: dict[str, list[pl.DataFrame]] = {kind: [] for kind in KINDS}
         self._problems: list[pl.DataFrame] = []
         self._keys: set[str] = set()
-        self._total = sum(found.fingerprint[0] for found in files) or 1
+        self._total = sum(file.fingerprint[0] for file in files) or 1
 
     def batches(self) -> Iterator[Text]:
         text = None
@@ -94,37 +102,37 @@ class _Reader:
 
     def _pieces(self) -> Iterator[_Piece]:
         done = 0
-        for found in self._files:
+        for listed_file in self._files:
             first = len(self.readings)
             try:
-                with unpack.open_file(found.path) as file:
+                with unpack.open_file(listed_file.path) as file:
                     for suffix, stream in unpack.members(file):
-                        for item in self._member(found, suffix, stream):
+                        for item in self._member(listed_file, suffix, stream):
                             yield item
                             if self._progress:
                                 self._progress(min(1.0, (done + file.tell()) / self._total))
             except (OSError, limits.Refused) as error:
                 if isinstance(error, OSError):
-                    self.unreadable.add(found.path)
+                    self.unreadable.add(listed_file.path)
                 for reading in self.readings[first:]:
                     reading.refuse("")
-                whole = self._start(found, "")
+                whole = self._start(listed_file, "")
                 whole.refuse(
                     f"{UNREADABLE}: {error.strerror}"
                     if isinstance(error, OSError)
                     else f"refused: {error}"
                 )
-            done += found.fingerprint[0]
+            done += listed_file.fingerprint[0]
 
     def _member(
-        self, found: Found, suffix: str, stream: unpack.Stream | unpack.Damaged
+        self, listed_file: Found, suffix: str, stream: unpack.Stream | limits.Damaged
     ) -> Iterator[_Piece]:
-        file, reading = len(self.readings), self._start(found, suffix)
+        file, reading = len(self.readings), self._start(listed_file, suffix)
         started = False
         try:
-            if isinstance(stream, unpack.Damaged):
+            if isinstance(stream, limits.Damaged):
                 raise stream
-            for format, block in pieces_of(stream, self._options, found, suffix):
+            for format, block in pieces_of(stream, self._options, listed_file, suffix):
                 format.describe(reading.member)
                 if reading.refused:
                     return
@@ -136,12 +144,12 @@ class _Reader:
                     yield format, file, text
         except NotALog as reason:
             reading.member.skipped = str(reason)
-        except unpack.Damaged as error:
+        except limits.Damaged as error:
             outcome = "; the lines before the damage were read" if started else ""
             reading.member.skipped = f"damaged: {error}{outcome}"
 
-    def _start(self, found: Found, suffix: str) -> _Reading:
-        self.readings.append(_Reading(Member(suffix), found))
+    def _start(self, file: Found, suffix: str) -> _Reading:
+        self.readings.append(_Reading(Member(suffix), file))
         return self.readings[-1]
 
     def take(self, text: Text, parsed: Future[Batch]) -> None:
@@ -163,7 +171,7 @@ class _Reader:
         if kind == SAMPLES:
             self._keys.update(columns.value_columns(batch.rows))
         if len(self._keys) > limits.KEYS:
-            raise limits.TooManyKeysInAll(self.readings[files[-1]].found.name)
+            raise limits.TooManyKeysInAll(self.readings[files[-1]].listed_file.name)
         rows, listed = (in_each_piece(f["line"], batch.ends) for f in (batch.rows, batch.problems))
         for outcome, numbers in batch.passed:
             for file, count in zip(files, in_each_piece(numbers.sort(), batch.ends), strict=True):
@@ -197,10 +205,12 @@ class _Reader:
         frames[PROBLEMS] = join(self._problems, pl.Schema(by_file | problems.SCHEMA))
         if refused := [file for file, reading in enumerate(self.readings) if reading.refused]:
             frames = {part: f.filter(~pl.col("file").is_in(refused)) for part, f in frames.items()}
-        if columns.STAMP in frames[SAMPLES].columns:
-            names = {file: r.found.name + r.member.suffix for file, r in enumerate(self.readings)}
+        if STAMP in frames[SAMPLES].columns:
+            names = {
+                file: r.listed_file.name + r.member.suffix for file, r in enumerate(self.readings)
+            }
             order = self._options.date_order
-            frames[SAMPLES], rejected = settle_dates(frames[SAMPLES], names, order)
+            frames[SAMPLES], rejected = resolve_dates(frames[SAMPLES], names, order)
             listed = pl.concat([frames[PROBLEMS], rejected])
             frames[PROBLEMS] = listed.sort("file", "line", maintain_order=True)
         files = pl.int_range(len(self.readings) + 1, dtype=pl.UInt32, eager=True)
@@ -211,3 +221,42 @@ class _Reader:
         for file, member in enumerate(reading.member for reading in self.readings):
             member.rows, member.problems = ranges[member.kind][file], ranges[PROBLEMS][file]
         return {part: frame.drop("file") for part, frame in frames.items()}
+
+
+def pieces_of(stream: Stream, options: Options, file: Found, suffix: str) -> Pieces:
+    """Offer a stream to each kind. `suffix` is its name inside the file. Raises NotALog."""
+    if profile := profiles.file_kind(file.name, suffix, stream.peek()):
+        packed = profile == profiles.RANKS and suffix
+        raise NotALog(f"{profile}, which is read only outside an archive" if packed else profile)
+    if stream.head.startswith(_PICKLES):
+        raise NotALog(_how_to_convert(file.name + suffix))
+    origin = Origin(readable(file.path) + suffix, file.fingerprint[1])
+    if stream.head.startswith(b"PAR1"):
+        return _parquet_pieces(stream.read_whole(), options, origin)
+    rest = line_blocks(stream)
+    start = next(rest, b"")
+    content = Content(start, chain([start], rest), options, origin)
+    for kind in sorted(KINDS.values(), key=lambda kind: kind.order):
+        if (kind.reads_binary or not is_binary(start)) and (pieces := kind.text_pieces(content)):
+            return pieces
+    if is_binary(start):
+        raise NotALog("binary data, not a log")
+    return searched_pieces(content)
+
+
+def _parquet_pieces(content: bytes, options: Options, origin: Origin) -> Pieces:
+    # A kind that has a column of its own to show goes first.
+    for kind in sorted(KINDS.values(), key=lambda kind: (not kind.parquet_sign, kind.order)):
+        if pieces := kind.parquet_pieces(content, options, origin):
+            return pieces
+    raise NotALog("a Parquet file without the columns of an export or a job table")
+
+
+def _how_to_convert(path: str) -> str:
+    name = path.rpartition("/")[2]
+    # The command is meant to be pasted, so a name that a shell would act on stays out of it.
+    name = name if re.fullmatch(r"[\w.-]+", name) else "FILE"
+    return (
+        "a pickle, which is never loaded since that can run code. If you trust it, convert it: "
+        f"python -c \"import pandas; pandas.read_pickle('{name}').to_csv('history.csv')\""
+    )

@@ -1,4 +1,4 @@
-"""The rows of every file to one for each GPU and poll, with the books balanced."""
+"""Joining the rows of every file into one for each GPU and poll, and counting every line."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from logparse.gpus.records import MEASURES, SCHEMA, sorted_users
 from logparse.parse_report import MIXED_TIMES, ParseReport, first_difference, line_counts
 from logparse.problems import CONFLICT, problems
 from logparse.segment import ParsedRows, join
-from logparse.snapshots.zones import to_instants
+from logparse.times import samples_to_utc
 
 _SAID = ["users", "in_use", "name", "mig", *MEASURES, "fault", "time"]
 _WHEN = pl.coalesce("poll", "time").alias("when")
@@ -36,7 +36,7 @@ class Gpus(ParseReport):
 
 
 def reconcile(lines: ParsedRows, zone: str | None = None, cluster: str | None = None) -> Gpus:
-    """Of the rows about one GPU at one time, the last written is kept."""
+    """Join all files' readings. Of the rows about one GPU at one time, the last is kept."""
     rows, listed, files, members = lines
     if rows.is_empty():  # where every line was rejected, there are no columns yet
         rows = join([rows], STORED)
@@ -74,7 +74,7 @@ def _to_instants(
     local = local.with_row_index("place").filter("local")
     if rows[OFFSETS[name]].count():
         rows = rows.with_columns(shifted)
-    instants, skipped = to_instants(local, zone if local.height else None, ["server", "device"])
+    instants, skipped = samples_to_utc(local, zone if local.height else None, ["server", "device"])
     if local.height:
         rows = rows.with_columns(rows[name].scatter(instants["place"], instants["time"]))
     if skipped.height:

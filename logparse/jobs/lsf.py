@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import polars as pl
 
 from logparse import limits
-from logparse.batch import INFORMATIONAL, Batch, Options, Pieces, Text
-from logparse.files.unpack import Damaged
-from logparse.jobs.logfile import (
-    Lines,
+from logparse.batch import INFORMATIONAL, Batch, Content, Pieces, Text
+from logparse.jobs.records import CHANGE, FINISHED, RESIZING, JobFormat, job_batch
+from logparse.limits import Damaged
+from logparse.lines import (
+    LineBatch,
     count,
     first_true,
     number,
@@ -20,8 +21,8 @@ from logparse.jobs.logfile import (
     unless,
     whole_lines,
 )
-from logparse.jobs.records import CHANGE, FINISHED, RESIZING, JobFormat, from_epoch
 from logparse.problems import WARNING, problems
+from logparse.times import from_epoch
 
 _EVENT = r'"[A-Z][A-Z_0-9]+" "[0-9.]+" [0-9]+ '
 _ACCOUNTING = re.compile(r'"(?:JOB_FINISH|JOB_RESIZE|EVENT_ADRSV_FINISH)" "[0-9.]+" [0-9]+ ')
@@ -77,15 +78,17 @@ _IS_DONE = count(pl.col("status")) & _DONE > 0
 _ID = pl.when(count(pl.col("index")) > 0).then(pl.format("{}[{}]", "job", "index")).otherwise("job")
 
 
-def pieces(start: bytes, blocks: Iterator[bytes], options: Options) -> Pieces | None:
-    if not any(map(_ACCOUNTING.match, opening_lines(start)[:6])):
+def pieces(content: Content) -> Pieces | None:
+    if not any(map(_ACCOUNTING.match, opening_lines(content.start)[:6])):
         return None
-    whole = whole_lines(_records_on_one_line(blocks), lambda line: _is_whole(line, start))
+    whole = whole_lines(
+        _records_on_one_line(content.blocks), lambda line: _is_whole(line, content.start)
+    )
     return ((LsfFormat(), block) for block in whole)
 
 
 def _is_whole(line: str, start: bytes) -> bool:
-    """Versions add fields at the end, so a line must go as far as some other in the file does."""
+    """Whether a last line goes as far as another in the file. Versions add fields at the end."""
     if not line.startswith('"JOB_FINISH"'):
         return bool(re.match(_EVENT, line))
     others = start[: limits.LINE_BYTES].decode(errors="replace").split("\n")[:-1]
@@ -96,14 +99,14 @@ def _is_whole(line: str, start: bytes) -> bool:
 
 def _reach(line: str) -> tuple[bool, int] | None:
     """Whether the line has its limits, and its fields after them, or else after maxRSwap."""
-    if not (found := re.match(_SOUND, line)):
+    if not (match := re.match(_SOUND, line)):
         return None
-    later = re.search(_LIMITS, found[1])
-    return bool(later), len(re.findall(_TOKEN, found[1][later.end() if later else 0 :]))
+    later = re.search(_LIMITS, match[1])
+    return bool(later), len(re.findall(_TOKEN, match[1][later.end() if later else 0 :]))
 
 
 def _records_on_one_line(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """A command may hold line breaks. Blank lines take their place, so that numbers are kept."""
+    """Join each record whose command holds line breaks. Blank lines keep the numbering."""
     held = b""
     try:
         for block in blocks:
@@ -121,9 +124,9 @@ def _records_on_one_line(blocks: Iterator[bytes]) -> Iterator[bytes]:
     yield held
 
 
-def _joined(found: re.Match[bytes]) -> bytes:
-    record, breaks = found[0].removesuffix(b"\n").replace(b"\n", b";"), found[0].count(b"\n")
-    return record + b"\n" * breaks if found[0].endswith(b"\n") else b"\n" * breaks + record
+def _joined(match: re.Match[bytes]) -> bytes:
+    record, breaks = match[0].removesuffix(b"\n").replace(b"\n", b";"), match[0].count(b"\n")
+    return record + b"\n" * breaks if match[0].endswith(b"\n") else b"\n" * breaks + record
 
 
 @dataclass(frozen=True)
@@ -135,8 +138,8 @@ class LsfFormat(JobFormat):
         cause = count(pl.col("cause"))
         reason = pl.format("exit reason {} is not known; counted as FAILED", cause)
         lines.warn_once(rows.filter(~_IS_DONE), pl.when(cause > _LAST_CAUSE).then(reason))
-        return lines.batch(
-            pl.concat([_records(rows), resizes], how="diagonal_relaxed").sort("line")
+        return job_batch(
+            pl.concat([_records(rows), resizes], how="diagonal_relaxed").sort("line"), lines
         )
 
 
@@ -149,7 +152,7 @@ def _fault() -> pl.Expr:
     return first_true(faults)
 
 
-def _resizes(others: pl.DataFrame, lines: Lines) -> pl.DataFrame:
+def _resizes(others: pl.DataFrame, lines: LineBatch) -> pl.DataFrame:
     """The records of the lines that are no JOB_FINISH."""
     event, hosts = _text.str.extract('^"([^"]*)"'), pl.col("hosts")
     unknown = ~event.is_in(["JOB_RESIZE", "EVENT_ADRSV_FINISH"])
@@ -175,7 +178,7 @@ def _resizes(others: pl.DataFrame, lines: Lines) -> pl.DataFrame:
 
 
 def _slots_and_nodes(hosts: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
-    """A host is listed once for each slot, or as 16*host."""
+    """Count the slots and nodes in a list that has a host once for each slot, or as 16*host."""
     host = pl.element().str.strip_chars('"')
     slots = count(host.str.splitn("*", 2).struct[0]).cast(pl.Int64)
     slots = pl.when(host.str.contains("*", literal=True)).then(slots).otherwise(1)
@@ -183,7 +186,7 @@ def _slots_and_nodes(hosts: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
     return count(hosts.list.eval(slots).list.sum()), count(names.list.n_unique())
 
 
-def _fields(rows: pl.DataFrame, lines: Lines) -> pl.DataFrame:
+def _fields(rows: pl.DataFrame, lines: LineBatch) -> pl.DataFrame:
     rows = rows.with_columns(cells=_text.str.extract_all(_TOKEN))
 
     def cell(place: int | pl.Expr) -> pl.Expr:
@@ -223,9 +226,9 @@ def _reserved(resource: str) -> tuple[pl.Expr, pl.Expr]:
     # Several sections, or alternatives, do not tell what the job as a whole got.
     simple = ~resources.str.contains(r"rusage\[.*rusage\[|rusage\[[^\]]*\|\||\{")
     pattern = rf"rusage\[(?:[^\]]*[:, ])?{resource}=([0-9.]+[A-Z]*)(?:/([a-z]+))?"
-    found = pl.when(simple).then(resources).str.extract_groups(pattern).struct
-    times = pl.when(found[1] == "job").then(1).when(found[1] == "host").then("nodes")
-    return found[0], times.when(found[1] == "task").then("cores")
+    groups = pl.when(simple).then(resources).str.extract_groups(pattern).struct
+    times = pl.when(groups[1] == "job").then(1).when(groups[1] == "host").then("nodes")
+    return groups[0], times.when(groups[1] == "task").then("cores")
 
 
 def _records(rows: pl.DataFrame) -> pl.DataFrame:

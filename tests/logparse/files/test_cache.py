@@ -4,9 +4,11 @@ import errno
 import gzip
 import os
 import random
+import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from polars.testing import assert_frame_equal
@@ -19,6 +21,7 @@ from logparse.catalog import Catalog
 from logparse.files import cache
 from logparse.snapshots.reconcile import reconcile
 from tests.support.logs import cli, steady, summary, write
+from tests.support.needs import ROOT
 
 
 @pytest.fixture(autouse=True)
@@ -107,6 +110,7 @@ def test_only_what_changed_is_parsed(logs, own_cache, running, change, parsed, c
     assert updated(logs, own_cache).files_parsed == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("small", [1, 20, 50_000])
 def test_a_long_run_of_changes(logs, own_cache, monkeypatch, small):
     monkeypatch.setattr(catalog, "SMALL_SEGMENT", small)
@@ -197,6 +201,7 @@ def test_a_cache_inside_the_log_folder_is_no_log(logs):
     assert snapshots(updated(logs, logs / "cache"))[1] == []
 
 
+@pytest.mark.slow
 def test_processes_share_a_cache(logs, own_cache):
     script = """
 import pathlib, sys
@@ -252,3 +257,18 @@ def test_a_vanished_folder_keeps_its_rows_while_others_go_on(logs, tmp_path, mou
     (tmp_path / "away").rename(logs)
     dataset = store.refresh()
     assert (dataset.vanished, dataset.snapshots.counts["kept"]) == ([], 26)
+
+
+def test_a_change_to_any_source_file_outdates_the_cache(tmp_path, monkeypatch):
+    copy = tmp_path / "logparse"
+    shutil.copytree(ROOT / "logparse", copy, ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setattr(
+        cache, "__file__", str(copy / Path(cache.__file__).relative_to(ROOT / "logparse"))
+    )
+    sources = [file for file in copy.rglob("*") if file.is_file() and file.name != "py.typed"]
+    versions = {cache._code_version.__wrapped__()}
+    for source in sources:
+        source.write_bytes(source.read_bytes() + b"\n")
+        versions.add(cache._code_version.__wrapped__())
+    assert copy / "jobs/sacct/text.py" in sources
+    assert len(versions) == len(sources) + 1

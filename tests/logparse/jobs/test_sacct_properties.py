@@ -3,12 +3,13 @@
 from contextlib import suppress
 from datetime import datetime, timedelta
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from benchmarks.make_jobs import write_sacct
-from logparse.batch import NotALog, Options, Text
+from logparse.batch import Content, NotALog, Options, Origin, Text
 from logparse.jobs.sacct import cells, text
 from tests.logparse.jobs.test_sacct import XDMOD_ROW, Read
 
@@ -20,7 +21,9 @@ def batches(content):
     """Each piece's text, as the reader cuts them."""
     end = content.rfind("\n") + 1
     blocks = [part.encode() for part in (content[:end], content[end:]) if part]
-    for format, piece in text.pieces(blocks[0], iter(blocks), Options()) or ():
+    for format, piece in (
+        text.pieces(Content(blocks[0], iter(blocks), Options(), Origin("", 0))) or ()
+    ):
         batch = Text(format)
         batch.add(0, piece)
         yield batch
@@ -64,6 +67,7 @@ def test_any_order_and_any_name_round_trips(order, jobs):
     assert records(table(order, jobs), "user", "name", "elapsed", "cores") == expected
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(st.permutations(NAMES), jobs_named(st.from_regex(r"a[ab|\n]{0,5}b", fullmatch=True)))
 def test_line_breaks_in_names_never_shift_a_row(order, jobs):
@@ -88,13 +92,13 @@ def damaged(draw):
 
 @settings(max_examples=80)
 @given(damaged())
-def test_the_quick_and_careful_paths_agree_and_every_line_is_accounted_for(content):
+def test_the_fast_and_general_paths_agree_and_every_line_is_accounted_for(content):
     lines = 0
     with suppress(NotALog):
         for batch in batches(content):
-            careful = cells.carefully(batch, batch.format.layout)
-            if quick := cells.quickly(batch, batch.format.layout):
-                assert_frame_equal(quick.table, careful.table)
+            careful = cells.general_path(batch, batch.format.layout)
+            if quick := cells.fast_path(batch, batch.format.layout):
+                assert_frame_equal(quick.rows, careful.rows)
                 assert (quick.ends, list(quick.blank)) == (careful.ends, list(careful.blank))
             parsed = batch.format.parse(batch)
             rejected = parsed.problems.filter(kind="rejected")["line"].to_list()

@@ -3,15 +3,16 @@
 from datetime import datetime, timedelta
 
 import polars as pl
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from logparse import read
 from logparse.batch import Text
-from logparse.snapshots import tuned
-from logparse.snapshots.batch import SnapshotFormat, parse_batch
-from logparse.snapshots.ordering import last_written
+from logparse.snapshots import fast_path
+from logparse.snapshots.reader import SnapshotFormat, parse_batch
+from logparse.snapshots.reconcile import last_written
 from tests.support.logs import load, steady, write
 
 KEYS = ["cpu_used", "CPU_Total", "jobs_held", "cpu_percent", "power", "text", "queue", "host"]
@@ -49,27 +50,29 @@ def texts(draw):
     return lines
 
 
+@pytest.mark.slow
 @settings(max_examples=120)
 @given(texts())
-def test_tuned_and_general_readers_give_the_same_frames(lines):
+def test_the_fast_path_and_the_general_reader_give_the_same_frames(lines):
     text = Text(SnapshotFormat())
     text.add(0, "".join(f"{line}\n" for line in lines).encode())
-    fast, general = (parse_batch(text, tune=tune) for tune in (True, False))
+    fast, general = (parse_batch(text, fast=way) for way in (True, False))
     assert_frame_equal(fast.rows, general.rows, check_column_order=False, check_exact=True)
     assert_frame_equal(fast.problems, general.problems, check_row_order=False)
     assert fast.counted == general.counted
 
 
-def test_the_tuned_reader_takes_any_steady_layout():
+def test_the_fast_path_takes_any_steady_layout():
     """Or the property above would compare the general reader with itself."""
     lines = [
         *steady("2024-03-01", 100, pairs="cpu_total=9, queue=gpu, cpu_percent=1,5%, host=n1"),
         *[f'{1709251500 + n}|Jobs_Held="{n}"|cpu_used=' for n in range(100)],
     ]
-    found, rest = tuned.read_lines(pl.DataFrame({"text": lines}).with_row_index("line"))
+    found, rest = fast_path.read_lines(pl.DataFrame({"text": lines}).with_row_index("line"))
     assert ([frame.height for frame in found], rest.height) == ([100, 100], 0)
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(texts(), st.binary(max_size=200))
 def test_every_line_is_accounted_for(tmp_path_factory, lines, junk):

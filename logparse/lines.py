@@ -1,17 +1,18 @@
-"""What the logs that a scheduler appends to have in common: PBS, Grid Engine, LSF and SWF."""
+"""What the line-by-line formats share: recognizing a log, rejecting lines, and typing values."""
 
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import polars as pl
 
 from logparse import limits
-from logparse.batch import Batch, Passed, Text, terminated
+from logparse.batch import Batch, Passed, Text, counted_lines, terminated
 from logparse.files.text import with_replacements
-from logparse.files.unpack import Damaged
-from logparse.jobs.records import job_batch, with_pieces
-from logparse.problems import REJECTED, WARNING, and_more, problems
+from logparse.limits import Damaged
+from logparse.problems import REJECTED, WARNING, and_more, in_line_order, problems
+from logparse.segment import repeated
 from logparse.unfinished import MARK
 
 _HEADER_LINES = 1000
@@ -43,7 +44,7 @@ def mostly(lines: list[str], is_record: Callable[[str], object]) -> bool:
 
 
 def whole_lines(blocks: Iterator[bytes], is_whole: Callable[[str], bool]) -> Iterator[bytes]:
-    """UTF-8 that ends in a newline. A last line without one stays with the lines before it."""
+    """Yield UTF-8 that ends in a newline. A last line without one stays with those before it."""
     return terminated(map(with_replacements, _last_line_joined(blocks)), is_whole)
 
 
@@ -61,7 +62,7 @@ def _last_line_joined(blocks: Iterator[bytes]) -> Iterator[bytes]:
     yield held
 
 
-class Lines(NamedTuple):
+class LineBatch(NamedTuple):
     """A batch while it is parsed."""
 
     rows: pl.DataFrame  # `line`, `piece` and `text` of those that may be records
@@ -94,8 +95,10 @@ class Lines(NamedTuple):
             firsts = places.group_by("piece", "why").agg(pl.col("line").min(), more=pl.len() - 1)
             self.listed.append(problems(firsts, WARNING, pl.col("why") + and_more(pl.col("more"))))
 
-    def batch(self, records: pl.DataFrame) -> Batch:
-        return job_batch(records, self.listed, self.blank, self.ends, self.passed)
+    def batch(self, rows: pl.DataFrame) -> Batch:
+        """Finish the batch with these rows, and its problems in the order of their lines."""
+        listed = in_line_order(self.listed)
+        return Batch(rows, listed, self.ends, counted_lines(self.blank, self.ends), self.passed)
 
 
 def first_true(tests: dict[str, pl.Expr]) -> pl.Expr:
@@ -103,11 +106,12 @@ def first_true(tests: dict[str, pl.Expr]) -> pl.Expr:
     return pl.coalesce(pl.when(test).then(pl.lit(label)) for label, test in tests.items())
 
 
-def sound_lines(batch: Text, comments: str = "#") -> Lines:
+def sound_lines(batch: Text, comments: str = "#") -> LineBatch:
     """Set aside the blanks and comments, and reject what no format could read."""
     rows, ends = batch.lines()
     text = pl.col("text")
-    rows = with_pieces(rows, ends)
+    lengths = (end - start for start, end in pairwise([0, *ends]))
+    rows = rows.with_columns(piece=repeated(range(len(ends)), lengths))
     odd = rows.filter(_opens_oddly(comments))
     blank = odd["line"]
     if odd.height:
@@ -115,13 +119,13 @@ def sound_lines(batch: Text, comments: str = "#") -> Lines:
         blank = odd.filter(text.str.contains(f"^(?:[{comments}]|$)"))["line"]
         rows = rows.with_columns(rows["text"].scatter(odd["line"], odd["text"]))
         rows = rows.filter(~pl.col("line").is_in(blank.implode()))
-    lines = Lines(rows, [], blank, ends, [])
+    lines = LineBatch(rows, [], blank, ends, [])
     return lines._replace(rows=lines.reject(rows, _damage(b"\0" in batch.content)))
 
 
 @cache
 def _opens_oddly(comments: str) -> pl.Expr:
-    """Few lines need a closer look than this, and stripping all would copy them."""
+    """Which lines may be blank, comments or indented. Stripping all lines would copy them."""
     text = pl.col("text")
     commented = ((text >= mark) & (text < chr(ord(mark) + 1)) for mark in comments)
     return pl.any_horizontal(text < "!", text > "~", *commented)
@@ -140,23 +144,23 @@ def _damage(has_zeros: bool) -> pl.Expr:
 
 
 def number(text: pl.Expr) -> pl.Expr:
-    """Null for what is no number."""
+    """Cast to a float; null if it is no finite number."""
     value = _real(text)
     return pl.when(value.is_finite()).then(value)
 
 
 def count(value: pl.Expr) -> pl.Expr:
-    """Null for what is past all reason."""
+    """Cast to a count; null if it does not fit in 32 bits."""
     return value.cast(pl.Int32, strict=False)
 
 
 def unless(text: pl.Expr, *placeholders: str) -> pl.Expr:
-    """Null for empty text, and for what a scheduler writes in place of none."""
+    """The text; null if it is empty, or what a scheduler writes in place of none."""
     return pl.when(pl.all_horizontal(text != word for word in ("", *placeholders))).then(text)
 
 
 def seconds(duration: pl.Expr) -> pl.Expr:
-    """From H:MM:SS, MM:SS or bare seconds."""
+    """Read H:MM:SS, MM:SS or a bare number as seconds."""
     first, second, third = (pl.field(f"field_{index}") for index in range(3))
     total = (
         pl.when(third.is_not_null())
@@ -175,7 +179,7 @@ def _real(text: pl.Expr) -> pl.Expr:
 
 
 def size(text: pl.Expr, units: dict[str, float]) -> pl.Expr:
-    """Bytes, from a number and one of these units."""
+    """Read a number and one of these units as bytes."""
     amount = _real(text.str.strip_chars_end("".join(set("".join(units)))))
     unit = text.str.strip_chars_start("0123456789.")
     return amount * unit.replace_strict(units, default=None, return_dtype=pl.Float64)
