@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 SAMPLE_BYTES = 8192
 _PRINTABLE = bytes(range(32, 256)) + b"\t\n\x1f"  # the last is a safe --delimiter for sacct
+# Half of an emoji, or a terminal's colour codes, would pass for a wrong encoding.
+_TAME = bytes.maketrans(bytes(range(0xD8, 0xE0)) + b"\x1b[;", b"a" * 11)
 _WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
 
@@ -37,7 +39,7 @@ def decode(content: bytes) -> str:
 
 def wide_encoding(head: bytes) -> str | None:
     """The encoding of a file that starts with these bytes, if that is UTF-16 or UTF-32."""
-    head = head[: len(head) // 4 * 4]  # a file may be cut off inside a character
+    head = head[: len(head) // 4 * 4].translate(_TAME)  # it may be cut off inside a character
     return encoding if b"\0" in head and (encoding := _encoding(head)) in _WIDE else None
 
 

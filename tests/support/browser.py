@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -185,7 +186,9 @@ class Dashboard:
         self.page.locator(".st-key-graph_period").get_by_text(label, exact=True).click()
 
     def figure(self, label):
-        named = self.page.get_by_test_id("stMetricLabel").filter(has_text=label)
+        named = self.page.get_by_test_id("stMetricLabel").filter(
+            has_text=re.compile(f"^{re.escape(label)}$")
+        )
         tile = self.page.get_by_test_id("stMetric").filter(has=named)
         return tile.get_by_test_id("stMetricValue")
 

@@ -111,6 +111,6 @@ def test_clusters_and_queues_side_by_side_and_one_at_a_time(viewer, url):
     choose("West")
     expect(page.text("No logs found")).to_be_visible()
     choose("South")
-    expect(page.text("South usage")).to_be_visible()
+    expect(page.text("South capacity")).to_be_visible()
     expect(page.figure("Utilization")).to_have_text("50.0%")
     expect(page.page).to_have_url(re.compile("cluster=South"))

@@ -60,7 +60,7 @@ def test_changes_are_against_the_window_before(serve, viewer, tmp_path):
     before = steady(start.isoformat(), 288, pairs=pairs.format(40, 5))
     after = steady((start + timedelta(1)).isoformat(), 288, pairs=pairs.format(50, 2))
     page = viewer().open(serve(write(tmp_path / "a.log", *before, *after)))
-    expect(page.page.get_by_test_id("stMetricDelta")).to_have_text(["+10 pts", "+25%", "-3"])
+    expect(page.page.get_by_test_id("stMetricDelta")).to_have_text(["+10.0 pts", "+25.0%", "-3"])
     expect(page.figure("Core-hours")).to_have_text("1,200")
     expect(page.text("Stale data")).to_have_count(0)
 

@@ -222,3 +222,13 @@ def test_the_collectors_working_folder_is_passed_over(tmp_path):
     write(tmp_path / "a.log", *steady("2024-03-01 00:00", 2))
     write(tmp_path / ".clusteruse" / "b.part", *steady("2024-03-02 00:00", 2))
     assert load(tmp_path).counts["lines"] == 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize(
+    "opening", ["\x1b[1;32m\x1b[0m" * 9, "x" * 252 + "🙂" * 4, "x" * 253 + "🙂" * 4]
+)
+def test_utf_16_that_opens_with_colour_codes_or_is_cut_inside_an_emoji(tmp_path, encoding, opening):
+    text = "\n".join([f"# {opening}", *steady("2024-03-01", 24), ""])
+    (tmp_path / "a").write_bytes(text.encode(encoding))
+    assert summary(tmp_path)["core_hours"] == 100
