@@ -17,7 +17,7 @@ REAL = "gpus-2023.tar.gz"
 PEER = Path(__file__).with_name("peer_radical.py")
 OURS = """
 import json, sys, time
-from clusteruse.cli.memory import tune_allocators
+from clusteruse.cli.ulimits import tune_allocators
 tune_allocators()
 from clusteruse.questions.pilots.report import statistics, usages_of
 from clusteruse.questions.pilots.shelf import Shelf

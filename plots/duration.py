@@ -6,7 +6,6 @@ from bokeh.models import ColumnDataSource, Range1d
 from bokeh.models.annotations.geometry import Span
 
 from plots import theme
-from plots.plain import add_hover, document, plain_figure
 
 
 def duration_document(title: str, curve: pl.DataFrame, target: float | None) -> str:
@@ -14,7 +13,7 @@ def duration_document(title: str, curve: pl.DataFrame, target: float | None) -> 
     percents, shares = curve["percent"].to_numpy(), curve["share"].to_numpy()
     before = np.append(0, shares[:-1])
     steps = ColumnDataSource({"percent": percents, "left": before, "share": shares}, name="curve")
-    chart = plain_figure(
+    chart = theme.plain_figure(
         title,
         340,
         x_range=Range1d(start=0, end=100),
@@ -31,6 +30,6 @@ def duration_document(title: str, curve: pl.DataFrame, target: float | None) -> 
             Span(location=target, line_color=theme.ORANGE, line_dash="dashed", line_width=2)
         )
     strips = chart.vstrip(x0="left", x1="share", source=steps, fill_color=None, line_color=None)
-    add_hover(chart, strips, "<b>@percent{0.0}%</b> or more,<br>for @share{0.0}% of the time")
+    theme.add_hover(chart, strips, "<b>@percent{0.0}%</b> or more,<br>for @share{0.0}% of the time")
     chart.axis.formatter = theme.percent_ticks()
-    return document(chart)
+    return theme.document(chart)

@@ -3,7 +3,6 @@
 from bokeh.models import ColumnDataSource, DataRange1d, FactorRange
 
 from plots import theme
-from plots.plain import document, plain_figure
 
 
 def histogram_document(title: str, counts: dict[str, int]) -> str:
@@ -16,7 +15,7 @@ def histogram_document(title: str, counts: dict[str, int]) -> str:
         },
         name="bars",
     )
-    chart = plain_figure(
+    chart = theme.plain_figure(
         title,
         270,
         x_range=DataRange1d(start=0, end=1.3 * max(1, *counts.values())),
@@ -35,4 +34,4 @@ def histogram_document(title: str, counts: dict[str, int]) -> str:
         text_color=theme.GREY,
     )
     chart.grid.visible = False
-    return document(chart)
+    return theme.document(chart)

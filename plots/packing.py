@@ -1,4 +1,4 @@
-"""A view's rows as few bytes, for the browser.
+"""Pack a view's rows into few bytes for the browser.
 
 The message is deflated. Inside: a JSON header and its length, then the arrays. An array stands
 in the header as {"array": [bytes a value, offset, length]}.
@@ -15,7 +15,7 @@ _EXACT_IN_FLOAT32 = 65_536  # to two decimals, and whole numbers far beyond
 
 
 def pack(message: dict[str, Any]) -> bytes:
-    """`message` is JSON with Series in it. Null becomes NaN, and a time milliseconds."""
+    """Pack JSON that has Series in it. Null becomes NaN, and a time milliseconds."""
     body = bytearray()
 
     def store(series: pl.Series) -> dict[str, list[Any]]:

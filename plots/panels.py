@@ -32,10 +32,10 @@ class Panel:
     height: int = 230
     least_top: float = 1  # the y axis reaches this at least, and further where the data does
     second_axis_label: str = ""
-    # Bars, one on another. Its lines are mere places: each view names and colours its layers.
+    # Bars, one on another. Its lines are placeholders: each view names and colours its layers.
     stacked: bool = False
     area: bool = False  # a stack with no room between its bars
-    lanes: bool = False  # a stack on its side: a row for each thing, and a stretch for each layer
+    lanes: bool = False  # a stack on its side: a row for each thing, and an interval for each layer
 
 
 def stack_panel(

@@ -20,11 +20,10 @@ from bokeh.plotting import figure
 from bokeh.transform import transform
 
 from plots import theme
-from plots.plain import add_hover, add_scale, document, plain_figure
 
 _COLORS = (theme.BLUE, theme.ORANGE, theme.GREY)
-_MOST_BARS = 128  # more have no room between them
-_LEAST_SCALE = 5  # percent, so that noise stays pale
+_MAX_BARS = 128  # more have no room between them
+_MIN_SCALE = 5  # percent, so that noise stays pale
 # See-through in the middle, which suits a light page and a dark one.
 _SHADES = [
     f"{theme.BLUE if step < 0 else theme.RED}{255 * abs(step) // 20:02x}" for step in range(-20, 21)
@@ -34,7 +33,10 @@ _SHADES = [
 def split_document(
     title: str, ranks: pl.DataFrame, parts: Mapping[str, str], suspects: Collection[int]
 ) -> str:
-    """`ranks` has `rank`, `stage`, `total` and a column for each of `parts`, in milliseconds."""
+    """The JSON of a chart that stacks each rank's time by part.
+
+    `ranks` has `rank`, `stage`, `total` and a column for each of `parts`, in milliseconds.
+    """
     top = float(ranks["total"].to_numpy().max()) or 1
     chart = _across_ranks(title, 340, ranks, Range1d(start=0, end=1.09 * top))
     chart.yaxis.update(axis_label="ms", formatter=theme.count_ticks())
@@ -45,7 +47,7 @@ def split_document(
     items, below = [], np.zeros(ranks.height)
     for (part, label), color in zip(parts.items(), _COLORS, strict=True):
         above = below + np.nan_to_num(columns[part])
-        if ranks.height <= _MOST_BARS:
+        if ranks.height <= _MAX_BARS:
             drawn = chart.vbar(places, 0.8, above, below, fill_color=color, line_color=None)
         else:  # one shape, since bars that touch would show seams
             x = np.column_stack([places - 0.5, places + 0.5]).ravel()
@@ -63,12 +65,15 @@ def split_document(
     strips = chart.vstrip("left", "right", source=source, fill_color=None, line_color=None)
     known = [(part, label) for part, label in parts.items() if ranks[part].count()]
     lines = "".join(f"<br>{label} <b>@{part}{{0,0.0[0]}} ms</b>" for part, label in known)
-    add_hover(chart, strips, f"Rank <b>@rank{{0}}</b>{lines}")
-    return document(chart)
+    theme.add_hover(chart, strips, f"Rank <b>@rank{{0}}</b>{lines}")
+    return theme.document(chart)
 
 
 def heat_document(title: str, ranks: pl.DataFrame, steps: list[str], cells: pl.DataFrame) -> str:
-    """Each cell has its four edges as places, and a `rank`, `step`, `time` and `percent`."""
+    """The JSON of a heat map of ranks by step.
+
+    Each cell has its four edges as positions, and a `rank`, `step`, `time` and `percent`.
+    """
     height = 170 + min(max(22 * cells["top"].n_unique(), 60), 320)
     chart = _across_ranks(title, height, ranks, Range1d(start=len(steps) - 0.5, end=-0.5))
     chart.yaxis.update(axis_label="Step", ticker=theme.value_ticker(whole=True))
@@ -77,24 +82,26 @@ def heat_document(title: str, ranks: pl.DataFrame, steps: list[str], cells: pl.D
     edges = pl.col("left", "right", "top", "bottom") - 0.5
     table = cells.with_columns(edges).select(pl.all().cast(pl.Float64))
     source = ColumnDataSource({column.name: column.to_numpy() for column in table}, name="heat")
-    most = max(_LEAST_SCALE, math.ceil(np.abs(cells["percent"].to_numpy()).max()))
-    shades = LinearColorMapper(palette=_SHADES, low=-most, high=most)
+    limit = max(_MIN_SCALE, math.ceil(np.abs(cells["percent"].to_numpy()).max()))
+    shades = LinearColorMapper(palette=_SHADES, low=-limit, high=limit)
     # Under each cell, so that no deviation does not look like no data.
     ground = chart.quad("left", "right", "top", "bottom", source=source)
     ground.glyph.update(fill_color=theme.GREY, fill_alpha=0.1, line_color=None)
     drawn = chart.quad("left", "right", "top", "bottom", source=source)
     drawn.glyph.update(fill_color=transform("percent", shades), line_color=theme.GREY)
-    drawn.glyph.update(line_alpha=0.14 if ranks.height <= _MOST_BARS / 2 else 0)
-    said = "Rank <b>@rank{0}</b>" + (", step <b>@step{0}</b>" if cells["step"].count() else "")
-    add_hover(chart, drawn, f"{said}<br>@time{{0,0.0[0]}} ms, <b>@percent{{+0.0}}%</b> of the step")
+    drawn.glyph.update(line_alpha=0.14 if ranks.height <= _MAX_BARS / 2 else 0)
+    heading = "Rank <b>@rank{0}</b>" + (", step <b>@step{0}</b>" if cells["step"].count() else "")
+    theme.add_hover(
+        chart, drawn, f"{heading}<br>@time{{0,0.0[0]}} ms, <b>@percent{{+0.0}}%</b> of the step"
+    )
     chart.ygrid.visible = False
-    add_scale(chart, shades)
-    return document(chart)
+    theme.add_scale(chart, shades)
+    return theme.document(chart)
 
 
 def _across_ranks(title: str, height: int, ranks: pl.DataFrame, y_range: Range1d) -> figure:
     spare = max(0, 8 - ranks.height) / 2  # or two ranks would be two walls
-    chart = plain_figure(
+    chart = theme.plain_figure(
         title,
         height,
         x_range=Range1d(start=-0.5 - spare, end=ranks.height - 0.5 + spare),

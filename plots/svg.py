@@ -33,7 +33,7 @@ def area_chart(
     least_top: float = 0,
     mark: float | None = None,
 ) -> str:
-    """Each bucket's value as a step. None is a gap, shaded in the second colour."""
+    """Draw each bucket's value as a step. None is a gap, shaded in the second colour."""
     color, gap = colors
     levels = _levels(max([least_top, mark or 0, *(value or 0 for value in values)]))
     top, shapes = levels[-1], []
@@ -56,7 +56,7 @@ def area_chart(
 
 
 def stacked_chart(frame: Frame, layers: Sequence[Layer]) -> str:
-    """One bar for each bucket, with the first layer lowest."""
+    """Draw one bar for each bucket, with the first layer lowest."""
     heights = [sum(bar) for bar in zip(*(layer.values for layer in layers), strict=True)]
     levels = _levels(max(heights))
     reached, shapes = [0.0] * len(heights), []

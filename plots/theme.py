@@ -5,18 +5,23 @@ and on near-black alike. Text and grid colours come from the page, so they follo
 """
 
 import colorsys
+import json
 from importlib.resources import files
 from typing import Any
 
+from bokeh.embed import json_item
 from bokeh.models import (
     BasicTicker,
     CustomJSTicker,
     CustomJSTickFormatter,
+    HoverTool,
     InlineStyleSheet,
+    LinearColorMapper,
     NumeralTickFormatter,
     PrintfTickFormatter,
 )
-from bokeh.models.annotations.legends import Legend
+from bokeh.models.annotations.labels import Title
+from bokeh.models.annotations.legends import ColorBar, Legend
 from bokeh.plotting import figure
 
 BLUE = "#1f7fd1"
@@ -42,7 +47,7 @@ PART_COLORS = {
 }
 
 BAND_ALPHA, BAND_EDGE_ALPHA = 0.13, 0.3
-TEXT_SIZE = "12px"
+TEXT_SIZE, TITLE_SIZE = "12px", "16px"
 PLAIN_FIGURE = "plain"  # the name by which the page knows which figures to free
 
 _TIME_TICKS = files("plots").joinpath("time_ticks.js").read_text(encoding="utf-8")
@@ -62,7 +67,7 @@ return elapsedText(tick, ticks[1] - ticks[0] || 1, ticks.at(-1));
 
 
 def nth_color(number: int) -> str:
-    """For more series than the palette has colours: hues a golden angle apart follow it."""
+    """The colour of a series. Past the palette's end, hues follow a golden angle apart."""
     if number < len(named := LAYERS + _MORE):
         return named[number]
     rgb = colorsys.hls_to_rgb(number * 0.381966 % 1, (0.4, 0.56, 0.7)[number % 3], 0.55)
@@ -103,7 +108,7 @@ def percent_ticks() -> PrintfTickFormatter:
 
 
 def tooltip(content: str) -> str:
-    """It covers Bokeh's own white, in the colours that timeline.js takes from the page."""
+    """Wrap a tooltip to cover Bokeh's white with the page's colours, which timeline.js sets."""
     return (
         '<div style="font: 14px var(--chart-font); white-space: nowrap; margin: -6px; '
         'padding: 8px 10px; color: var(--chart-text); background: var(--chart-background)">'
@@ -112,7 +117,7 @@ def tooltip(content: str) -> str:
 
 
 def legend_above(items: list[Any]) -> Legend:
-    """Outside the data. A click hides a series."""
+    """A legend outside the data, in which a click hides a series."""
     legend = Legend(
         items=items,
         location="left",
@@ -130,3 +135,38 @@ def legend_above(items: list[Any]) -> Legend:
     )
     legend.update(padding=(4, 0))
     return legend
+
+
+def plain_figure(title: str, height: int, **options: Any) -> figure:
+    """A figure that holds its own data, and does not zoom."""
+    chart = figure(
+        title=Title(text=title, text_font_size=TITLE_SIZE),
+        height=height,
+        sizing_mode="stretch_width",
+        tools="",
+        toolbar_location=None,
+        name=PLAIN_FIGURE,
+        **options,
+    )
+    chart.axis.major_label_text_font_size = TEXT_SIZE
+    chart.axis.axis_label_text_font_size = TEXT_SIZE
+    return chart
+
+
+def add_hover(chart: figure, renderer: Any, content: str) -> None:
+    hover = HoverTool(renderers=[renderer], tooltips=tooltip(content), show_arrow=False)
+    hover.update(point_policy="follow_mouse", limit=1)
+    chart.add_tools(hover)
+
+
+def add_scale(chart: figure, shades: LinearColorMapper) -> None:
+    """Add a key to colours that stand for percentages."""
+    scale = ColorBar(color_mapper=shades, height=10, width=240, padding=0)
+    scale.update(formatter=percent_ticks(), background_fill_alpha=0, location="left")
+    scale.update(major_label_text_color=GREY, major_label_text_font_size=TEXT_SIZE)
+    scale.update(ticker=value_ticker(whole=True), major_tick_line_color=None)
+    chart.add_layout(scale, "below")
+
+
+def document(chart: figure) -> str:
+    return json.dumps(json_item(chart))

@@ -62,7 +62,7 @@ def timeline_document(
 
 
 def _timeline(name: str, panels: tuple[Panel, ...], axis_label: str, elapsed: bool) -> Column:
-    """`name` is how the page's script finds these figures, to hand them rows."""
+    """Build the figures. The page's script finds them by `name`, to hand them rows."""
     lines = [line for panel in panels for line in panel.lines]
     stacked, lanes = panels[0].stacked, panels[0].lanes
     each = ("bottom", "top") if stacked else ("mean",)
@@ -128,7 +128,7 @@ def _timeline(name: str, panels: tuple[Panel, ...], axis_label: str, elapsed: bo
 
 
 def _title(text: str) -> Title:
-    return Title(text=text, text_font_size="16px", standoff=2)
+    return Title(text=text, text_font_size=theme.TITLE_SIZE, standoff=2)
 
 
 def _navigator(

@@ -8,7 +8,6 @@ from bokeh.palettes import Blues256
 from bokeh.transform import transform
 
 from plots import theme
-from plots.plain import add_hover, add_scale, document, plain_figure
 
 
 def week_document(
@@ -26,7 +25,7 @@ def week_document(
         },
         name="cells",
     )
-    chart = plain_figure(
+    chart = theme.plain_figure(
         title,
         330,
         x_range=Range1d(start=0, end=24),
@@ -43,11 +42,11 @@ def week_document(
         own = [hour % 24 for hour in marked if hour // 24 == day]
         box = chart.quad(left=min(own), right=max(own) + 1, top=day - 0.48, bottom=day + 0.48)
         box.glyph.update(fill_color=None, line_color=theme.ORANGE, line_width=3)
-    add_hover(chart, drawn, "@label<br><b>@percent{0.0}%</b>")
+    theme.add_hover(chart, drawn, "@label<br><b>@percent{0.0}%</b>")
     chart.grid.visible = False
     chart.xaxis.ticker = FixedTicker(ticks=list(range(0, 25, 4)))
     chart.xaxis.major_label_overrides = {hour: f"{hour:02}:00" for hour in range(0, 25, 4)}
     chart.yaxis.ticker = FixedTicker(ticks=list(range(7)))
     chart.yaxis.major_label_overrides = {number: day[:3] for number, day in enumerate(days)}
-    add_scale(chart, shades)
-    return document(chart)
+    theme.add_scale(chart, shades)
+    return theme.document(chart)

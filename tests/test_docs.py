@@ -8,7 +8,7 @@ import click
 from clusteruse import __all__ as public_names
 from clusteruse import recipes
 from clusteruse.cli import COMMANDS, cli
-from clusteruse.collect.jobs.records import FIELDS
+from clusteruse.collect.sacct import FIELDS
 from clusteruse.settings import SettingsFile, Thresholds, load_settings
 from clusteruse.web.links import PARAMETERS
 from logparse import limits

@@ -2,13 +2,13 @@
 
 import os
 import secrets
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
 
 from clusteruse.errors import InputError
+from logparse.files.writing import atomic_write
 
 VARIABLE = "CLUSTERUSE_ANONYMIZE_KEY"
 
@@ -32,11 +32,7 @@ def find_key(named: Path | None) -> bytes:
 
 
 def _create(file: Path) -> None:
-    """A link appears whole and never replaces a file, so processes that race get one key."""
+    """Make a key unless there is one by now, so that processes that race get the same key."""
     file.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft:  # mode 600
-        draft.write(secrets.token_hex(32) + "\n")
-        draft.flush()
-        os.fsync(draft.fileno())
-        with suppress(FileExistsError):
-            os.link(draft.name, file)
+    with suppress(FileExistsError), atomic_write(file, mode=0o600, overwrite=False) as out:
+        out.write(f"{secrets.token_hex(32)}\n".encode())

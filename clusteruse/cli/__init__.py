@@ -13,8 +13,8 @@ import click
 
 from clusteruse import __version__
 from clusteruse.cli import ulimits
-from clusteruse.cli.memory import tune_allocators
-from clusteruse.cli.streams import replace_streams
+from clusteruse.cli.saving import replace_streams
+from clusteruse.cli.ulimits import tune_allocators
 from clusteruse.collect.stopping import Stopped
 from clusteruse.errors import InputError
 from clusteruse.words import printable
@@ -23,7 +23,7 @@ _READING = ("summary", "capacity", "jobs", "gpus", "report", "status", "export",
 COMMANDS = ("serve", "demo", *_READING, "pilots", "ranks", "collect", "roster", "cache")
 _WITH_POLARS = set(COMMANDS) - {"collect", "roster"}
 _UNKNOWN, _INTERNAL, _SIGNALLED = 3, 70, 128  # a signal's number is added to the last
-_LONGEST_PLUGIN_TEXT = 400
+_MAX_PLUGIN_TEXT = 400
 
 
 class _LazyGroup(click.Group):
@@ -61,7 +61,7 @@ def cli() -> None:
 
 
 def run(arguments: list[str] | None = None) -> int:
-    """Run one command and return its exit code. Every fault ends as one line."""
+    """Run one command and return its exit code. Every error ends as one line."""
     words = sys.argv[1:] if arguments is None else arguments
     return _guarded(words, lambda: _invoke(words))
 
@@ -97,7 +97,7 @@ def _guarded(words: list[str], work: Callable[[], int]) -> int:
 
 
 def _explain(error: BaseException) -> tuple[str, int]:
-    """The line and the exit code for a fault."""
+    """The message and the exit code for an error."""
     if isinstance(error, click.ClickException):
         return error.format_message(), error.exit_code
     if isinstance(error, InputError):
@@ -108,8 +108,8 @@ def _explain(error: BaseException) -> tuple[str, int]:
         return "interrupted", _SIGNALLED + error.signal_number
     if isinstance(error, UnicodeEncodeError) and error.encoding != "utf-8":  # as in a path
         return f"this locale cannot spell {error.object[:200]!r}; set LC_ALL=C.UTF-8", 2
-    if lack := ulimits.shortage(error):
-        return lack, 2
+    if shortage := ulimits.shortage(error):
+        return shortage, 2
     if isinstance(error, OSError):
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
         return message, _SIGNALLED + signal.SIGPIPE if isinstance(error, BrokenPipeError) else 2
@@ -117,9 +117,9 @@ def _explain(error: BaseException) -> tuple[str, int]:
 
 
 def plugin_text(text: str) -> str:
-    """For a Nagios line, where | begins the performance data and ; ends a passive check's text."""
+    """Make text fit a Nagios line, where | begins the performance data and ; ends the text."""
     text = printable(text).replace("|", "/").replace(";", ",")
-    return text if len(text) <= _LONGEST_PLUGIN_TEXT else f"{text[:_LONGEST_PLUGIN_TEXT]}..."
+    return text if len(text) <= _MAX_PLUGIN_TEXT else f"{text[:_MAX_PLUGIN_TEXT]}..."
 
 
 def warn(message: str) -> None:
@@ -127,21 +127,21 @@ def warn(message: str) -> None:
 
 
 def main() -> NoReturn:
-    """The command as a process of its own, which must cope with the machine around it."""
+    """Run the command as a process of its own, within the limits of the machine."""
     words = sys.argv[1:]
     name = words[0] if words else ""
     serves = name in ("serve", "demo")
     needs_polars = name in _WITH_POLARS and not {"-h", "--help"} & set(words)
     # A full disk under a server's log must not end the service.
-    outputs = replace_streams(stop_at_fault=not serves)
+    outputs = replace_streams(stop_on_error=not serves)
 
     def work() -> int:
         if needs_polars:
             ulimits.fit_threads()
         code = _invoke(words)
         for output in outputs if code == 0 and not serves else ():
-            if fault := output.finish():  # a figure whose warning was lost is no success
-                raise fault
+            if error := output.finish():  # a figure whose warning was lost is no success
+                raise error
         return code
 
     def start() -> int:

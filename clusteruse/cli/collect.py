@@ -11,13 +11,8 @@ import click
 from msgspec.structs import replace
 
 from clusteruse.cli import warn
-from clusteruse.collect.clock import sample_times
-from clusteruse.collect.gpus.polling import Poller
-from clusteruse.collect.jobs.pulling import pull_jobs
-from clusteruse.collect.line import logged_name
-from clusteruse.collect.records import Outcome
-from clusteruse.collect.sampling import Sampler
-from clusteruse.collect.schedulers import SCHEDULERS, scheduler_on_path
+from clusteruse.collect.logfiles import logged_name
+from clusteruse.collect.running import Outcome, sample_times
 from clusteruse.collect.stopping import Stopped, stop_on_signals
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings, load_settings
@@ -37,7 +32,7 @@ _EARLIEST = date(2000, 1, 1)  # before Slurm; each day since --from costs a quer
 )
 @click.option(
     "--scheduler",
-    type=click.Choice(list(SCHEDULERS), case_sensitive=False),
+    type=click.Choice(["slurm", "pbs"], case_sensitive=False),
     help="pbs also means OpenPBS and Torque.  [default: the one on PATH]",
 )
 @click.option("--by-queue", is_flag=True, help="Add a line for each partition or queue.")
@@ -78,30 +73,35 @@ def command(
     With --gpus, append a line for each of this host's GPUs to a file of the host's own instead.
     """
     interval = None if every is None else _seconds(every, "--every")
-    patience = _seconds(timeout + "s" if timeout.isdecimal() else timeout, "--timeout")
+    timeout_seconds = _seconds(timeout + "s" if timeout.isdecimal() else timeout, "--timeout")
     settings = load_settings(config=config, timezone=timezone, cache=False)
-    settings, label = _own_settings(settings, cluster, out)
+    settings, label = _cluster_settings(settings, cluster, out)
     zone = ZoneInfo(settings.timezone) if settings.timezone else None
     folder = settings.paths[0] if out is None else Path(out)
     with_seconds = interval is not None and interval % 60 != 0
     collect: Callable[[datetime], Outcome]
+    # Each mode imports only its own modules, as cron may start it every minute.
     if gpus:
+        from clusteruse.collect.gpus import Poller
+
         others = {"--jobs": jobs, "--from": since, "--scheduler": scheduler, "--by-queue": by_queue}
         if given := [flag for flag, value in others.items() if value]:
             raise InputError(f"--gpus asks no scheduler, so it cannot go with {given[0]}")
         if label:
             raise InputError("--gpus --cluster needs [[clusters]] in the settings; or use --out")
-        collect = Poller(folder, patience, with_seconds).take
+        collect = Poller(folder, timeout_seconds, with_seconds).take
     elif jobs:
         if by_queue:
             raise InputError("--by-queue is for samples; job records name their queue already")
         if label:
             raise InputError("--jobs --cluster needs [[clusters]] in the settings; or use --out")
         first_day = None if since is None else _first_day(since, zone)
-        collect = _puller(scheduler, folder, patience, first_day)
+        collect = _puller(scheduler, folder, timeout_seconds, first_day)
     elif since is None:
+        from clusteruse.collect.sampling import SCHEDULERS, Sampler, scheduler_on_path
+
         chosen = SCHEDULERS[scheduler] if scheduler else scheduler_on_path()
-        collect = Sampler(chosen, folder, patience, with_seconds, by_queue, label).take
+        collect = Sampler(chosen, folder, timeout_seconds, with_seconds, by_queue, label).take
     else:
         raise InputError("--from needs --jobs: a sample can only be taken of the present")
     _make_writable(folder)
@@ -118,10 +118,10 @@ def command(
     return int(outcome.failed)
 
 
-def _own_settings(
+def _cluster_settings(
     settings: Settings, cluster: str | None, out: str | None
 ) -> tuple[Settings, str | None]:
-    """This cluster's, and the name to put in its lines if the settings name no clusters."""
+    """This cluster's settings, and the name to put in its lines if the settings name none."""
     if not cluster and len(settings.clusters) > 1:
         if out is not None:
             return settings, None
@@ -136,6 +136,8 @@ def _own_settings(
 def _puller(
     scheduler: str | None, folder: Path, timeout: int, since: date | None
 ) -> Callable[[datetime], Outcome]:
+    from clusteruse.collect.jobs import pull_jobs
+
     if scheduler == "pbs":
         raise InputError("--jobs is for Slurm. PBS's accounting logs can be read where they lie")
     if scheduler is None and not shutil.which("sacct"):

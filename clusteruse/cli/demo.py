@@ -1,3 +1,5 @@
+"""`clusteruse demo`: serve a simulated cluster."""
+
 from typing import Any
 
 import click

@@ -1,3 +1,5 @@
+"""`clusteruse serve`: check the sign-in settings, and start the server."""
+
 import os
 import sys
 from typing import Any
@@ -42,8 +44,7 @@ def start(
     base_path: str,
     browse: bool,
 ) -> None:
-    from clusteruse.web.service.access import access_for, is_loopback
-    from clusteruse.web.service.paths import checked_base
+    from clusteruse.web.service.access import access_for, checked_base, is_loopback
 
     access, base = access_for(settings.sign_in, host, no_auth=no_auth), checked_base(base_path)
     if no_auth and access.needs_sign_in:

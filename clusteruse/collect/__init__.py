@@ -1,1 +1,1 @@
-"""A live scheduler or GPU host to logs. Runs from cron, so it imports nothing heavy."""
+"""Write logs from a live scheduler or GPU host. Cron runs this, so it imports nothing heavy."""

@@ -9,10 +9,8 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from pathlib import Path
 
-from clusteruse.collect.appending import locked, write_all
-from clusteruse.collect.counting import by_host, is_offline
-from clusteruse.collect.line import logged_name
-from clusteruse.collect.records import Node
+from clusteruse.collect.counting import Node, by_host, is_offline
+from clusteruse.collect.logfiles import locked, logged_name, write_all
 from logparse.causes.lines import (
     HOLDS_FOR,
     Down,
@@ -44,7 +42,7 @@ class _Log:
 
 
 class NodeLog(_Log):
-    """Make it before asking the scheduler."""
+    """The month's log of node outages. Create it before asking the scheduler."""
 
     def __init__(self, folder: Path, time: datetime, cluster: str | None = None) -> None:
         super().__init__(folder, "nodes", time, cluster)
@@ -54,21 +52,21 @@ class NodeLog(_Log):
             self._size_before = 0
 
     def record(self, nodes: Sequence[Node], lock_timeout: float) -> None:
-        """Raises OSError."""
+        """Append a line for each node whose state has changed. Raises OSError."""
         with locked(self.file, lock_timeout) as descriptor:
             content = _read_from(descriptor, 0)
             # What another collector wrote meanwhile may be newer than this answer.
             if not self._own_lines(content[self._size_before :]):
-                _add(descriptor, content, list(self._news(self._own_lines(content), nodes)))
+                _append(descriptor, content, list(self._changes(self._own_lines(content), nodes)))
 
-    def _news(self, earlier: list[Line], nodes: Sequence[Node]) -> Iterator[Line]:
+    def _changes(self, earlier: list[Line], nodes: Sequence[Node]) -> Iterator[Line]:
         time, cluster, hosts = self._time, self._cluster, by_host(nodes)
         newest = max((line.time for line in earlier), default=None)
         if newest and time <= newest:  # the order of times must be the order of events
             time = _with_offset(newest + timedelta(seconds=1), self._zone)
         last = {line.node: line for line in earlier if isinstance(line, Down | Up | Gone)}
-        was = {name: line for name, line in last.items() if isinstance(line, Down)}
-        now = {
+        down_before = {name: line for name, line in last.items() if isinstance(line, Down)}
+        down_now = {
             _printable(host): self._down(time, host, parts)
             for host, parts in hosts.items()
             if is_offline(parts)
@@ -77,19 +75,21 @@ class NodeLog(_Log):
         present = set(map(_printable, hosts))
         # A state that is not understood neither begins an outage nor ends one.
         unknown = {_printable(host) for host, parts in hosts.items() if is_offline(parts) is None}
-        news: list[Line] = [
+        changes: list[Line] = [
             (Up if name in present else Gone)(time, name, cluster)
-            for name in sorted(was.keys() - now.keys() - unknown)
+            for name in sorted(down_before.keys() - down_now.keys() - unknown)
         ]
-        news += [
+        changes += [
             line
-            for name, line in sorted(now.items())
-            if not listed or name not in was or _said(was[name]) != _said(line)
+            for name, line in sorted(down_now.items())
+            if not listed
+            or name not in down_before
+            or _state_and_reason(down_before[name]) != _state_and_reason(line)
         ]
-        yield from news
+        yield from changes
         if not listed:
-            yield Listed(time, len(now), cluster)
-        elif not news and newest and time - newest >= HOLDS_FOR:
+            yield Listed(time, len(down_now), cluster)
+        elif not changes and newest and time - newest >= HOLDS_FOR:
             yield Unchanged(time, cluster)
 
     def _down(self, time: datetime, host: str, parts: list[Node]) -> Down:
@@ -99,14 +99,16 @@ class NodeLog(_Log):
             faults = ["draining", *(fault for fault in faults if not fault.startswith("drain"))]
         reason = next((part.reason for part in parts if part.reason), "")
         since = max((part.since for part in parts if part.since), default=None)
-        tied = [part.queues for part in parts if part.queues is not None]
+        queue_lists = [part.queues for part in parts if part.queues is not None]
         return Down(
             time,
             _printable(host),
             state=",".join(faults) or None,
             since=since and _with_offset(since, self._zone),
             reason=" ".join(_printable(reason).split())[:_REASON_CHARACTERS] or None,
-            queues=tuple(sorted({logged_name(q) for own in tied for q in own})) if tied else None,
+            queues=tuple(sorted({logged_name(q) for own in queue_lists for q in own}))
+            if queue_lists
+            else None,
             cluster=self._cluster,
         )
 
@@ -116,7 +118,7 @@ class WaitingLog(_Log):
         super().__init__(folder, "waiting", time, cluster)
 
     def record(self, reasons: dict[str | None, dict[str, int]], lock_timeout: float) -> None:
-        """`reasons` are by queue, with None for the whole cluster. Raises OSError."""
+        """Append the counts that changed. The queue None is the whole cluster. Raises OSError."""
         with locked(self.file, lock_timeout) as descriptor:
             tail = _read_from(descriptor, os.fstat(descriptor).st_size - _WAITING_TAIL_BYTES)
             earlier = sorted(self._own_lines(tail), key=lambda line: line.time)
@@ -125,19 +127,19 @@ class WaitingLog(_Log):
                 Waiting(self._time, jobs, queue and logged_name(queue), self._cluster)
                 for queue, jobs in reasons.items()
             ]
-            _add(descriptor, tail, [n for n in lines if not _still_holds(last.get(n.queue), n)])
+            _append(descriptor, tail, [n for n in lines if not _still_holds(last.get(n.queue), n)])
 
 
 def _still_holds(last: Waiting | None, now: Waiting) -> bool:
     return bool(last and last.jobs == now.jobs and last.time <= now.time < last.time + HOLDS_FOR)
 
 
-def _said(line: Down) -> tuple[str | None, str | None]:
+def _state_and_reason(line: Down) -> tuple[str | None, str | None]:
     return line.state, line.reason
 
 
 def _with_offset(time: datetime, zone: tzinfo | None) -> datetime:
-    """To the second. With a fixed offset, arithmetic is right across a change of the clock."""
+    """Cut a time to the second, and fix its offset so that arithmetic survives a clock change."""
     local = time.astimezone(zone)
     return local.replace(microsecond=0, tzinfo=timezone(local.utcoffset() or timedelta()))
 
@@ -152,7 +154,7 @@ def _read_from(descriptor: int, start: int) -> bytes:
         return file.read()
 
 
-def _add(descriptor: int, tail: bytes, lines: Sequence[Line]) -> None:
+def _append(descriptor: int, tail: bytes, lines: Sequence[Line]) -> None:
     if not lines:
         return
     last = tail.rpartition(b"\n")[2].decode(errors="replace")

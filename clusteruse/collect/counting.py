@@ -1,17 +1,106 @@
-"""Nodes and jobs to the values of one sample. Every scheduler is counted here, by one rule."""
+"""Nodes and jobs in terms that fit every scheduler, and the one rule that counts them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from enum import Enum, auto
 from functools import cache
 from typing import TypeVar
 
-from clusteruse.collect.records import Job, JobState, Node, sum_if_known
+from clusteruse.collect.running import excerpt
 from logparse.causes.meanings import UNKNOWN
 
 Counts = dict[str, int | float | None]  # None is unknown
-Member = TypeVar("Member", Node, Job)
 Number = TypeVar("Number", int, float)
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """A Slurm or Torque node, or a PBS vnode. Those of one `host` count as one node.
+
+    A count or `out_of_service` is None where it is unknown.
+    """
+
+    host: str
+    cpus: int | None
+    cpus_used: int | None = 0
+    cpus_reserved: int | None = 0
+    has_job: bool = False
+    out_of_service: bool | None = False  # takes no new job; it may still run old ones
+    gpus: int | None = 0
+    gpus_used: int | None = 0
+    gpus_shared: int = 0  # those of the used that are split between jobs
+    queues: tuple[str, ...] | None = None  # None where it is tied to none, and may serve any
+    faults: frozenset[str] = frozenset()  # the states that put it out of service, in lower case
+    reason: str = ""
+    since: datetime | None = None  # with a zone
+    unknown: tuple[str, ...] = ()  # what was not understood, as a warning names it
+
+
+class JobState(Enum):
+    RUNNING = auto()
+    QUEUED = auto()
+    HELD = auto()
+    EXITING = auto()
+    OTHER = auto()  # suspended, finished, in transit: counted under no key
+    UNKNOWN = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """A job or one task of an array. A count is None where it is unknown."""
+
+    state: JobState
+    cpus_awaited: int | None = 0  # if only resources or priority keep it queued
+    queues: tuple[str, ...] = ()
+    why: str | None = None  # one word for what it waits for, where the listing says
+    cpus_held: int | None = 0
+    gpus_held: int | None = 0
+    shares_gpu_on: str = ""  # its node, if it holds a part of a GPU
+    whole_nodes: int = 0  # how many it waits for, if it shares none
+    unknown: tuple[str, ...] = ()  # what was not understood, as a warning names it
+
+    @property
+    def waits(self) -> bool:
+        return self.state in (JobState.QUEUED, JobState.HELD)
+
+
+def parse_count(text: str) -> int | None:
+    """Read a whole number; None for any other text."""
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 20 else None
+
+
+def count_or_warn(text: str, what: str, unknown: list[str]) -> int | None:
+    """Read a whole number. For any other text, add a warning to `unknown` and return None."""
+    if (count := parse_count(text)) is None:
+        unknown.append(f"{what} {excerpt(text)}")
+    return count
+
+
+def sum_if_known(values: Iterable[int | None]) -> int | None:
+    total = 0
+    for value in values:
+        if value is None:
+            return None
+        total += value
+    return total
+
+
+def parse_time(text: str, pattern: str) -> datetime | None:
+    """Read epoch seconds, or this host's wall clock in a `strptime` format; else None."""
+    try:
+        time = (
+            datetime.fromtimestamp(int(text))
+            if text.isdigit()
+            else datetime.strptime(text, pattern)
+        )
+        return time.astimezone() if 1971 <= time.year < 2199 else None
+    except (ValueError, OverflowError, OSError):
+        return None
+
+
+Member = TypeVar("Member", Node, Job)
 
 
 def by_host(nodes: Sequence[Node]) -> dict[str, list[Node]]:
@@ -59,7 +148,7 @@ def count_jobs(jobs: Sequence[Job]) -> Counts:
 def count_queues(
     nodes: Sequence[Node], jobs: Sequence[Job] | None, queues: Sequence[str]
 ) -> dict[str, Counts]:
-    """Each queue's values, with the use of its own jobs. `jobs` is None if they are hidden."""
+    """Count each queue's nodes, and the use of its own jobs. `jobs` is None if they are hidden."""
     nodes_in, jobs_in = by_queue(nodes), by_queue(jobs or [])
     shared_in = by_queue([node for node in nodes if len(node.queues or ()) > 1])
 
@@ -73,11 +162,11 @@ def count_queues(
     for queue in queues:
         # A PBS queue with no nodes of its own runs on whichever are free.
         counts = counted[queue] = count_nodes(nodes_in[queue]) if queue in nodes_in else {}
-        own, on_nodes = jobs_in.get(queue, []), counts.get("cpu_used")
+        queue_jobs, on_nodes = jobs_in.get(queue, []), counts.get("cpu_used")
         if jobs is not None:
-            counts |= count_jobs(own)
+            counts |= count_jobs(queue_jobs)
         if by_jobs(queue, lambda node: node.cpus_used):
-            used = None if jobs is None else sum_if_known(job.cpus_held for job in own)
+            used = None if jobs is None else sum_if_known(job.cpus_held for job in queue_jobs)
             counts |= {"cpu_used": used, "cpu_percent": _percent(used, counts.get("cpu_total"))}
         if queue in shared_in:
             counts["cpu_other"] = _excess(on_nodes, counts["cpu_used"])
@@ -87,21 +176,21 @@ def count_queues(
 
 
 def _gpus_by_queue(nodes: Sequence[Node], jobs_in: dict[str, list[Job]]) -> Counts:
-    """Where jobs do not say how many GPUs they hold, the rest of those in use may tell."""
+    """Count each queue's GPUs. Where jobs do not say theirs, infer them from the nodes' use."""
     known = {queue: sum(job.gpus_held or 0 for job in jobs) for queue, jobs in jobs_in.items()}
-    unsure = [q for q, jobs in jobs_in.items() if any(job.gpus_held is None for job in jobs)]
-    theirs = (n for n in nodes if not n.queues or not jobs_in.keys().isdisjoint(n.queues))
-    rest = _excess(sum_if_known(node.gpus_used for node in theirs), sum(known.values()))
+    uncertain = [q for q, jobs in jobs_in.items() if any(job.gpus_held is None for job in jobs)]
+    queue_nodes = (n for n in nodes if not n.queues or not jobs_in.keys().isdisjoint(n.queues))
+    rest = _excess(sum_if_known(node.gpus_used for node in queue_nodes), sum(known.values()))
     counts: Counts = dict(known)
-    for queue in unsure:
+    for queue in uncertain:
         counts[queue] = None
-        if rest is not None and (rest == 0 or len(unsure) == 1):
+        if rest is not None and (rest == 0 or len(uncertain) == 1):
             counts[queue] = known[queue] + rest
     return counts
 
 
 def with_shared_gpus(nodes: Sequence[Node], jobs: Sequence[Job]) -> list[Node]:
-    """The nodes, with a GPU in use wherever a job holds a part of one.
+    """Mark a GPU as in use on each node where a job holds a part of one.
 
     Slurm 22.05 lists a shared GPU as free once any of its jobs has ended.
     """
@@ -115,12 +204,12 @@ def with_shared_gpus(nodes: Sequence[Node], jobs: Sequence[Job]) -> list[Node]:
 
 
 def with_whole_nodes(jobs: Sequence[Job], nodes: Sequence[Node]) -> list[Job]:
-    """The jobs, of which an exclusive one waits for the smallest nodes that would hold it."""
+    """Make each exclusive job wait for all cores of the smallest nodes that would hold it."""
 
     @cache
     def sizes(queues: tuple[str, ...]) -> list[int]:
-        theirs = (n for n in nodes if not (queues and n.queues) or set(queues) & set(n.queues))
-        return sorted(node.cpus for node in theirs if node.cpus)
+        queue_nodes = (n for n in nodes if not (queues and n.queues) or set(queues) & set(n.queues))
+        return sorted(node.cpus for node in queue_nodes if node.cpus)
 
     @cache
     def cores(queues: tuple[str, ...], count: int, asked: int) -> int | None:
@@ -138,12 +227,12 @@ def with_whole_nodes(jobs: Sequence[Job], nodes: Sequence[Node]) -> list[Job]:
 
 
 def count_reasons(jobs: Sequence[Job]) -> dict[str, int]:
-    """They add up to the queued and held jobs."""
+    """Count the queued and held jobs by their reason for waiting."""
     return dict(sorted(Counter(job.why or UNKNOWN for job in jobs if job.waits).items()))
 
 
 def by_queue(members: Sequence[Member]) -> dict[str, list[Member]]:
-    """One that is in several queues is in each list."""
+    """Group nodes or jobs by queue. One that is in several queues is in each list."""
     queues: dict[str, list[Member]] = {}
     for member in members:
         for queue in member.queues or ():
@@ -179,7 +268,7 @@ def _reserved_cpus(node: Node) -> int | None:
 
 
 def _excess(whole: Number | None, part: Number | None) -> Number | None:
-    """What is left of `whole`, which for an oversubscribed node is nothing."""
+    """Subtract `part` from `whole`, stopping at 0 since a node can be oversubscribed."""
     return None if whole is None or part is None else max(whole - part, 0)
 
 

@@ -1,21 +1,20 @@
-"""The text of `pbsnodes` and `qstat` to nodes and jobs, for PBS Pro, OpenPBS and Torque."""
+"""Parse the output of `pbsnodes` and `qstat`, for PBS Pro, OpenPBS and Torque."""
 
 import json
 import re
 from collections import Counter
 from dataclasses import replace
 
-from clusteruse.collect.records import (
+from clusteruse.collect.counting import (
     Job,
     JobState,
     Node,
-    SchedulerError,
-    count_in,
-    count_or_note,
-    excerpt,
-    moment,
+    count_or_warn,
+    parse_count,
+    parse_time,
     sum_if_known,
 )
+from clusteruse.collect.running import SchedulerError, excerpt
 from logparse.causes.meanings import HELD, OTHER
 
 Attributes = dict[str, str]  # named as in the text form: "resources_available.ncpus"
@@ -93,7 +92,7 @@ def parse_jobs(text: str) -> list[Job]:
     for id, attributes in listed:
         if "[]" not in id:
             parent = parents.get(array := id.partition("[")[0], {})
-            at_limit = 0 < (count_in(parent.get("max_run_subjobs", "")) or 0) <= running[array]
+            at_limit = 0 < (parse_count(parent.get("max_run_subjobs", "")) or 0) <= running[array]
             jobs.append(_job(attributes, parent, at_limit))
     return jobs
 
@@ -165,19 +164,19 @@ def _node(name: str, attributes: Attributes) -> Node:
     if "state" not in attributes:
         raise SchedulerError(f"not a node: {excerpt(name)}")
     states = {state.strip() for state in attributes["state"].lower().split(",")}
-    novel = states - _IN_SERVICE - _OUT_OF_SERVICE
+    unrecognized = states - _IN_SERVICE - _OUT_OF_SERVICE
     power = attributes.get("power_state", "Running")
     if "sleep" in states or power in _POWER_SAVING:
         states.discard("down")  # silent because it was switched off to save energy
     elif power != "Running":
         states.discard("down")  # which may or may not be a fault
-        novel.add(power)
-    unknown = [f"state {excerpt(state)}" for state in sorted(novel)]
+        unrecognized.add(power)
+    unknown = [f"state {excerpt(state)}" for state in sorted(unrecognized)]
     node = (_torque_node if "np" in attributes else _vnode)(name, attributes, states, unknown)
     faults = frozenset(states & _OUT_OF_SERVICE)
     node = replace(
         node,
-        out_of_service=bool(faults) or (None if novel else False),
+        out_of_service=bool(faults) or (None if unrecognized else False),
         queues=(attributes["queue"],) if attributes.get("queue") else None,
         unknown=tuple(unknown),
     )
@@ -187,7 +186,7 @@ def _node(name: str, attributes: Attributes) -> Node:
         node,
         faults=faults,
         reason=attributes.get("comment") or attributes.get("note", ""),
-        since=moment(attributes.get("last_state_change_time", ""), "%a %b %d %H:%M:%S %Y"),
+        since=parse_time(attributes.get("last_state_change_time", ""), "%a %b %d %H:%M:%S %Y"),
     )
 
 
@@ -198,11 +197,11 @@ def _torque_node(name: str, attributes: Attributes, states: set[str], unknown: l
     if (used := _slots(re.sub(r"/[^,]*", "", jobs))) is None:
         unknown.append(f"job slots {excerpt(jobs)}")
     gpu_states = re.findall(r"gpu_state=(\w+)", attributes.get("gpu_status", ""))
-    novel = set(gpu_states) - {"Exclusive", "Shared", "Unallocated", "Unavailable"}
+    unrecognized = set(gpu_states) - {"Exclusive", "Shared", "Unallocated", "Unavailable"}
     gpus_used: int | None = 0
     if jobs and gpus != 0:
-        unknown += [f"GPU state {excerpt(state)}" for state in sorted(novel)]
-        known = len(gpu_states) == gpus and not novel
+        unknown += [f"GPU state {excerpt(state)}" for state in sorted(unrecognized)]
+        known = len(gpu_states) == gpus and not unrecognized
         gpus_used = sum(state in ("Exclusive", "Shared") for state in gpu_states) if known else None
     return Node(
         host=name,
@@ -257,9 +256,9 @@ def _vnode(name: str, attributes: Attributes, states: set[str], unknown: list[st
 
 
 def _amount(attributes: Attributes, key: str, unknown: list[str]) -> int | None:
-    """PBS leaves out what a node has none of. `@other` is shared, and counted on that vnode."""
+    """Read a node's resource. PBS omits a 0, and `@other` is counted on that other vnode."""
     value = attributes.get(key, "0")
-    return 0 if value.startswith("@") else count_or_note(value, key, unknown)
+    return 0 if value.startswith("@") else count_or_warn(value, key, unknown)
 
 
 def _job(attributes: Attributes, parent: Attributes, array_at_limit: bool) -> Job:
@@ -300,7 +299,7 @@ def _allocation(job: Attributes) -> tuple[int | None, int | None]:
     """The cores and GPUs that a started job holds, less any nodes that it has released."""
     if vnodes := job.get("exec_vnode"):  # (a:ncpus=4+b:ncpus=4:ngpus=1)+(c:ncpus=8)
         cpus, gpus = (re.findall(rf":{name}=([^:+)]*)", vnodes) for name in ("ncpus", "ngpus"))
-        return sum_if_known(map(count_in, cpus)), sum_if_known(map(count_in, gpus))
+        return sum_if_known(map(parse_count, cpus)), sum_if_known(map(parse_count, gpus))
     if "exec_host" not in job or "Resource_List.select" in job:
         return _request(job)
 
@@ -314,8 +313,10 @@ def _request(job: Attributes) -> tuple[int | None, int | None]:
     """The cores and GPUs that a job asks for."""
     asked = {k.partition(".")[2]: v for k, v in job.items() if k.startswith("Resource_List.")}
     if "select" in asked:  # PBS adds up the chunks itself, with the site's defaults
-        cpus = count_in(asked["ncpus"]) if "ncpus" in asked else _chunks(asked["select"], "ncpus")
-        return cpus, count_in(asked.get("ngpus", "0"))
+        cpus = (
+            parse_count(asked["ncpus"]) if "ncpus" in asked else _chunks(asked["select"], "ncpus")
+        )
+        return cpus, parse_count(asked.get("ngpus", "0"))
     # Torque has several ways to ask. Each `-L` request has its number of tasks and their cores.
     tasks = [
         f"{count}:ppn={job.get(key.replace('task_count', 'lprocs'), '1')}"
@@ -325,10 +326,10 @@ def _request(job: Attributes) -> tuple[int | None, int | None]:
     nodes = asked.get("nodes") or "+".join(tasks)
     if asked.keys() & {"size", "mppwidth"}:  # a Cray's, in units that the site chooses
         return None, None
-    spread = sum_if_known([_chunks(nodes, "ppn"), count_in(asked.get("procs", "0"))])
-    on_one_node = count_in(asked.get("ncpus", "1"))
+    spread = sum_if_known([_chunks(nodes, "ppn"), parse_count(asked.get("procs", "0"))])
+    on_one_node = parse_count(asked.get("ncpus", "1"))
     cpus = None if spread is None or on_one_node is None else max(spread, on_one_node)
-    return cpus, _chunks(nodes, "gpus", 0) if nodes else count_in(asked.get("ngpus", "0"))
+    return cpus, _chunks(nodes, "gpus", 0) if nodes else parse_count(asked.get("ngpus", "0"))
 
 
 def _chunks(request: str, name: str, default: int = 1) -> int | None:
@@ -336,7 +337,7 @@ def _chunks(request: str, name: str, default: int = 1) -> int | None:
     total = 0
     for chunk in filter(None, request.partition("#")[0].split("+")):
         each = re.search(rf"(?:^|:){name}=([^:]*)", chunk)
-        if (amount := count_in(each[1]) if each else default) is None:
+        if (amount := parse_count(each[1]) if each else default) is None:
             return None
-        total += amount * (count_in(chunk.partition(":")[0]) or 1)
+        total += amount * (parse_count(chunk.partition(":")[0]) or 1)
     return total

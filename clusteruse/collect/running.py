@@ -1,4 +1,4 @@
-"""Run a command of the scheduler or the GPU driver, and never wait for it beyond a deadline."""
+"""What every kind of collection needs: commands with a deadline, a timetable and an outcome."""
 
 import contextlib
 import os
@@ -6,24 +6,49 @@ import re
 import signal
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, tzinfo
 
-from clusteruse.collect.records import SchedulerError
 from clusteruse.collect.stopping import stop_postponed
 
 
-class NoAnswerInTime(SchedulerError):
+class SchedulerError(Exception):
+    """A command gave no answer that can be counted. The message says why."""
+
+
+class CommandTimeout(SchedulerError):
     """The deadline passed, so there is no time left for another command either."""
 
 
-def output_of(
+@dataclass
+class Outcome:
+    """The printed line and the warnings of one sample, poll or pull."""
+
+    line: str = ""
+    failed: bool = False
+    messages: list[str] = field(default_factory=list)
+
+
+def excerpt(text: str) -> str:
+    """Quote enough of a command's output for the user to find it again."""
+    return repr(text if len(text) <= 80 else text[:80] + "...")
+
+
+def environment(without: tuple[str, ...], **variables: str) -> dict[str, str]:
+    """Our environment plus `variables`, less those whose names start with one of `without`."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(without)}
+    return inherited | variables
+
+
+def run_command(
     command: Sequence[str],
     env: Mapping[str, str],
     deadline: float,
     inherited: Sequence[int] = (),
     complete: str | None = None,
 ) -> str:
-    """What the command prints. `deadline` is on the clock of `time.monotonic`.
+    """Run a command and return its output. `deadline` is on the clock of `time.monotonic`.
 
     Output that holds `complete` is an answer whatever the exit code, and stderr follows it.
     """
@@ -32,20 +57,20 @@ def output_of(
         # Stopped inside Popen, we would not know which process to kill.
         with stop_postponed():
             process = _start(command, env, inherited)
-        output, complaint = process.communicate(timeout=max(deadline - time.monotonic(), 0))
+        output, stderr = process.communicate(timeout=max(deadline - time.monotonic(), 0))
     except subprocess.TimeoutExpired as error:
-        raise NoAnswerInTime(f"{command[0]} timed out and was killed (see --timeout)") from error
+        raise CommandTimeout(f"{command[0]} timed out and was killed (see --timeout)") from error
     finally:
         if process and process.returncode is None:
             _kill_group(process)
     if complete and complete.encode() in output:
-        return b"\n".join([output, complaint]).decode(errors="replace")
+        return b"\n".join([output, stderr]).decode(errors="replace")
     if code := process.returncode:
         ending = f"exited with {code}" if code > 0 else f"was ended by signal {-code}"
         # squeue goes on after a field that it lacks, so that is never why it failed.
-        complaint = re.sub(rb".*Invalid job format specification: Exclusive\n", b"", complaint)
-        said = " ".join((complaint or output).decode(errors="replace").split())[:300]
-        raise SchedulerError(f"{command[0]} {ending}" + (f": {said}" if said else ""))
+        stderr = re.sub(rb".*Invalid job format specification: Exclusive\n", b"", stderr)
+        message = " ".join((stderr or output).decode(errors="replace").split())[:300]
+        raise SchedulerError(f"{command[0]} {ending}" + (f": {message}" if message else ""))
     return output.decode(errors="replace")
 
 
@@ -76,3 +101,20 @@ def _kill_group(process: subprocess.Popen[bytes]) -> None:
     # A process stuck on a dead file system outlives even SIGKILL.
     with contextlib.suppress(subprocess.TimeoutExpired):
         process.wait(2)
+
+
+def sample_times(every: int, zone: tzinfo | None) -> Iterator[datetime]:
+    """Yield now, then each multiple of `every` seconds on the wall clock that is not missed."""
+    while True:
+        yield datetime.fromtimestamp(time.time(), zone)
+        due = _next_multiple(time.time(), every, zone)
+        while (now := time.time()) < due:
+            # Sleep briefly and look again, in case the clock is set back.
+            due = min(due, _next_multiple(now, every, zone))
+            time.sleep(min(due - now, 10))
+
+
+def _next_multiple(now: float, every: int, zone: tzinfo | None) -> int:
+    offset = datetime.fromtimestamp(now, zone).astimezone(zone).utcoffset()
+    wall = int(now) + (int(offset.total_seconds()) if offset else 0)
+    return int(now) + every - wall % every

@@ -1,20 +1,19 @@
-"""The text of `scontrol show nodes` and `squeue` to nodes and jobs."""
+"""Parse the output of `scontrol show nodes` and `squeue` into nodes and jobs."""
 
 import math
 import re
 from datetime import datetime
 
-from clusteruse.collect.records import (
+from clusteruse.collect.counting import (
     Job,
     JobState,
     Node,
-    SchedulerError,
-    count_in,
-    count_or_note,
-    excerpt,
-    moment,
+    count_or_warn,
+    parse_count,
+    parse_time,
     sum_if_known,
 )
+from clusteruse.collect.running import SchedulerError, excerpt
 from logparse.causes.meanings import OTHER, UNKNOWN
 
 # A reason or a partition may hold a "|". Exclusive is new in Slurm 26.05; earlier releases
@@ -83,7 +82,7 @@ _WAITS_FOR_CORES = {
     "Nodes required for job are DOWN, DRAINED or reserved for jobs in higher priority partitions",
 }
 # Most reasons are one word. These are sentences, which may go on to name nodes, times or paths.
-_SENTENCES = {
+_REASON_SENTENCES = {
     r"Nodes required for job are DOWN": "Resources",
     r"ReqNodeNotAvail, Reserved for maintenance": "ReservedForMaintenance",
     r"ReqNodeNotAvail": "ReqNodeNotAvail",
@@ -133,11 +132,11 @@ def _node(fields: dict[str, str], line: str) -> Node | None:
         return None
     if flags & _POWER_SAVING:
         flags.discard("NOT_RESPONDING")  # silent because Slurm switched it off
-    novel = flags - _IN_SERVICE - _RESERVED - _OUT_OF_SERVICE - _POWER_SAVING
-    unknown = [f"state {excerpt(flag)}" for flag in sorted(novel)]
+    unrecognized = flags - _IN_SERVICE - _RESERVED - _OUT_OF_SERVICE - _POWER_SAVING
+    unknown = [f"state {excerpt(flag)}" for flag in sorted(unrecognized)]
     # CPUEfctv leaves out the cores set aside for the system, which no job can have.
-    cpus = count_or_note(fields.get("CPUEfctv", fields["CPUTot"]), "number of cores", unknown)
-    used = count_or_note(fields["CPUAlloc"], "CPUAlloc", unknown)
+    cpus = count_or_warn(fields.get("CPUEfctv", fields["CPUTot"]), "number of cores", unknown)
+    used = count_or_warn(fields["CPUAlloc"], "CPUAlloc", unknown)
     has_job = bool(flags & {"MIXED", "ALLOCATED"} if used is None else used)
     gpus, gpus_used, gpus_shared = _gpus(fields, has_job, unknown)
     faults = frozenset(flag.lower() for flag in flags & _OUT_OF_SERVICE)
@@ -148,11 +147,11 @@ def _node(fields: dict[str, str], line: str) -> Node | None:
         cpus_used=used,
         cpus_reserved=cpus if flags & _RESERVED else 0,
         has_job=has_job,
-        out_of_service=bool(faults) or (None if novel else False),
+        out_of_service=bool(faults) or (None if unrecognized else False),
         gpus=gpus,
         gpus_used=gpus_used,
         gpus_shared=gpus_shared,
-        queues=_names(fields.get("Partitions", "")),
+        queues=_partitions(fields.get("Partitions", "")),
         faults=faults,
         reason=reason,
         since=since,
@@ -161,21 +160,21 @@ def _node(fields: dict[str, str], line: str) -> Node | None:
 
 
 def _reason(line: str) -> tuple[str, datetime | None]:
-    """Only the first free text after OS= can be the reason: a comment may quote one."""
+    """Read a node's reason and time. Only the first free text counts: a comment may quote one."""
     texts = (text for text in _FREE_TEXT.findall(line) if not text.startswith(" OS="))
-    if not (found := _REASON.match(next(texts, ""))):
+    if not (match := _REASON.match(next(texts, ""))):
         return "", None
-    return found[1] or found[3] or "", moment(found[2] or "", "%Y-%m-%dT%H:%M:%S")
+    return match[1] or match[3] or "", parse_time(match[2] or "", "%Y-%m-%dT%H:%M:%S")
 
 
-def _names(partitions: str) -> tuple[str, ...]:
+def _partitions(partitions: str) -> tuple[str, ...]:
     return tuple(sorted(set(partitions.split(",")) - {"", "(null)"}))
 
 
 def _gpus(
     fields: dict[str, str], has_job: bool, unknown: list[str]
 ) -> tuple[int | None, int | None, int]:
-    """GPUs present, in use, and shared among those. TRES has only what the site accounts for."""
+    """Count a node's GPUs: present, in use, and shared. TRES has only what the site tracks."""
     gres, tres = fields.get("Gres", ""), fields["CfgTRES"]
     source = "GresUsed" if "GresUsed" in fields and _gres(gres, "gpu") != 0 else "AllocTRES"
     listed = fields.get(source, "")
@@ -217,19 +216,19 @@ def _gpus(
 
 
 def _gres_entries(gres: str, name: str) -> list[tuple[str, str]]:
-    """The last part and the detail of each entry of that name in `gpu:a100:2(IDX:0,3),shard:8`."""
+    """Find one resource in `gpu:a100:2(IDX:0,3),shard:8`: each entry's last part and detail."""
     entries = re.findall(r"((?:[^,(]|\(null\))+)(?:\(([^)]*)\))?", gres)
     return [(e.rpartition(":")[2], detail) for e, detail in entries if e.split(":")[0] == name]
 
 
 def _gres(gres: str, name: str) -> int | None:
-    """The count of a generic resource. An entry that ends in its name or type is one."""
+    """Count a generic resource. An entry that ends in its name or type counts as one."""
     ends = (end for end, _ in _gres_entries(gres, name))
     return sum_if_known(1 if end[:1].isalpha() else _amount(end) for end in ends)
 
 
 def _devices_listed(gres_used: str, name: str) -> int | None:
-    """GPUs with shares in use, by `shard:5(4/4,1/4,0/4)` or before 23.11 `shard:2(IDX:0-1)`."""
+    """Count GPUs with shares in use: `shard:5(4/4,1/4,0/4)`, before 23.11 `shard:2(IDX:0-1)`."""
     devices = 0
     entries = _gres_entries(gres_used, name)
     for count, detail in entries:
@@ -244,24 +243,24 @@ def _devices_listed(gres_used: str, name: str) -> int | None:
 
 
 def _tres(tres: str, name: str) -> int | None:
-    """In `gres/gpu=2,gres/gpu:a100=2` the untyped entry already holds the typed ones."""
-    found = re.findall(rf"(?:^|,)gres/{name}(:[^=,]+)?=([^,]*)", tres)
-    counts = {kind: _amount(count) for kind, count in found}
+    """Count a resource in `gres/gpu=2,gres/gpu:a100=2`, where the untyped entry is the total."""
+    matches = re.findall(rf"(?:^|,)gres/{name}(:[^=,]+)?=([^,]*)", tres)
+    counts = {kind: _amount(count) for kind, count in matches}
     return counts.get("", sum_if_known(counts.values()))
 
 
 def _amount(text: str) -> int | None:
-    """Slurm writes 2048 shares as 2K."""
-    count = count_in(text.removesuffix("K"))
+    """Read a count. Slurm writes 2048 shares as 2K."""
+    count = parse_count(text.removesuffix("K"))
     return count and count * (1024 if text.endswith("K") else 1)
 
 
 def _job(line: str) -> Job:
-    if not (found := _JOB_ROW.fullmatch(line.strip())):
+    if not (match := _JOB_ROW.fullmatch(line.strip())):
         raise SchedulerError(f"not a job: {excerpt(line)}")
-    name, priority, cpus, reason, partitions, *placement = found.groups("")
+    name, priority, cpus, reason, partitions, *placement = match.groups("")
     nodes, sharing, exclusive, node_list, tres = placement
-    queues, state = _names(partitions), _JOB_STATES.get(name, JobState.UNKNOWN)
+    queues, state = _partitions(partitions), _JOB_STATES.get(name, JobState.UNKNOWN)
     if state is JobState.UNKNOWN:
         unknown = (f"state {excerpt(name)}",)
         return Job(state, 0, queues, cpus_held=None, gpus_held=None, unknown=unknown)
@@ -271,11 +270,13 @@ def _job(line: str) -> Job:
     # Since 26.05, OverSubscribe is NO for an ordinary job too.
     whole = exclusive in ("NODE", "TOPO") if exclusive else sharing == "NO"
     if state is JobState.QUEUED and reason in _WAITS_FOR_CORES:
-        return Job(state, int(cpus), queues, _code(reason), whole_nodes=int(nodes) if whole else 0)
+        return Job(
+            state, int(cpus), queues, _reason_code(reason), whole_nodes=int(nodes) if whole else 0
+        )
     running = state is JobState.RUNNING
     # A suspended job gives up its cores and keeps its GPUs.
     if not (running or name == "SUSPENDED"):
-        return Job(state, 0, queues, _code(reason))
+        return Job(state, 0, queues, _reason_code(reason))
     held = int(cpus) if running else 0
     if re.search(r"\b(shard|mps)\b", tres):
         return Job(state, 0, queues, cpus_held=held, gpus_held=None, shares_gpu_on=node_list)
@@ -284,7 +285,7 @@ def _job(line: str) -> Job:
 
 
 def _job_gpus(tres: str, nodes: int, whole_nodes: bool) -> int | None:
-    """GPUs allocated or, where the site does not account for them, asked for."""
+    """Count a job's GPUs as allocated or, where the site does not track them, as requested."""
     allocated, _, asked = tres.partition("|")
     if (count := _tres(allocated, "gpu")) != 0:
         return count
@@ -296,8 +297,10 @@ def _job_gpus(tres: str, nodes: int, whole_nodes: bool) -> int | None:
     return per_job or per_node * nodes or (0 if set(others) <= {0} else None)
 
 
-def _code(reason: str) -> str:
+def _reason_code(reason: str) -> str:
     if re.fullmatch(r"[A-Z][A-Za-z]{1,59}", reason):
         return reason
-    known = (code for start, code in _SENTENCES.items() if re.match(start, reason, re.IGNORECASE))
+    known = (
+        code for start, code in _REASON_SENTENCES.items() if re.match(start, reason, re.IGNORECASE)
+    )
     return next(known, OTHER if reason else UNKNOWN)

@@ -5,7 +5,7 @@ import signal
 import threading
 from collections.abc import Iterator
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _thread = threading.local()  # its `postponed` signals, while it postpones them
 
 
@@ -26,7 +26,9 @@ def stop_on_signals() -> Iterator[None]:
         postponed.append(signal_number)
 
     # Under nohup, SIGHUP is ignored and stays so.
-    earlier = {n: signal.getsignal(n) for n in _SIGNALS if signal.getsignal(n) != signal.SIG_IGN}
+    earlier = {
+        n: signal.getsignal(n) for n in STOP_SIGNALS if signal.getsignal(n) != signal.SIG_IGN
+    }
     try:
         for number in earlier:
             signal.signal(number, stop)
@@ -38,7 +40,8 @@ def stop_on_signals() -> Iterator[None]:
 
 @contextlib.contextmanager
 def signals_deferred() -> Iterator[None]:
-    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+    """Block the stop signals until the block ends, so that a write is not cut short."""
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
         yield
     finally:
@@ -47,7 +50,7 @@ def signals_deferred() -> Iterator[None]:
 
 @contextlib.contextmanager
 def stop_postponed() -> Iterator[None]:
-    """For starting a process, which would inherit a blocked signal."""
+    """Raise Stopped only when the block ends. No signal is blocked, as children inherit that."""
     postponed: list[int] = []
     _thread.postponed = postponed
     try:

@@ -3,34 +3,63 @@
 import atexit
 import shutil
 import tempfile
-import threading
 import time
-from datetime import UTC, datetime
-from functools import cache
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from clusteruse.demo.accounting import write_jobs
-from clusteruse.demo.allocations import allocations
-from clusteruse.demo.causes import write_causes
+import polars as pl
+
 from clusteruse.demo.gpus import write_gpus
-from clusteruse.demo.machine import MAINTENANCE
+from clusteruse.demo.logs import write_causes, write_jobs, write_snapshots
+from clusteruse.demo.machine import HOUR, MAINTENANCE, YEAR
 from clusteruse.demo.pilots import write_pilots
 from clusteruse.demo.ranks import write_ranks
-from clusteruse.demo.roster import write_roster
-from clusteruse.demo.simulation import simulate
-from clusteruse.demo.snapshots import write_snapshots
-from clusteruse.settings import Maintenance, Settings
+from clusteruse.demo.simulation import History, simulate
+from clusteruse.demo.workload import ACCOUNTS
+from clusteruse.memo import Memo
+from clusteruse.settings import Allocation, Maintenance, Settings
 
-_lock = threading.Lock()
+_memo = Memo()
+
+# Each grant over a year's use at the account's pace, in the order of ACCOUNTS. Two will run out.
+_GRANT_FACTORS = (1.2, 0.75, 1.3, 1.25, 1.6, 0.82, 1.35, 1.5)
+
+_ROSTER = """\
+# Synthetic: these hosts and models do not exist.
+hosts:
+  lab1: {room: B12}
+  serve1: {rack: 4}
+  serve2: {rack: 4}
+models:
+  chat-large:
+    label: Chat, large
+    gpu_url: http://serve1.hpc.example:8000/v1
+    sidecar_url: http://serve1.hpc.example:9000
+    max_concurrent: 8
+    context: 131072
+    tiers: [pro, enterprise]
+  chat-small:
+    label: Chat, small
+    gpu_url: http://serve1.hpc.example:8001/v1
+    max_concurrent: 32
+    context: 32768
+    tiers: [free, pro, enterprise]
+  protein-folding:
+    gpu_url: http://lab1:8000
+  code:
+    label: Code completion
+    gpu_url: http://serve2.hpc.example:8000/v1
+    max_concurrent: 16
+    tiers: [pro, enterprise]
+"""
 
 
 def demo_settings() -> Settings:
-    with _lock:
-        return _written()
+    """The settings that read the demo's logs, which are written on first use."""
+    return _memo("demo", _write_temporary)
 
 
-@cache
-def _written() -> Settings:
+def _write_temporary() -> Settings:
     folder = Path(tempfile.mkdtemp(prefix="clusteruse-demo-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return write_demo(folder, int(time.time()))
@@ -60,3 +89,24 @@ def write_demo(folder: Path, now: int) -> Settings:
 
 def _wall(time: int) -> datetime:
     return datetime.fromtimestamp(time, UTC).replace(tzinfo=None)
+
+
+def allocations(history: History) -> tuple[Allocation, ...]:
+    """Give each account a year's grant, begun seven or eight months ago so that a pace shows."""
+    began = datetime.fromtimestamp(history.end, UTC) - timedelta(days=205)
+    began = began.replace(day=1, hour=0, minute=0)
+    since, last_day = int(began.timestamp()), began.replace(year=began.year + 1) - timedelta(days=1)
+    seconds = pl.col("end").fill_null(history.end).clip(since) - pl.col("start").clip(since)
+    a_year = (seconds * pl.col("cores")).sum() / HOUR * YEAR / (history.end - since)
+    paces = dict(history.jobs.group_by("account").agg(a_year).iter_rows())
+    return tuple(
+        Allocation(account, float(f"{paces[account] * factor:.2g}"), began.date(), last_day.date())
+        for account, factor in zip(ACCOUNTS, _GRANT_FACTORS, strict=True)
+    )
+
+
+def write_roster(folder: Path) -> Path:
+    """Write a roster for the demo's servers. One of them, serve2, has never reported."""
+    file = folder / "synthetic-roster.yaml"
+    file.write_text(_ROSTER)
+    return file

@@ -6,22 +6,31 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from clusteruse.demo.machine import GPU
-from clusteruse.demo.outages import node_names
-from clusteruse.demo.placement import DOWN, place
+from clusteruse.demo.logs import key_values, minute_stamp
+from clusteruse.demo.machine import (
+    DAY,
+    GPU,
+    HOUR,
+    MINUTE,
+    NEVER,
+    Integers,
+    Pool,
+    node_names,
+    nodes_down,
+)
 from clusteruse.demo.simulation import History
-from clusteruse.demo.text import stamp
-from clusteruse.demo.units import DAY, HOUR, MINUTE, NEVER, Integers
 
 # More would make the demo slow to start.
 _POLL, _DAYS = 10 * MINUTE, 15
+
+FREE, DOWN = -1, -2
 
 
 class _Model(NamedTuple):
     name: str
     mebibytes: int
     idle_watts: int
-    most_watts: int
+    max_watts: int
 
 
 _OLDER = _Model("NVIDIA A100-SXM4-80GB", 81920, 62, 400)
@@ -48,7 +57,7 @@ _SERVERS: dict[str, list[tuple[_Hold, int]]] = {
 
 
 def write_gpus(history: History, folder: Path) -> None:
-    """A node that is down writes nothing, so one is stale at the end."""
+    """Write the GPU log. A node that is down writes nothing, so one is stale at the end."""
     times = np.arange(history.end - _DAYS * DAY, history.end + 1, _POLL)
     [pool] = (pool for pool in history.pools if pool.kind is GPU)
     jobs = history.jobs.filter(pl.col("gpus") > 0, pl.col("end").fill_null(NEVER) > times[0])
@@ -57,7 +66,7 @@ def write_gpus(history: History, folder: Path) -> None:
     gpus = [
         (node, gpu, _OLDER if number < GPU.nodes[1] else _NEWER)
         for number, node in enumerate(node_names(pool))
-        for gpu in range(GPU.slots_a_node)
+        for gpu in range(GPU.slots_per_node)
     ]
     for server, held in _SERVERS.items():
         for gpu, (hold, length) in enumerate(held):
@@ -70,7 +79,7 @@ def write_gpus(history: History, folder: Path) -> None:
 
 
 def _holds(jobs: pl.DataFrame, end: int) -> pl.DataFrame:
-    """Some jobs never use their GPUs, the oldest small one that still runs among them."""
+    """Each job's user, load and memory. Some idle, among them the oldest small one running."""
     is_small = pl.col("gpus") <= 2
     lingers = is_small & pl.col("end").is_null() & (pl.col("start") < end - 2 * HOUR)
     idles = (lingers & (lingers.cum_sum() == 1)) | (is_small & (pl.col("batch") % 29 == 0))
@@ -88,7 +97,7 @@ def _lines(
     hold, rng = holders[poll, gpu], np.random.default_rng(13)
     size, idle, most = np.array([model[1:] for *_, model in gpus])[gpu].T
     load = np.minimum(holds["load"].to_numpy()[hold] * rng.uniform(0.85, 1.12, len(hold)), 100)
-    when = pl.DataFrame({"time": times}).select(stamp(pl.col("time"), " ").str.head(-len(":00")))
+    when = pl.DataFrame({"time": times}).select(minute_stamp(pl.col("time")))
     which = pl.Series([f' host={host}, gpu={n}, name="{model.name}"' for host, n, model in gpus])
     users = pl.col("users")
     who = holds.select(
@@ -101,11 +110,41 @@ def _lines(
         "power_w": idle + (most - idle) * load * 0.009,
         "temp_c": 31 + 0.42 * load + gpu % 5,
     }
-    pairs = {key: _pairs(key, values.astype(np.int64)) for key, values in measures.items()}
+    pairs = {
+        key: key_values(key, pl.Series(values.astype(np.int64))) for key, values in measures.items()
+    }
     return pl.DataFrame(
         {"time": when.to_series()[poll], "gpu": which[gpu], "who": who.to_series()[hold], **pairs}
     )
 
 
-def _pairs(key: str, values: Integers) -> pl.Series:
-    return pl.select(pl.format(f" {key}={{}}", pl.Series(values))).to_series()
+def place(pool: Pool, jobs: pl.DataFrame, times: Integers) -> Integers:
+    """Assign jobs to GPUs, which the simulated scheduler only counts.
+
+    The result has a row for each time and a column for each GPU. A cell is a row number of `jobs`,
+    FREE or DOWN.
+    """
+    names, changes = node_names(pool), np.searchsorted(pool.changes, times, side="right") - 1
+    down = list(nodes_down(pool))
+    states = [[DOWN if name in down[at] else FREE for name in names] for at in np.unique(changes)]
+    holders = np.repeat(states, GPU.slots_per_node, 1)[np.unique(changes, return_inverse=True)[1]]
+    firsts, lasts = (
+        np.searchsorted(times, jobs[edge].fill_null(NEVER).to_numpy()).tolist()
+        for edge in ("start", "end")
+    )
+    for job, (first, last, gpus) in enumerate(zip(firsts, lasts, jobs["gpus"], strict=True)):
+        if first < last:
+            _take(holders[first:last], job, gpus)
+    return holders
+
+
+def _take(holders: Integers, job: int, gpus: int) -> None:
+    """Give a job the GPUs that stay free longest. A job that outlives its node moves on."""
+    free = holders == FREE
+    lasting = np.where(free.all(axis=0), len(holders), free.argmin(axis=0))
+    chosen = np.argsort(-lasting, kind="stable")[:gpus]
+    for gpu in chosen:
+        holders[: lasting[gpu], gpu] = job
+    for gpu in chosen:
+        if 0 < lasting[gpu] < len(holders):
+            _take(holders[lasting[gpu] :], job, 1)

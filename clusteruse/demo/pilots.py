@@ -43,7 +43,7 @@ def write_pilots(logs: Path, now: int) -> None:
 
 
 def write_session(parent: Path, session: str, start: float, pilots: list[Pilot]) -> Path:
-    """In the layout without MongoDB. Returns its folder."""
+    """Write a session in the layout without MongoDB, and return its folder."""
     folder, client = parent / session, list[str]()
     described: list[dict[str, Any]] = []
     tasks: dict[str, Any] = {}
@@ -80,7 +80,7 @@ def write_session(parent: Path, session: str, start: float, pilots: list[Pilot])
 
 
 def schedule(pilot: Pilot, now: float) -> Iterator[float]:
-    """When each task starts."""
+    """Yield the time at which each of a pilot's tasks starts."""
     cores, gpus, running = pilot.cores, pilot.gpus, list[tuple[float, int, int]]()
     for task in pilot.tasks:
         while cores < task.cores or gpus < task.gpus:

@@ -69,13 +69,13 @@ class Operation(NamedTuple):
 
 
 def write_ranks(logs: Path, now: int) -> None:
-    """The demo's job, in which rank 13 is a fifth slower than its stage."""
+    """Write the demo's training job, in which rank 13 is a fifth slower than its stage."""
     job = Training(slow_ranks={13: 1.2}, slow_stages={3: 1.08})
     write_traces(logs / "training" / "synthetic-gpt", job, now - 3600)
 
 
 def simulate(job: Training, start: int) -> Iterator[Operation]:
-    """A step's own operation comes after those within it."""
+    """Yield a job's operations. A step's own comes after those within it."""
     random, shape = np.random.default_rng(job.seed), (job.pp, job.dp, job.tp)
     pace = random.normal(1, 0.003, shape)
     for rank, factor in job.slow_ranks.items():
@@ -124,7 +124,7 @@ def simulate(job: Training, start: int) -> Iterator[Operation]:
 
 
 def write_traces(folder: Path, job: Training, start: int = 1_750_000_000) -> None:
-    """One Kineto trace for each rank."""
+    """Write a Kineto trace for each rank."""
     folder.mkdir(parents=True, exist_ok=True)
     operations = list(simulate(job, start))
     for rank in range(job.ranks):

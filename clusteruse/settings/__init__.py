@@ -9,8 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from clusteruse.errors import InputError
-from clusteruse.settings.reading import checked_zone, read_file
-from clusteruse.settings.tables import (
+from clusteruse.settings.reading import (
     Allocation,
     Capacity,
     DateOrder,
@@ -20,6 +19,8 @@ from clusteruse.settings.tables import (
     SettingsFile,
     SignIn,
     Thresholds,
+    checked_zone,
+    read_file,
 )
 
 __all__ = [
@@ -57,8 +58,8 @@ class Settings(msgspec.Struct, frozen=True):
     anonymize: bool = False
     anonymize_key_file: Path | None = None
     sign_in: SignIn = SignIn()
-    is_named: bool = False  # whether these are one of the following
-    clusters: tuple["Settings", ...] = ()  # the named ones, each with a store of its own
+    is_named: bool = False  # whether these settings are one of the [[clusters]]
+    clusters: tuple["Settings", ...] = ()  # the [[clusters]], each with logs of its own
 
     @property
     def paths(self) -> tuple[Path, ...]:
@@ -69,7 +70,7 @@ class Settings(msgspec.Struct, frozen=True):
         return self.clusters or (self,)
 
     def pick(self, cluster: str | None) -> tuple["Settings", str | None]:
-        """The settings to read that cluster with, and the name still to look for in its lines."""
+        """Choose a cluster: its settings, and the name still to look for in its lines."""
         if not self.clusters:
             return self, cluster
         named = {each.cluster or "": each for each in self.clusters}
@@ -103,15 +104,19 @@ def load_settings(
     named_roster = roster or (stored.roster and beside_file(stored.roster))
     named_roster = named_roster or os.environ.get("ROSTER_PATH")
 
-    def merged(own: SettingsFile | NamedCluster, cluster: str | None) -> Settings:
-        zone, size = own.timezone or stored.timezone, getattr(own, "cores", None)
+    def settings_for(own: SettingsFile | NamedCluster, cluster: str | None) -> Settings:
+        zone, own_cores = own.timezone or stored.timezone, getattr(own, "cores", None)
         if timezone is not None:
             zone = checked_zone(timezone, "--timezone")
         elif zone:
             zone = checked_zone(zone, f"{file}: timezone")
         logs = [own.logs] if isinstance(own.logs, str) else own.logs
         key, password = stored.anonymize_key_file, stored.sign_in.password_file
-        dated = (Capacity(size, cluster=cluster), *stored.capacity) if size else stored.capacity
+        dated = (
+            (Capacity(own_cores, cluster=cluster), *stored.capacity)
+            if own_cores
+            else stored.capacity
+        )
         return Settings(
             logs=given or tuple(map(beside_file, logs)),
             cluster=cluster or None,
@@ -132,16 +137,16 @@ def load_settings(
             sign_in=replace(stored.sign_in, password_file=password and str(beside_file(password))),
         )
 
-    named = () if given else tuple(merged(each, each.name) for each in stored.clusters)
-    return replace(merged(stored, stored.cluster), clusters=named)
+    named = () if given else tuple(settings_for(each, each.name) for each in stored.clusters)
+    return replace(settings_for(stored, stored.cluster), clusters=named)
 
 
 def _check_clusters(stored: SettingsFile, file: Path) -> None:
     names = [each.name for each in stored.clusters]
     if names and stored.logs:
         raise InputError(f"{file}: with [[clusters]], each has its own logs; remove the top one")
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise InputError(f"{file}: two [[clusters]] are named {twice[0]!r}")
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"{file}: two [[clusters]] are named {repeated[0]!r}")
     if names and (unknown := clusters_named_in(stored) - set(names)):
         raise InputError(f"{file}: cluster = {min(unknown)!r} is none of {', '.join(names)}")
 

@@ -9,7 +9,7 @@ from clusteruse.settings import Settings, load_settings
 from clusteruse.web import live
 from clusteruse.web.formatting import plain
 from clusteruse.web.page import own_pages, show_page
-from clusteruse.web.service.script import refuse_without_gate
+from clusteruse.web.service.access import refuse_without_gate
 
 # Not a Material icon, which Streamlit would have the browser fetch from Google.
 _ICON = """<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16" fill="#1f7fd1">

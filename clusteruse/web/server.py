@@ -1,4 +1,4 @@
-"""Starting Streamlit, with settings fit for a site's own network."""
+"""Start Streamlit, with settings fit for a site's own network."""
 
 import os
 import socket
@@ -20,8 +20,7 @@ from clusteruse.settings import Settings
 from clusteruse.web import live
 from clusteruse.web.app import show_app
 from clusteruse.web.service.access import Access
-from clusteruse.web.service.gate import Gate
-from clusteruse.web.service.paths import UnderBase
+from clusteruse.web.service.gate import Gate, UnderBase
 from clusteruse.web.service.routes import routes
 
 DEFAULT_PORT = 8501
@@ -68,12 +67,12 @@ def serve(
         "logger.level": "warning",
     }
     middleware = [Middleware(UnderBase, base), Middleware(Gate, access, base, port)]
-    own = routes(settings, base, demo=demo)
-    st.App(page, lifespan=announce, routes=own, middleware=middleware).run(config=options)
+    own_routes = routes(settings, base, demo=demo)
+    st.App(page, lifespan=announce, routes=own_routes, middleware=middleware).run(config=options)
 
 
 def streamlit_options() -> dict[str, Any]:
-    """streamlit.toml, with dotted names. A checkout's .streamlit/config.toml links to it."""
+    """Read streamlit.toml into dotted names. A checkout's .streamlit/config.toml links to it."""
 
     def flatten(table: dict[str, Any], prefix: str) -> dict[str, Any]:
         flat: dict[str, Any] = {}
@@ -87,7 +86,7 @@ def streamlit_options() -> dict[str, Any]:
 
 
 def _free_port(host: str, wanted: int | None) -> int:
-    """The one that was asked for, or else the first free one from the default on."""
+    """The port that was asked for, or else the first free one from the default on."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     for port in [wanted] if wanted else range(DEFAULT_PORT, DEFAULT_PORT + 50):
         try:

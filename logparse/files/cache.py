@@ -19,11 +19,12 @@ from typing import NamedTuple
 import msgspec
 import polars as pl
 
+from logparse.files.writing import atomic_write
 from logparse.kinds import KINDS
 from logparse.segment import PROBLEMS, Entry, Segment
 
 _FOLDER = re.compile(r"logs-[0-9a-f]{24}")
-_FILE = re.compile(r"index|[0-9a-f]{16}\.([a-z]+\.parquet|part)")
+_FILE = re.compile(r"index|\.?[0-9a-f]{16}\.([a-z]+\.parquet|part)")
 _ORPHAN_SECONDS = 600  # until then, a file that no index names may be another process's next
 
 
@@ -88,13 +89,8 @@ class Cache:
         return zlib.crc32(content.getbuffer())
 
     def _write(self, file: Path, content: bytes | memoryview) -> None:
-        part = self._folder / f"{os.urandom(8).hex()}.part"
-        try:
-            with open(os.open(part, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as out:
-                out.write(content)
-            part.replace(file)
-        finally:
-            part.unlink(missing_ok=True)
+        with atomic_write(file, mode=0o600, sync=False) as out:
+            out.write(content)
 
     def _remove_unused(self, segments: dict[str, Segment]) -> None:
         for file in _own_files(self._folder):

@@ -16,7 +16,7 @@ import polars as pl
 import pytest
 
 from clusteruse.cli import ulimits
-from clusteruse.cli.saving import atomic_write
+from clusteruse.cli.saving import output_file
 from clusteruse.render import files
 from tests.support.logs import cli, steady, write
 from tests.support.needs import ROOT, need
@@ -204,7 +204,7 @@ def test_a_replaced_file_keeps_its_mode_and_its_links(tmp_path):
     file, link = write(tmp_path / ("n" * 255), "old"), tmp_path / "link"
     file.chmod(0o640)
     link.symlink_to(file)
-    with atomic_write(link) as out:
+    with output_file(link) as out:
         out.write(b"new")
         assert file.read_text() == "old\n"
     assert (file.read_text(), file.stat().st_mode & 0o777) == ("new", 0o640)

@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 
 from clusteruse.collect import pbs, slurm
 from clusteruse.collect.causes import NodeLog, WaitingLog
-from clusteruse.collect.counting import count_reasons
-from clusteruse.collect.records import Node
+from clusteruse.collect.counting import Node, count_reasons
 from clusteruse.questions.causes import nodes_down_during
 from clusteruse.questions.series import series_of
 from clusteruse.questions.sources import choose

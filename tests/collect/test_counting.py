@@ -2,9 +2,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clusteruse.collect import pbs, slurm
-from clusteruse.collect.counting import count_nodes
-from clusteruse.collect.jobs.records import FIELDS
-from clusteruse.collect.records import Node
+from clusteruse.collect.counting import Node, count_nodes
+from clusteruse.collect.sacct import FIELDS
 from tests.support.needs import ROOT
 
 

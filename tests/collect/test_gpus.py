@@ -12,8 +12,8 @@ from datetime import datetime
 
 import pytest
 
-from clusteruse.collect.gpus import polling
-from clusteruse.collect.gpus.polling import Poller
+from clusteruse.collect import gpus
+from clusteruse.collect.gpus import Poller
 from clusteruse.questions.gpus.board import board
 from clusteruse.settings import Settings
 from clusteruse.site import Site
@@ -99,7 +99,7 @@ def test_who_holds_each_gpu(host):
 
 
 def test_no_name_can_end_its_value(host, poll, monkeypatch):
-    monkeypatch.setattr(polling, "owner_of", {"1": 'a "b", c', "2": "zoë"}.get)
+    monkeypatch.setattr(gpus, "owner_of", {"1": 'a "b", c', "2": "zoë"}.get)
     host.prints("nvidia-smi", output(gpu((1, "C", "x"), (2, "C", "x"), name='T4", gpu=9')))
     poll()
     rows = read_back(host).rows.select("device", "users", "name").rows()
@@ -168,7 +168,8 @@ def test_flags_for_a_scheduler_are_refused(host):
 
 
 def test_polars_is_not_loaded(host):
-    code = "import sys, clusteruse.cli.collect; sys.exit('polars' in sys.modules)"
+    modules = "clusteruse.cli.collect, clusteruse.collect.gpus, clusteruse.collect.jobs"
+    code = f"import sys, {modules}; sys.exit('polars' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], env=host.env).returncode == 0
 
 

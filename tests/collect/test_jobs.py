@@ -10,11 +10,10 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from clusteruse.collect.jobs.progress import Progress
-from clusteruse.collect.jobs.pulling import pull_jobs
+from clusteruse.collect.jobs import Progress, pull_jobs
 from tests.collect import stand_in_sacct
 from tests.support.browser import CLUSTERUSE
-from tests.support.needs import real_data
+from tests.support.needs import stored_by_release
 
 HOUR, DAY = 3600, 86_400
 MARCH_1 = 1_709_251_200  # 2024-03-01 00:00 UTC
@@ -218,7 +217,7 @@ def test_older_files_are_filled_in_and_keep_what_was_purged(site):
 
 
 def test_a_pull_carries_on_in_a_folder_that_a_release_wrote(site):
-    released = real_data("../released/0dd5e94/slurm")
+    released = stored_by_release("0dd5e94/slurm")
     shutil.copytree(released, site.logs, copy_function=shutil.copyfile)
     old = rows_of(released / "jobs-2026-12-26.sacct")
     times = {name: int(old[0][name]) for name in ("Submit", "Eligible", "Start", "End")}

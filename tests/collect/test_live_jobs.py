@@ -8,8 +8,7 @@ from datetime import date, timedelta
 import pytest
 from playwright.sync_api import expect
 
-from clusteruse.collect.jobs.records import parse_records
-from clusteruse.collect.jobs.sacct import Sacct
+from clusteruse.collect.sacct import Sacct, parse_records
 from tests.collect.conftest import Host
 from tests.support.browser import CLUSTERUSE, Dashboard, chromium, find_chromium, serving
 from tests.support.needs import need

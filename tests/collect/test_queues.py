@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from clusteruse.collect import pbs
 from clusteruse.collect.counting import by_queue, count_jobs, count_queues
-from clusteruse.collect.line import format_line
+from clusteruse.collect.logfiles import format_line
 from clusteruse.collect.slurm import parse_jobs, parse_nodes
 from clusteruse.questions.series import sampled_names
 from tests.collect.outputs import (

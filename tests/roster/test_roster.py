@@ -9,7 +9,7 @@ import pytest
 
 from clusteruse import Roster
 from clusteruse.cli import run
-from clusteruse.demo.roster import write_roster
+from clusteruse.demo import write_roster
 from clusteruse.questions.gpus.board import board
 from clusteruse.questions.roster import Absence, absences, missing_hosts, model_table
 from clusteruse.roster import roster_for
@@ -147,7 +147,7 @@ def test_a_bad_edit_keeps_the_last_good_roster(capsys, text, fault):
         ("hosts:\n  g1:\n  model:\n    a: {context: 1}", 3, "'model' has a model's settings"),
     ],
 )
-def test_a_slip_is_loaded_with_a_warning(capsys, text, line, said):
+def test_a_misplaced_key_is_loaded_with_a_warning(capsys, text, line, said):
     roster = loaded(text)
     (warning,) = roster.warnings
     assert warning.startswith(f"{FILE}, line {line}: ") and said in warning
@@ -169,7 +169,7 @@ def test_a_slip_is_loaded_with_a_warning(capsys, text, line, said):
         ("models: {context: {label: A model of that name}}", 1, 0),
     ],
 )
-def test_keys_of_a_sites_own_are_no_slips(text, models, hosts):
+def test_a_sites_own_keys_get_no_warning(text, models, hosts):
     roster = loaded(text)
     assert (len(roster.models), len(roster.hosts), roster.warnings) == (models, hosts, [])
 
@@ -188,7 +188,7 @@ def test_models_under_a_host_are_refused_only_where_the_edit_loses_them():
     assert len(roster.models) == 4
 
 
-def test_many_slips_are_counted():
+def test_many_warnings_are_counted():
     roster = loaded("models:\n" + "".join(f"  m{n}: {{tier: x}}\n" for n in range(25)))
     assert roster.warnings[20:] == [f"{FILE}: and 5 more"]
 

@@ -15,9 +15,20 @@ def need(present, what):
 
 def real_data(relative):
     """A file of the real, public test data. It belongs to others and is not in the repository."""
-    folder = Path(os.environ.get("CLUSTERUSE_TEST_DATA", ROOT.parent / "shared" / "data"))
-    need((folder / relative).exists(), f"the real data file {relative} (CLUSTERUSE_TEST_DATA)")
-    return folder / relative
+    path = _data_folder() / relative
+    need(path.exists(), f"the real data file {relative} (CLUSTERUSE_TEST_DATA)")
+    return path
+
+
+def stored_by_release(relative):
+    """Files that an earlier release wrote. They are in `released`, beside the real data."""
+    path = _data_folder().resolve().parent / "released" / relative
+    need(path.exists(), f"the files that a release stored, in {path}")
+    return path
+
+
+def _data_folder():
+    return Path(os.environ.get("CLUSTERUSE_TEST_DATA", ROOT.parent / "shared" / "data"))
 
 
 def case(name):

@@ -1,19 +1,24 @@
-"""Who may come in, from the settings and the environment. Checked before anything listens."""
+"""Who may come in: the sign-in settings, and what is believed of a request's sender."""
 
+import base64
 import hashlib
 import hmac
 import os
 import re
+import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from pathlib import Path
+from urllib.parse import urlsplit
+
+from starlette.requests import HTTPConnection
 
 from clusteruse.errors import InputError
-from clusteruse.settings import SignIn
+from clusteruse.settings import Settings, SignIn
 
 PASSWORD_VARIABLE = "CLUSTERUSE_PASSWORD"
-LONGEST_PASSWORD = 1024
+MAX_PASSWORD_BYTES = 1024
 _LOOPBACK = ("127.0.0.0/8", "::1")
 
 
@@ -40,6 +45,7 @@ class Access:
 
 
 def access_for(sign_in: SignIn, host: str, *, no_auth: bool) -> Access:
+    """Check the sign-in settings, before anything listens. Raises InputError."""
     if sign_in.users and not sign_in.user_header:
         raise InputError("[sign_in] users needs user_header: a password names nobody")
     if sign_in.user_header and not re.fullmatch(r"[\w-]+", sign_in.user_header, re.ASCII):
@@ -56,6 +62,14 @@ def access_for(sign_in: SignIn, host: str, *, no_auth: bool) -> Access:
             "user_header under [sign_in] in clusteruse.toml. --no-auth lets anyone in."
         )
     return access
+
+
+def checked_base(typed: str) -> str:
+    """Check --base-path, and return it as /usage, or empty for the root."""
+    base = f"/{typed.strip('/')}".rstrip("/")
+    if not re.fullmatch(r"(/[\w~-][\w.~-]*)*", base, re.ASCII):
+        raise InputError(f"--base-path: {typed!r} is no plain path. Example: /usage.")
+    return base
 
 
 def address_of(host: str) -> IPv4Address | IPv6Address | None:
@@ -88,7 +102,7 @@ def _password(sign_in: SignIn) -> bytes | None:
         source = f"[sign_in] password_file {sign_in.password_file}"
         try:
             with Path(sign_in.password_file).open("rb") as file:
-                raw = file.read(2 * LONGEST_PASSWORD)
+                raw = file.read(2 * MAX_PASSWORD_BYTES)
         except (OSError, ValueError) as error:
             raise InputError(f"{source}: {getattr(error, 'strerror', error)}") from error
     else:
@@ -98,11 +112,90 @@ def _password(sign_in: SignIn) -> bytes | None:
     if not password:
         raise InputError(f"{source}: the password is empty")
     try:
-        typable = password.decode().isprintable() and len(password) <= LONGEST_PASSWORD
+        typable = password.decode().isprintable() and len(password) <= MAX_PASSWORD_BYTES
     except UnicodeDecodeError:
         typable = False
     if not typable:
         raise InputError(
-            f"{source}: a password is one line of UTF-8, of at most {LONGEST_PASSWORD:,} bytes"
+            f"{source}: a password is one line of UTF-8, of at most {MAX_PASSWORD_BYTES:,} bytes"
         )
     return password
+
+
+def refuse_without_gate(settings: Settings) -> None:
+    """Stop `streamlit run dash.py`, which has no gate, wherever sign-in is called for.
+
+    Only that script needs this: `serve` has the gate, and a host app has its own sign-in.
+    """
+    import streamlit as st  # not at the top, so that `serve` can refuse without loading it
+
+    if settings.sign_in != SignIn() or PASSWORD_VARIABLE in os.environ:
+        raise InputError(
+            "Sign-in is set up, but streamlit run cannot ask for it. Use clusteruse serve."
+        )
+    # With no address, Streamlit listens on all of them.
+    address = st.get_option("server.address") or ""
+    if not is_loopback(address) and "--no-auth" not in sys.argv[1:]:
+        raise InputError(
+            "This server listens beyond loopback and has no sign-in. Use clusteruse serve with "
+            "sign-in, or let anyone in with: streamlit run dash.py -- --no-auth"
+        )
+
+
+def proxied_user(request: HTTPConnection, access: Access) -> str | None:
+    if not access.user_header or not access.is_proxy(_peer(request)):
+        return None
+    # With two, the proxy has added its own to one that the client sent.
+    names = request.headers.getlist(access.user_header)
+    if len(names) != 1:
+        return None
+    return names[0].encode("latin-1").decode(errors="replace").strip() or None
+
+
+def client_address(request: HTTPConnection, access: Access) -> str:
+    """The client's address: the nearest hop that is not our proxy. Earlier ones may be forged."""
+    address = _peer(request)
+    hops = ",".join(request.headers.getlist("x-forwarded-for")).split(",")
+    while hops and access.is_proxy(address):
+        address = hops.pop().strip() or address
+    return address
+
+
+def basic_password(request: HTTPConnection) -> bytes | None:
+    """The password of HTTP Basic, under any user name."""
+    scheme, _, encoded = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            return base64.b64decode(encoded).partition(b":")[2]
+    return None
+
+
+def is_https(request: HTTPConnection) -> bool:
+    """Whether the client uses HTTPS. Anyone is believed: it only makes their cookie stricter."""
+    forwarded = request.headers.get("x-forwarded-proto", "").partition(",")[0]
+    return "https" in (request.scope["scheme"], forwarded.strip().lower())
+
+
+def names_this_machine(request: HTTPConnection) -> bool:
+    """Whether the Host header is an address or localhost, which rules out DNS rebinding."""
+    try:
+        name = urlsplit(f"//{request.headers.get('host', 'localhost')}").hostname or ""
+    except ValueError:
+        return False
+    return address_of(name) is not None or f".{name.rstrip('.')}".endswith(".localhost")
+
+
+def is_from_another_site(request: HTTPConnection) -> bool:
+    """Whether another site's page sent the request. Programs send neither header.
+
+    A browser would send its sign-in along with any site's form.
+    """
+    if site := request.headers.get("sec-fetch-site"):
+        return site != "same-origin"
+    origin = request.headers.get("origin")
+    return origin is not None and origin.partition("://")[2] != request.headers.get("host")
+
+
+def _peer(request: HTTPConnection) -> str:
+    """The address at the other end of the socket. server.py keeps uvicorn from rewriting it."""
+    return request.client.host if request.client else ""

@@ -1,22 +1,103 @@
-"""The one check that every request and websocket passes before anything else sees it."""
+"""The checks that every request and websocket passes first: the base path, then sign-in."""
 
+import hashlib
+import secrets
+import time
+from collections.abc import Callable
+from importlib.resources import files
 from math import ceil
 from urllib.parse import parse_qs
 
+from jinja2 import Environment
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
-from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.responses import (
+    HTMLResponse,
+    JSONResponse,
+    PlainTextResponse,
+    RedirectResponse,
+    Response,
+)
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-from clusteruse.web.service import caller
-from clusteruse.web.service.access import LONGEST_PASSWORD, Access
-from clusteruse.web.service.form import form
-from clusteruse.web.service.guesses import Guesses
-from clusteruse.web.service.paths import HEALTH, redirect
-from clusteruse.web.service.sessions import SESSION_SECONDS, Sessions
+from clusteruse.web.service.access import (
+    MAX_PASSWORD_BYTES,
+    Access,
+    basic_password,
+    client_address,
+    is_https,
+    names_this_machine,
+    proxied_user,
+)
+from clusteruse.web.service.rate_limit import RateLimit
+
+HEALTH = "/_stcore/health"  # Streamlit's, which says "ok" and nothing else
+
+SESSION_SECONDS = 7 * 24 * 3600
 
 _POLICY_VIOLATION = 1008
-_LONGEST_FORM = 4 * LONGEST_PASSWORD  # a byte can take three when it is sent
+_MAX_FORM_BYTES = 4 * MAX_PASSWORD_BYTES  # a byte can take three when it is sent
+
+_FORM_PAGE = Environment(autoescape=True).from_string(
+    files("clusteruse.web.service").joinpath("form.html").read_text(encoding="utf-8")
+)
+_FORM_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
+    "form-action 'self'; frame-ancestors 'self'",
+}
+
+
+def redirect(path: str, scope: Scope) -> RedirectResponse:
+    """Redirect, keeping the query. It names no host or scheme, which a proxy may have changed."""
+    query = scope["query_string"].decode("latin-1")
+    return RedirectResponse(f"{path}?{query}" if query else path, 303)
+
+
+class UnderBase:
+    """Middleware that passes only what is under the base path, and the health check."""
+
+    def __init__(self, app: ASGIApp, base: str) -> None:
+        self._app, self._base = app, base
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        answer, base = self._app, self._base
+        if scope["type"] != "lifespan" and not scope["path"].startswith(f"{base}/"):
+            if scope["type"] != "http":
+                answer = WebSocketClose()
+            elif scope["path"] == HEALTH:
+                scope = {**scope, "path": base + HEALTH}
+            elif scope["path"] == base:
+                answer = redirect(f"{base}/", scope)
+            else:
+                # Not a redirect, which would never end behind a proxy that cuts the path off.
+                answer = PlainTextResponse(f"Not found. clusteruse is under {base}/\n", 404)
+        await answer(scope, receive, send)
+
+
+class Sessions:
+    """The browsers that have given the password. They are in memory, so a restart ends them."""
+
+    def __init__(self, clock: Callable[[], float] = time.time) -> None:
+        self._clock = clock
+        self._ends: dict[bytes, float] = {}
+
+    def begin(self) -> str:
+        now, token = self._clock(), secrets.token_urlsafe(32)
+        self._ends = {key: end for key, end in self._ends.items() if end > now}
+        self._ends[_digest(token)] = now + SESSION_SECONDS
+        return token
+
+    def is_valid(self, token: str) -> bool:
+        return self._ends.get(_digest(token), 0.0) > self._clock()
+
+    def end(self, token: str) -> None:
+        self._ends.pop(_digest(token), None)
+
+
+def _digest(token: str) -> bytes:
+    """Hash a token, so that the time taken to look it up says nothing about it."""
+    return hashlib.sha256(token.encode()).digest()
 
 
 class Refused(Exception):
@@ -25,11 +106,13 @@ class Refused(Exception):
 
 
 class Gate:
+    """Middleware that passes only those who have signed in, and serves the sign-in form."""
+
     def __init__(self, app: ASGIApp, access: Access, base: str, port: int) -> None:
         self._app, self._access, self._base = app, access, base
         # Cookies know no ports, and two servers on one host must not sign each other out.
         self._cookie = f"clusteruse_{port}"
-        self._sessions, self._guesses = Sessions(), Guesses()
+        self._sessions, self._rate_limit = Sessions(), RateLimit()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -39,7 +122,7 @@ class Gate:
         is_http, answer = scope["type"] == "http", self._app
         if is_http and self._access.password and path in ("/sign-in", "/sign-out"):
             answer = await self._form(Request(scope, receive), path)
-        elif not is_http and self._sessions.holds(token := self._token(request)):
+        elif not is_http and self._sessions.is_valid(token := self._token(request)):
             receive = self._while_signed_in(token, receive, send)
         elif not (is_http and path == HEALTH):
             try:
@@ -51,31 +134,31 @@ class Gate:
     def _admit(self, request: HTTPConnection) -> None:
         access = self._access
         if not access.needs_sign_in:
-            if access.no_auth or caller.names_this_machine(request):
+            if access.no_auth or names_this_machine(request):
                 return
             raise Refused(
                 403,
                 "Without sign-in, clusteruse answers only to localhost. To reach it by another "
                 "name, set up sign-in or start it with --no-auth.",
             )
-        user = caller.proxied_user(request, access)
+        user = proxied_user(request, access)
         if user and (not access.users or user in access.users):
             return
         if not access.password:
             reason = f"{user} is not among the users" if user else "no trusted proxy named a user"
             raise Refused(403, f"Not allowed: {reason}.")
-        if not self._sessions.holds(self._token(request)):
-            self._check(request, caller.basic_password(request))
+        if not self._sessions.is_valid(self._token(request)):
+            self._check(request, basic_password(request))
 
-    def _check(self, request: HTTPConnection, guess: bytes | None) -> None:
-        if guess is None:
+    def _check(self, request: HTTPConnection, password: bytes | None) -> None:
+        if password is None:
             raise Refused(401, "Sign in first.")
-        client = caller.client_address(request, self._access)
-        if wait := ceil(self._guesses.wait(client)):
+        client = client_address(request, self._access)
+        if wait := ceil(self._rate_limit.wait(client)):
             reason = f"Too many wrong passwords. Try again in {wait} s."
             raise Refused(429, reason, {"Retry-After": str(wait)})
-        right = self._access.is_password(guess.strip())
-        self._guesses.note(client, right=right)
+        right = self._access.is_password(password.strip())
+        self._rate_limit.record(client, right=right)
         if not right:
             raise Refused(401, "That is not the password.")
 
@@ -95,7 +178,7 @@ class Gate:
 
     async def _form(self, request: Request, path: str) -> Response:
         if request.method != "POST":
-            return form(signed_in=self._sessions.holds(self._token(request)))
+            return _form_page(signed_in=self._sessions.is_valid(self._token(request)))
         response: Response
         if path == "/sign-out":
             self._sessions.end(self._token(request))
@@ -105,7 +188,7 @@ class Gate:
                 self._check(request, await _typed_password(request))
             except Refused as refused:
                 status = 403 if refused.status == 401 else refused.status
-                response = form(fault=refused.reason, status=status)
+                response = _form_page(fault=refused.reason, status=status)
                 response.headers.update(refused.headers)
                 return response
             # Always to the page, so there is no target to tamper with. The query keeps the view.
@@ -115,7 +198,7 @@ class Gate:
             token,
             max_age=SESSION_SECONDS if token else 0,
             path=f"{self._base}/",
-            secure=caller.is_https(request),
+            secure=is_https(request),
             httponly=True,
             samesite="lax",
         )
@@ -125,11 +208,11 @@ class Gate:
         return request.cookies.get(self._cookie, "")
 
     def _while_signed_in(self, token: str, receive: Receive, send: Send) -> Receive:
-        """A websocket would otherwise outlive its session."""
+        """Wrap a websocket's `receive`, so that the socket closes when its session ends."""
 
         async def checked() -> Message:
             message = await receive()
-            if message["type"] != "websocket.receive" or self._sessions.holds(token):
+            if message["type"] != "websocket.receive" or self._sessions.is_valid(token):
                 return message
             await send({"type": "websocket.close", "code": _POLICY_VIOLATION})
             return {"type": "websocket.disconnect", "code": _POLICY_VIOLATION}
@@ -141,8 +224,15 @@ async def _typed_password(request: Request) -> bytes:
     body = b""
     try:
         async for chunk in request.stream():
-            if len(body := body + chunk) > _LONGEST_FORM:
+            if len(body := body + chunk) > _MAX_FORM_BYTES:
                 raise Refused(413, "That is too long for a password.")
     except ClientDisconnect as error:
         raise Refused(400, "The form was cut short.") from error
     return parse_qs(body.decode(errors="replace")).get("password", [""])[0].encode()
+
+
+def _form_page(
+    *, signed_in: bool = False, fault: str | None = None, status: int = 200
+) -> HTMLResponse:
+    """The sign-in page. It loads nothing, since everything else lies behind the gate."""
+    return HTMLResponse(_FORM_PAGE.render(signed_in=signed_in, fault=fault), status, _FORM_HEADERS)

@@ -1,4 +1,4 @@
-"""The stores as monitoring reads them: with a bounded wait, and saying when they are unsound."""
+"""The datasets for /metrics and /api: read with a bounded wait, and with any trouble named."""
 
 import time
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ WAIT_SECONDS = 5.0  # Prometheus gives a scrape ten
 
 class Reading(NamedTuple):
     dataset: Dataset | None
-    trouble: str | None  # why it may not be all that the logs hold now
+    trouble: str | None  # why the dataset may not be all that the logs hold now
 
 
 def read(each: Sequence[Settings]) -> list[Reading]:
@@ -23,8 +23,8 @@ def read(each: Sequence[Settings]) -> list[Reading]:
         store.current()  # so that they refresh side by side
     datasets = [store.current(wait=max(0.0, deadline - time.monotonic())) for store in stores]
     return [
-        Reading(found, _trouble(store, found))
-        for store, found in zip(stores, datasets, strict=True)
+        Reading(dataset, _trouble(store, dataset))
+        for store, dataset in zip(stores, datasets, strict=True)
     ]
 
 

@@ -4,10 +4,9 @@ import pytest
 
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings, SignIn
-from clusteruse.web.service import script
-from clusteruse.web.service.access import access_for
-from clusteruse.web.service.guesses import Guesses
-from clusteruse.web.service.sessions import Sessions
+from clusteruse.web.service.access import access_for, refuse_without_gate
+from clusteruse.web.service.gate import Sessions
+from clusteruse.web.service.rate_limit import RateLimit
 from tests.support.logs import cli, write
 
 both_commands = pytest.mark.parametrize("command", ["serve", "demo"])
@@ -109,10 +108,10 @@ def test_streamlit_run_has_no_gate(address, arguments, sign_in, password, said, 
     if password:
         monkeypatch.setenv("CLUSTERUSE_PASSWORD", password)
     if said is None:
-        script.refuse_without_gate(Settings(sign_in=sign_in))
+        refuse_without_gate(Settings(sign_in=sign_in))
     else:
         with pytest.raises(InputError, match=said):
-            script.refuse_without_gate(Settings(sign_in=sign_in))
+            refuse_without_gate(Settings(sign_in=sign_in))
 
 
 def test_a_session_lasts_seven_days():
@@ -121,27 +120,27 @@ def test_a_session_lasts_seven_days():
     first = sessions.begin()
     now = 7 * 86_400 - 1
     second = sessions.begin()
-    assert sessions.holds(first)
+    assert sessions.is_valid(first)
     now += 1
-    assert [sessions.holds(token) for token in (first, second, "")] == [False, True, False]
+    assert [sessions.is_valid(token) for token in (first, second, "")] == [False, True, False]
 
 
 def test_five_guesses_are_free_and_then_one_in_ten_seconds():
     now, heard = 0, []
-    guesses = Guesses(lambda: now)
+    rate_limit = RateLimit(lambda: now)
     for now in range(31):
-        while not guesses.wait("2001:db8::1"):
-            guesses.note(f"2001:db8::{len(heard) + 2}", right=False)  # all of one /64
-            guesses.note("2001:db8::1", right=True)
+        while not rate_limit.wait("2001:db8::1"):
+            rate_limit.record(f"2001:db8::{len(heard) + 2}", right=False)  # all of one /64
+            rate_limit.record("2001:db8::1", right=True)
             heard.append(now)
     assert heard == [0, 0, 0, 0, 0, 10, 20, 30]
-    assert (guesses.wait("2001:db8::1"), guesses.wait("2001:db8:1::1")) == (10, 0)
+    assert (rate_limit.wait("2001:db8::1"), rate_limit.wait("2001:db8:1::1")) == (10, 0)
 
 
 def test_many_addresses_share_an_allowance_that_spares_a_known_one():
-    guesses = Guesses(lambda: 0)
-    guesses.note("192.0.2.200", right=True)
+    rate_limit = RateLimit(lambda: 0)
+    rate_limit.record("192.0.2.200", right=True)
     for n in range(20 + 5):
-        assert not guesses.wait(f"192.0.2.{n}")
-        guesses.note(f"192.0.2.{n}", right=False)
-    assert (guesses.wait("192.0.2.100"), guesses.wait("192.0.2.200")) == (10, 0)
+        assert not rate_limit.wait(f"192.0.2.{n}")
+        rate_limit.record(f"192.0.2.{n}", right=False)
+    assert (rate_limit.wait("192.0.2.100"), rate_limit.wait("192.0.2.200")) == (10, 0)

@@ -2,7 +2,7 @@ import pytest
 
 from clusteruse.collect.counting import count_jobs, count_nodes, count_queues, count_reasons
 from clusteruse.collect.pbs import parse_jobs, parse_nodes
-from clusteruse.collect.records import SchedulerError
+from clusteruse.collect.running import SchedulerError
 from tests.collect.outputs import case, pbsnodes_block, qstat_block, qstat_table
 
 STATE_KEYS = ("nodes_running", "nodes_offline", "cpu_used", "cpu_offline", "cpu_reserved")

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from clusteruse.collect.appending import append_line
+from clusteruse.collect.logfiles import append_line
 from logparse.unfinished import MARK
 
 OLD = "2025-01-01 00:00, cpu_used=120, cpu_total=640"

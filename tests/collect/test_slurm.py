@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clusteruse.collect.counting import count_jobs, count_nodes, with_whole_nodes
-from clusteruse.collect.records import SchedulerError
+from clusteruse.collect.running import SchedulerError
 from clusteruse.collect.slurm import parse_jobs, parse_nodes
 from tests.collect.outputs import case, scontrol_line, squeue_line
 

@@ -1,1 +1,0 @@
-"""This host's GPUs to log lines."""

@@ -1,1 +1,0 @@
-"""Slurm's accounting records to daily files."""
