@@ -14,7 +14,6 @@ import click
 from clusteruse import __version__
 from clusteruse.cli import ulimits
 from clusteruse.cli.saving import replace_streams
-from clusteruse.cli.ulimits import tune_allocators
 from clusteruse.collect.stopping import Stopped
 from clusteruse.errors import InputError
 from clusteruse.words import printable
@@ -145,7 +144,8 @@ def main() -> NoReturn:
         return code
 
     def start() -> int:
-        tune_allocators()
+        if name != "collect":  # which has no threads, and cron starts it often
+            ulimits.tune_allocators()
         if needs_polars and not serves:
             return ulimits.supervise(lambda: _guarded(words, work))
         return work()

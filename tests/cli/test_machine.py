@@ -21,6 +21,8 @@ from clusteruse.render import files
 from tests.support.logs import cli, steady, write
 from tests.support.needs import ROOT, need
 
+pytestmark = pytest.mark.slow
+
 SAMPLE = ROOT / "log" / "sample"
 LOG, JOBS = SAMPLE / "synthetic-snapshots.log", SAMPLE / "jobs" / "synthetic-sacct.log"
 FULL = "clusteruse: cannot write standard output: No space left on device\n"
@@ -173,7 +175,7 @@ def pause(table, kind, out):
     time.sleep(60)
 def fit_and_patch():
     fit()
-    from clusteruse.questions import tables
+    from clusteruse.render import files
     files.write_table = pause
 ulimits.fit_threads = fit_and_patch
 """

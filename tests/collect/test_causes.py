@@ -176,6 +176,7 @@ POSING = [
 ]
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, database=None, max_examples=15)
 @given(st.lists(st.sampled_from(POSING) | st.text(max_size=5), max_size=6).map(" ".join))
 def test_any_reason_stays_one_line_of_text(tmp_path_factory, reason):

@@ -11,6 +11,8 @@ import pytest
 
 from tests.collect.outputs import pbsnodes_block, qstat_block, qstat_table, scontrol_line, values
 
+pytestmark = pytest.mark.slow
+
 VALUES = (
     "jobs_running=1, jobs_queued=2, jobs_held=0, jobs_exiting=0, "
     "nodes_running=1, nodes_offline=1, nodes_total=3, nodes_running_percent=33.33%, "

@@ -191,6 +191,7 @@ def test_a_slurm_that_lacks_fields_gives_the_others(site):
     assert 'Invalid field requested: "Start"' in site.pull(3).messages[0]
 
 
+@pytest.mark.slow
 def test_older_files_are_filled_in_and_keep_what_was_purged(site):
     whole, stepless, purged = (
         job(n, at(1, n), at(1, n + 1), NCPUS=n, TotalCPU="10:00", **PURGED_LATER) for n in (1, 2, 4)
@@ -312,6 +313,7 @@ def test_without_a_sound_note_the_files_say_where_to_resume(site, note):
     assert site.asked() == [f"2024-03-0{day}" for day in (2, 3, 4, 5)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fault", "why"), [("fail", "Connection refused"), ("hang", "timed out")])
 def test_a_failed_day_is_where_the_next_pull_begins(site, fault, why):
     site.has(*(jobs := [job(day, at(day, 1), at(day, 2)) for day in (1, 2, 3)]))
@@ -373,6 +375,7 @@ def all_ids(site):
     return sorted(id for ids in site.ids().values() for id in ids)
 
 
+@pytest.mark.slow
 def test_a_first_run_says_how_far_back_it_went(site):
     site.has(job_days_ago(1, 32), job_days_ago(2, 29))
     done = site.host.collect("--jobs")
@@ -411,6 +414,7 @@ def test_a_full_disk_spoils_nothing(site):
     assert "8 newly finished" in site.host.collect("--jobs").stdout
 
 
+@pytest.mark.slow
 def test_collectors_at_once_take_turns(site):
     site.has(*(job_days_ago(n, n) for n in (1, 2, 3)))
     processes = [site.host.start("--jobs", "--from", days_ago(3)) for _ in range(3)]
@@ -418,6 +422,7 @@ def test_collectors_at_once_take_turns(site):
     assert (sorted(added), all_ids(site)) == (["0", "0", "3"], ["1", "2", "3"])
 
 
+@pytest.mark.slow
 def test_every_carries_on_past_a_failure_and_goes_back_only_once(site):
     site.breaks("", "fail")
     process = site.host.start("--jobs", "--every", "1s", "--from", days_ago(6), "--timezone", "UTC")

@@ -149,7 +149,7 @@ def test_lines_cut_anywhere_give_no_wrong_count(tmp_path):
     ]
     text = "\n".join(lines)
     for size in range(len(lines[0]) + 1, len(text)):
-        day = NOON.date() + timedelta(days=size)
+        day = NOON.date() - timedelta(days=size)  # a day in the future would be rejected
         (tmp_path / f"{size}.log").write_text(text[:size].replace("2025-06-06", str(day)))
     samples = load(tmp_path).snapshots.samples
     assert samples.height > len(text)

@@ -8,6 +8,8 @@ import pytest
 from clusteruse.demo import write_demo
 from clusteruse.demo.simulation import simulate
 
+pytestmark = pytest.mark.slow
+
 NOW = datetime(2026, 8, 9, 3, 22)  # a Sunday night in the holidays: the worst for a first screen
 END = datetime(2026, 8, 9, 3, 20)
 EPOCH = int(NOW.replace(tzinfo=UTC).timestamp())

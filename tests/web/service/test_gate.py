@@ -10,7 +10,7 @@ from websockets.sync.client import connect
 from tests.support.logs import steady, write
 from tests.web.service.site import PASSWORD, ask, basic, port_of, server
 
-pytestmark = pytest.mark.xdist_group("gate")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("gate")]
 
 # What each answers once it is reached. A real download is in tests/web/test_behind_nginx.py.
 ROUTES = {

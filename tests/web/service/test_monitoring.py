@@ -80,6 +80,7 @@ def values(text, **labels):
     }
 
 
+@pytest.mark.slow
 def test_metrics_are_the_newest_sample(url):
     text = ask(url, "/metrics").text
     found = values(text, cluster="alpha", queue="")
@@ -111,6 +112,7 @@ def test_metrics_are_the_newest_sample(url):
     assert values(text, cluster="alpha", queue=ODD)["cores_used"] == 2
 
 
+@pytest.mark.slow
 def test_what_is_unknown_is_absent(url):
     text = ask(url, "/metrics").text
     beta = values(text, cluster="beta")
@@ -121,6 +123,7 @@ def test_what_is_unknown_is_absent(url):
     assert values(text, cluster="lost") == {"logs_up": 0}
 
 
+@pytest.mark.slow
 def test_promtool_accepts_every_metric(url):
     need(shutil.which("promtool"), "promtool, from Debian's prometheus")
     text = ask(url, "/metrics").text
@@ -136,6 +139,7 @@ def test_each_key_has_a_metric_and_each_metric_is_documented():
     assert [name for name in HELP if f"`{name}`" not in DOCS] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "asked",
     [
@@ -153,6 +157,7 @@ def test_the_api_gives_what_the_command_prints(url, folder, asked):
     assert got.text == printed.out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("asked", "status", "said"),
     [
@@ -174,6 +179,7 @@ def test_the_api_says_what_is_wrong(url, asked, status, said):
     assert said in json.loads(got.text)["error"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ["/", "/_stcore/stream", "/api/summary?cluster=beta", "/metrics"])
 def test_without_sign_in_only_this_machines_names_are_answered(url, route):
     def status(name):
@@ -183,6 +189,7 @@ def test_without_sign_in_only_this_machines_names_are_answered(url, route):
     assert {status("example.invalid"), status("localhost.invalid"), status("[")} <= {400, 403}
 
 
+@pytest.mark.slow
 def test_an_empty_default_folder_gives_no_figures_until_it_has_logs(tmp_path):
     with server(tmp_path, "serve") as url:
         assert values(ask(url, "/metrics").text) == {"logs_up": 0}
@@ -191,6 +198,7 @@ def test_an_empty_default_folder_gives_no_figures_until_it_has_logs(tmp_path):
         assert values(settled(url, "cores_used"))["cores_used"] == 50
 
 
+@pytest.mark.slow
 def test_the_demo_is_labelled_and_no_auth_answers_to_any_name(tmp_path):
     with server(tmp_path, "demo", "--no-auth") as url:
         assert set(re.findall('cluster="(.*?)"', settled(url, "cores_used"))) == {"Demo cluster"}

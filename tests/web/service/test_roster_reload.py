@@ -3,11 +3,14 @@
 import json
 import time
 
+import pytest
+
 from tests.web.service.site import PASSWORD, ask, basic, server
 
 PATH = "/usage/api/roster/reload"
 
 
+@pytest.mark.slow
 def test_reloading(tmp_path):
     file, signed = tmp_path / "gpu_roster.yaml", basic(PASSWORD)
     with server(tmp_path, "serve", "--base-path", "/usage", CLUSTERUSE_PASSWORD=PASSWORD) as url:
