@@ -4,7 +4,6 @@ import hashlib
 import os
 import re
 import secrets
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import platformdirs
 import polars as pl
 
 from clusteruse.errors import InputError
+from clusteruse.writing import atomic_write
 
 VARIABLE = "CLUSTERUSE_ANONYMIZE_KEY"
 DIGEST_BYTES = 6
@@ -103,14 +103,10 @@ def find_key(named: Path | None) -> bytes:
 
 
 def _create(file: Path) -> None:
-    """Write a new key. A link never replaces a file, so processes that race get one key."""
+    """Make a key unless there is one by now, so that processes that race get the same key."""
     file.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft:  # mode 600
-        draft.write(secrets.token_hex(32) + "\n")
-        draft.flush()
-        os.fsync(draft.fileno())
-        with suppress(FileExistsError):
-            os.link(draft.name, file)
+    with suppress(FileExistsError), atomic_write(file, mode=0o600, overwrite=False) as out:
+        out.write(f"{secrets.token_hex(32)}\n".encode())
 
 
 def unquoted(reasons: pl.Expr) -> pl.Expr:

@@ -26,10 +26,9 @@ def _encoding(content: bytes) -> str:
     # Left free, it reads "Søren" as "Sřren"; offered UTF-16, "Sørens" as three Chinese characters.
     allowed = ["utf_8", *(_WIDE if b"\0" in content else ["cp1252"])]
     # Logs are untidier than the prose that the default threshold is for.
-    match = from_bytes(
-        content, threshold=0.5, cp_isolation=allowed, preemptive_behaviour=False
-    ).best()
-    return match.encoding if match else "utf_8"
+    matches = from_bytes(content, threshold=0.5, cp_isolation=allowed, preemptive_behaviour=False)
+    # A banner of #### fits either byte order, and the wrong one makes each letter three bytes.
+    return min(matches, key=lambda match: len(match.output())).encoding if matches else "utf_8"
 
 
 def decode(content: bytes) -> str:

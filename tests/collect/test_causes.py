@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 
 from clusteruse.collect import pbs, slurm
 from clusteruse.collect.causes import NodeLog, WaitingLog
-from clusteruse.collect.counting import count_reasons
-from clusteruse.collect.records import Node
+from clusteruse.collect.counting import Node, count_reasons
 from clusteruse.questions.nodes import nodes_down_during
 from clusteruse.windows import EARLIEST, LATEST, Window
 from tests.collect.outputs import (
@@ -173,6 +172,7 @@ POSING = [
 ]
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, database=None, max_examples=15)
 @given(st.lists(st.sampled_from(POSING) | st.text(max_size=5), max_size=6).map(" ".join))
 def test_any_reason_stays_one_line_of_text(tmp_path_factory, reason):

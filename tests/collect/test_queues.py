@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from clusteruse.collect import pbs
 from clusteruse.collect.counting import by_queue, count_jobs, count_queues
-from clusteruse.collect.line import format_line
+from clusteruse.collect.logfiles import format_line
 from clusteruse.collect.slurm import parse_jobs, parse_nodes
 from tests.collect.outputs import (
     pbsnodes_block,
@@ -148,7 +148,7 @@ def test_lines_cut_anywhere_give_no_wrong_count(tmp_path):
     ]
     text = "\n".join(lines)
     for size in range(len(lines[0]) + 1, len(text)):
-        day = NOON.date() - timedelta(days=size)
+        day = NOON.date() - timedelta(days=size)  # a day in the future would be rejected
         (tmp_path / f"{size}.log").write_text(text[:size].replace("2025-06-06", str(day)))
     samples = load(tmp_path).snapshots.samples
     assert samples.height > len(text)
