@@ -11,9 +11,9 @@ import polars as pl
 from clusteruse.dataset import Dataset
 from clusteruse.timeline.snapshots import SECONDS, UNNAMED, SnapshotTimeline
 from clusteruse.windows import LATEST, Window, maintenance_of
-from logparse.causes.intervals import down_intervals
 from logparse.causes.lines import HOLDS_FOR, WAITING
 from logparse.causes.meanings import meaning
+from logparse.causes.reconcile import down_intervals
 
 _TIME = pl.Datetime("us")
 _DOWNTIMES = pl.Schema({"node": pl.String(), "since": _TIME, "until": _TIME, "reason": pl.String()})
@@ -64,7 +64,7 @@ def down_now(dataset: Dataset, series: SnapshotTimeline) -> pl.DataFrame | None:
     now = max(last, series.newest) if series.newest <= record.nodes.end else last
     return (
         record.intervals.filter(pl.col("until").is_null())
-        .unique("spell", keep="last")
+        .unique("downtime", keep="last")
         .select(
             *("node", "since", "reason", "state", "dated"),
             seconds=(now - pl.col("since")).dt.total_seconds().clip(0),
@@ -188,8 +188,8 @@ def _downtimes(dataset: Dataset, series: SnapshotTimeline, window: Window) -> pl
         record.intervals.filter(
             pl.col("said") < end, pl.col("until").fill_null(LATEST) > window.start
         )
-        .with_columns(first_state=pl.col("state").first().over("spell"))
-        .unique("spell", keep="last")
+        .with_columns(first_state=pl.col("state").first().over("downtime"))
+        .unique("downtime", keep="last")
         .sort("since", "node")
     )
     return None if end <= record.nodes.first and downtimes.is_empty() else downtimes
@@ -252,6 +252,6 @@ def _build(rows: pl.DataFrame, series: SnapshotTimeline) -> _Record:
     intervals = down_intervals(nodes).with_columns(map(on_clock, ("said", "since", "until")))
     if queue:
         serves = pl.col("queues").list.contains(queue).fill_null(True)
-        intervals = intervals.filter(serves.any().over("spell"))
+        intervals = intervals.filter(serves.any().over("downtime"))
     times = nodes.select(on_clock("time")).to_series().sort()
     return _Record(Recorded(times[0], times[-1]) if nodes.height else None, intervals, waiting)

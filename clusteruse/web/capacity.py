@@ -35,9 +35,8 @@ from clusteruse.web.usage import show_headline
 from clusteruse.web.widgets import download, file_name, pager
 from clusteruse.windows import Window, bar_edges, extent
 from plots import theme
-from plots.duration import duration_document
+from plots.distributions import duration_document, week_document
 from plots.panels import stack_panel
-from plots.week import week_document
 
 _LAYERS = {part.key: part.label for part in (*PARTS.values(), OVER)} | {NO_DATA: "No snapshots"}
 _COSTS = {"core_hours_lost": "Core-hours lost", "core_hours_lost_in_window": "In this window"}

@@ -39,7 +39,7 @@ from clusteruse.web.widgets import download, expander, file_name, pager, search_
 from clusteruse.windows import Window, bar_edges, extent
 from clusteruse.words import count
 from plots import theme
-from plots.histogram import histogram_document
+from plots.distributions import histogram_document
 from plots.panels import stack_panel
 
 _STACKED, _RANKED, _WASTEFUL = len(theme.LAYERS), 10, 15
