@@ -31,15 +31,21 @@ class Unit(StrEnum):
     TIME = "time"
 
 
+_FORMATS: dict[Unit, Callable[[float], str]] = {
+    Unit.PERCENT: words.percent,
+    Unit.SECONDS: words.duration,
+}
+
+
 @dataclass(frozen=True, eq=False)
 class Metric:
     key: str
     label: str
     unit: Unit
     help: str
-    expr: pl.Expr | None  # aggregates the question's rows; None if the question works it out
+    expr: pl.Expr | None = None  # aggregates the question's rows, unless the question works it out
     needs: tuple[str, ...] = ()  # columns without which it is not recorded
-    topic: Literal["use", "efficiency", "span", "waits", "records"] = "use"
+    topic: Literal["use", "efficiency", "span", "records"] = "use"
     resource: str | None = None  # what it is the hours of, which makes it a measure to stack
     better: Literal["more", "less"] | None = None
     unless_zero: bool = False  # whether a report leaves it out at a site that has none
@@ -50,14 +56,8 @@ class Metric:
 
     def text(self, value: Any) -> str:
         """Write a value as every page, command and report does."""
-        if value is None:
-            return words.NOT_RECORDED
-        formats = {
-            Unit.PERCENT: words.percent,
-            Unit.SECONDS: words.duration,
-            Unit.TIME: words.minute,
-        }
-        return formats.get(self.unit, words.number)(value)  # type: ignore[no-any-return,operator]
+        written = _FORMATS.get(self.unit, words.number)
+        return words.Figure(words.NOT_RECORDED if value is None else written(value))
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +70,12 @@ class Dimension:
     parameter: str | None = None  # its filter in a URL. One that has it is also a flag
     classes: tuple[str, ...] = ()  # the labels, in order, where `expr` numbers classes
     edges: Callable[[Window, Clock], pl.Series] | None = None  # where it is a stretch of time
+
+    def text(self, value: str) -> str:
+        return value
+
+
+Field = Dimension | Metric
 
 
 def _by_key(*fields: Any) -> dict[str, Any]:
@@ -254,7 +260,6 @@ WAIT_METRICS: dict[str, Metric] = _by_key(
         "The jobs that started in the period, and have a wait on record. It runs from when a job "
         "became eligible, or else from when it was submitted.",
         _WAIT.count(),
-        topic="waits",
     ),
     Metric(
         "wait_median_s",
@@ -262,7 +267,6 @@ WAIT_METRICS: dict[str, Metric] = _by_key(
         Unit.SECONDS,
         "Half of the jobs waited less.",
         _WAIT.median(),
-        topic="waits",
     ),
     Metric(
         "wait_p95_s",
@@ -270,7 +274,6 @@ WAIT_METRICS: dict[str, Metric] = _by_key(
         Unit.SECONDS,
         "Nineteen jobs in twenty waited less.",
         _WAIT.quantile(0.95, "linear"),
-        topic="waits",
     ),
 )
 RECORD_METRICS: dict[str, Metric] = _by_key(
@@ -280,7 +283,6 @@ RECORD_METRICS: dict[str, Metric] = _by_key(
         Unit.PERCENT,
         "The share of the period between the first job record and the last. Records that are "
         "missing in between look like idle time.",
-        None,
         topic="records",
     ),
     Metric(
@@ -288,7 +290,6 @@ RECORD_METRICS: dict[str, Metric] = _by_key(
         "Days on which no job ended",
         Unit.COUNT,
         "The only sign in job records that some of them are missing.",
-        None,
         topic="records",
         unless_zero=True,
     ),
@@ -434,7 +435,6 @@ CAPACITY_METRICS: dict[str, Metric] = _by_key(
         "Hours without data",
         Unit.HOURS,
         "The time that is in none of the parts.",
-        None,
     ),
     Metric(
         "unsized_core_hours",

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from clusteruse import words
-from clusteruse.fields import Dimension, Metric, Unit
-from clusteruse.windows import Clock, Timed, Window, find_window
+from clusteruse.fields import Dimension, Field, Metric, Unit
+from clusteruse.windows import Clock, Timed, Window, find_window, span_of
 
 SHARE, IS_REST = "share", "is_rest"  # the columns that ranking adds
 
@@ -59,7 +59,7 @@ class Change(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Answer:
     frame: pl.DataFrame  # a row for each group, or the one row of the total
-    fields: tuple[Dimension | Metric, ...]
+    fields: tuple[Field, ...]
     window: Window
     clock: Clock
     totalled: Callable[[], dict[str, Any]]  # called only if `total` is asked for
@@ -79,6 +79,15 @@ class Answer:
     def dimensions(self) -> dict[str, Dimension]:
         return {each.key: each for each in self.fields if isinstance(each, Dimension)}
 
+    @property
+    def named(self) -> pl.DataFrame:
+        """The frame with its one dimension as `name`, as JSON and CSV have it."""
+        return self.frame.rename(dict.fromkeys(self.dimensions, "name"))
+
+    @property
+    def span(self) -> str:
+        return span_of(self.window, self.clock)
+
     def text(self, key: str) -> str:
         return self.metrics[key].text(self.total[key])
 
@@ -94,13 +103,11 @@ class Answer:
         order = sums.sort(first, descending=True, maintain_order=True)[name]
         leaders = order.head(top if len(order) > top + 1 else top + 1)
         place = pl.col(name).replace_strict(leaders, range(len(leaders)), default=None)
-        kept = rows.filter(pl.col(name).is_in(leaders.implode())).with_columns(
-            pl.lit(False).alias(IS_REST)
-        )
+        is_leader = pl.col(name).is_in(leaders.implode())
+        kept = rows.filter(is_leader).with_columns(is_rest=False)
         kept = kept.sort(place, maintain_order=True) if kept.height else kept
-        rest = rows.filter(~pl.col(name).is_in(leaders.implode()))
         others = f"{len(order) - len(leaders):,} others"
-        rest = rest.with_columns(pl.lit(others).alias(name), pl.lit(True).alias(IS_REST))
+        rest = rows.filter(~is_leader).with_columns(pl.lit(others).alias(name), is_rest=True)
         rest = rest.group_by(*outer, name, IS_REST).agg(
             pl.when(pl.col(key).count() > 0).then(pl.col(key).sum()) for key in summed
         )

@@ -107,14 +107,10 @@ class Site:
         for kind, rows in parsed.items():
             if rows.members or kind == SAMPLES:
                 # A new sample every five minutes is no reason to go through millions of jobs again.
-                files, known = (
-                    (catalog.fingerprints(kind), rows.files.to_list()),
-                    self._held.get(kind),
-                )
-                fresh = known is None or known.files != files or _is_due(known.table)
-                held[kind] = (
-                    _Held(files, self._table(kind, rows), Memo()) if fresh else self._held[kind]
-                )
+                files, known = (catalog.fingerprints(kind), list(rows.files)), self._held.get(kind)
+                if known is None or known.files != files or _is_due(known.table):
+                    known = _Held(files, self._table(kind, rows), Memo())
+                held[kind] = known
         self._held = held
         dataset = Dataset(
             {kind: each.table for kind, each in held.items()},

@@ -53,6 +53,10 @@ class Window:
     period: str | None = None
 
     @property
+    def ends(self) -> tuple[datetime, datetime]:
+        return self.start, self.end
+
+    @property
     def length(self) -> timedelta:
         return self.end - self.start
 
@@ -71,7 +75,7 @@ def as_range(window: Window) -> Window:
     """From and To for the same samples. A period includes its end, and a range does not."""
     if not window.includes_end:
         return Window(window.start, window.end)
-    start, end = (time.replace(second=0, microsecond=0) for time in (window.start, window.end))
+    start, end = (time.replace(second=0, microsecond=0) for time in window.ends)
     return Window(start + timedelta(minutes=1), end + timedelta(minutes=1))
 
 
@@ -117,13 +121,13 @@ def is_whole_days(window: Window, clock: Clock) -> bool:
     """Judged by instants, since some zones skip midnight when their clocks go forward."""
     return not window.includes_end and all(
         clock.instant(datetime.combine(clock.wall(edge), datetime.min.time())) == edge
-        for edge in (window.start, window.end)
+        for edge in window.ends
     )
 
 
 def months_in(window: Window, clock: Clock) -> int:
     """How many calendar months a window is; 0 unless it is whole ones."""
-    start, end = clock.wall(window.start), clock.wall(window.end)
+    start, end = map(clock.wall, window.ends)
     if not is_whole_days(window, clock) or (start.day, end.day) != (1, 1):
         return 0
     return 12 * (end.year - start.year) + end.month - start.month
@@ -131,7 +135,7 @@ def months_in(window: Window, clock: Clock) -> int:
 
 def window_before(window: Window, clock: Clock) -> Window:
     """The window to compare with: as many months, days or hours just before it."""
-    start, end = clock.wall(window.start), clock.wall(window.end)
+    start, end = map(clock.wall, window.ends)
     if months := months_in(window, clock):
         return Window(clock.instant(months_later(start, -months)), window.start)
     if is_whole_days(window, clock):
@@ -140,7 +144,7 @@ def window_before(window: Window, clock: Clock) -> Window:
 
 
 def title_of(window: Window, clock: Clock) -> str:
-    start, end = clock.wall(window.start), clock.wall(window.end)
+    start, end = map(clock.wall, window.ends)
     last_day = end - timedelta(days=1)
     if months := months_in(window, clock):
         return f"{start:%B %Y}" + f" to {last_day:%B %Y}" * (months > 1)
@@ -150,7 +154,7 @@ def title_of(window: Window, clock: Clock) -> str:
 
 
 def span_of(window: Window, clock: Clock) -> str:
-    return " to ".join(words.minute(clock.wall(edge)) for edge in (window.start, window.end))
+    return " to ".join(words.minute(clock.wall(edge)) for edge in window.ends)
 
 
 def extent(series: Timed) -> str:
@@ -221,6 +225,10 @@ _BARS = {
 def steps_within(window: Window, points: int) -> list[timedelta]:
     """The round steps that give no more buckets than this, finest first."""
     return [step for step in STEPS if window.length / step + 2 <= points]
+
+
+def finest_step(window: Window, points: int, least: timedelta) -> timedelta:
+    return next((step for step in steps_within(window, points) if step >= least), STEPS[-1])
 
 
 def grid(first: datetime, last: datetime, step: timedelta, clock: Clock) -> tuple[datetime, int]:

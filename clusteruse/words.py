@@ -12,6 +12,10 @@ _NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight"
 _LONGEST_NAME = 60
 
 
+class Figure(str):
+    """A number in words, which a table still sets to the right."""
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -11,7 +11,7 @@ from clusteruse import recipes
 from clusteruse.cli import COMMANDS, cli
 from clusteruse.collect.sacct import FIELDS
 from clusteruse.settings import SettingsFile, Thresholds, load_settings
-from clusteruse.web.links import PARAMETERS
+from clusteruse.web.state import PARAMETERS
 from logparse import limits
 from logparse.jobs import pbs
 from logparse.jobs.sacct.values import STATES

@@ -3,18 +3,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from clusteruse import words
-from clusteruse.cli.options import (
-    json_flag,
-    load,
-    query_from,
-    queue_flag,
-    time_flags,
-    warn_of_losses,
-    with_settings,
-)
+from clusteruse.cli import options
 from clusteruse.errors import InputError
-from clusteruse.render.terminal import Figure, print_columns, print_json, print_total
+from clusteruse.render.terminal import print_columns, print_heading, print_json, print_total
 from clusteruse.settings import Settings
+from clusteruse.words import Figure
 
 if TYPE_CHECKING:
     from clusteruse.query import Answer
@@ -27,20 +20,20 @@ _SHOWN = (
 
 
 @click.command("capacity")
-@with_settings
-@time_flags
-@queue_flag
-@json_flag
+@options.with_settings
+@options.time_flags
+@options.queue_flag
+@options.json_flag
 def command(settings: Settings, as_json: bool, **flags: Any) -> None:
     """Print where the capacity went, and the outages and other events."""
     from clusteruse.questions import capacity
     from clusteruse.questions.events import listed_events
     from clusteruse.render.documents import capacity_document
     from clusteruse.timeline import SNAPSHOTS
-    from clusteruse.windows import extent, span_of
+    from clusteruse.windows import extent
 
-    dataset = load(settings)
-    query = query_from(dataset, flags)
+    dataset = options.load(settings)
+    query = options.query_from(dataset, flags)
     if (name := dataset.choose(query.cluster, query.queue)) not in dataset.sampled:
         raise InputError(
             "accounting does not say where capacity went; `clusteruse collect` records that"
@@ -51,31 +44,21 @@ def command(settings: Settings, as_json: bool, **flags: Any) -> None:
     if as_json:
         print_json(capacity_document(dataset, timeline, answer, events))
     else:
-        click.echo(
-            words.printable(
-                f"{name.title}: {span_of(answer.window, answer.clock)} ({answer.clock.label})"
-            )
-            + "\n"
-        )
+        print_heading(name.title, answer)
         if answer.total["used"] is None:
             click.echo(f"No cores installed were counted in this window; {extent(timeline)}.")
         else:
             _print_parts(answer)
         _print_events(events, answer)
-    warn_of_losses(dataset, *answer.notes)
+    options.warn_of_losses(dataset, *answer.notes)
 
 
 def _print_parts(answer: "Answer") -> None:
-    rows = (
-        [
-            answer.metrics[part].label,
-            Figure(answer.metrics[part].text(hours)),
-            "" if share is None else Figure(words.percent(share)),
-            "estimate" * estimated,
-        ]
-        for part, hours, estimated, share in answer.frame.iter_rows()
-    )
-    print_columns([["", "Core-hours", "Share", ""], *rows])
+    rows = [["", "Core-hours", "Share", ""]]
+    for key, hours, estimated, share in answer.frame.iter_rows():
+        part, percent = answer.metrics[key], Figure("" if share is None else words.percent(share))
+        rows.append([part.label, part.text(hours), percent, "estimate" * estimated])
+    print_columns(rows)
     click.echo()
     print_total(answer, _SHOWN)
 
@@ -86,15 +69,10 @@ def _print_events(events: list[dict[str, Any]], answer: "Answer") -> None:
     click.echo("" if events else "\nNo events.")
     if not events:
         return
-    rows = (
-        [
-            KINDS[event["kind"]],
-            *(answer.clock.wall(event[key]) for key in ("start", "end")),
-            Figure(cost(event)),
-            described(event),
-        ]
-        for event in events[:_MOST_EVENTS]
-    )
-    print_columns([["Event", "Start", "End", "Core-hours lost", ""], *rows])
+    rows = [["Event", "Start", "End", "Core-hours lost", ""]]
+    for event in events[:_MOST_EVENTS]:
+        times = (words.minute(answer.clock.wall(event[key])) for key in ("start", "end"))
+        rows.append([KINDS[event["kind"]], *times, Figure(cost(event)), described(event)])
+    print_columns(rows)
     if more := events[_MOST_EVENTS:]:
         click.echo(f"and {len(more):,} more; --json lists them all")

@@ -3,29 +3,21 @@ from typing import Any
 
 import click
 
-from clusteruse.cli.options import (
-    WithDimensions,
-    json_flag,
-    load,
-    query_from,
-    time_flags,
-    warn_of_losses,
-    with_settings,
-)
+from clusteruse.cli import options
 from clusteruse.errors import InputError
-from clusteruse.render.terminal import print_columns, print_groups, print_json, print_total
+from clusteruse.render import terminal
 from clusteruse.settings import Settings
 
 _LISTED = ("id", "user", "account", "queue", "state", "start", "end", "cores", "core_hours", "name")
 _BESIDE_HOURS = ("running_core_hours", "cpu_efficiency_percent", "memory_efficiency_percent")
 
 
-@click.command("jobs", cls=WithDimensions)
-@with_settings
-@time_flags
+@click.command("jobs", cls=options.WithDimensions)
+@options.with_settings
+@options.time_flags
 @click.option("--by", help="Give the figures for each.")
 @click.option("--list", "as_list", is_flag=True, help="One row for each run.")
-@json_flag
+@options.json_flag
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, not a table.")
 def command(
     settings: Settings, by: str | None, as_list: bool, as_json: bool, as_csv: bool, **flags: Any
@@ -39,14 +31,13 @@ def command(
     from clusteruse.questions.quality import balance
     from clusteruse.render.documents import jobs_document
     from clusteruse.render.files import answer_table, write_table
-    from clusteruse.windows import span_of
 
     if as_json and as_csv:
         raise InputError("--json cannot be combined with --csv")
     if as_list and by:
         raise InputError("--list cannot be combined with --by")
-    dataset = load(settings)
-    query = query_from(dataset, flags).but(by=(by,) if by else (), running=False)
+    dataset = options.load(settings)
+    query = options.query_from(dataset, flags).but(by=(by,) if by else (), running=False)
     runs = jobs.runs_for(dataset, query)
     if as_list:
         table = jobs.run_table(
@@ -55,19 +46,19 @@ def command(
         if as_json or as_csv:
             write_table(table, "json" if as_json else "csv", sys.stdout.buffer)
         else:
-            print_columns([_LISTED, *table.select(_LISTED).iter_rows()], unknown="-")
+            terminal.print_columns([_LISTED, *table.select(_LISTED).iter_rows()], unknown="-")
     elif as_csv:
         write_table(answer_table(jobs.ask_runs(runs, query)), "csv", sys.stdout.buffer)
     elif as_json:
-        print_json(jobs_document(runs, jobs.ask_runs(runs, query)))
+        terminal.print_json(jobs_document(runs, jobs.ask_runs(runs, query)))
     else:
         answer = jobs.ask_runs(runs, query)
-        click.echo(f"Finished jobs, {span_of(answer.window, runs.clock)} ({runs.clock.label})\n")
+        terminal.print_heading("Finished jobs", answer)
         if by:
-            print_groups(
+            terminal.print_groups(
                 answer, ["jobs", *(each.key for each in MEASURES.values()), *_BESIDE_HOURS]
             )
             click.echo()
-        print_total(answer, (*job_metrics("use"), *job_metrics("efficiency")))
+        terminal.print_total(answer, (*job_metrics("use"), *job_metrics("efficiency")))
         click.echo(f"\n{balance(runs.jobs.counts)}")
-    warn_of_losses(dataset, *jobs.notes_on(dataset, runs))
+    options.warn_of_losses(dataset, *jobs.notes_on(dataset, runs))

@@ -113,20 +113,15 @@ class WithDimensions(click.Command):
         from clusteruse.fields import DIMENSIONS, FILTERS
 
         taken = {param.name for param in self.params}
-        flags = [
-            click.Option(
-                [f"--{key}", f"only_{key}"],
-                multiple=True,
-                metavar="NAME,...",
-                help=f"Only this {key}.",
-            )
-            for key in (each.key for each in FILTERS.values())
-            if not {key, f"only_{key}"} & taken
-        ]
+        for key in (each.key for each in FILTERS.values()):
+            if not {key, f"only_{key}"} & taken:
+                names, help = [f"--{key}", f"only_{key}"], f"Only this {key}."
+                self.params.append(
+                    click.Option(names, multiple=True, metavar="NAME,...", help=help)
+                )
         for param in self.params:
             if param.name == "by":
                 param.type = click.Choice([key for key, each in DIMENSIONS.items() if each.offered])
-        self.params += flags
         return super().get_params(ctx)
 
 
@@ -142,14 +137,9 @@ def query_from(dataset: "Dataset", flags: dict[str, Any]) -> "Query":
             continue
         key = name.removeprefix("only_")
         known = set(values_of(dataset.runs(flags["cluster"]), key))
-        values = (
-            value.strip() if text not in known else text
-            for text in typed
-            for value in ([text] if text in known else text.split(","))
-        )
-        where[key] = [
-            value.upper() if key == "state" and value not in known else value for value in values
-        ]
+        for text in typed:
+            spelled = (text.upper() if key == "state" else text).split(",")
+            where.setdefault(key, []).extend([text] if text in known else map(str.strip, spelled))
         for value in where[key]:
             if value not in known:
                 warn(f"no run has the {key} {value!r}")

@@ -5,23 +5,16 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from clusteruse.cli.options import (
-    WithDimensions,
-    load,
-    query_from,
-    warn_of_losses,
-    window_flags,
-    with_settings,
-)
+from clusteruse.cli import options
 from clusteruse.cli.saving import output_file
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings
 
 
-@click.command("report", cls=WithDimensions)
-@with_settings
+@click.command("report", cls=options.WithDimensions)
+@options.with_settings
 @click.option("--month", metavar="YYYY-MM", help="A calendar month, in place of a window.")
-@window_flags
+@options.window_flags
 @click.option("-o", "--output", required=True, metavar="FILE", help="- for standard output.")
 def command(settings: Settings, month: str | None, output: str, **flags: Any) -> None:
     """Write a report as one HTML file.
@@ -40,8 +33,8 @@ def command(settings: Settings, month: str | None, output: str, **flags: Any) ->
         raise InputError("--month cannot be combined with --period, --from or --to")
     if not output or output.lower().endswith(".pdf"):
         raise InputError("-o must name an HTML file; for a PDF, print that from a browser")
-    dataset = load(settings)
-    query = query_from(dataset, flags)
+    dataset = options.load(settings)
+    query = options.query_from(dataset, flags)
     timeline = usage.timeline_for(dataset, query)
     if month is not None:
         query = query.but(window=month_window(month, timeline.clock))
@@ -55,4 +48,4 @@ def command(settings: Settings, month: str | None, output: str, **flags: Any) ->
             out.write(page)
     answer = usage.ask_timeline(timeline, query.but(metrics=("core_hours",)))
     empty = [f"nothing in that window; {extent(timeline)}"] * (answer.total["first"] is None)
-    warn_of_losses(dataset, *empty, *answer.notes)
+    options.warn_of_losses(dataset, *empty, *answer.notes)

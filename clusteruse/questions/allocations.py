@@ -18,11 +18,11 @@ RATE_DAYS = 30  # the present rate is that of the last so many days
 _DAY = timedelta(days=1)
 _FIELDS = (
     DIMENSIONS["account"],
-    Metric("spent_percent", "Spent", Unit.PERCENT, "Core-hours used over those granted.", None),
+    Metric("spent_percent", "Spent", Unit.PERCENT, "Core-hours used over those granted."),
     JOB_METRICS["core_hours"],
-    Metric("filtered", "Of which, filtered", Unit.HOURS, "Those that pass the filters.", None),
-    Metric("granted", "Granted", Unit.HOURS, "The core-hours in the settings.", None),
-    Metric("daily", "A day", Unit.HOURS, f"Core-hours a day, over the last {RATE_DAYS}.", None),
+    Metric("filtered", "Of which, filtered", Unit.HOURS, "Those that pass the filters."),
+    Metric("granted", "Granted", Unit.HOURS, "The core-hours in the settings."),
+    Metric("daily", "A day", Unit.HOURS, f"Core-hours a day, over the last {RATE_DAYS}."),
 )
 
 
@@ -60,21 +60,17 @@ def ask(dataset: Dataset, query: Query, others: Sequence[Dataset] = ()) -> Answe
     for allocation, spenders in spending(dataset, query.cluster, others):
         if accounts and allocation.account not in accounts:
             continue
-        now, shared = (
-            standing(spenders, allocation),
-            shared or sum(len(r.clusters) for r in spenders) > 1,
-        )
+        now = standing(spenders, allocation)
+        shared |= sum(len(runs.clusters) for runs in spenders) > 1
         is_known = any(allocation.account in values_of(runs, "account") for runs in spenders)
-        part = (
-            standing([filtered(runs, query) for runs in spenders], allocation) if narrowed else now
-        )
+        part = standing([filtered(r, query) for r in spenders], allocation) if narrowed else None
         rows.append(
             {
                 "account": allocation.account,
                 "spent_percent": now.used and 100 * now.used / allocation.core_hours,
                 "outlook": now.outlook if is_known else "No job has this account",
                 "core_hours": now.used,
-                "filtered": part.used,
+                "filtered": part and part.used,
                 "granted": allocation.core_hours,
                 "daily": now.daily,
                 "dates": f"{allocation.start} to {allocation.end}",
@@ -91,10 +87,8 @@ def spending(
     dataset: Dataset, cluster: str | None, others: Sequence[Dataset] = ()
 ) -> list[tuple[Allocation, list[Runs]]]:
     """The allocations that hold on a cluster, each with the runs that it may be spent by."""
-    own, every = (
-        dataset.runs(cluster),
-        [each.runs() for each in (dataset, *others) if each.accounted],
-    )
+    own = dataset.runs(cluster)
+    every = [each.runs() for each in (dataset, *others) if each.accounted]
     return [
         (allocation, [own] if allocation.cluster else every)
         for allocation in dataset.settings.allocations
@@ -122,10 +116,8 @@ def standing(spenders: Sequence[Runs], allocation: Allocation) -> Standing:
     daily = runs_out = None
     if so_far.end < end:
         lately = Window(max(so_far.start, so_far.end - RATE_DAYS * _DAY), so_far.end)
-        spent = sum(
-            runs.within(lately).select(hours("cores").sum()).collect().item() for runs in own
-        )
-        daily = spent / (lately.length / _DAY)
+        spent = pl.concat(runs.within(lately).select(hours("cores")) for runs in own)
+        daily = spent.sum().collect().item() / (lately.length / _DAY)
         if used < granted and daily * ((end - so_far.end) / _DAY) > granted - used:
             runs_out = clock.wall(so_far.end + (granted - used) / daily * _DAY).date()
     if (over := days.filter(pl.col("hours").cum_sum() >= granted)).height:

@@ -16,13 +16,14 @@ from clusteruse.fields import (
     OVER,
     PARTS,
     USAGE_METRICS,
+    Field,
     Metric,
     Unit,
 )
 from clusteruse.query import Answer, Query, expressions
 from clusteruse.questions import usage
 from clusteruse.settings import Settings
-from clusteruse.timeline import SNAPSHOTS, Timeline
+from clusteruse.timeline import SNAPSHOTS, Timeline, with_keys
 from clusteruse.timeline.snapshots import COVERED, SECONDS, SnapshotTimeline
 from clusteruse.windows import HOUR, TICK, Window, maintenance_of, month_edges, step_edges
 
@@ -36,20 +37,8 @@ _USED, _TOTAL, _SECONDS = pl.col("cpu_used"), pl.col("cpu_total"), pl.col(SECOND
 _MONTHLY = [USAGE_METRICS[key] for key in ("core_hours", "utilization_percent")]
 _MONTHLY += [CAPACITY_METRICS[key] for key in ("availability_percent", "coverage_percent")]
 _A_YEAR_BEFORE = (
-    Metric(
-        "utilization_percent_year_before",
-        "Year before",
-        Unit.PERCENT,
-        "The utilization in the same month a year before.",
-        None,
-    ),
-    Metric(
-        "coverage_percent_year_before",
-        "Coverage then",
-        Unit.PERCENT,
-        "The coverage in that month.",
-        None,
-    ),
+    Metric("utilization_percent_year_before", "Year before", Unit.PERCENT, "Utilization then."),
+    Metric("coverage_percent_year_before", "Coverage then", Unit.PERCENT, "That of a year before."),
 )
 
 
@@ -94,13 +83,8 @@ def split(samples: pl.DataFrame) -> pl.DataFrame:
         # Rounded, or a trace of the estimates' fractions would be left as idle.
         rows = rows.with_columns((left - pl.col(part.capitalize()).fill_null(0)).round(9))
     named = {name: pl.col(name.capitalize()) for name in ("total", *PARTS)}
-    return (
-        rows.select(
-            "time", SECONDS, COVERED, "cpu_used", "cpu_total", **named, **{OVER.key: "Over"}
-        )
-        .collect()
-        .rechunk()
-    )
+    rows = rows.select("time", SECONDS, COVERED, _USED, _TOTAL, **named, **{OVER.key: "Over"})
+    return rows.collect().rechunk()
 
 
 def ask(timeline: Timeline, query: Query, settings: Settings) -> Answer:
@@ -114,13 +98,9 @@ def ask(timeline: Timeline, query: Query, settings: Settings) -> Answer:
     rows, samples = timeline.sampled(window, parts_of(snapshots)), timeline.sampled(window)
     maintenance = maintenance_of(settings, timeline.name.cluster, timeline.clock)
     parts, seconds = [*PARTS.values(), OVER], window.length.total_seconds()
-    total = (
-        rows.lazy()
-        .with_columns(_is_planned(rows["time"], maintenance), pl.lit(seconds).alias(LENGTH))
-        .select(expressions([*CAPACITY_METRICS.values(), *parts], ()))
-        .collect()
-        .row(0, named=True)
-    )
+    marks = _is_planned(rows["time"], maintenance), pl.lit(seconds).alias(LENGTH)
+    sums = expressions([*CAPACITY_METRICS.values(), *parts], ())
+    total = rows.lazy().with_columns(marks).select(sums).collect().row(0, named=True)
 
     def is_estimate(part: str) -> bool:
         key = _MEASURED_BY[part]
@@ -136,9 +116,8 @@ def ask(timeline: Timeline, query: Query, settings: Settings) -> Answer:
         (key, None if key in total["not_recorded"] else total[key], key in total["estimated"])
         for key in (*PARTS, *[OVER.key] * bool(total[OVER.key]))
     ]
-    frame = pl.DataFrame(
-        listed, {"part": pl.String, "core_hours": pl.Float64, "estimated": pl.Boolean}, orient="row"
-    )
+    schema = {"part": pl.String, "core_hours": pl.Float64, "estimated": pl.Boolean}
+    frame = pl.DataFrame(listed, schema, orient="row")
     frame = frame.with_columns(share=100 * pl.col("core_hours") / pl.lit(installed, pl.Float64))
     fields, notes = (*CAPACITY_METRICS.values(), *parts), tuple(_caveats(timeline, window, total))
     return Answer(frame, fields, window, timeline.clock, lambda: total, coverage, notes)
@@ -167,18 +146,16 @@ def _caveats(timeline: Timeline, window: Window, total: dict[str, Any]) -> list[
 
 def side_by_side(every: list[tuple[Timeline, Settings]], window: Window) -> Answer:
     """A row for each series, with its `name` and the time of its `newest` data."""
-    keys = (
+    keys: tuple[str, ...] = (
         "utilization_percent",
         "core_hours",
         "cpu_total",
         "jobs_running",
         "jobs_queued",
-        "coverage_percent",
     )
-    query, availability = (
-        Query(window=window, metrics=keys),
-        CAPACITY_METRICS["availability_percent"],
-    )
+    keys += ("coverage_percent",)
+    query = Query(window=window, metrics=keys)
+    availability = CAPACITY_METRICS["availability_percent"]
     rows = []
     for timeline, settings in every:
         row, clock = usage.ask_timeline(timeline, query).frame.row(0, named=True), timeline.clock
@@ -188,9 +165,8 @@ def side_by_side(every: list[tuple[Timeline, Settings]], window: Window) -> Answ
         rows.append(row | {"name": timeline.name.title, "newest": newest})
     fields = [USAGE_METRICS[key] for key in keys]
     fields.insert(2, availability)
-    return Answer(
-        pl.DataFrame(rows, infer_schema_length=None), tuple(fields), window, every[0][0].clock, dict
-    )
+    frame = pl.DataFrame(rows, infer_schema_length=None)
+    return Answer(frame, tuple(fields), window, every[0][0].clock, dict)
 
 
 def _is_planned(times: pl.Series, maintenance: list[Window]) -> pl.Series:
@@ -242,11 +218,10 @@ def by_hour_of_week(timeline: Timeline, window: Window, settings: Settings) -> N
 
     Outages and maintenance are left out, or the last downtime would pass for a quiet hour.
     """
-    clock, maintenance = (
-        timeline.clock,
-        maintenance_of(settings, timeline.name.cluster, timeline.clock),
-    )
+    clock = timeline.clock
+    maintenance = maintenance_of(settings, timeline.name.cluster, clock)
     down = 100 * pl.col("offline") >= settings.events.outage_percent * _TOTAL
+    edges = step_edges(window, HOUR, clock) if timeline.accounting else None
     # The epoch was a Thursday.
     hour = (pl.col("wall").dt.epoch("us") // 3_600_000_000 + 3 * 24) % _WEEK
     sources = [
@@ -254,7 +229,7 @@ def by_hour_of_week(timeline: Timeline, window: Window, settings: Settings) -> N
         .with_columns(_is_planned(rows["time"], maintenance), wall=clock.walls(rows["time"]))
         .filter(_TOTAL > 0, _USED.is_not_null(), ~pl.col("planned"), ~down.fill_null(False))
         .select(_USED, _TOTAL, _SECONDS, hour=hour)
-        for rows in _rows_with_parts(timeline, window, HOUR)
+        for rows in _rows_with_parts(timeline, window, edges)
     ]
     utilization = expressions([USAGE_METRICS["utilization_percent"]], ())
     hours = pl.concat(sources, how="vertical_relaxed").group_by("hour").agg(utilization).collect()
@@ -264,21 +239,12 @@ def by_hour_of_week(timeline: Timeline, window: Window, settings: Settings) -> N
 
 
 def _rows_with_parts(
-    timeline: Timeline, window: Window, step: timedelta | None = None
+    timeline: Timeline, window: Window, edges: pl.Series | None = None
 ) -> list[pl.DataFrame]:
     """The window's rows from each source. Accounting does not know what was offline."""
-    snapshots, columns = (
-        timeline.snapshots,
-        ("time", SECONDS, COVERED, "cpu_used", "cpu_total", "offline"),
-    )
-    sources = [timeline.sampled(window, parts_of(snapshots))] if snapshots else []
-    if (filled := timeline.filled(window)).height or not sources:
-        span = Window(filled["start"][0], filled["end"][-1]) if filled.height else window
-        edges = step_edges(span, step, timeline.clock) if step and filled.height else None
-        accounted = timeline.accounted(window, [], edges)
-        rows = timeline.rows(window, []) if accounted is None else accounted
-        sources.append(rows.with_columns(offline=pl.lit(None, pl.Float64)))
-    return [rows[columns] for rows in sources]
+    sampled = timeline.sampled(window, parts_of(timeline.snapshots) if timeline.snapshots else None)
+    sources = (sampled, timeline.accounted(window, [], edges))
+    return [with_keys(r, ["cpu_used", "cpu_total", "offline"]) for r in sources if r is not None]
 
 
 def cheapest_slot(week: NDArray[np.float64], hours: int) -> Slot | None:
@@ -296,14 +262,8 @@ def load_duration(timeline: Timeline, window: Window) -> pl.DataFrame:
     Use is rounded down to a tenth of a percent.
     """
     tenths = (1000 * _USED.cast(pl.Float64) / _TOTAL + 1e-9).floor().cast(pl.Int64)
-    times = [
-        rows.lazy()
-        .filter(_TOTAL > 0, _USED.is_not_null())
-        .group_by(percent=tenths)
-        .agg(_SECONDS.sum())
-        .collect()
-        for rows in timeline.steps(window)
-    ]
+    known = (rows.lazy().filter(_TOTAL > 0, _USED.is_not_null()) for rows in timeline.steps(window))
+    times = [rows.group_by(percent=tenths).agg(_SECONDS.sum()).collect() for rows in known]
     every = pl.concat(times).group_by("percent").sum().sort("percent", descending=True)
     return every.select(pl.col("percent") / 10, share=100 * _SECONDS.cum_sum() / _SECONDS.sum())
 
@@ -314,9 +274,8 @@ def load_reached_for(curve: pl.DataFrame, share: float) -> float:
 
 
 def share_of_time_at(curve: pl.DataFrame, percent: float) -> float:
-    return float(
-        curve.filter(pl.col("percent") >= percent).select(pl.col("share").max()).item() or 0
-    )
+    shares = curve.filter(pl.col("percent") >= percent)["share"]
+    return float(shares[-1]) if len(shares) else 0.0
 
 
 def months(timeline: Timeline, window: Window) -> Answer:
@@ -325,9 +284,8 @@ def months(timeline: Timeline, window: Window) -> Answer:
     first, last = (f"{timeline.clock.wall(t):%Y-%m}" for t in (window.start, window.end - TICK))
     until = every.filter(pl.col("month") <= last)
     frame = until.tail(max(_FEWEST_MONTHS, int((until["month"] >= first).sum()))).reverse()
-    return Answer(
-        frame, (DIMENSIONS["month"], *_MONTHLY, *_A_YEAR_BEFORE), window, timeline.clock, dict
-    )
+    fields: tuple[Field, ...] = (DIMENSIONS["month"], *_MONTHLY, *_A_YEAR_BEFORE)
+    return Answer(frame, fields, window, timeline.clock, dict)
 
 
 def _every_month(timeline: Timeline) -> pl.DataFrame:

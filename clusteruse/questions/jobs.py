@@ -9,13 +9,7 @@ import polars as pl
 
 from clusteruse import words
 from clusteruse.dataset import Dataset
-from clusteruse.fields import (
-    DIMENSIONS,
-    JOB_METRICS,
-    RECORD_METRICS,
-    WAIT_METRICS,
-    Dimension,
-)
+from clusteruse.fields import DIMENSIONS, JOB_METRICS, RECORD_METRICS, WAIT_METRICS, Dimension
 from clusteruse.query import Answer, Query, expressions
 from clusteruse.timeline.runs import IS_FINISHED, IS_RUNNING, IS_WAITING, TASKS, Runs, hours
 from clusteruse.windows import Window

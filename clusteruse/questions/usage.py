@@ -14,7 +14,7 @@ from clusteruse.questions import jobs
 from clusteruse.timeline import MIXED, SNAPSHOTS, Timeline
 from clusteruse.timeline.resample import Resampled, longest_interval, resample
 from clusteruse.timeline.snapshots import COVERED, ENDS, SECONDS
-from clusteruse.windows import STEPS, Clock, Window, span_of, steps_within
+from clusteruse.windows import Clock, Window, finest_step, span_of
 
 _COMPARED_POINTS = 400
 OTHER_CLOCKS = (
@@ -51,18 +51,12 @@ def ask_timeline(timeline: Timeline, query: Query) -> Answer:
     window = query.window_in(timeline)
     metrics = [USAGE_METRICS[key] for key in query.metrics or USAGE_METRICS]
     rows = timeline.rows(window, list(dict.fromkeys(key for each in metrics for key in each.needs)))
-    sums = (
-        rows.lazy()
-        .with_columns(pl.lit(window.length.total_seconds()).alias(LENGTH))
-        .select(
-            *expressions(metrics, rows.columns),
-            known=share_of_window(pl.col("cpu_used").is_not_null()),
-        )
-        .collect()
-    )
-    basis, frame = _basis(timeline, window), sums.drop("known")
-    missing = 100 * (timedelta(days=basis["silent_days"]) / window.length)
-    total = frame.row(0, named=True) | basis | {"known_percent": sums["known"].item()}
+    length = pl.lit(window.length.total_seconds()).alias(LENGTH)
+    known = share_of_window(pl.col("cpu_used").is_not_null()).alias("known_percent")
+    figures = expressions(metrics, rows.columns)
+    frame = rows.lazy().with_columns(length).select(*figures, known).collect()
+    total = frame.row(0, named=True) | _basis(timeline, window)
+    missing = 100 * (timedelta(days=total["silent_days"]) / window.length)
     notes = tuple(_caveats(timeline, window, total))
     coverage = max(0.0, total["known_percent"] - missing)
     return Answer(frame, tuple(metrics), window, timeline.clock, lambda: total, coverage, notes)
@@ -99,11 +93,8 @@ def _caveats(timeline: Timeline, window: Window, total: dict[str, Any]) -> list[
             "set capacity in clusteruse.toml, or collect snapshots."
         )
     elif accounting.capacity and rows is not None and rows["cpu_total"].has_nulls():
-        unsized = words.minute(
-            timeline.clock.wall(
-                rows.filter(pl.col("cpu_total").is_null()).select(ENDS.max()).item()
-            )
-        )
+        last = rows.filter(pl.col("cpu_total").is_null()).select(ENDS.max()).item()
+        unsized = words.minute(timeline.clock.wall(last))
         notes.append(
             f"The machine's size is not on record before {unsized}, so utilization and coverage "
             "leave that time out. Give --cores, or set capacity in clusteruse.toml."
@@ -152,27 +143,18 @@ def sources_in_words(timeline: Timeline, window: Window) -> str | None:
 def statistics(timeline: Timeline, window: Window) -> dict[str, dict[str, float | None]]:
     """Each key's `mean`, `time_mean` and `max`. The first is over samples, if all are samples."""
     keys, logged = timeline.keys, timeline.logged
-    samples, accounted = timeline.taken_in(window, keys), timeline.accounted(window, logged)
-    rows = timeline.rows(window, logged) if accounted is None else None
-    peaks, weights = (
-        samples.select(keys).max().row(0, named=True),
-        dict.fromkeys(logged, pl.col(SECONDS)),
-    )
-    if accounted is not None:
-        rows = pl.concat([timeline.sampled(window), accounted], how="diagonal_relaxed")
-        weights = {key: pl.coalesce(f"{key} weight", SECONDS) for key in logged}
-        for key in logged:
-            values = (peaks[key], accounted[f"{key} max"].max())
-            peaks[key] = max((value for value in values if value is not None), default=None)
-    assert rows is not None
-    means = (
-        rows.lazy()
-        .select(time_mean(pl.col(key), weights[key]).alias(key) for key in logged)
-        .collect()
-    )
-    over_time = dict.fromkeys(keys) | (means.row(0, named=True) if logged else {})
-    mean = samples.select(keys).mean().row(0, named=True) if accounted is None else over_time
-    return {"mean": mean, "time_mean": over_time, "max": peaks}
+    samples, rows = timeline.taken_in(window, keys)[keys], timeline.sampled(window)
+    peaks = samples.max()
+    if (accounted := timeline.accounted(window, logged)) is not None:
+        rows = pl.concat([rows, accounted], how="diagonal_relaxed")
+        most = accounted.select(pl.col(f"{key} max").alias(key) for key in logged)
+        peaks = pl.concat([peaks, most], how="diagonal_relaxed").max()
+    weights = {key: pl.col(SECONDS) for key in logged if key in rows}
+    weights |= {k: pl.coalesce(f"{k} weight", SECONDS) for k in logged if accounted is not None}
+    means = rows.lazy().select(time_mean(pl.col(key), weights[key]).alias(key) for key in weights)
+    over_time = dict.fromkeys(keys) | next(means.collect().iter_rows(named=True), {})
+    mean = samples.mean().row(0, named=True) if accounted is None else over_time
+    return {"mean": mean, "time_mean": over_time, "max": peaks.row(0, named=True)}
 
 
 class Agreement(NamedTuple):
@@ -204,12 +186,8 @@ def agreement(timeline: Timeline, window: Window) -> Agreement | None:
 
 def together(every: Mapping[str, Timeline], window: Window, clock: Clock) -> Resampled:
     """Each timeline's CPU % under its key, in the same buckets of one clock."""
-    least = max(
-        (longest_interval(each.sampled(window)) for each in every.values()), default=timedelta()
-    )
-    step = next(
-        (step for step in steps_within(window, _COMPARED_POINTS) if step >= least), STEPS[-1]
-    )
+    least = max(longest_interval(each.sampled(window)) for each in every.values())
+    step = finest_step(window, _COMPARED_POINTS, least)
     lines = (
         resample(timeline, window, step, ["cpu_percent"], clock)
         .rows.select("time", pl.col("cpu_percent").alias(key))

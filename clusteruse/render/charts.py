@@ -7,7 +7,8 @@ from typing import Any
 import polars as pl
 
 from clusteruse.timeline import Timeline
-from clusteruse.timeline.resample import ACCOUNTED, Resampled, resample, step_for
+from clusteruse.timeline.resample import Resampled, resample, step_for
+from clusteruse.timeline.snapshots import ACCOUNTED
 from clusteruse.windows import EARLIEST, EPOCH, LATEST, TICK, Clock, Timed, Window, widened
 
 _NAVIGATOR_SPAN = 8  # windows
@@ -24,22 +25,19 @@ def chart_view(
 ) -> dict[str, Any]:
     """The message for plots/timeline.js, with a line for each of `keys`."""
     rows = _on_wall_clock(timeline.clock, drawn.rows)
-    accounted = (
-        rows.get_column(ACCOUNTED, default=pl.Series([False])).fill_null(False).cast(pl.UInt32)
-    )
+    accounted = rows[ACCOUNTED].fill_null(False).cast(pl.UInt32) if ACCOUNTED in rows else None
 
     def line(key: str) -> dict[str, pl.Series]:
         low, high = drawn.extremes.get(key, (None, None))
-        return {"mean": rows[key]} | (
-            {"low": rows[low], "high": rows[high]} if low and high else {}
-        )
+        bands = {"low": rows[low], "high": rows[high]} if low and high else {}
+        return {"mean": rows[key], **bands}
 
     return _axes(timeline, window, overview or keys[0], None if drawn.step else rows["time"]) | {
         "step": drawn.step / _MILLISECOND if drawn.step else None,
         "sampled": timeline.snapshots is not None,
-        "accounted": accounted if ACCOUNTED in rows else None,
+        "accounted": accounted,
         "time": rows["time"],
-        "samples": rows["samples"].clip(accounted) if ACCOUNTED in rows else rows["samples"],
+        "samples": rows["samples"].clip(0 if accounted is None else accounted),
         "offset": rows["Offset"] if rows["Offset"].n_unique() > 1 else None,
         "lines": [line(key) for key in keys],
     }
@@ -52,11 +50,8 @@ def stack_view(
     starts = timeline.clock.walls(edges[:-1])
     ends = timeline.clock.walls(edges[1:] - TICK) + TICK
     overview = "cpu_used" if "cpu_used" in timeline.logged else "jobs_running"
-    return _axes(timeline, window, overview, None) | {
-        "time": starts,
-        "ends": ends,
-        "layers": layers,
-    }
+    bars = {"time": starts, "ends": ends, "layers": layers}
+    return _axes(timeline, window, overview, None) | bars
 
 
 def area_view(

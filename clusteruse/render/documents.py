@@ -7,7 +7,7 @@ from clusteruse.dataset import Dataset
 from clusteruse.fields import CAPACITY_METRICS, OVER, PARTS
 from clusteruse.query import Answer
 from clusteruse.questions import jobs, usage
-from clusteruse.timeline import ACCOUNTING, SNAPSHOTS, Timeline
+from clusteruse.timeline import ACCOUNTING, MIXED, SNAPSHOTS, Timeline
 from clusteruse.timeline.runs import Runs
 from clusteruse.windows import Clock
 
@@ -17,11 +17,8 @@ SUMMARY = ("utilization_percent", "core_hours", "coverage_percent")
 def summary_document(dataset: Dataset, timeline: Timeline, answer: Answer) -> dict[str, Any]:
     total, window = answer.total, answer.window
     tables = {ACCOUNTING: dataset.jobs, SNAPSHOTS: dataset.snapshots}
-    counts = [
-        table.counts
-        for source, table in tables.items()
-        if table and total["source"] in (source, "mixed")
-    ]
+    used = tables if total["source"] == MIXED else [total["source"]]
+    counts = [table.counts for source in used if (table := tables[source])]
     document = {
         **timeline.name._asdict(),
         "source": total["source"],
@@ -61,20 +58,14 @@ def jobs_document(runs: Runs, answer: Answer) -> dict[str, Any]:
         "kept_as": runs.jobs.kept_as,
     }
     if answer.dimensions:
-        document["groups"] = answer.frame.rename(
-            dict.fromkeys(answer.dimensions, "name")
-        ).to_dicts()
+        document["groups"] = answer.named.to_dicts()
     return _on_wall_clock(document, answer.clock, "seconds")
 
 
 def _window(answer: Answer) -> dict[str, Any]:
     window = answer.window
-    return {
-        "timezone": answer.clock.zone,
-        "period": window.period,
-        "from": window.start,
-        "to": window.end,
-    }
+    span = {"period": window.period, "from": window.start, "to": window.end}
+    return {"timezone": answer.clock.zone, **span}
 
 
 def _on_wall_clock(
@@ -85,10 +76,7 @@ def _on_wall_clock(
             return {key: written(each) for key, each in value.items()}
         if isinstance(value, list):
             return list(map(written, value))
-        return (
-            clock.wall(value).isoformat(timespec=precision)
-            if isinstance(value, datetime)
-            else value
-        )
+        is_time = isinstance(value, datetime)
+        return clock.wall(value).isoformat(timespec=precision) if is_time else value
 
     return {key: written(value) for key, value in document.items()}

@@ -7,17 +7,15 @@ import polars as pl
 
 from clusteruse.query import Answer
 from clusteruse.timeline import Timeline
-from clusteruse.timeline.resample import ACCOUNTED, Resampled
-from clusteruse.timeline.snapshots import SnapshotTimeline
+from clusteruse.timeline.resample import Resampled
+from clusteruse.timeline.snapshots import ACCOUNTED, SnapshotTimeline
 from clusteruse.windows import Window
 
 _ROWS_AT_ONCE = 250_000
 
 
 def answer_table(answer: Answer) -> pl.DataFrame:
-    """An answer's rows, with its one dimension as `name` and times in the site's zone."""
-    frame = answer.frame.rename(dict.fromkeys(answer.dimensions, "name"))
-    return frame.with_columns(answer.clock.zoned(pl.selectors.datetime()))
+    return answer.named.with_columns(answer.clock.zoned(pl.selectors.datetime()))
 
 
 def raw_table(
@@ -32,9 +30,8 @@ def raw_table(
 def resampled_table(timeline: Timeline, resampled: Resampled) -> pl.DataFrame:
     rows = resampled.rows
     if resampled.step is None:
-        rows = rows.filter(pl.any_horizontal(pl.col("samples") > 0, f"^{ACCOUNTED}$")).drop(
-            "samples"
-        )
+        has_values = pl.any_horizontal(pl.col("samples") > 0, f"^{ACCOUNTED}$")
+        rows = rows.filter(has_values).drop("samples")
     rows = rows.drop(ACCOUNTED, strict=False)
     if timeline.snapshots:
         return _labelled(rows, timeline.snapshots)
@@ -44,9 +41,7 @@ def resampled_table(timeline: Timeline, resampled: Resampled) -> pl.DataFrame:
 def _labelled(table: pl.DataFrame, snapshots: SnapshotTimeline) -> pl.DataFrame:
     """The table with times in the site's zone, and the series' name where the logs give one."""
     first = snapshots.as_logged.row(0, named=True)
-    names = [
-        pl.lit(first[key], pl.String).alias(key) for key in ("cluster", "queue") if first.get(key)
-    ]
+    names = [pl.lit(first[key]).alias(key) for key in ("cluster", "queue") if first.get(key)]
     return table.select(snapshots.clock.zoned(pl.col("time")), *names, pl.exclude("time"))
 
 

@@ -9,14 +9,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from clusteruse import words
-from clusteruse.words import NOT_RECORDED, printable
+from clusteruse.words import NOT_RECORDED, Figure, printable
 
 if TYPE_CHECKING:
     from clusteruse.query import Answer
-
-
-class Figure(str):
-    """A number that is in words already, and so is still set to the right."""
 
 
 def print_columns(rows: Iterable[Iterable[Any]], unknown: str = NOT_RECORDED) -> None:
@@ -35,35 +31,27 @@ def print_columns(rows: Iterable[Iterable[Any]], unknown: str = NOT_RECORDED) ->
         return text.encode(encoding, "backslashreplace").decode(encoding)
 
     table = [list(row) for row in rows]
-    numeric = (
-        any(isinstance(v, int | float | Figure) for v in each) for each in zip(*table, strict=True)
-    )
-    sides = ["right" if is_numeric else "left" for is_numeric in numeric]
+    columns, numeric = zip(*table, strict=True), int | float | Figure
+    sides = ["right" if any(isinstance(v, numeric) for v in c) else "left" for c in columns]
     cells = [[shown(value) for value in row] for row in table]
-    click.echo(
-        tabulate(
-            cells, tablefmt="plain", colalign=sides, disable_numparse=True, preserve_whitespace=True
-        )
-    )
+    click.echo(tabulate(cells, tablefmt="plain", colalign=sides, disable_numparse=True))
+
+
+def print_heading(title: str, answer: "Answer") -> None:
+    click.echo(printable(f"{title}: {answer.span} ({answer.clock.label})") + "\n")
 
 
 def print_groups(answer: "Answer", keys: Iterable[str]) -> None:
     """A row for each group, with these of its metrics."""
-    dimensions, metrics = answer.dimensions.values(), [answer.metrics[key] for key in keys]
-    rows = (
-        [
-            *(row[each.key] for each in dimensions),
-            *(Figure(each.text(row[each.key])) for each in metrics),
-        ]
-        for row in answer.frame.iter_rows(named=True)
-    )
-    print_columns(
-        [[*(each.label for each in dimensions), *(each.label for each in metrics)], *rows]
-    )
+    declared = {each.key: each for each in answer.fields}
+    fields = [declared[key] for key in (*answer.dimensions, *keys)]
+    rows = answer.frame.iter_rows(named=True)
+    cells = ([each.text(row[each.key]) for each in fields] for row in rows)
+    print_columns([[each.label for each in fields], *cells])
 
 
 def print_total(answer: "Answer", keys: Iterable[str]) -> None:
-    print_columns([answer.metrics[key].label, Figure(answer.text(key))] for key in keys)
+    print_columns([answer.metrics[key].label, answer.text(key)] for key in keys)
 
 
 def print_json(value: Any) -> None:

@@ -9,14 +9,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from clusteruse.memo import Memo
-from clusteruse.timeline.snapshots import (
-    COVERED,
-    ENDS,
-    GAP_AFTER,
-    SECONDS,
-    SeriesName,
-    SnapshotTimeline,
-)
+from clusteruse.timeline.snapshots import COVERED, ENDS, SECONDS, SeriesName, SnapshotTimeline
 from clusteruse.windows import Clock, Window
 
 if TYPE_CHECKING:
@@ -24,14 +17,7 @@ if TYPE_CHECKING:
 
 SNAPSHOTS, ACCOUNTING, MIXED = "snapshots", "accounting", "mixed"
 _START, _END = pl.col("start"), pl.col("end")
-_NO_SAMPLES = pl.DataFrame(
-    schema={
-        "time": pl.Datetime("us"),
-        SECONDS: pl.Float64,
-        GAP_AFTER: pl.Boolean,
-        COVERED: pl.Boolean,
-    }
-)
+_NO_SAMPLES = pl.DataFrame(schema={"time": datetime, SECONDS: float, COVERED: bool})
 _SPANS = pl.Schema({"start": pl.Datetime("us"), "end": pl.Datetime("us")})
 
 
@@ -66,22 +52,19 @@ class Timeline:
 
     @cached_property
     def first(self) -> datetime:
-        return min(
-            [*self._filled["start"].head(1), *([self.snapshots.first] if self.snapshots else [])]
-        )
+        sampled = [self.snapshots.first] if self.snapshots else []
+        return min([*sampled, *self._filled["start"].head(1)])
 
     @cached_property
     def end(self) -> datetime:
-        return max(
-            [*self._filled["end"].tail(1), *([self.snapshots.end] if self.snapshots else [])]
-        )
+        sampled = [self.snapshots.end] if self.snapshots else []
+        return max([*sampled, *self._filled["end"].tail(1)])
 
     @property
     def newest(self) -> datetime:
         """The time that periods count back from."""
-        return (
-            self.snapshots.newest if self.snapshots and self.snapshots.end == self.end else self.end
-        )
+        snapshots = self.snapshots
+        return snapshots.newest if snapshots and snapshots.end == self.end else self.end
 
     @property
     def keys(self) -> list[str]:
@@ -103,16 +86,15 @@ class Timeline:
     def taken_in(self, window: Window, keys: Sequence[str]) -> pl.DataFrame:
         """The samples that were taken in a window: `time`, SECONDS, COVERED and these keys."""
         rows = self.snapshots.taken_in(window) if self.snapshots else _NO_SAMPLES
-        return _with_keys(rows, keys)
+        return with_keys(rows, keys)
 
     def sampled(self, window: Window, rows: pl.DataFrame | None = None) -> pl.DataFrame:
         """The samples that stand for some of a window, as `SnapshotTimeline.during` gives them."""
         if self.snapshots is None:
             return _NO_SAMPLES
-        from_a_sample = self.newest == self.snapshots.newest
-        return self.snapshots.during(
-            window if from_a_sample else Window(window.start, window.end), rows
-        )
+        if self.newest != self.snapshots.newest:
+            window = Window(window.start, window.end)
+        return self.snapshots.during(window, rows)
 
     def filled(self, window: Window) -> pl.DataFrame:
         """The `start` and `end` of each part of a window that is taken from accounting."""
@@ -136,14 +118,14 @@ class Timeline:
         A piece is a sample, or the exact mean of accounting from one of `edges` to the next.
         """
         keys = list(dict.fromkeys([*keys, "cpu_used", "cpu_total"]))
-        sampled = _with_keys(self.sampled(window), keys)
+        sampled = with_keys(self.sampled(window), keys)
         if (accounted := self.accounted(window, keys, edges)) is None:
             return sampled
-        return pl.concat([sampled, _with_keys(accounted, keys)], how="vertical_relaxed")
+        return pl.concat([sampled, with_keys(accounted, keys)], how="vertical_relaxed")
 
     def steps(self, window: Window) -> Iterator[pl.DataFrame]:
         """Every level of `cpu_used` and `cpu_total` in a window with its SECONDS, in batches."""
-        yield _with_keys(self.sampled(window), ["cpu_used", "cpu_total"])
+        yield with_keys(self.sampled(window), ["cpu_used", "cpu_total"])
         if self.accounting and (spans := self.filled(window)).height:
             yield from self.accounting.steps(spans)
 
@@ -171,7 +153,7 @@ def _cut(spans: pl.DataFrame, window: Window) -> pl.DataFrame:
     return spans.select(pl.all().clip(window.start, window.end)).filter(_START < _END)
 
 
-def _with_keys(rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+def with_keys(rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
     absent = {key: pl.lit(None, pl.Float64) for key in keys if key not in rows}
     rows = rows.with_columns(**absent) if absent else rows
     return rows["time", SECONDS, COVERED, *keys]

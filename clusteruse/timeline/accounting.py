@@ -12,7 +12,7 @@ import polars as pl
 from clusteruse.settings import Capacity
 from clusteruse.timeline.levels import Level, Times, Values, levels_of
 from clusteruse.timeline.runs import IS_WAITING, QUEUED_SINCE, TASKS, Runs
-from clusteruse.timeline.snapshots import COVERED, SECONDS
+from clusteruse.timeline.snapshots import ACCOUNTED, COVERED, SECONDS
 from clusteruse.windows import EARLIEST, micros
 
 # Each percentage, with what it is of.
@@ -76,7 +76,7 @@ class AccountingTimeline:
             columns[f"{key} weight"] = columns[SECONDS] * self._relative_size(key, cuts)
         known = pl.col("cpu_used", *["cpu_total"] * bool(self.capacity)).is_not_null()
         rows = pl.DataFrame(columns, nan_to_null=True).filter(pl.Series(inside))
-        return rows.with_columns(pl.all_horizontal(known).alias(COVERED))
+        return rows.with_columns(pl.all_horizontal(known).alias(COVERED), **{ACCOUNTED: True})
 
     def steps(self, spans: pl.DataFrame) -> Iterator[pl.DataFrame]:
         """Each level of `cpu_used` and `cpu_total` in these spans with its SECONDS, in batches."""

@@ -6,24 +6,14 @@ from datetime import timedelta
 
 import polars as pl
 
+from clusteruse import windows
 from clusteruse.timeline import Timeline
-from clusteruse.timeline.snapshots import ENDS, GAP_AFTER, SECONDS
-from clusteruse.windows import (
-    HOUR,
-    PERIODS,
-    STEPS,
-    TICK,
-    Clock,
-    Window,
-    grid,
-    step_edges,
-    steps_within,
-)
+from clusteruse.timeline.snapshots import ACCOUNTED, ENDS, GAP_AFTER, SECONDS
+from clusteruse.windows import HOUR, TICK, Clock, Window, finest_step, step_edges
 from clusteruse.words import format_step
 
 MAX_POINTS = 3500
 _MOST_ACCOUNTED = 1500  # every bucket of these has a band, which doubles its size
-ACCOUNTED = "Accounted"
 
 
 @dataclass(frozen=True)
@@ -47,16 +37,14 @@ def step_for(timeline: Timeline, window: Window, points: int = MAX_POINTS) -> ti
     """The period's own step where it suits, else the finest that fits. None for samples."""
     samples, filled = timeline.sampled(window), timeline.filled(window)
     is_accounted = timeline.snapshots is None or filled.height > 0
-    step, interval = (
-        PERIODS[window.period].step if window.period else None,
-        longest_interval(samples),
-    )
+    step = windows.PERIODS[window.period].step if window.period else None
+    interval = longest_interval(samples)
     # Buckets shorter than the interval would draw steady logging as gaps, and a few make no line.
     longest = window.length / (100 if is_accounted else 2)
-    if step in steps_within(window, points) and step is not None and interval <= step <= longest:
+    if step and step in windows.steps_within(window, points) and interval <= step <= longest:
         return step
-    finest = _finest(window, min(points, _MOST_ACCOUNTED) if is_accounted else points, interval)
-    if is_accounted and samples.is_empty():
+    finest = finest_step(window, min(points, _MOST_ACCOUNTED) if is_accounted else points, interval)
+    if timeline.snapshots is None or (is_accounted and samples.is_empty()):
         return finest
     pieces = sum((end - start) / finest + 1 for start, end in filled.iter_rows())
     fits = samples.height <= points and samples.height + samples[GAP_AFTER].sum() + pieces <= points
@@ -78,7 +66,7 @@ def resample(
     keys, clock = timeline.keys if keys is None else keys, clock or timeline.clock
     samples = timeline.taken_in(window, keys)
     if step is None:
-        step = _finest(window, _MOST_ACCOUNTED, longest_interval(samples))
+        step = finest_step(window, _MOST_ACCOUNTED, longest_interval(samples))
         accounted = timeline.accounted(window, keys, step_edges(window, step, clock))
         return Resampled(_with_gaps(samples, accounted, keys), None, {})
     extremes = {key: _extreme_names(key, timeline.keys) for key in keys}
@@ -91,14 +79,11 @@ def resample(
     if accounted is not None:
         weights = ((pl.col(SECONDS) * pl.col(key).is_not_null()).sum() for key in keys)
         statistics += [each.alias(f"{key} weight") for key, each in zip(keys, weights, strict=True)]
-    rows = _buckets(samples, window, step, clock, statistics, timeline.snapshots is not None)
-    return Resampled(
-        rows if accounted is None else _joined(rows, accounted, extremes), step, extremes
-    )
-
-
-def _finest(window: Window, points: int, least: timedelta) -> timedelta:
-    return next((step for step in steps_within(window, points) if step >= least), STEPS[-1])
+    # A period holds the sample at its end, and not one at its start.
+    lag = TICK * (window.includes_end and timeline.snapshots is not None)
+    rows = _buckets(samples, Window(window.start + lag, window.end + lag), step, clock, statistics)
+    rows = rows if accounted is None else _joined(rows, accounted, extremes)
+    return Resampled(rows, step, extremes)
 
 
 def _joined(
@@ -106,9 +91,7 @@ def _joined(
 ) -> pl.DataFrame:
     """Put the pieces of accounting into the buckets of samples, each weighed by its time."""
     places = buckets["time"].search_sorted(pieces["time"], side="right").cast(pl.Int64) - 1
-    pieces = pieces.with_columns(
-        time=buckets["time"].gather(places.clip(0)), samples=0, **{ACCOUNTED: True}
-    )
+    pieces = pieces.with_columns(time=buckets["time"].gather(places.clip(0)), samples=0)
     statistics = [pl.col("samples").sum().cast(pl.UInt32)]
     for key, (low, high) in extremes.items():
         pieces = pieces.rename({f"{key} min": low, f"{key} max": high})
@@ -133,9 +116,7 @@ def _with_gaps(
 ) -> pl.DataFrame:
     rows = samples.select("time", pl.lit(1, pl.UInt32).alias("samples"), *keys, SECONDS)
     if accounted is not None:
-        pieces = accounted.select(
-            "time", *keys, SECONDS, samples=pl.lit(0, pl.UInt32), **{ACCOUNTED: True}
-        )
+        pieces = accounted.select("time", *keys, SECONDS, ACCOUNTED, samples=pl.lit(0, pl.UInt32))
         rows = pl.concat([rows, pieces], how="diagonal_relaxed").sort("time")
     before_gap = pl.col("time").shift(-1) > ENDS + timedelta(milliseconds=1)
     gaps = rows.filter(before_gap).select(time=ENDS, samples=pl.lit(0, pl.UInt32))
@@ -143,25 +124,15 @@ def _with_gaps(
 
 
 def _buckets(
-    samples: pl.DataFrame,
-    window: Window,
-    step: timedelta,
-    clock: Clock,
-    statistics: list[pl.Expr],
-    is_sampled: bool,
+    samples: pl.DataFrame, window: Window, step: timedelta, clock: Clock, statistics: list[pl.Expr]
 ) -> pl.DataFrame:
     time = pl.col("time")
-    first, last = (
-        (window.start + TICK, window.end)
-        if window.includes_end and is_sampled
-        else (window.start, window.end - TICK)
-    )
     if step > HOUR:
         samples = samples.with_columns(time=clock.walls(samples["time"]))
         if not samples["time"].is_sorted():
             samples = samples.sort("time")
     # On whole numbers from the first bucket, so that only `grid` aligns anything.
-    start, count = grid(first, last, step, clock)
+    start, count = windows.grid(window.start, window.end - TICK, step, clock)
     every = step // TICK
     filled = (
         samples.with_columns(time=(time - start).dt.total_microseconds())

@@ -14,9 +14,7 @@ from logparse.jobs.records import FINISHED, RUNNING, WAITING
 if TYPE_CHECKING:
     from logparse.jobs.reconcile import Jobs
 
-IS_FINISHED, IS_RUNNING, IS_WAITING = (
-    pl.col("phase") == each for each in (FINISHED, RUNNING, WAITING)
-)
+IS_FINISHED, IS_RUNNING, IS_WAITING = map(pl.col("phase").eq, (FINISHED, RUNNING, WAITING))
 # Slurm's Eligible can lie after the start, or be unknown.
 QUEUED_SINCE = pl.coalesce(
     pl.when((pl.col("eligible") <= pl.col("start")).fill_null(True)).then("eligible"), "submit"
@@ -104,10 +102,8 @@ class Runs:
         """
 
         def quarter_hours(runs: Runs) -> pl.Series:
-            ended = runs.rows.filter(IS_FINISHED, "closes")
-            return (
-                ended.select(((_UNTIL - 1) // _QUARTER_HOUR).unique().sort()).collect().to_series()
-            )
+            ends = runs.rows.filter(IS_FINISHED, "closes").select((_UNTIL - 1) // _QUARTER_HOUR)
+            return ends.unique().collect().to_series().sort()
 
         midnights = step_edges(span, timedelta(days=1), self.clock).unique(maintain_order=True)
         midnights = midnights.filter(midnights.is_between(span.start, span.end))

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 UNNAMED = "Cluster"
 # Working columns. Keys are lower-cased, so these never meet one.
-SECONDS, GAP_AFTER, COVERED = "Seconds", "Gap after", "Covered"
+SECONDS, GAP_AFTER, COVERED, ACCOUNTED = "Seconds", "Gap after", "Covered", "Accounted"
 ENDS = pl.col("time") + (pl.col(SECONDS) * 1e6).round().cast(pl.Duration("us"))
 _LONE_SAMPLE_SECONDS = 300.0
 _FEWEST_FOR_A_DAY = 12
@@ -116,7 +116,7 @@ class SnapshotTimeline:
 
         def seconds_inside(place: int) -> float:
             time, seconds = rows["time"][place], rows[SECONDS][place]
-            start, end = ((edge - time).total_seconds() for edge in (window.start, window.end))
+            start, end = ((edge - time).total_seconds() for edge in window.ends)
             return float(min(seconds, end) - max(start, 0))
 
         if first and seconds_inside(first - 1) > 0:
@@ -133,9 +133,8 @@ class SnapshotTimeline:
         times, before = self.samples["time"], self.samples[GAP_AFTER].arg_true()
         starts = self.samples["time", SECONDS][before].select(ENDS).to_series().to_list()
         ends = times.gather(before + 1).to_list()
-        return pl.DataFrame(
-            {"start": [EARLIEST, *starts, self.end], "end": [self.first, *ends, LATEST]}
-        )
+        starts, ends = [EARLIEST, *starts, self.end], [self.first, *ends, LATEST]
+        return pl.DataFrame({"start": starts, "end": ends})
 
 
 def timelines_in(snapshots: "Snapshots", settings: Settings) -> dict[SeriesName, SnapshotTimeline]:
@@ -152,9 +151,8 @@ def timelines_in(snapshots: "Snapshots", settings: Settings) -> dict[SeriesName,
         name = SeriesName(unnamed if renamed else key.get("cluster") or unnamed, key.get("queue"))
         if key.get("cluster") == UNNAMED and name in timelines:
             name = name._replace(cluster=f"{name.cluster} (named so)")
-        timelines[name] = SnapshotTimeline(
-            name, samples.slice(start, length), clock, snapshots.files
-        )
+        rows = samples.slice(start, length)
+        timelines[name] = SnapshotTimeline(name, rows, clock, snapshots.files)
         start += length
     return timelines
 
@@ -179,9 +177,8 @@ def _durations(times: pl.Series, clock: Clock) -> pl.DataFrame:
     long = (intervals > 1.5 * usual).arg_true()
     slower = pl.DataFrame({"row": long, "interval": intervals.gather(long)})
     stretch = (pl.col("row").diff() != 1).fill_null(True).cum_sum()
-    slower = slower.with_columns(stretch=stretch).with_columns(
-        pace=interval.median().over("stretch")
-    )
+    slower = slower.with_columns(stretch=stretch)
+    slower = slower.with_columns(pace=interval.median().over("stretch"))
     on_pace = (interval / pl.col("pace") - 1).abs() < 0.1
     slower = slower.filter(on_pace.sum().over("stretch") >= _FEWEST_FOR_A_PACE)
     frame = frame.with_columns(usual=usual.scatter(slower["row"], slower["pace"]))

@@ -18,7 +18,7 @@ from clusteruse.questions.events import KINDS, cost, described, events, nodes_of
 from clusteruse.render.charts import stack_view
 from clusteruse.timeline import Timeline
 from clusteruse.timeline.snapshots import SnapshotTimeline
-from clusteruse.web import charts, choices, links, state
+from clusteruse.web import charts, state, widgets
 from clusteruse.web.formatting import (
     bar,
     columns_of,
@@ -57,7 +57,7 @@ def show_capacity(scope: state.Scope) -> None:
         )
     of_samples = {"events": _events, "nodes": show_nodes, "queue": show_waiting}
     of_any = {"week": _week, "duration": _duration, "months": _months}
-    with choices.tabs("panel", among=() if snapshots else list(of_any)) as tab:
+    with widgets.tabs("panel", among=() if snapshots else list(of_any)) as tab:
         if snapshots and tab in of_samples:
             of_samples[tab](scope.dataset, snapshots, scope.window)
         else:
@@ -68,6 +68,7 @@ def _parts(scope: state.Scope, snapshots: SnapshotTimeline) -> None:
     timeline, window = scope.timeline, scope.window
     answer = capacity.ask(timeline, scope.query, scope.dataset.settings)
     _tiles(answer)
+    estimated = answer.total["estimated"]
     with st.container():
         for note in answer.notes:
             st.info(note, icon=":material/info:")
@@ -88,26 +89,12 @@ def _parts(scope: state.Scope, snapshots: SnapshotTimeline) -> None:
     charts.show_timeline(scope, (panel,), stack_view(timeline, window, edges, layers))
     with st.container():
         if measured:
-            parts = [
-                (answer.metrics[key], estimated)
-                for key, estimated in answer.frame["part", "estimated"].rows()
-            ]
-            table = answer.frame.with_columns(
-                part=pl.Series([part.label for part, _ in parts]),
-                meaning=pl.Series(
-                    [part.help + " (an estimate)" * estimated for part, estimated in parts]
-                ),
-            )
-            hours = number("Core-hours", table["core_hours"])
-            show_table(
-                table,
-                {
-                    "part": "Part",
-                    "core_hours": hours,
-                    "share": bar("Share"),
-                    "meaning": "Cores that were",
-                },
-            )
+            parts = [answer.metrics[key] for key in answer.frame["part"]]
+            meanings = [part.help + " (an estimate)" * (part.key in estimated) for part in parts]
+            table = answer.frame.with_columns(part=pl.Series([part.label for part in parts]))
+            columns = {"part": "Part", "core_hours": number("Core-hours", table["core_hours"])}
+            columns |= {"share": bar("Share"), "meaning": "Cores that were"}
+            show_table(table.with_columns(meaning=pl.Series(meanings)), columns)
 
 
 def _tiles(answer: Answer) -> None:
@@ -127,12 +114,9 @@ def _tiles(answer: Answer) -> None:
     }
     notes["offline"] += f"; {words.amount(planned)} planned" if planned else ""
     shown = {key: tile(answer, key, note, "no data") for key, note in notes.items()}
-    tiles(
-        [
-            each._replace(value="no data") if key in total["not_recorded"] else each
-            for key, each in shown.items()
-        ]
-    )
+    unknown = total["not_recorded"]
+    blank = {key: shown[key]._replace(value="no data") for key in shown if key in unknown}
+    tiles(list((shown | blank).values()))
 
 
 def _events(dataset: Dataset, series: SnapshotTimeline, window: Window) -> None:
@@ -146,7 +130,7 @@ def _events(dataset: Dataset, series: SnapshotTimeline, window: Window) -> None:
         said = " · ".join(f"{KINDS[kind]} **{counts[kind]:,}**" for kind in KINDS if kind in counts)
         st.container(key="graph_event_counts").markdown(said)
         if len(counts) > 1:
-            kind = choices.pick("events", "Kind", among=["all", *(k for k in KINDS if k in counts)])
+            kind = widgets.pick("events", "Kind", among=["all", *(k for k in KINDS if k in counts)])
             listed = listed if kind == "all" else listed.filter(kind=kind)
         zoned = listed.with_columns(clock.zoned(pl.col("start", "end")))
         name = file_name("clusteruse-events", clock, window)
@@ -184,7 +168,7 @@ def _events(dataset: Dataset, series: SnapshotTimeline, window: Window) -> None:
     for row, _ in picked.selection.cells[:1]:
         state.set_range(clock, _around(rows["start"][row], rows["end"][row]))
         st.session_state[_CLICKS] = clicks + 1
-        links.redraw()
+        state.redraw()
 
 
 def _around(start: datetime, end: datetime) -> Window:
@@ -200,7 +184,7 @@ def _week(dataset: Dataset, series: Timeline, window: Window) -> None:
         return
     with st.container(horizontal=True, vertical_alignment="center"):
         place = st.container(key="graph_slot_text")
-        slot = capacity.cheapest_slot(week, int(choices.pick("slot", "Length of the maintenance")))
+        slot = capacity.cheapest_slot(week, int(widgets.pick("slot", "Length of the maintenance")))
     marked = []
     if slot is None:
         place.markdown(
@@ -236,6 +220,10 @@ def _duration(dataset: Dataset, series: Timeline, window: Window) -> None:
     charts.show_figure(duration_document("Load duration", curve, target), "graph_duration")
 
 
+def _points(label: str) -> Any:
+    return st.column_config.NumberColumn(label, format="%+.1f", alignment="right")
+
+
 def _months(dataset: Dataset, timeline: Timeline, window: Window) -> None:
     answer, target = capacity.months(timeline, window), dataset.settings.target_percent
     months = answer.frame
@@ -247,32 +235,19 @@ def _months(dataset: Dataset, timeline: Timeline, window: Window) -> None:
             "Whole calendar months up to the window's end. Differences are in percentage points."
             + ("" if target else " Set `target_percent` to compare with a target.")
         )
-        download(
-            "Download months",
-            "csv",
-            file_name("clusteruse-months", answer.clock, window),
-            lambda: months,
-        )
+        name = file_name("clusteruse-months", answer.clock, window)
+        download("Download months", "csv", name, lambda: months)
 
     def against(others: list[float | None]) -> pl.Series:
         pairs = zip(months["utilization_percent"], others, strict=True)
-        return pl.Series(
-            [None if a is None or b is None else words.points(a, b) for a, b in pairs],
-            dtype=pl.Float64,
-        )
-
-    def points(label: str) -> Any:
-        return st.column_config.NumberColumn(label, format="%+.1f", alignment="right")
+        points = [None if a is None or b is None else words.points(a, b) for a, b in pairs]
+        return pl.Series(points, dtype=pl.Float64)
 
     table = months.with_columns(
         change=against(months["utilization_percent_year_before"].to_list()),
         over=against([target] * months.height),
     )
     columns = columns_of(answer, "month", "utilization_percent", bars=["utilization_percent"])
-    columns |= {"over": points(f"Against {target:g}% target")} if target else {}
-    columns |= columns_of(answer, "utilization_percent_year_before") | {"change": points("Change")}
-    show_table(
-        table,
-        columns | {k: v for k, v in columns_of(answer).items() if k not in columns},
-        "no data",
-    )
+    columns |= {"over": _points(f"Against {target:g}% target")} if target else {}
+    columns |= columns_of(answer, "utilization_percent_year_before") | {"change": _points("Change")}
+    show_table(table, columns | columns_of(answer) | columns, "no data")

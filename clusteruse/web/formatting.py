@@ -15,6 +15,8 @@ from clusteruse.words import NOT_RECORDED
 from clusteruse.words import amount as amount
 from plots import theme
 
+NumberColumn, ProgressColumn = st.column_config.NumberColumn, st.column_config.ProgressColumn
+_CHANGE_COLORS: dict[str | None, Any] = {None: "off", "more": "normal", "less": "inverse"}
 _PERCENT = "%.1f%%"
 
 
@@ -34,11 +36,7 @@ def tiles(shown: Sequence[Tile], key: str = "graph_headline") -> None:
             tile.label,
             f":small[{NOT_RECORDED}]" if tile.value is None else tile.value,
             tile.change and tile.change.replace("−", "-"),  # Streamlit tells the way by a hyphen
-            delta_color="off"
-            if not tile.better
-            else "normal"
-            if tile.better == "more"
-            else "inverse",
+            delta_color=_CHANGE_COLORS[tile.better],
             delta_description=tile.note or None,
             help=tile.help,
             border=True,
@@ -61,22 +59,16 @@ def number(label: str, values: pl.Series | None = None, help: str | None = None)
     """A column of whole numbers, unless all of `values` are small."""
     largest = None if values is None else values.max()
     places = words.places(largest) if isinstance(largest, float) and largest else 0
-    return st.column_config.NumberColumn(
-        label, help=help, format=f"%,.{places}f", alignment="right"
-    )
+    return NumberColumn(label, help=help, format=f"%,.{places}f", alignment="right")
 
 
 def percent(label: str, places: int = 0, help: str | None = None) -> Any:
-    return st.column_config.NumberColumn(
-        label, help=help, format=f"%.{places}f%%", alignment="right"
-    )
+    return NumberColumn(label, help=help, format=f"%.{places}f%%", alignment="right")
 
 
 def bar(label: str, color: str = theme.BLUE, help: str | None = None) -> Any:
     """A column of percentages, each with a bar."""
-    return st.column_config.ProgressColumn(
-        label, help=help, format=_PERCENT, min_value=0, max_value=100, color=color
-    )
+    return ProgressColumn(label, help=help, format=_PERCENT, max_value=100, color=color)
 
 
 def text(label: str, help: str | None = None) -> Any:
@@ -90,12 +82,10 @@ def columns_of(answer: Answer, *keys: str, bars: Sequence[str] = ()) -> dict[str
     def column(field: Dimension | Metric) -> Any:
         if isinstance(field, Dimension):
             return field.label
+        if field.key in bars:
+            return bar(field.label, help=field.help)
         if field.unit == Unit.PERCENT:
-            return (
-                bar(field.label, help=field.help)
-                if field.key in bars
-                else percent(field.label, 1, field.help)
-            )
+            return percent(field.label, 1, field.help)
         if field.unit == Unit.SECONDS:
             return text(field.label, field.help)
         return number(field.label, answer.frame[field.key], field.help)

@@ -7,23 +7,15 @@ from dataclasses import replace
 import polars as pl
 import streamlit as st
 
-from clusteruse import words
+from clusteruse import fields, words
 from clusteruse.dataset import Dataset
-from clusteruse.fields import (
-    DIMENSIONS,
-    FILTERS,
-    JOB_METRICS,
-    LOST_STATES,
-    MEASURES,
-    WAIT_METRICS,
-    job_metrics,
-)
+from clusteruse.fields import DIMENSIONS, FILTERS, JOB_METRICS, MEASURES, job_metrics
 from clusteruse.query import IS_REST, SHARE, Answer, Query
 from clusteruse.questions import allocations, jobs
 from clusteruse.render.charts import stack_view
 from clusteruse.render.files import answer_table
 from clusteruse.timeline.runs import Runs
-from clusteruse.web import charts, choices, live, state
+from clusteruse.web import charts, live, state, widgets
 from clusteruse.web.formatting import (
     bar,
     code,
@@ -73,8 +65,8 @@ def show_jobs(scope: state.Scope) -> None:
     tiles([tile(headline, key) for key in headline.metrics])
     with st.container(horizontal=True, vertical_alignment="center"):
         caption = st.container(key="graph_description")
-        measure = MEASURES[choices.pick("measure", "Measure")]
-        by = choices.pick("by", "By")
+        measure = MEASURES[widgets.pick("measure", "Measure")]
+        by = widgets.pick("by", "By")
     edges, bucket = bar_edges(window, runs.clock)
     bars = jobs.ask_runs(runs, query.but(metrics=(measure.key,), by=("bar", by), top=_STACKED))
     if not runs.jobs.recorded.issuperset(measure.needs):
@@ -88,7 +80,7 @@ def show_jobs(scope: state.Scope) -> None:
     message = stack_view(scope.timeline, window, edges, _layers(bars, len(edges) - 1))
     charts.show_timeline(scope, (panel,), message)
     _ranking(runs, query.but(by=(by,)), measure.key)
-    with choices.tabs("tab") as tab:
+    with widgets.tabs("tab") as tab:
         _TABS[tab](scope, runs)
 
 
@@ -142,9 +134,8 @@ def _layers(bars: Answer, buckets: int) -> list[dict[str, object]]:
 
 def _ranking(runs: Runs, query: Query, measure: str) -> None:
     (by,), summed = query.by, [*(each.key for each in MEASURES.values()), "jobs"]
-    ranked = jobs.ask_runs(
-        runs, query.but(metrics=tuple(dict.fromkeys([measure, *summed])), top=_RANKED)
-    )
+    metrics = tuple(dict.fromkeys([measure, *summed]))
+    ranked = jobs.ask_runs(runs, query.but(metrics=metrics, top=_RANKED))
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.container().markdown(f"##### Ranked by {DIMENSIONS[by].label.lower()}", anchors=False)
         name = file_name(f"clusteruse-by-{by}", runs.clock, ranked.window)
@@ -159,7 +150,7 @@ def _waits(scope: state.Scope, runs: Runs) -> None:
     if not runs.knows_waits:
         st.markdown("Waits are **not recorded**: these logs do not say when jobs were submitted.")
         return
-    st.caption(WAIT_METRICS["waits"].help)
+    st.caption(fields.WAIT_METRICS["waits"].help)
     grid = st.grid(2, min_column_width=380, key="graph_waits")
     for by in ("queue", "size"):
         with grid.container():
@@ -170,18 +161,14 @@ def _histograms(scope: state.Scope, runs: Runs) -> None:
     st.caption(
         "Sizes and run times of the jobs that ended in this window; waits of those that started."
     )
-    classed = [each for each in DIMENSIONS.values() if each.classes]
+    classed = [key for key, each in DIMENSIONS.items() if each.classes]
     grid = st.grid(len(classed), min_column_width=280, key="graph_histograms")
-    for dimension in classed:
-        counts, title = (
-            jobs.histogram(runs, scope.window, dimension.key),
-            f"Jobs by {dimension.label.lower()}",
-        )
+    for key in classed:
+        counts = jobs.histogram(runs, scope.window, key)
+        title = f"Jobs by {DIMENSIONS[key].label.lower()}"
         with grid.container():
             if any(counts.values()):
-                charts.show_figure(
-                    histogram_document(title, counts), f"graph_histogram_{dimension.key}"
-                )
+                charts.show_figure(histogram_document(title, counts), f"graph_histogram_{key}")
             else:
                 st.markdown(f"**{title}**: not recorded for any job here.")
 
@@ -193,20 +180,13 @@ def _efficiency(scope: state.Scope, runs: Runs) -> None:
 
     st.markdown("**Users by core-hours wasted**, with their efficiency")
     metrics = tuple(dict.fromkeys(["wasted_core_hours", "lost_core_hours", "core_hours", *figures]))
-    show_answer(
-        jobs.ask_runs(runs, query.but(metrics=metrics, by=("user",), top=_WASTEFUL)), unknown=""
-    )
+    users = jobs.ask_runs(runs, query.but(metrics=metrics, by=("user",), top=_WASTEFUL))
+    show_answer(users, unknown="")
 
     st.markdown(f"**{JOB_METRICS['lost_core_hours'].label}**")
-    states = jobs.ask_runs(
-        runs,
-        query.but(
-            metrics=("core_hours", "jobs"),
-            by=("state",),
-        ),
-    )
+    states = jobs.ask_runs(runs, query.but(metrics=("core_hours", "jobs"), by=("state",)))
     lost = states.ranked(states.frame.height)
-    lost = replace(lost, frame=lost.frame.filter(pl.col("state").is_in(LOST_STATES)))
+    lost = replace(lost, frame=lost.frame.filter(pl.col("state").is_in(fields.LOST_STATES)))
     if lost.frame.is_empty():
         st.markdown("None." if "state" in runs.jobs.recorded else "States are not recorded.")
         return
@@ -249,18 +229,14 @@ def _listing(dataset: Dataset, runs: Runs, window: Window) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         hint = "Search id, name, user, account, queue or state"
         search = search_box("Search jobs", state.SEARCH, hint, 380)
-        order = choices.pick("order", "Order")
+        order = widgets.pick("order", "Order")
         rows = jobs.matching(runs, window, search or "")
         total = rows.select(pl.len()).collect().item()
         if 0 < total <= _MOST_DOWNLOADED:
             name = file_name("clusteruse-jobs", runs.clock, window)
             in_order = rows.sort("since", "file", "line")
-            download(
-                f"Download {count(total, 'job')}",
-                "csv",
-                name,
-                lambda: jobs.run_table(runs, in_order),
-            )
+            label = f"Download {count(total, 'job')}"
+            download(label, "csv", name, lambda: jobs.run_table(runs, in_order))
     if not total:
         st.markdown("No job matches.")
         return
@@ -281,14 +257,9 @@ def _listing(dataset: Dataset, runs: Runs, window: Window) -> None:
     for row, _ in picked.selection.cells[:1]:
         _show_source(dataset, *table.select("id", "file", "line").row(row))
     hidden = dataset.settings.anonymize
-    st.caption(
-        ("Names are pseudonyms." if hidden else "Click a job to see its line in the logs.")
-        + " Core-hours are those within the window."
-        + (
-            " To download this many jobs, use `clusteruse jobs --list`."
-            * (total > _MOST_DOWNLOADED)
-        )
-    )
+    said = "Names are pseudonyms." if hidden else "Click a job to see its line in the logs."
+    more = " To download this many jobs, use `clusteruse jobs --list`." * (total > _MOST_DOWNLOADED)
+    st.caption(f"{said} Core-hours are those within the window.{more}")
 
 
 def _shown(table: pl.DataFrame) -> pl.DataFrame:

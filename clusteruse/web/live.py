@@ -13,7 +13,7 @@ from clusteruse.roster import roster_for
 from clusteruse.settings import Settings
 from clusteruse.site import REFRESH_SECONDS, Site
 from clusteruse.timeline.snapshots import SeriesName, SnapshotTimeline
-from clusteruse.web import links, state, tables
+from clusteruse.web import state, tables
 from clusteruse.web.formatting import code, plain
 from clusteruse.web.widgets import warn
 from clusteruse.words import format_roughly
@@ -108,8 +108,8 @@ def _watch(
 ) -> None:
     for each, version in versions.items():
         if ((now := each.current()) and now.version) != version:
-            links.redraw()
+            state.redraw()
     dataset = site.current()
     series = dataset.sampled.get(name) if dataset and name else None
     if shown != (notices(site, dataset, series), _of_gpus(site, dataset)) or state.is_behind():
-        links.redraw()
+        state.redraw()

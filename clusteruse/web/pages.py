@@ -11,7 +11,7 @@ from clusteruse.questions.gpus.board import board
 from clusteruse.settings import Settings
 from clusteruse.timeline import ACCOUNTING, MIXED
 from clusteruse.timeline.snapshots import UNNAMED, SeriesName
-from clusteruse.web import choices, controls, links, live, state, tables, usage
+from clusteruse.web import controls, live, state, tables, usage, widgets
 from clusteruse.web.capacity import show_capacity
 from clusteruse.web.compare import show_comparison
 from clusteruse.web.formatting import plain
@@ -131,7 +131,7 @@ def show_page(
     """`unread` tells of files in the default folder that did not keep the demo away."""
     state.take_edits()
     if not embedded:
-        links.read_url()
+        state.read_url()
     state.resolve_period()
     site = live.shared_site(controls.site_settings(settings))
     # Each part has a container that is always there. Streamlit knows an element by its position,
@@ -146,14 +146,14 @@ def show_page(
         live.explain_nothing(site, dataset)
         live.follow(site, dataset, None)
         if settings.clusters and not embedded:
-            links.write_url()
+            state.write_url()
         return
     with top, st.container(horizontal=True, vertical_alignment="bottom"):
         heading = st.container(gap="xxsmall", key="graph_heading")
         name, series, missing = controls.pick_series(settings, site.settings, dataset)
         held = Held(dataset, name, series, demo)
         offered = {key: page.label for key, page in PAGES.items() if page.available(held)}
-        key = choices.pick_page(offered) if len(offered) > 1 else next(iter(offered))
+        key = widgets.pick_page(offered) if len(offered) > 1 else next(iter(offered))
     page = PAGES[key]
     if not embedded:
         heading.title(plain(page.title(name) if page.title else page.label), anchor=False)
@@ -162,10 +162,8 @@ def show_page(
     if line := page.newest(scope) if scope and page.newest else page.about and page.about(held):
         heading.markdown(line)
     with top:
-        _show_notices(
-            [*live.notices(site, dataset, followed), page.notice(held), missing, fault, *unread],
-            demo,
-        )
+        notices = [*live.notices(site, dataset, followed), page.notice(held), missing, fault]
+        _show_notices([*notices, *unread], demo)
     if scope:
         with controls.window_controls(scope.timeline, scope.window):
             if page.has_report:
@@ -182,7 +180,7 @@ def show_page(
         tables.show_quality(dataset)
     live.follow(site, dataset, followed, scope.followed if scope else [])
     if not embedded:
-        links.write_url()
+        state.write_url()
 
 
 def _scope(settings: Settings, held: Held, page: Page) -> tuple[state.Scope, str | None]:

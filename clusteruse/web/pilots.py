@@ -14,7 +14,7 @@ from clusteruse.questions.pilots.analysis import Analysis, analyze, core_time, h
 from clusteruse.questions.pilots.report import LABELS, SECONDS_PLACES, small_number
 from clusteruse.questions.pilots.timeline import PHASES, Lanes, PilotTimeline, Span, parse_span
 from clusteruse.questions.pilots.usage import verdict
-from clusteruse.web import choices, state
+from clusteruse.web import state, widgets
 from clusteruse.web.charts import charted_keys, link_timeline
 from clusteruse.web.formatting import (
     Tile,
@@ -67,7 +67,7 @@ def show_pilots(dataset: Dataset) -> None:
     ids = index.newest_first()
     listing = st.container() if len(ids) > 1 else None
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        session = choices.choose("session", "Session", ids, width=400)
+        session = widgets.choose("session", "Session", ids, width=400)
         with st.spinner("Reading the session"):
             analysis = analyze(index, session)
         pilot = _choose_pilot(analysis)
@@ -78,7 +78,7 @@ def show_pilots(dataset: Dataset) -> None:
     st.markdown(f"**{verdict(timeline.usages)}**")
     show_notes(analysis.notes, "graph_pilot_notes")
     if analysis.session.first is not None:
-        with choices.tabs("inside") as tab:
+        with widgets.tabs("inside") as tab:
             if tab == "durations":
                 _durations(timeline)
             else:
@@ -98,7 +98,7 @@ def _choose_pilot(analysis: Analysis) -> str | None:
     if len(ids) < 2:
         return None
     labels = {_ALL: f"All {len(ids):,} pilots"} | {uid: uid for uid in ids if uid != _ALL}
-    chosen = choices.choose("pilot", "Pilot", labels, width=200)
+    chosen = widgets.choose("pilot", "Pilot", labels, width=200)
     return None if chosen == _ALL else chosen
 
 

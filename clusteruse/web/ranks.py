@@ -24,7 +24,7 @@ from clusteruse.questions.ranks import (
 )
 from clusteruse.recipes import Result, installed_recipes
 from clusteruse.recipes.exports import DATABASE, database_bytes, for_csv
-from clusteruse.web import choices, state
+from clusteruse.web import state, widgets
 from clusteruse.web.charts import show_figure
 from clusteruse.web.formatting import Tile, bar, number, percent_text, plain, show_table, tiles
 from clusteruse.web.widgets import download, download_file, paged, show_notes, warn
@@ -48,10 +48,10 @@ def show_ranks(dataset: Dataset) -> None:
         st.markdown("**No rank could be read.** `clusteruse ranks slow_rank PATH` says why.")
         return
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        name = choices.choose("job", "Job", list(jobs), width=330)
-        ranks = choices.typed("ranks", "Ranks", "All, or as 0,2,8-15", 180)
+        name = widgets.choose("job", "Job", list(jobs), width=330)
+        ranks = widgets.typed("ranks", "Ranks", "All, or as 0,2,8-15", 180)
         step_place = st.container(width="content")
-        sizes = choices.typed("sizes", "tp, pp, dp", "As profiled", 140)
+        sizes = widgets.typed("sizes", "tp, pp, dp", "As profiled", 140)
     step = "" if state.text("step") == _ALL else state.text("step")
     asked, faults = question(jobs[name], ranks, step, sizes)
     if state.text("job") not in ("", name):
@@ -62,7 +62,7 @@ def show_ranks(dataset: Dataset) -> None:
         results = _run(dataset, asked)
     traced = results["step_trace_time"]
     with step_place:
-        choices.choose("step", "Step", {_ALL: "All"} | {str(n): str(n) for n in traced.steps}, 130)
+        widgets.choose("step", "Step", {_ALL: "All"} | {str(n): str(n) for n in traced.steps}, 130)
     times = step_times(traced)
     with st.container():
         if times is not None:
@@ -76,7 +76,7 @@ def show_ranks(dataset: Dataset) -> None:
             st.markdown("**No device work** is recorded in these ranks.")
         else:
             _charts(times, suspects(results["slow_rank"]))
-    with choices.tabs("detail") as tab:
+    with widgets.tabs("detail") as tab:
         if tab == "recipes":
             _recipes(dataset, asked)
         else:
@@ -116,7 +116,7 @@ def _charts(times: pl.DataFrame, slow: Collection[int]) -> None:
         return
     with st.container(horizontal=True, vertical_alignment="center"):
         caption = st.container(key="graph_description")
-        part = choices.pick("heat", "Part of the step")
+        part = widgets.pick("heat", "Part of the step")
     cells = deviations(times, part)
     if cells.is_empty():
         caption.caption(f"{_LABELS[part]} is unknown in these ranks.")
@@ -234,7 +234,7 @@ def _recipes(dataset: Dataset, asked: Question) -> None:
     recipes = {recipe.name: recipe for recipe in installed_recipes()}
     row = st.container(horizontal=True, vertical_alignment="bottom")
     with row:
-        name = choices.choose("recipe", "Recipe", list(recipes))
+        name = widgets.choose("recipe", "Recipe", list(recipes))
     st.caption(f"{plain(recipes[name].summary)} {_UNITS}")
     try:
         result = _run(dataset, asked, name)[name]

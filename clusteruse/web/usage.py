@@ -3,27 +3,20 @@
 import streamlit as st
 
 from clusteruse import words
+from clusteruse.fields import USAGE_METRICS
 from clusteruse.query import Answer
 from clusteruse.questions import usage
 from clusteruse.render.charts import chart_view
 from clusteruse.timeline import ACCOUNTING, Timeline
 from clusteruse.timeline.resample import Resampled, resample, step_for
 from clusteruse.timeline.snapshots import SnapshotTimeline
-from clusteruse.web import charts, choices, controls, state, tables
+from clusteruse.web import charts, controls, state, tables, widgets
 from clusteruse.web.formatting import plain, tile, tiles, zone_of
 from clusteruse.web.jobs import newest_record, show_jobs_that_ran
 from clusteruse.windows import extent, months_in, title_of, window_before
 from clusteruse.words import amount, count
 
-HEADLINE = (
-    "utilization_percent",
-    "core_hours",
-    "cpu_used",
-    "jobs_running",
-    "jobs_queued",
-    "nodes_offline",
-    "coverage_percent",
-)
+HEADLINE = tuple(key for key in USAGE_METRICS if key != "cpu_total")
 
 
 def show_usage(scope: state.Scope) -> None:
@@ -33,7 +26,7 @@ def show_usage(scope: state.Scope) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         caption = st.container(key="graph_description")
         if len(sources) > 1:
-            choices.pick("source", "Drawn from")
+            widgets.pick("source", "Drawn from")
         nodes, extra = controls.chart_options(charts.other_keys(timeline), bool(timeline.snapshots))
     panels = charts.panels_for(timeline, nodes, extra)
     keys = charts.charted_keys(panels)
@@ -54,31 +47,23 @@ def show_headline(scope: state.Scope) -> tuple[Answer, Answer]:
     timeline = scope.timeline
     # A note says how to get a utilization. Accounting knows cores, where snapshots know nodes.
     absent = {"cpu_used"} if timeline.snapshots else {"nodes_offline"}
-    absent |= (
-        set() if timeline.snapshots or "cpu_percent" in timeline.logged else {"utilization_percent"}
-    )
+    if not timeline.snapshots and "cpu_percent" not in timeline.logged:
+        absent.add("utilization_percent")
     query = scope.query.but(metrics=tuple(key for key in HEADLINE if key not in absent))
     now = usage.ask_timeline(timeline, query)
-    before = usage.ask_timeline(
-        timeline, query.but(window=window_before(scope.window, timeline.clock))
-    )
+    earlier = window_before(scope.window, timeline.clock)
+    before = usage.ask_timeline(timeline, query.but(window=earlier))
     with st.container():
         for note in now.notes:
             st.info(plain(note), icon=":material/info:")
     shown = []
     for key in query.metrics:
         change = now.change(key, before) if before.total["first"] else None
-        note = (
-            "no comparison"
-            if not change
-            else "coverage differs"
-            if change.size is None
-            else "no change"
-        )
-        text = change.text if change else ""
-        shown.append(
-            tile(now, key, None if text else note, "no data")._replace(change=text or None)
-        )
+        figure = tile(now, key, "no comparison", "no data")
+        if change:
+            note = "coverage differs" if change.size is None else "no change" * (not change.size)
+            figure = figure._replace(note=note, change=change.text or None)
+        shown.append(figure)
     tiles(shown)
     return now, before
 
@@ -109,10 +94,8 @@ def _description(timeline: Timeline, drawn: Resampled, now: Answer, before: Answ
     zone = zone_of(timeline.clock)
     if now.total["first"] is None:
         return f"**{usage.nothing_in(timeline)}**; {extent(timeline)}. {zone}."
-    parts = [
-        f"**{drawn.resolution.capitalize()}**{' with min–max bands' if drawn.step else ''}",
-        zone,
-    ]
+    bands = " with min–max bands" if drawn.step else ""
+    parts = [f"**{drawn.resolution.capitalize()}**{bands}", zone]
     parts += usage.basis_in_words(timeline, now)
     if before.total["first"]:
         earlier = f"the {words.format_roughly(before.window.length)} before"
@@ -128,11 +111,8 @@ def _agreement(scope: state.Scope) -> str:
     if agreed is None:
         said = "Snapshots and accounting share no time in this window, so they cannot be compared."
     elif not agreed.apart:
-        every = (
-            f"all {agreed.samples:,} samples that both cover"
-            if agreed.samples > 1
-            else "the one sample"
-        )
+        every = f"all {agreed.samples:,} samples that both cover"
+        every = every if agreed.samples > 1 else "the one sample"
         said = f"**Snapshots and accounting agree** on the cores in use, at {every}."
     else:
         said = (

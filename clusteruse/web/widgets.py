@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,6 +10,7 @@ import polars as pl
 import streamlit as st
 
 from clusteruse.render.files import write_table
+from clusteruse.web import state
 from clusteruse.web.formatting import plain
 from clusteruse.web.state import LONGEST_SEARCH
 from clusteruse.windows import Clock, Window
@@ -86,7 +87,7 @@ def paged(
 
 
 def file_name(stem: str, clock: Clock, window: Window) -> str:
-    start, end = clock.wall(window.start), clock.wall(window.end)
+    start, end = map(clock.wall, window.ends)
     return f"{stem}-{start:%Y%m%d-%H%M}-{end:%Y%m%d-%H%M}"
 
 
@@ -115,3 +116,77 @@ def download_file(
         on_click="ignore",
         key=f"graph_{label.replace(' ', '_')}{key}",
     )
+
+
+def pick_page(labels: Mapping[str, str]) -> str:
+    """One of the pages on offer. One that is not on offer stays chosen for when it is back."""
+    page = state.view().page if state.view().page in labels else next(iter(labels))
+    st.container(width="content", key=state.key_of("page")).segmented_control(
+        "Page",
+        list(labels),
+        default=page,
+        format_func=labels.__getitem__,
+        key=state.widget_key("page", page),
+        required=True,
+        label_visibility="collapsed",
+        size="large",
+        wrap=True,
+    )
+    return page
+
+
+def pick(parameter: str, label: str, among: Sequence[str] = ()) -> str:
+    """One of a parameter's values, or of `among`. One that is left out stays for later."""
+    labels, value = _offered(parameter, among)
+    st.container(width="content", key=state.key_of(parameter)).segmented_control(
+        label,
+        list(labels.values()),
+        default=labels[value],
+        key=state.widget_key(parameter, labels[value]),
+        required=True,
+        label_visibility="collapsed",
+        wrap=True,
+    )
+    return value
+
+
+def choose(
+    parameter: str, label: str, options: Sequence[str] | Mapping[str, str], width: int = 240
+) -> str:
+    """One of `options`: the first, unless the URL names another. A mapping gives their labels."""
+    labels = options if isinstance(options, Mapping) else {each: each for each in options}
+    value = state.text(parameter) if state.text(parameter) in labels else next(iter(labels))
+    st.container(width="content", key=state.key_of(parameter)).selectbox(
+        label,
+        list(labels),
+        index=list(labels).index(value),
+        format_func=labels.__getitem__,
+        key=state.widget_key(parameter, value),
+        width=width,
+    )
+    return value
+
+
+def typed(parameter: str, label: str, placeholder: str, width: int = 240) -> str:
+    value = state.text(parameter)
+    key = state.widget_key(parameter, value)
+    st.container(width="content", key=state.key_of(parameter)).text_input(
+        label, value, key=key, placeholder=placeholder, width=width
+    )
+    return value
+
+
+@contextmanager
+def tabs(parameter: str, among: Sequence[str] = ()) -> Iterator[str]:
+    """Enters the open tab, so that the others cost nothing."""
+    labels, value = _offered(parameter, among)
+    key = state.widget_key(parameter, labels[value])
+    boxes = st.tabs(list(labels.values()), default=labels[value], key=key, on_change="rerun")
+    with boxes[list(labels).index(value)]:
+        yield value
+
+
+def _offered(parameter: str, among: Sequence[str]) -> tuple[dict[str, str], str]:
+    labels = {key: state.PICKS[parameter][key] for key in among or state.PICKS[parameter]}
+    value = state.picked(parameter)
+    return labels, value if value in labels else next(iter(labels))

@@ -24,11 +24,8 @@ from plots import theme
 def render_report(dataset: Dataset, query: Query) -> str:
     """With filters, it is about those jobs alone."""
     timeline, settings = timeline_for(dataset, query), dataset.settings
-    window, clock, runs = (
-        query.window_in(timeline),
-        timeline.clock,
-        runs_for(dataset, timeline, query),
-    )
+    window, clock = query.window_in(timeline), timeline.clock
+    runs = runs_for(dataset, timeline, query)
     facts = [facts_of(dataset, timeline, runs, period) for period in periods_of(window, clock)]
     now, (cluster, queue) = facts[0], timeline.name
     rankings = rankings_of(runs, window) if runs and now.jobs else []
@@ -93,9 +90,7 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
-        each.__name__: each
-        for each in (words.number, words.beside, words.percent, words.name, words.capital)
-    }
+    filters = (words.number, words.beside, words.percent, words.name, words.capital)
+    environment.filters |= {each.__name__: each for each in filters}
     environment.filters["minutes"] = lambda minutes: words.length(timedelta(minutes=minutes))
     return environment.get_template("report.html")

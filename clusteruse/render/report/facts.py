@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
+from clusteruse import windows
 from clusteruse.dataset import Dataset
 from clusteruse.fields import OUTAGES, RECORD_METRICS, job_metrics
 from clusteruse.query import Answer, Query
@@ -11,16 +12,7 @@ from clusteruse.questions import capacity, jobs, usage
 from clusteruse.questions.events import listed_events
 from clusteruse.timeline import ACCOUNTING, Timeline
 from clusteruse.timeline.runs import Runs
-from clusteruse.windows import (
-    Clock,
-    Window,
-    month_from,
-    months_in,
-    months_later,
-    period_window,
-    title_of,
-    window_before,
-)
+from clusteruse.windows import Clock, Window, months_later, title_of
 from clusteruse.words import NOT_RECORDED
 
 COMPLETE_PERCENT = 99.0  # with less coverage, a sentence says how much there is
@@ -75,21 +67,14 @@ def facts_of(dataset: Dataset, timeline: Timeline, runs: Runs | None, period: Pe
         records = jobs.ask_runs(runs, query.but(metrics=JOB_FIGURES))
     if timeline.snapshots is None or use.total["source"] == ACCOUNTING:
         return Facts(period, use, None, [], records)
-    facts = Facts(
-        period,
-        use,
-        capacity.ask(timeline, query, dataset.settings),
-        listed_events(dataset, timeline.snapshots, window),
-        records,
-    )
-    assert facts.capacity is not None
-    total = facts.capacity.total | {
-        OUTAGES.key: None if facts.outages is None else len(facts.outages)
+    parts = capacity.ask(timeline, query, dataset.settings)
+    events = listed_events(dataset, timeline.snapshots, window)
+    outages = sum(event["kind"] == "outage" for event in events)
+    total = parts.total | {
+        OUTAGES.key: None if parts.total["availability_percent"] is None else outages
     }
-    with_outages = replace(
-        facts.capacity, fields=(*facts.capacity.fields, OUTAGES), totalled=lambda: total
-    )
-    return replace(facts, capacity=with_outages)
+    parts = replace(parts, fields=(*parts.fields, OUTAGES), totalled=lambda: total)
+    return Facts(period, use, parts, events, records)
 
 
 def rankings_of(runs: Runs, window: Window) -> list[Answer]:
@@ -105,9 +90,9 @@ def last_whole_month(timeline: Timeline) -> Window:
     start = datetime(start.year, start.month, 1)
     while True:
         start = months_later(start, -1)
-        window = month_from(start, timeline.clock)
+        window = windows.month_from(start, timeline.clock)
         if window.start < timeline.first - _SLACK:
-            return period_window(timeline, "all")
+            return windows.period_window(timeline, "all")
         ended = Query(window=window, metrics=("jobs",))
         if timeline.taken_in(window, []).height or (
             timeline.accounting and jobs.ask_runs(timeline.accounting.runs, ended).total["jobs"]
@@ -117,12 +102,10 @@ def last_whole_month(timeline: Timeline) -> Window:
 
 def periods_of(window: Window, clock: Clock) -> list[Period]:
     """This period, the one before, and the same a year earlier unless those two would overlap."""
-    before = window_before(window, clock)
-    first, last = (
-        clock.instant(months_later(clock.wall(edge), -12)) for edge in (window.start, window.end)
-    )
+    before = windows.window_before(window, clock)
+    first, last = (clock.instant(months_later(clock.wall(t), -12)) for t in window.ends)
     year_ago = Window(first, last, window.period)
-    if months_in(window, clock) == 1:
+    if windows.months_in(window, clock) == 1:
         return [
             Period(each, f"{clock.wall(each.start):%b %Y}", title_of(each, clock))
             for each in (window, before, year_ago)

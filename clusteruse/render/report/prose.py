@@ -21,6 +21,8 @@ _FATES = {
     "idle_with_queue": "cores that stood idle while jobs were waiting",
     "idle": "cores that stood idle",
 }
+_SET_ASIDE = {"duplicates": "repeated another", "conflicts": "contradicted another"}
+_SET_ASIDE |= {"rejected": "could not be read"}
 _LEAST_COMPARED_PERCENT = 50
 
 
@@ -50,11 +52,8 @@ def _paragraphs(*sentences: Iterable[str]) -> list[str]:
 
 
 def _delivered(subject: str, now: Facts, target: float | None) -> Iterator[str]:
-    when, hours, share = (
-        now.period.phrase,
-        now.use.total["core_hours"],
-        now.use.total["utilization_percent"],
-    )
+    hours, share = now.use.total["core_hours"], now.use.total["utilization_percent"]
+    when = now.period.phrase
     if hours is None:
         yield f"The logs do not say how much computing {subject} delivered in {when}."
         return
@@ -190,14 +189,9 @@ def _availability(now: Facts) -> Iterator[str]:
 
 def _unanswered(now: Facts) -> Iterator[str]:
     window = now.period.window
-    silent = sum(
-        (
-            min(event["end"], window.end) - max(event["start"], window.start)
-            for event in now.events
-            if event["kind"] == "no_answer"
-        ),
-        timedelta(),
-    )
+    events = (event for event in now.events if event["kind"] == "no_answer")
+    spans = (min(each["end"], window.end) - max(each["start"], window.start) for each in events)
+    silent = sum(spans, timedelta())
     if silent > timedelta():
         yield (
             f"For {words.length(silent)} the scheduler did not answer, so whether the cluster "
@@ -232,9 +226,8 @@ def _records_missing(now: Facts) -> Iterator[str]:
 
 
 def completeness(dataset: Dataset, timeline: Timeline, runs: Runs | None, now: Facts) -> list[str]:
-    return _paragraphs(
-        _samples(timeline, now), _records(runs, now) if runs else [], _lines(dataset)
-    )
+    records = _records(runs, now) if runs else []
+    return _paragraphs(_samples(timeline, now), records, _lines(dataset))
 
 
 def _extent(data: Timed) -> str:
@@ -291,15 +284,7 @@ def _records(runs: Runs, now: Facts) -> Iterator[str]:
 
 def _lines(dataset: Dataset) -> Iterator[str]:
     counts = dataset.counts
-    aside = [
-        f"{counts[key]:,} {why}"
-        for key, why in (
-            ("duplicates", "repeated another"),
-            ("conflicts", "contradicted another"),
-            ("rejected", "could not be read"),
-        )
-        if counts[key]
-    ]
+    aside = [f"{counts[key]:,} {why}" for key, why in _SET_ASIDE.items() if counts[key]]
     whole = f"The logs hold {words.count(counts['lines'], 'line')} in all"
     yield f"{whole}; {words.joined(aside)}, and these are left out." if aside else f"{whole}."
     if unread := unread_files(dataset):

@@ -47,9 +47,8 @@ def comparison(facts: Sequence[Facts], jobs_only: bool) -> Comparison:
     now, *before = facts
     earlier = [each for each in before if each.has_data]
     shown = [now, *earlier]
-    has_maintenance = any(
-        f.capacity and f.capacity.total["planned_offline_core_hours"] for f in shown
-    )
+    planned = (f.capacity.total["planned_offline_core_hours"] for f in shown if f.capacity)
+    has_maintenance = any(planned)
     rows = []
     for source, key in [
         *(() if jobs_only else _CLUSTER_FIGURES),
@@ -65,9 +64,7 @@ def comparison(facts: Sequence[Facts], jobs_only: bool) -> Comparison:
         if metric.unless_zero and not any(each.total[key] for each in known):
             continue
         ours, *theirs = (each if each in known else None for each in answers)
-        texts = [
-            (then.text(key) if then else UNKNOWN, _change(metric, ours, then)) for then in theirs
-        ]
+        texts = [(t.text(key) if t else UNKNOWN, _change(metric, ours, t)) for t in theirs]
         rows.append(Row(metric, source == "jobs", ours.text(key) if ours else UNKNOWN, texts))
     return Comparison([each.period.heading for each in shown], rows, _notes(rows, now, before))
 

@@ -20,7 +20,7 @@ from clusteruse.questions.roster import (
 from clusteruse.render.charts import area_view
 from clusteruse.roster import Roster, roster_for
 from clusteruse.settings import Settings
-from clusteruse.web import charts, choices, controls, state
+from clusteruse.web import charts, controls, state, widgets
 from clusteruse.web.formatting import (
     Tile,
     amount,
@@ -72,7 +72,7 @@ def show_gpus(settings: Settings, dataset: Dataset) -> None:
         _show_roster(settings, dataset)
         return
     views = [view for view in state.PICKS["view"] if view != "roster" or roster]
-    with choices.tabs("view", views) as view:
+    with widgets.tabs("view", views) as view:
         if view == "now":
             absent = absences(roster, now) if roster else []
             show_now(dataset, now, [a.host for a in absent if not (a.last_seen or a.fault)])
@@ -102,7 +102,7 @@ def _show_history(dataset: Dataset) -> None:
     _history_tiles(used)
     with st.container(horizontal=True, vertical_alignment="center"):
         caption = st.container(key="graph_description")
-        draw = usage.thinned if choices.pick("polls", "Polls") == "thinned" else usage.bucket_means
+        draw = usage.thinned if widgets.pick("polls", "Polls") == "thinned" else usage.bucket_means
     stack = draw(past, window, _TOP)
     if not used.hours:
         text = f"**No readings** in this window; {extent(past)}"
