@@ -71,12 +71,10 @@ def period_window(series: Timed, period: str) -> Window:
     return Window(series.newest - span, series.newest, period)
 
 
-def as_range(window: Window) -> Window:
-    """From and To for the same samples. A period includes its end, and a range does not."""
-    if not window.includes_end:
-        return Window(window.start, window.end)
-    start, end = (time.replace(second=0, microsecond=0) for time in window.ends)
-    return Window(start + timedelta(minutes=1), end + timedelta(minutes=1))
+def as_range(window: Window, data: Timed) -> Window:
+    """From and To for the same figures. A period holds the whole of its newest sample."""
+    lag = (data.end - data.newest) * window.includes_end
+    return Window(window.start + lag, window.end + lag)
 
 
 def find_window(series: Timed, period: str, start: str | None, end: str | None) -> Window:

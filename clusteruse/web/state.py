@@ -1,7 +1,7 @@
 """What the viewer is looking at, and the edits that change it."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from urllib.parse import unquote
 
 import streamlit as st
@@ -223,7 +223,7 @@ def current_window(series: Timed) -> tuple[Window, str | None]:
     chosen = view()
     if st.session_state[PERIOD] == CUSTOM:
         if not chosen.start and not chosen.end:
-            set_range(series.clock, as_range(period_window(series, chosen.home)))
+            set_range(series.clock, as_range(period_window(series, chosen.home), series))
         try:
             return find_window(series, "all", chosen.start, chosen.end), None
         except InputError as error:
@@ -266,7 +266,8 @@ def _asked() -> tuple[str | None, ...]:
 def _with_end(window: Window, name: str, instant: datetime) -> Window:
     """Where the typed end passes the other, the other moves along."""
     if name == "from":
-        end = as_range(window).end
+        # A range leaves out its end, where a period has its newest sample.
+        end = window.end + timedelta(minutes=window.includes_end)
         moved = Window(instant, end if instant < end else instant + window.length)
     else:
         moved = Window(window.start if instant > window.start else instant - window.length, instant)

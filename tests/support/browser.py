@@ -187,7 +187,7 @@ class Dashboard:
 
     def figure(self, label):
         named = self.page.get_by_test_id("stMetricLabel").filter(
-            has_text=re.compile(f"^{re.escape(label)}$")
+            has_text=re.compile(f"{label}$", re.I)
         )
         tile = self.page.get_by_test_id("stMetric").filter(has=named)
         return tile.get_by_test_id("stMetricValue")

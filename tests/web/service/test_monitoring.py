@@ -29,7 +29,7 @@ pytestmark = pytest.mark.xdist_group("monitoring")
 EVERY_KEY = (
     "jobs_running=3, jobs_queued=4, jobs_held=0, jobs_exiting=1, nodes_running=6, nodes_offline=2, "
     "nodes_total=10, cpu_used=50, cpu_total=200, cpu_offline=40, cpu_reserved=5, cpu_queued=7, "
-    "gpu_used=1, gpu_total=8, power.kw=12.5"
+    "cpu_other=9, gpu_used=1, gpu_total=8, power.kw=12.5"
 )
 ODD = 'g"p\\u'
 SETTINGS = """
@@ -100,6 +100,7 @@ def test_metrics_are_the_newest_sample(url):
         "cores_offline": 40,
         "cores_reserved": 5,
         "cores_queued": 7,
+        "cores_used_by_other_queues": 9,
         "gpus_used": 1,
         "gpus_installed": 8,
         "nodes_running_ratio": 0.6,
