@@ -47,6 +47,7 @@ class Metric:
     needs: tuple[str, ...] = ()  # columns without which it is not recorded
     topic: Literal["use", "efficiency", "span", "records"] = "use"
     resource: str | None = None  # what it is the hours of, which makes it a measure to stack
+    coverage: str | None = None  # the metric that says how much of a window a share rests on
     better: Literal["more", "less"] | None = None
     unless_zero: bool = False  # whether a report leaves it out at a site that has none
 
@@ -336,6 +337,7 @@ USAGE_METRICS: dict[str, Metric] = _by_key(
         Unit.PERCENT,
         "The core-hours used, as a share of the core-hours installed, where both are known.",
         _percent(*((cores * _SECONDS).filter(_SIZED).sum() for cores in (_USED, _TOTAL))),
+        coverage="coverage_percent",
         better="more",
     ),
     replace(JOB_METRICS["core_hours"], expr=core_hours(_USED), needs=()),
@@ -377,7 +379,7 @@ OVER = _part("over_capacity", "Over capacity", "Use logged beyond the cores inst
 _KNOWS_OFFLINE = pl.col("offline").is_not_null()
 _INSTALLED, _OFFLINE = core_hours(_TOTAL * _KNOWS_OFFLINE), core_hours(pl.col("offline"))
 _PLANNED = core_hours(pl.col("offline") * pl.col("planned"))
-_UP, _UNPLANNED = (_INSTALLED - _OFFLINE).round(6), (_OFFLINE - _PLANNED).round(6)
+_UP, _UNPLANNED = _INSTALLED - _OFFLINE, _OFFLINE - _PLANNED
 CAPACITY_METRICS: dict[str, Metric] = _by_key(
     Metric(
         "installed_core_hours",
@@ -392,7 +394,8 @@ CAPACITY_METRICS: dict[str, Metric] = _by_key(
         "Utilization of cores up",
         Unit.PERCENT,
         "The core-hours used, as a share of those that were not offline.",
-        _percent(core_hours(_USED * _KNOWS_OFFLINE), _UP),
+        _percent(core_hours(_USED * _KNOWS_OFFLINE), pl.when(_UP > 1e-9 * _INSTALLED).then(_UP)),
+        coverage="availability_coverage_percent",
     ),
     Metric(
         "availability_percent",
@@ -400,6 +403,7 @@ CAPACITY_METRICS: dict[str, Metric] = _by_key(
         Unit.PERCENT,
         "The share of the installed core-hours that were not offline.",
         100 - _percent(_OFFLINE, _INSTALLED),
+        coverage="availability_coverage_percent",
     ),
     Metric(
         "availability_outside_maintenance_percent",
@@ -407,6 +411,7 @@ CAPACITY_METRICS: dict[str, Metric] = _by_key(
         Unit.PERCENT,
         "The availability if the cores that were offline for planned maintenance are left out.",
         _percent(_UP, _UP + _UNPLANNED),
+        coverage="availability_coverage_percent",
     ),
     Metric(
         "planned_offline_core_hours",

@@ -128,7 +128,8 @@ class Answer:
         grows = metric.adds_up or metric.unit == Unit.COUNT
         hidden_gaps = self.total.get("silent_days") or before.total.get("silent_days")
         depends = metric.topic != "records" and (grows or hidden_gaps)
-        if depends and not self.is_as_complete_as(before):
+        least, most = sorted(each.total.get(metric.coverage or "", 100) for each in (self, before))
+        if (depends and not self.is_as_complete_as(before)) or least < most / 2:
             return Change(None)
         if metric.unit == Unit.PERCENT:
             return Change(words.points(now, then), f"{words.SPACE}pts")

@@ -44,6 +44,9 @@ def command(
     step = None if every == "raw" else parse_span(every, "--every")
     dataset = load(settings)
     query = query_from(dataset, flags)
+    has_samples = dataset.choose(query.cluster, query.queue) in dataset.sampled
+    if step is None and query.source is None and has_samples:
+        query = query.but(source="snapshots")  # so that a period counts back from a sample
     timeline = timeline_for(dataset, query)
     window = query.window_in(timeline)
     if step is None:

@@ -35,11 +35,13 @@ def command(settings: Settings, month: str | None, output: str, **flags: Any) ->
         raise InputError("-o must name an HTML file; for a PDF, print that from a browser")
     dataset = options.load(settings)
     query = options.query_from(dataset, flags)
+    if query.queue and dataset.accounted and not any(name.queue for name in dataset.sampled):
+        query = query.but(queue=None, where={**query.where, "queue": query.queue.split(",")})
     timeline = usage.timeline_for(dataset, query)
     if month is not None:
         query = query.but(window=month_window(month, timeline.clock))
     elif not has_window:
-        query = query.but(window=last_whole_month(timeline))
+        query = query.but(window=last_whole_month(usage.timeline_for(dataset, query.but(where={}))))
     page = render_report(dataset, query).encode()
     if output == "-":
         sys.stdout.buffer.write(page)

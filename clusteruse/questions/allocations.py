@@ -88,7 +88,9 @@ def spending(
 ) -> list[tuple[Allocation, list[Runs]]]:
     """The allocations that hold on a cluster, each with the runs that it may be spent by."""
     own = dataset.runs(cluster)
-    every = [each.runs() for each in (dataset, *others) if each.accounted]
+    # In one order, so that its dates are on the same clock on every cluster's page.
+    datasets = sorted((dataset, *others), key=lambda each: each.settings.cluster or "")
+    every = [each.runs() for each in datasets if each.accounted]
     return [
         (allocation, [own] if allocation.cluster else every)
         for allocation in dataset.settings.allocations
@@ -104,7 +106,8 @@ def standing(spenders: Sequence[Runs], allocation: Allocation) -> Standing:
         for day in (allocation.start, allocation.end + _DAY)
     )
     first, newest = min(runs.first for runs in spenders), max(runs.newest for runs in spenders)
-    so_far, is_complete = Window(max(start, first), min(end, newest)), first < start + _DAY
+    so_far = Window(max(start, first), min(end, newest))
+    is_complete = all(runs.first < start + _DAY for runs in spenders)
     account = pl.col("account") == allocation.account
     own = [runs.where(account) for runs in spenders if "cores" in runs.jobs.recorded]
     if so_far.length <= timedelta() or not own:

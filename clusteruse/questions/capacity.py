@@ -23,7 +23,7 @@ from clusteruse.fields import (
 from clusteruse.query import Answer, Query, expressions
 from clusteruse.questions import usage
 from clusteruse.settings import Settings
-from clusteruse.timeline import SNAPSHOTS, Timeline, with_keys
+from clusteruse.timeline import Timeline, with_keys
 from clusteruse.timeline.snapshots import COVERED, SECONDS, SnapshotTimeline
 from clusteruse.windows import HOUR, TICK, Window, maintenance_of, month_edges, step_edges
 
@@ -119,18 +119,23 @@ def ask(timeline: Timeline, query: Query, settings: Settings) -> Answer:
     schema = {"part": pl.String, "core_hours": pl.Float64, "estimated": pl.Boolean}
     frame = pl.DataFrame(listed, schema, orient="row")
     frame = frame.with_columns(share=100 * pl.col("core_hours") / pl.lit(installed, pl.Float64))
-    fields, notes = (*CAPACITY_METRICS.values(), *parts), tuple(_caveats(timeline, window, total))
+    fields, notes = (*CAPACITY_METRICS.values(), *parts), tuple(_caveats(total))
     return Answer(frame, fields, window, timeline.clock, lambda: total, coverage, notes)
 
 
-def _caveats(timeline: Timeline, window: Window, total: dict[str, Any]) -> list[str]:
+def left_to_accounting(timeline: Timeline, window: Window) -> list[str]:
+    """A note on the time that the parts leave out, though other figures have it."""
+    if not (spans := timeline.filled(window).rows()):
+        return []
+    length = words.length(sum((end - start for start, end in spans), timedelta()))
+    return [
+        f"The parts, availability and events rest on snapshots alone. For {length} of this period "
+        "there is only accounting, which does not say why cores were not in use."
+    ]
+
+
+def _caveats(total: dict[str, Any]) -> list[str]:
     notes = []
-    if timeline.source(window) != SNAPSHOTS:
-        accounted = sum((end - start for start, end in timeline.filled(window).rows()), timedelta())
-        notes.append(
-            f"These figures rest on snapshots alone. For {words.length(accounted)} of this window "
-            "there is only accounting, which does not say why cores were not in use."
-        )
     if unsized := total["unsized_core_hours"]:
         notes.append(
             f"Another {words.number(unsized)} core-hours were used while the size of "

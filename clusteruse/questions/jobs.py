@@ -94,7 +94,8 @@ def _in_order(frame: pl.DataFrame, dimensions: list[Dimension], first: str) -> p
     frame = frame.with_columns(_named(DIMENSIONS[key], pl.col(key)) for key in others)
     size = ["core_hours" if "core_hours" in frame else first] * bool(others)
     descending = [key in size for key in (*ordered, *size, *others)]
-    frame = frame.sort(*ordered, *size, *others, descending=descending, nulls_last=True)
+    keys = [*ordered, *(pl.col(key).cast(pl.Float64).round(6) for key in size), *others]
+    frame = frame.sort(keys, descending=descending, nulls_last=True)
     return frame.with_columns(_named(each, pl.col(each.key)) for each in dimensions if each.classes)
 
 

@@ -30,7 +30,8 @@ def timeline_for(dataset: Dataset, query: Query) -> Timeline:
         return dataset.timeline(name, query.source)
     from clusteruse.timeline.accounting import AccountingTimeline
 
-    runs = jobs.filtered(dataset.runs(name.cluster), query)
+    where = {**query.where, **({"queue": [name.queue]} if name.queue else {})}
+    runs = jobs.filtered(dataset.runs(name.cluster), query.but(where=where))
     return Timeline(name, None, AccountingTimeline(runs, {}))
 
 
@@ -86,6 +87,11 @@ def _caveats(timeline: Timeline, window: Window, total: dict[str, Any]) -> list[
     notes = jobs.runaway_notes(accounting.runs)
     if total["source"] == MIXED and accounting.runs.clock != timeline.clock:
         notes.append(OTHER_CLOCKS)
+    if timeline.snapshots and (silent := total["silent_days"]):
+        notes.append(
+            f"No job is recorded as ending on {words.count(silent, 'day')} taken from accounting, "
+            "so records may be missing and these figures too low."
+        )
     rows = timeline.accounted(window, ["cpu_percent"])
     if "cpu_total" not in accounting.capacity and not accounting.runs.is_filtered:
         notes.append(
@@ -150,7 +156,8 @@ def statistics(timeline: Timeline, window: Window) -> dict[str, dict[str, float 
         most = accounted.select(pl.col(f"{key} max").alias(key) for key in logged)
         peaks = pl.concat([peaks, most], how="diagonal_relaxed").max()
     weights = {key: pl.col(SECONDS) for key in logged if key in rows}
-    weights |= {k: pl.coalesce(f"{k} weight", SECONDS) for k in logged if accounted is not None}
+    if samples.is_empty():  # as utilization, accounting weighs a percentage by the machine's size
+        weights |= {k: pl.coalesce(f"{k} weight", SECONDS) for k in logged if f"{k} weight" in rows}
     means = rows.lazy().select(time_mean(pl.col(key), weights[key]).alias(key) for key in weights)
     over_time = dict.fromkeys(keys) | next(means.collect().iter_rows(named=True), {})
     mean = samples.mean().row(0, named=True) if accounted is None else over_time

@@ -38,8 +38,8 @@ class Timeline:
         runs = self.accounting.runs
         if self.snapshots is None:
             return pl.DataFrame([(runs.first, runs.end)], _SPANS, orient="row")
-        # Where both are silent, the records may be missing too, so that stays unknown.
-        return self.accounting.with_jobs(_cut(self.snapshots.gaps(), Window(runs.first, runs.end)))
+        gaps = _cut(self.snapshots.gaps(), Window(runs.first, runs.end))
+        return self.accounting.with_jobs(gaps, self.snapshots.first)
 
     @cached_property
     def _sources(self) -> "list[SnapshotTimeline | AccountingTimeline]":

@@ -17,7 +17,7 @@ from clusteruse.windows import EARLIEST, micros
 
 # Each percentage, with what it is of.
 RATIOS = {"cpu_percent": ("cpu_used", "cpu_total"), "gpu_percent": ("gpu_used", "gpu_total")}
-_STEPS_AT_ONCE = 1_000_000
+_STEPS_AT_ONCE, _DAY = 1_000_000, 86_400_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,14 +48,22 @@ class AccountingTimeline:
         total = self.capacity.get(dict(RATIOS.values())[used])
         return total is not None and total.times[1] < micros(self.runs.first + timedelta(days=1))
 
-    def with_jobs(self, spans: pl.DataFrame) -> pl.DataFrame:
-        """Those of these spans, each a `start` and an `end`, in which any job ran."""
-        if spans.is_empty():
-            return spans
-        starts, ends = _bounds(spans)
-        cuts = np.union1d(starts, ends)
-        _, _, most = self.levels["jobs_running"].over(cuts)
-        return spans.filter(pl.Series(most[cuts.searchsorted(starts)] > 0))
+    def with_jobs(self, gaps: pl.DataFrame, sampled_from: datetime) -> pl.DataFrame:
+        """The gaps between samples, less those with no job and any day or more without one.
+
+        Both kinds of log may be missing there. The time before the first sample stays whole.
+        """
+        if gaps.is_empty():
+            return gaps
+        running = self.levels["jobs_running"]
+        idle = np.flatnonzero(running.values[:-1] == 0)
+        since, until = running.times[idle], running.times[idle + 1]
+        long = (until - since >= _DAY) & (until > micros(sampled_from))
+        bounds = np.concatenate([since[long], until[long]]).clip(micros(sampled_from))
+        cuts, inside = self._cuts(gaps, bounds)
+        times = pl.Series(cuts).cast(pl.Datetime("us"))
+        pieces = pl.DataFrame({"start": times[:-1], "end": times[1:]})
+        return pieces.filter(pl.Series(inside & (running.over(cuts)[2] > 0)))
 
     def rows(
         self, spans: pl.DataFrame, keys: Sequence[str], edges: pl.Series | None
@@ -66,7 +74,7 @@ class AccountingTimeline:
         KEY weight is what a piece counts for in a mean of several.
         """
         more = [] if edges is None else [edges.dt.epoch("us").to_numpy()]
-        cuts, inside = self._cuts(spans, *more)
+        cuts, inside = self._cuts(spans, *self._resizes, *more)
         columns: dict[str, Any] = {
             "time": pl.Series(cuts[:-1]).cast(pl.Datetime("us")),
             SECONDS: np.diff(cuts) / 1e6,
@@ -82,7 +90,7 @@ class AccountingTimeline:
         """Each level of `cpu_used` and `cpu_total` in these spans with its SECONDS, in batches."""
         if "cpu_percent" not in self.logged:
             return
-        used, (cuts, inside) = self.levels["cpu_used"], self._cuts(spans)
+        used, (cuts, inside) = self.levels["cpu_used"], self._cuts(spans, *self._resizes)
         steps = used.times[slice(*used.times.searchsorted(cuts[[0, -1]]))]
         stops = np.unique([cuts[0], *steps[::_STEPS_AT_ONCE], cuts[-1]])
         for start, end in zip(stops[:-1], stops[1:], strict=True):  # noqa: RUF007
@@ -95,11 +103,14 @@ class AccountingTimeline:
             }
             yield pl.DataFrame(columns, nan_to_null=True).filter(pl.col(SECONDS) > 0)
 
+    @property
+    def _resizes(self) -> list[Times]:
+        return [level.times for level in self.capacity.values()]
+
     def _cuts(self, spans: pl.DataFrame, *more: Times) -> tuple[Times, Values]:
         """The times at which pieces begin and end, and which of the pieces lie in a span."""
-        starts, ends = _bounds(spans)
-        changes = [level.times for level in self.capacity.values()]
-        cuts = np.unique(np.concatenate([starts, ends, *changes, *more]).clip(starts[0], ends[-1]))
+        starts, ends = (spans[edge].dt.epoch("us").to_numpy() for edge in ("start", "end"))
+        cuts = np.unique(np.concatenate([starts, ends, *more]).clip(starts[0], ends[-1]))
         return cuts, cuts[:-1] < ends[starts.searchsorted(cuts[:-1], "right") - 1]
 
     def _relative_size(self, key: str, cuts: Times) -> Values | float:
@@ -148,10 +159,6 @@ def capacity_of(
             times = known["time"].dt.epoch("us").to_numpy()
             capacity[key] = Level.of_steps(times, known[key].to_numpy())
     return capacity
-
-
-def _bounds(spans: pl.DataFrame) -> tuple[Times, Times]:
-    return spans["start"].dt.epoch("us").to_numpy(), spans["end"].dt.epoch("us").to_numpy()
 
 
 def _levels(runs: Runs) -> dict[str, Level]:

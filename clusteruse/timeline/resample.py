@@ -101,7 +101,9 @@ def _joined(
         mean = mean.fill_nan(None).clip(pl.col(low).min(), pl.col(high).max())
         statistics += [mean, pl.col(low).min(), pl.col(high).max()]
     both = pl.concat([buckets, pieces], how="diagonal_relaxed")
-    return both.group_by("time").agg(*statistics, pl.col(ACCOUNTED).any()).sort("time")
+    rows = both.group_by("time").agg(*statistics, pl.col(ACCOUNTED).any()).sort("time")
+    counts = (c.name for c in buckets if c.dtype.is_integer() and not (rows[c.name] % 1).sum())
+    return rows.cast({name: buckets[name].dtype for name in counts})
 
 
 def _extreme_names(key: str, keys: Sequence[str]) -> tuple[str, str]:

@@ -11,12 +11,12 @@ import streamlit as st
 from clusteruse import words
 from clusteruse.dataset import Dataset
 from clusteruse.fields import OVER, PARTS
-from clusteruse.query import Answer
+from clusteruse.query import Answer, Query
 from clusteruse.questions import capacity
 from clusteruse.questions.capacity import NO_DATA, WEEKDAYS
 from clusteruse.questions.events import KINDS, cost, described, events, nodes_of
 from clusteruse.render.charts import stack_view
-from clusteruse.timeline import Timeline
+from clusteruse.timeline import SNAPSHOTS, Timeline
 from clusteruse.timeline.snapshots import SnapshotTimeline
 from clusteruse.web import charts, state, widgets
 from clusteruse.web.formatting import (
@@ -66,11 +66,14 @@ def show_capacity(scope: state.Scope) -> None:
 
 def _parts(scope: state.Scope, snapshots: SnapshotTimeline) -> None:
     timeline, window = scope.timeline, scope.window
-    answer = capacity.ask(timeline, scope.query, scope.dataset.settings)
+    # As the command asks it, so All is that of the snapshots.
+    query = Query(period=window.period) if window.period else scope.query
+    sampled = scope.dataset.timeline(timeline.name, SNAPSHOTS)
+    answer = capacity.ask(sampled, query, scope.dataset.settings)
     _tiles(answer)
     estimated = answer.total["estimated"]
     with st.container():
-        for note in answer.notes:
+        for note in (*capacity.left_to_accounting(timeline, window), *answer.notes):
             st.info(note, icon=":material/info:")
     edges, bucket = bar_edges(window, timeline.clock)
     means, measured = capacity.mean_cores(snapshots, edges), answer.total["used"] is not None

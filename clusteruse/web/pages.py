@@ -18,6 +18,7 @@ from clusteruse.web.formatting import plain
 from clusteruse.web.gpus.page import has_gpu_page, last_updated, show_gpus
 from clusteruse.web.jobs import newest_record, show_jobs
 from clusteruse.web.widgets import warn
+from clusteruse.windows import period_window
 
 
 class Held(NamedTuple):
@@ -44,6 +45,7 @@ class Page(NamedTuple):
     newest: Callable[[state.Scope], str] | None = None  # the same, over a timeline
     notice: Callable[[Held], str | None] = lambda _: None
     source: Callable[[], str] = lambda: MIXED
+    from_samples: bool = False  # whether periods count back from the newest sample, if any
     filtered: bool = False
     has_report: bool = False
     of_one_job: bool = False  # the logs' quality says nothing about such a page
@@ -77,6 +79,7 @@ PAGES = {
         show_window=show_capacity,
         title=lambda name: f"{name.title} capacity",
         newest=usage.newest,
+        from_samples=True,
         has_report=True,
     ),
     "jobs": Page(
@@ -188,6 +191,8 @@ def _scope(settings: Settings, held: Held, page: Page) -> tuple[state.Scope, str
     source = page.source() if page.source() in held.sources else None
     timeline = held.dataset.timeline(held.name, source)
     window, fault = state.current_window(timeline)
+    if page.from_samples and timeline.snapshots and window.includes_end and window.period:
+        window = period_window(timeline.snapshots, window.period)
     query = Query(*held.name, source, window=window, where=state.filters() if page.filtered else {})
     return state.Scope(settings, held.dataset, timeline, window, query), fault
 

@@ -146,3 +146,30 @@ def test_the_week_the_load_and_the_months_from_accounting_alone(tmp_path):
     (month,) = capacity.months(timeline, window).frame.to_dicts()
     assert (month["core_hours"], month["availability_percent"]) == (1680 + 45, None)
     assert month["coverage_percent"] == approx(100 * 7 / 31)
+
+
+def test_weeks_that_both_sources_lack_are_not_idle(tmp_path):
+    pairs = "cpu_used=80, cpu_total=100"
+    write(
+        tmp_path / "a", *steady("2024-01-01", 24, 60, pairs), *steady("2024-01-10", 24, 60, pairs)
+    )
+    rows = (
+        "1|2024-01-01T00:00:00|2024-01-03T00:00:00|80",
+        "2|2024-01-10T00:00:00|2024-01-11T00:00:00|80",
+    )
+    found = summary(write(tmp_path / "b", HEADER, *rows).parent)
+    assert (found["utilization_percent"], found["coverage_percent"]) == (80, 30)
+
+
+def test_history_that_rests_on_one_long_job_is_doubted():
+    assert (
+        "No job is recorded as ending on 2 days"
+        in cli("summary", case("history-then-snapshots")).err
+    )
+
+
+def test_raw_exports_count_back_from_a_sample_and_counts_stay_whole(with_gaps):
+    sacct(with_gaps / "more", HEADER, "3|@11:00|2024-03-04T00:00:00|1")
+    assert len(cli("export", with_gaps, "--period", "1d").out.splitlines()) == 1 + 6
+    row = next(csv.DictReader(io.StringIO(cli("export", with_gaps, "--every", "1d").out)))
+    assert (row["cpu_used_min"], row["cpu_used_max"]) == ("0", "30")

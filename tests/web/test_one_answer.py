@@ -4,6 +4,7 @@ import csv
 import html
 import io
 import re
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -182,3 +183,47 @@ def test_capacity_has_its_patterns_from_accounting_alone(tmp_path):
     page = opened(three_jobs(tmp_path / "a"), config=config, page="capacity", panel="duration")
     assert [tab.label for tab in page.tabs] == ["Week", "Load duration", "Months"]
     assert "For half of the time, **25.0%** or more" in said(page)
+
+
+@pytest.fixture
+def new_collector(tmp_path):
+    """Accounting has 80 cores in March. Samples begin for its last 2 hours, and show 10."""
+    days = [f"2024-03-{day:02}" for day in range(1, 32)] + ["2024-04-01"]
+    rows = (f"{n}|{a}T00:00:00|{b}T00:00:00|80" for n, (a, b) in enumerate(pairwise(days), 1))
+    write(tmp_path / "jobs", "JobID|Start|End|NCPUS", *rows)
+    pairs = "cpu_used={}, cpu_total=100, cpu_offline=0"
+    march, april = (
+        steady("2024-03-31 22:00", 2, 60, pairs.format(10)),
+        steady("2024-04-01", 720, 60, pairs.format(80)),
+    )
+    return write(tmp_path / "samples", *march, *april).parent
+
+
+def test_a_share_is_not_compared_with_two_hours_of_a_month(new_collector, click_report):
+    page = opened(new_collector, **{"from": "2024-04-01", "to": "2024-04-30"})
+    assert (page.metric[0].value, page.metric[0].delta) == ("80.0%", "")
+    assert not re.search("70.0.p", click_report())
+
+
+def test_a_report_says_which_figures_rest_on_snapshots_alone(new_collector):
+    report = cli("report", new_collector, "--month", "2024-03", "--cores", 100, "-o", "-").out
+    assert "It ran at 79.8%" in report
+    assert "What follows is known only for the 0.3% of the time that has readings." in report
+    assert "cores up rest on the 0.3% of the time" in report
+
+
+@pytest.mark.parametrize("period", ["1d", "all"])
+def test_capacity_equals_its_command_though_accounting_is_newer(tmp_path, period):
+    story(tmp_path / "a", "." * 24, 60)
+    sacct(tmp_path / "b", "JobID|Start|End|NCPUS", "1|2024-03-04T00:00:00|2024-03-08T00:00:00|5")
+    shown, found = (
+        tiles(opened(tmp_path, page="capacity", period=period)),
+        capacity(tmp_path, "--period", period),
+    )
+    assert (shown["Utilization"], shown["Coverage"]) == ("90.0%", "100.0%")
+    assert (found["utilization_percent"], found["coverage_percent"]) == (90, 100)
+
+
+def test_a_report_on_one_queue_of_the_accounting(tmp_path):
+    report = cli("report", three_jobs(tmp_path / "a"), "--queue", "gpu", "-o", "-").out
+    assert "the jobs of queue gpu on the cluster used 8 core-hours" in report

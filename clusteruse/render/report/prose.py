@@ -10,7 +10,7 @@ from clusteruse.questions.events import cost
 from clusteruse.questions.quality import unread_files, warnings
 from clusteruse.questions.usage import OTHER_CLOCKS, sources_in_words
 from clusteruse.render.report.facts import COMPLETE_PERCENT, Facts
-from clusteruse.timeline import Timeline
+from clusteruse.timeline import MIXED, Timeline
 from clusteruse.timeline.runs import Runs
 from clusteruse.windows import Timed
 
@@ -33,7 +33,7 @@ def executive_summary(
     now, *earlier = facts
     return _paragraphs(
         [*_delivered(subject, now, target), *_gaps(now), *_compared(now, earlier)],
-        [*_unused(now), *_availability(now)],
+        [*_sampled_part(now), *_unused(now), *_availability(now)],
         _users(now, rankings),
     )
 
@@ -118,7 +118,8 @@ def _compared(now: Facts, earlier: list[Facts]) -> Iterator[str]:
 
 def _change(now: Facts, then: Facts, by_share: bool) -> str | None:
     key = "utilization_percent" if by_share else "cpu_used"
-    covered = [each.use.coverage for each in (now, then)]
+    basis = "coverage_percent" if by_share else "known_percent"
+    covered = [min(each.use.coverage, each.use.total[basis]) for each in (now, then)]
     ours, theirs, change = now.use.total[key], then.use.total[key], now.use.change(key, then.use)
     if (
         min(covered) < _LEAST_COMPARED_PERCENT
@@ -132,6 +133,12 @@ def _change(now: Facts, then: Facts, by_share: bool) -> str | None:
     said = f"{size} {'higher' if difference > 0 else 'lower'} than" if difference else "the same as"
     partial = f" (whose logs cover {words.percent(covered[1])} of the time)"
     return f"{said} in {then.period.phrase}{partial * (covered[1] < 90)}"
+
+
+def _sampled_part(now: Facts) -> Iterator[str]:
+    if now.capacity and now.use.total["source"] == MIXED and now.capacity.coverage:
+        share = words.percent(now.capacity.coverage)
+        yield f"What follows is known only for the {share} of the time that has readings."
 
 
 def _unused(now: Facts) -> Iterator[str]:
@@ -163,7 +170,7 @@ def _availability(now: Facts) -> Iterator[str]:
     if total["planned_offline_core_hours"] and aside is not None:
         said += f", or {words.percent(aside)} with planned maintenance set aside"
     yield f"Availability was {said}."
-    if (known := total["availability_coverage_percent"]) < 0.99 * now.use.total["coverage_percent"]:
+    if (known := total["availability_coverage_percent"]) < 0.99 * total["coverage_percent"]:
         yield f"That rests on the {words.percent(known)} of the time for which it is on record."
     yield from _unanswered(now)
     if not outages:

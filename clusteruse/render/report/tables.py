@@ -10,6 +10,7 @@ from clusteruse.fields import PARTS, Metric
 from clusteruse.query import Answer
 from clusteruse.questions.events import KINDS, cost, described
 from clusteruse.render.report.facts import JOB_FIGURES, Facts
+from clusteruse.timeline import MIXED
 from clusteruse.windows import Clock
 
 Events = list[dict[str, Any]]
@@ -81,6 +82,11 @@ def _change(metric: Metric, now: Answer | None, then: Answer | None) -> str:
 def _notes(rows: list[Row], now: Facts, before: list[Facts]) -> list[str]:
     earlier = [each for each in before if each.has_data]
     notes = []
+    if now.capacity and now.use.total["source"] == MIXED:
+        notes.append(
+            "Availability, outages and the utilization of cores up rest on the "
+            f"{words.percent(now.capacity.coverage)} of the time that has readings."
+        )
     if any(change == UNLIKE for row in rows for _, change in row.earlier):
         notes.append(f"{UNLIKE} Not compared, since the two periods are not equally well recorded.")
     if any(UNKNOWN in (row.value, *(value for value, _ in row.earlier)) for row in rows):

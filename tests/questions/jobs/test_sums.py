@@ -39,8 +39,12 @@ def row(number, job):
     start, end = ORIGIN + job["start"], ORIGIN + job["start"] + job["length"]
     elapsed = int(job["length"] * job["pace"])
     if job["state"] == "never":
-        return f"{number}|{job['user']}|CANCELLED|None|{end}|0|{job['cores']}"
-    return f"{number}|{job['user']}|{job['state']}|{start}|{end}|{elapsed}|{job['cores']}"
+        return f"{number}|{job['user']}|CANCELLED|None|{end}|0|{job['cores']}|00:00:00"
+    paused = timedelta(seconds=job["length"] - elapsed)
+    suspended = f"{paused.days}-{datetime.min + paused:%H:%M:%S}"
+    return (
+        f"{number}|{job['user']}|{job['state']}|{start}|{end}|{elapsed}|{job['cores']}|{suspended}"
+    )
 
 
 def core_hours(listed, first, last):
@@ -63,7 +67,7 @@ def instant(offset):
 )
 def test_buckets_and_groups_sum_to_the_total(listed, ends, zone):
     with tempfile.TemporaryDirectory() as folder:
-        header = "JobID|User|State|Start|End|ElapsedRaw|NCPUS"
+        header = "JobID|User|State|Start|End|ElapsedRaw|NCPUS|Suspended"
         rows = [row(number, job) for number, job in enumerate(listed, 1)]
         write(Path(folder, "a"), header, *rows)
         write(Path(folder, "b"), header, *rows[::2])
