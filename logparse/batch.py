@@ -139,6 +139,11 @@ def in_each_piece(lines: pl.Series, ends: list[int]) -> list[int]:
     return [b - a for a, b in pairwise(before.to_list())]
 
 
+def piece_of(lines: pl.Series, ends: list[int]) -> pl.Series:
+    """The piece that each of these line numbers lies in."""
+    return pl.Series(ends, dtype=pl.UInt32).search_sorted(lines, side="right")
+
+
 def counted_lines(blank: pl.Series, ends: list[int]) -> list[int]:
     """Count each piece's lines, less the `blank` ones, for `Batch.counted`."""
     spans = zip(pairwise([0, *ends]), in_each_piece(blank.sort(), ends), strict=True)

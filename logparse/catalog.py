@@ -4,7 +4,8 @@ import math
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from pathlib import Path
 
 import msgspec
@@ -31,6 +32,7 @@ from logparse.segment import (
 
 # A segment with fewer rows is merged into the next one written, so that few ever pile up.
 SMALL_SEGMENT = 50_000
+_BY_NAME = attrgetter("name")
 
 
 class Catalog:
@@ -66,7 +68,7 @@ class Catalog:
             if (entry := self._entries.get(file.path))
             and (entry.fingerprint == file.fingerprint or file.path in away)
         }
-        stale = sorted((file for file in files if file.path not in entries), key=_by_name)
+        stale = sorted((file for file in files if file.path not in entries), key=_BY_NAME)
         changed = False
         if stale:
             segment, members, unreadable = read_files(stale, self._options, progress)
@@ -120,7 +122,7 @@ class Catalog:
             if rows < max(SMALL_SEGMENT, sum(self._segments[name][k].height for k in KINDS) / 2)
         }
         paths = [
-            f.path for f in sorted(files, key=_by_name) if self._entries[f.path].segment in worn
+            f.path for f in sorted(files, key=_BY_NAME) if self._entries[f.path].segment in worn
         ]
         if not paths:
             return
@@ -154,8 +156,7 @@ class Catalog:
         """Each kind's rows as of the last update, and the files that gave none or not all."""
         skipped = [item for listing in self.listings for item in listing.skipped]
         named = []
-        for file in (file for listing in self.listings for file in listing.files):
-            entry = self._entries[file.path]
+        for file, entry in self._files():
             for member in entry.members:
                 if member.skipped in (PILOTS, RANKS):
                     continue
@@ -183,20 +184,19 @@ class Catalog:
     def profiles(self, kind: str) -> tuple[Found, ...]:
         """The folders, files and archives that hold PILOTS, or RANKS."""
         folders = [file for item in self.listings for own, file in item.folders if own == kind]
-        files = (file for listing in self.listings for file in listing.files)
-        return (
-            *folders,
-            *(f for f in files if any(m.skipped == kind for m in self._entries[f.path].members)),
-        )
+        files = [f for f, entry in self._files() if any(m.skipped == kind for m in entry.members)]
+        return (*folders, *files)
 
     def fingerprints(self, kind: str) -> list[tuple[str, Fingerprint | str]]:
         """The fingerprints of one kind's files. While they stay the same, so do its rows."""
-        files = (file for listing in self.listings for file in listing.files)
         return [
             (file.name, entry.fingerprint or entry.segment)
-            for file, entry in ((file, self._entries[file.path]) for file in files)
+            for file, entry in self._files()
             if any(member.kind == kind for member in entry.members)
         ]
+
+    def _files(self) -> Iterator[tuple[Found, Entry]]:
+        return ((f, self._entries[f.path]) for listing in self.listings for f in listing.files)
 
     def _lines(self, kind: str, named: list[tuple[str, str, Member]]) -> ParsedRows:
         members, numbers = [member for _, _, member in named], range(len(named))
@@ -209,10 +209,6 @@ class Catalog:
             files=pl.Series("file", [name for name, _, _ in named], pl.String),
             members=members,
         )
-
-
-def _by_name(file: Found) -> str:
-    return file.name
 
 
 def _just_changed(file: Found, now: int) -> bool:

@@ -11,7 +11,7 @@ from logparse import limits
 from logparse.batch import Batch, Passed, Text, counted_lines, terminated
 from logparse.files.text import with_replacements
 from logparse.limits import Damaged
-from logparse.problems import REJECTED, WARNING, and_more, in_line_order, problems
+from logparse.problems import REJECTED, WARNING, and_more, first_true, in_line_order, problems
 from logparse.segment import repeated
 from logparse.unfinished import MARK
 
@@ -99,11 +99,6 @@ class LineBatch(NamedTuple):
         """Finish the batch with these rows, and its problems in the order of their lines."""
         listed = in_line_order(self.listed)
         return Batch(rows, listed, self.ends, counted_lines(self.blank, self.ends), self.passed)
-
-
-def first_true(tests: dict[str, pl.Expr]) -> pl.Expr:
-    """The label of the first test that holds."""
-    return pl.coalesce(pl.when(test).then(pl.lit(label)) for label, test in tests.items())
 
 
 def sound_lines(batch: Text, comments: str = "#") -> LineBatch:

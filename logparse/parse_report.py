@@ -6,7 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
-from logparse.problems import REJECTED
+from logparse.problems import CONFLICT, REJECTED, problems
 from logparse.segment import Member
 
 MIXED_TIMES = (
@@ -42,6 +42,15 @@ class ParseReport:
     def _late_problems(self) -> list[pl.DataFrame]:
         """The problems that are put into words only when someone asks."""
         return []
+
+
+def conflict_problems(
+    files: pl.Series, lost: pl.DataFrame, kept: pl.DataFrame, same: str, difference: pl.Expr
+) -> pl.DataFrame:
+    """A problem for each row that lost, naming the line that was kept and how the two differ."""
+    place = pl.format("{}:{}", files.gather(kept["file"]), kept["line"])
+    reason = pl.format(f"same {same} as {{}}, which was kept; {{}}", place, difference)
+    return problems(lost.select("file", "line"), CONFLICT, reason)
 
 
 def first_difference(lost: pl.DataFrame, kept: pl.DataFrame, keys: list[str]) -> pl.Expr:

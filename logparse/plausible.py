@@ -4,7 +4,6 @@ What depends on today's date must be judged after the cache, which outlives the 
 """
 
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
 
 import polars as pl
 
@@ -30,15 +29,12 @@ def cpu_is_impossible(cpu_seconds: pl.Expr, cores: pl.Expr, seconds: pl.Expr) ->
     return cpu_seconds > _CPU_FACTOR * cores.cast(pl.Float64) * (seconds + _CPU_GRACE_SECONDS)
 
 
-class Dated(NamedTuple):
-    rows: pl.DataFrame
-    rejected: pl.DataFrame
-    recheck: datetime | None  # the first rejected time that `latest` will come to
-
-
-def with_possible_times(rows: pl.DataFrame, *times: pl.Expr) -> Dated:
+def with_possible_times(
+    rows: pl.DataFrame, *times: pl.Expr
+) -> tuple[pl.DataFrame, pl.DataFrame, datetime | None]:
     """Reject the rows in which something happened after the present, or at a reset clock's time.
 
+    Returns the other rows, the problems, and the first rejected time that `latest` will come to.
     Logs whose times all count from 1970 are taken as they are.
     """
     last, first, limit = pl.max_horizontal(times), pl.min_horizontal(times), latest()
@@ -47,23 +43,16 @@ def with_possible_times(rows: pl.DataFrame, *times: pl.Expr) -> Dated:
         oldest=pl.min_horizontal(time.min() for time in times),
     ).row(0)
     if newest is None or (newest <= limit and oldest >= EARLIEST):
-        return Dated(rows, problems(rows.select("file", "line").clear(), REJECTED, ""), None)
+        return rows, problems(rows.select("file", "line").clear(), REJECTED, ""), None
     future = last > limit
     reset = (first < EARLIEST) & (last.is_between(EARLIEST, limit)).any()
-    reason = (
-        pl.when(future)
-        .then(pl.format("{} is in the future", _minute(last)))
-        .when(reset)
-        .then(
-            pl.format(
-                "{} is decades before the other times, as after a clock's reset", _minute(first)
-            )
-        )
-    )
+    too_late = _minute(last) + " is in the future"
+    too_early = _minute(first) + " is decades before the other times, as after a clock's reset"
+    reason = pl.when(future).then(too_late).when(reset).then(too_early)
     judged = rows.select("file", "line", why=reason, ahead=pl.when(future).then(last))
     rejected = problems(judged.drop_nulls("why"), REJECTED, pl.col("why"))
     recheck: datetime | None = judged.select(pl.col("ahead").min()).item()
-    return Dated(rows.filter(judged["why"].is_null()), rejected, recheck)
+    return rows.filter(judged["why"].is_null()), rejected, recheck
 
 
 def _minute(time: pl.Expr) -> pl.Expr:

@@ -32,6 +32,11 @@ def in_line_order(listed: Iterable[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat([SCHEMA.to_frame(), *listed]).sort("line", maintain_order=True)
 
 
+def first_true(tests: dict[str, pl.Expr]) -> pl.Expr:
+    """The label of the first test that holds."""
+    return pl.coalesce(pl.when(test).then(pl.lit(label)) for label, test in tests.items())
+
+
 def quoted(text: pl.Expr) -> pl.Expr:
     return pl.format('"{}"', text.str.head(60))
 

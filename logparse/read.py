@@ -112,16 +112,13 @@ class _Reader:
                             if self._progress:
                                 self._progress(min(1.0, (done + file.tell()) / self._total))
             except (OSError, limits.Refused) as error:
+                reason = f"refused: {error}"
                 if isinstance(error, OSError):
+                    reason = f"{UNREADABLE}: {error.strerror}"
                     self.unreadable.add(listed_file.path)
                 for reading in self.readings[first:]:
                     reading.refuse("")
-                whole = self._start(listed_file, "")
-                whole.refuse(
-                    f"{UNREADABLE}: {error.strerror}"
-                    if isinstance(error, OSError)
-                    else f"refused: {error}"
-                )
+                self._start(listed_file, "").refuse(reason)
             done += listed_file.fingerprint[0]
 
     def _member(

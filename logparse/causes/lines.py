@@ -76,8 +76,8 @@ class Waiting(_Line, tag="jobs-waiting"):
 
 
 Line = Down | Up | Gone | Listed | Unchanged | Waiting
-DOWN, UP, GONE, LISTED, UNCHANGED, WAITING = (
-    str(kind.__struct_config__.tag) for kind in (Down, Up, Gone, Listed, Unchanged, Waiting)
+DOWN, UP, GONE, LISTED, WAITING = (
+    str(kind.__struct_config__.tag) for kind in (Down, Up, Gone, Listed, Waiting)
 )
 
 _decoder: msgspec.json.Decoder[Line] = msgspec.json.Decoder(Line)

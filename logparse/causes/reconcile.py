@@ -7,8 +7,8 @@ import polars as pl
 from logparse import plausible
 from logparse.causes.lines import DOWN, GONE, LISTED, UP
 from logparse.causes.reader import SCHEMA
-from logparse.parse_report import ParseReport, line_counts
-from logparse.problems import CONFLICT, WARNING, problems
+from logparse.parse_report import ParseReport, conflict_problems, line_counts
+from logparse.problems import WARNING, problems
 from logparse.segment import ParsedRows, join
 
 _SAID = ("kind", "state", "since", "reason", "queues", "down", "waiting")
@@ -38,24 +38,19 @@ def reconcile(lines: ParsedRows, zone: str | None = None, cluster: str | None = 
         lost, kept, rows = rows.filter(~is_last), rows[last.filter(~is_last)], rows.filter(is_last)
     differs = pl.coalesce(pl.when(lost[k].ne_missing(kept[k])).then(pl.lit(k)) for k in _SAID)
     # The values stay out of the message, since a reason may have to be withheld.
-    message = pl.format(
-        "same time as {}:{}, which was kept; they differ in {}",
-        files.gather(kept["file"]),
-        kept["line"],
-        differs.replace({"kind": "why", "waiting": "jobs"}),
-    )
-    conflicts = lost.select("file", "line").with_columns(message=message).drop_nulls("message")
+    difference = "they differ in " + differs.replace({"kind": "why", "waiting": "jobs"})
+    conflicts = conflict_problems(files, lost, kept, "time", difference).drop_nulls("reason")
     counts = line_counts(members, listed, lost.height, conflicts.height, rows.height)
-    listed = pl.concat([listed, problems(conflicts, CONFLICT, pl.col("message"))])
+    listed = pl.concat([listed, conflicts])
     return Causes(counts, files, zone, [], listed, rows, recheck=recheck)
 
 
 def down_intervals(rows: pl.DataFrame) -> pl.DataFrame:
     """A row for each `node-down` line, by node and time.
 
-    `downtime` numbers each node's unbroken times down, which run from `since` to `until` (null while
-    it lasts). The line's own state and reason hold from `said`. Unless `dated`, the node was down
-    when it was first seen, and `since` is that moment. `fell` is false if it only reappeared.
+    `downtime` numbers each node's unbroken times down, which run from `since` to `until` (null
+    while it lasts). The line's own state and reason hold from `said`. Unless `dated`, the node was
+    down when it was first seen, and `since` is that moment. `fell` is false if it only reappeared.
     Each time has an `_offset`.
     """
     kind, time = pl.col("kind"), pl.col("time")

@@ -16,13 +16,13 @@ _ROWS = 100_000
 
 def as_csv(content: bytes) -> tuple[list[str], Iterator[bytes]]:
     """The names of the flat columns, and blocks of their rows, which are read when asked for."""
-    with _named_as_damage():
+    with named_as_damage():
         table = pl.scan_parquet(io.BytesIO(content)).select(~cs.nested() & ~cs.binary())
         return table.collect_schema().names(), _rows(table, len(content))
 
 
 def _rows(table: pl.LazyFrame, size: int) -> Iterator[bytes]:
-    with _named_as_damage():
+    with named_as_damage():
         height = table.select(pl.len()).collect().item()
         if height * len(table.collect_schema()) > min(_MOST_CELLS, max(size * 30, 10_000_000)):
             raise limits.Refused("unpacks to too many rows for a file of its size")
@@ -40,7 +40,7 @@ def _as_clock(name: str) -> pl.Expr:
 
 
 @contextmanager
-def _named_as_damage() -> Iterator[None]:
+def named_as_damage() -> Iterator[None]:
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:

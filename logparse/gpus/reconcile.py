@@ -8,8 +8,13 @@ from logparse import plausible
 from logparse.gpus.cells import OFFSETS, STORED
 from logparse.gpus.numbering import with_stable_numbers
 from logparse.gpus.records import MEASURES, SCHEMA, sorted_users
-from logparse.parse_report import MIXED_TIMES, ParseReport, first_difference, line_counts
-from logparse.problems import CONFLICT, problems
+from logparse.parse_report import (
+    MIXED_TIMES,
+    ParseReport,
+    conflict_problems,
+    first_difference,
+    line_counts,
+)
 from logparse.segment import ParsedRows, join
 from logparse.times import samples_to_utc
 
@@ -26,13 +31,8 @@ class Gpus(ParseReport):
 
     def _late_problems(self) -> list[pl.DataFrame]:
         lost, kept = self._conflicts
-        reason = pl.format(
-            "same GPU and time as {}:{}, which was kept; {}",
-            self.files.gather(kept["file"]),
-            kept["line"],
-            first_difference(lost, kept, _SAID),
-        )
-        return [problems(lost.select("file", "line"), CONFLICT, reason)]
+        difference = first_difference(lost, kept, _SAID)
+        return [conflict_problems(self.files, lost, kept, "GPU and time", difference)]
 
 
 def reconcile(lines: ParsedRows, zone: str | None = None, cluster: str | None = None) -> Gpus:

@@ -19,16 +19,17 @@ from logparse.batch import (
     Origin,
     Pieces,
     Text,
+    piece_of,
     terminated,
 )
+from logparse.files.parquet import named_as_damage
 from logparse.files.text import as_windows_1252
 from logparse.gpus.cells import UNKNOWN, GpuFormat, typed, with_file_time
 from logparse.gpus.documents import whole_documents
 from logparse.gpus.faults import FAILED
 from logparse.gpus.records import MEASURES, USER_SEPARATOR
-from logparse.limits import Damaged
-from logparse.lines import LineBatch, first_true, mostly, opening_lines, sound_lines, whole_lines
-from logparse.problems import REJECTED, problems
+from logparse.lines import LineBatch, mostly, opening_lines, sound_lines, whole_lines
+from logparse.problems import REJECTED, first_true, problems
 from logparse.snapshots.columns import METRICS
 
 _DELIMITERS = ",;\t|"
@@ -197,15 +198,13 @@ def _as_text(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
 def _as_csv(content: bytes, cells: list[pl.Expr]) -> Iterator[bytes]:
     yield b"\n"
     room = limits.UNPACKED_FLOOR + 10 * limits.UNPACKED_RATIO * len(content)
-    try:
+    with named_as_damage():
         table = pl.scan_parquet(io.BytesIO(content)).select(cells)
         for part in table.collect_batches(chunk_size=_SLICE):
             block = part.write_csv(include_header=False, quote_style="always").encode()
             if (room := room - len(block)) < 0:
                 raise limits.Refused("unpacks to far more than its size; save it as CSV")
             yield block
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise Damaged(str(error).partition("\n")[0]) from error
 
 
 def _board_format(header: Header, options: Options, origin: Origin) -> "_BoardFormat":
@@ -319,8 +318,7 @@ class _QueryFormat(GpuFormat):
         if self.stamp:
             cells = with_file_time(cells, self.stamp, lines.listed)
         rows = typed(cells, lines.listed, self.date_order)
-        piece = pl.Series(lines.ends, dtype=pl.UInt32).search_sorted(rows["line"], side="right")
-        poll = _polls(rows.with_columns(piece=piece), numbered)
+        poll = _polls(rows.with_columns(piece=piece_of(rows["line"], lines.ends)), numbered)
         # nvidia-smi stamps each GPU as it answers, some milliseconds after the one before.
         rows = rows.with_columns(pl.col("time").first().over(poll))
         if not numbered:

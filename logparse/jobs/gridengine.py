@@ -10,7 +10,6 @@ from logparse.jobs.records import FINISHED, JobFormat, job_batch
 from logparse.lines import (
     LineBatch,
     count,
-    first_true,
     mostly,
     number,
     opening_lines,
@@ -21,7 +20,7 @@ from logparse.lines import (
     whole_lines,
 )
 from logparse.plausible import FAR_TOO_SHORT_SECONDS
-from logparse.problems import WARNING, problems
+from logparse.problems import WARNING, first_true, problems
 from logparse.times import from_epoch
 
 _WORD, _WHOLE, _REAL = "[^:]*", "[0-9]+", "[-+.0-9e]+"

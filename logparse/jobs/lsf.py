@@ -13,7 +13,6 @@ from logparse.limits import Damaged
 from logparse.lines import (
     LineBatch,
     count,
-    first_true,
     number,
     opening_lines,
     size,
@@ -21,7 +20,7 @@ from logparse.lines import (
     unless,
     whole_lines,
 )
-from logparse.problems import WARNING, problems
+from logparse.problems import WARNING, first_true, problems
 from logparse.times import from_epoch
 
 _EVENT = r'"[A-Z][A-Z_0-9]+" "[0-9.]+" [0-9]+ '
@@ -133,7 +132,12 @@ def _joined(match: re.Match[bytes]) -> bytes:
 class LsfFormat(JobFormat):
     def parse(self, text: Text) -> Batch:
         lines = sound_lines(text)
-        rows = lines.reject(lines.rows, _fault())
+        faults = {
+            "not an LSF accounting line": ~_text.str.contains(f"^{_EVENT}"),
+            "two lines run together": _text.str.contains('."JOB_FINISH" "[0-9]'),
+            "fields are missing or out of place": _IS_JOB & ~_text.str.contains(_SOUND),
+        }
+        rows = lines.reject(lines.rows, first_true(faults))
         resizes, rows = _resizes(rows.filter(~_IS_JOB), lines), _fields(rows.filter(_IS_JOB), lines)
         cause = count(pl.col("cause"))
         reason = pl.format("exit reason {} is not known; counted as FAILED", cause)
@@ -141,15 +145,6 @@ class LsfFormat(JobFormat):
         return job_batch(
             pl.concat([_records(rows), resizes], how="diagonal_relaxed").sort("line"), lines
         )
-
-
-def _fault() -> pl.Expr:
-    faults = {
-        "not an LSF accounting line": ~_text.str.contains(f"^{_EVENT}"),
-        "two lines run together": _text.str.contains('."JOB_FINISH" "[0-9]'),
-        "fields are missing or out of place": _IS_JOB & ~_text.str.contains(_SOUND),
-    }
-    return first_true(faults)
 
 
 def _resizes(others: pl.DataFrame, lines: LineBatch) -> pl.DataFrame:

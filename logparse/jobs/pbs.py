@@ -23,7 +23,6 @@ from logparse.jobs.records import (
 )
 from logparse.lines import (
     LineBatch,
-    first_true,
     mostly,
     opening_lines,
     seconds,
@@ -31,7 +30,7 @@ from logparse.lines import (
     unless,
     whole_lines,
 )
-from logparse.problems import WARNING, problems
+from logparse.problems import WARNING, first_true, problems
 from logparse.times import from_epoch
 
 _HEAD = "[0-9]{2}/[0-9]{2}/[0-9]{4} [0-9]{2}:[0-9]{2}:[0-9]{2};[A-Za-z];"

@@ -5,7 +5,8 @@ from functools import cache
 
 import polars as pl
 
-from logparse.lines import count, first_true, number, seconds, size, unless
+from logparse.lines import count, number, seconds, size, unless
+from logparse.problems import first_true
 
 _EPOCHS = {"submit": "ctime", "eligible": "etime", "start": "start", "end": "end"}
 _KEYS = {
@@ -138,16 +139,11 @@ def _to_first_space(name: str) -> pl.Expr:
 def fault() -> pl.Expr:
     """Why the fields make no record."""
     closes_run = ((_type == "E") | (_type == "R")) & ~pl.col("borrowed")
-    return first_true(
-        {
-            "no end time: the line may be cut short": closes_run & pl.col("end").is_null(),
-            **{
-                f"{key} is not a number": pl.col(name).is_not_null()
-                & pl.col(name).cast(pl.UInt64, strict=False).is_null()
-                for name, key in _EPOCHS.items()
-            },
-        }
-    )
+    faults = {"no end time: the line may be cut short": closes_run & pl.col("end").is_null()}
+    for name, key in _EPOCHS.items():
+        epoch = pl.col(name).cast(pl.UInt64, strict=False)
+        faults[f"{key} is not a number"] = pl.col(name).is_not_null() & epoch.is_null()
+    return first_true(faults)
 
 
 @cache
@@ -174,9 +170,6 @@ def _typed() -> list[pl.Expr]:
     def text(name: str, *placeholders: str) -> pl.Expr:
         return unless(pl.col(name).str.strip_chars("\"'"), *placeholders).alias(name)
 
-    def whole(name: str) -> pl.Expr:
-        return pl.col(name).cast(pl.Int32, strict=False)
-
     epochs = (pl.col(name).cast(pl.Float64, strict=False) for name in _EPOCHS)
     return [
         *(pl.when(epoch > 0).then(epoch) for epoch in epochs),
@@ -184,7 +177,7 @@ def _typed() -> list[pl.Expr]:
         text("project", "_pbs_project_default"),
         *(seconds(pl.col(name)).alias(name) for name in ("time_limit", "cpu_seconds", "walltime")),
         *(size(pl.col(name), _UNITS).alias(name) for name in ("memory_requested", "memory_used")),
-        *map(whole, ("gpus", "exit", "attempt")),
+        count(pl.col("gpus", "exit", "attempt")),
         (pl.col("project").is_null() & pl.col("vnodes").is_null()).alias("torque"),
         *_allocated(),
     ]
@@ -214,11 +207,9 @@ def _from_requests(rows: pl.DataFrame) -> pl.DataFrame:
         return _value(f"Resource_List.{key}", message)
 
     by_slots = pl.col("torque") | (pl.col("cores").is_null() & pl.col("hosts").is_not_null())
+    rows = rows.with_columns(nodes=pl.coalesce("nodes", count(asked("nodect"))))
     if not rows.select(by_slots.any()).item():
-        return rows.with_columns(
-            cores=pl.coalesce("cores", count(asked("ncpus"))),
-            nodes=pl.coalesce("nodes", count(asked("nodect"))),
-        )
+        return rows.with_columns(cores=pl.coalesce("cores", count(asked("ncpus"))))
     rows = rows.with_columns(spec=pl.when(by_slots).then(asked("nodes")))
     spec = pl.col("spec")
     slots = _slots(pl.when(pl.col("cores").is_null()).then("hosts"))
@@ -234,7 +225,6 @@ def _from_requests(rows: pl.DataFrame) -> pl.DataFrame:
     gpus = pl.coalesce(count(n) for n in (given, in_spec, asked("gpus"), asked("gpu")))
     rows = rows.with_columns(
         cores=count(cores),
-        nodes=pl.coalesce("nodes", count(asked("nodect"))),
         gpus=pl.coalesce("gpus", pl.when(by_slots).then(gpus)),
         per_core=pl.when(by_slots).then(size(asked("pmem"), _UNITS)),
     )

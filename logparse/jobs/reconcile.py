@@ -22,8 +22,14 @@ from logparse.jobs.repeats import (
     told_apart,
 )
 from logparse.jobs.runs import Span, counted_runs
-from logparse.parse_report import MIXED_TIMES, ParseReport, first_difference, line_counts
-from logparse.problems import CONFLICT, WARNING, problems
+from logparse.parse_report import (
+    MIXED_TIMES,
+    ParseReport,
+    conflict_problems,
+    first_difference,
+    line_counts,
+)
+from logparse.problems import WARNING, problems
 from logparse.segment import Member, ParsedRows, beside
 from logparse.times import as_utc, runs_to_utc
 
@@ -74,13 +80,8 @@ class Jobs(ParseReport):
             frame.select(known.then(key) for known, key in zip(both, COMPARED, strict=True))
             for frame in (lost, kept)
         )
-        reason = pl.format(
-            "same run as {}:{}, which was kept; {}",
-            self.files.gather(kept["file"]),
-            kept["line"],
-            first_difference(here, there, COMPARED),
-        )
-        return [problems(lost.select("file", "line"), CONFLICT, reason)]
+        difference = first_difference(here, there, COMPARED)
+        return [conflict_problems(self.files, lost, kept, "run", difference)]
 
 
 def reconcile(lines: ParsedRows, zone: str | None = None, cluster: str | None = None) -> Jobs:

@@ -11,7 +11,8 @@ import polars as pl
 from logparse import plausible
 from logparse.batch import Batch
 from logparse.kinds import JOBS
-from logparse.lines import LineBatch, first_true
+from logparse.lines import LineBatch
+from logparse.problems import first_true
 from logparse.segment import Member
 
 # WITHDRAWN left the queue by a record that closes no run, as a PBS job deleted while it waited.

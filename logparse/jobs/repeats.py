@@ -73,14 +73,13 @@ def repeated_runs(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
 def outdated(rows: pl.DataFrame) -> pl.Series:
     """The `row` of each record of an unfinished job that another record has overtaken."""
     narrow = rows.select("row", "cluster", "id", "phase", *TIMES)
-    unfinished = narrow.filter(_PHASE != FINISHED)
-    if unfinished.is_empty():
-        return unfinished["row"]
-    related = narrow.filter(pl.col("id").is_in(unfinished["id"].unique().implode()))
-    job, started, ended = ["cluster", "id"], pl.col("start"), pl.col("end")
+    related = jobs_with(narrow, _PHASE != FINISHED)
+    if related.is_empty():
+        return related["row"]
+    started, ended = pl.col("start"), pl.col("end")
 
     def latest(time: pl.Expr, *phases: str) -> pl.Expr:
-        return pl.when(_PHASE.is_in(phases)).then(time).max().over(job)
+        return pl.when(_PHASE.is_in(phases)).then(time).max().over(_JOB)
 
     last_event = pl.max_horizontal(started, ended)
     closed = latest(pl.coalesce(last_event, "submit"), FINISHED, RUNNING, WITHDRAWN)
@@ -97,14 +96,14 @@ def outdated(rows: pl.DataFrame) -> pl.Series:
             .otherwise((closed >= pl.col("submit")) & ~requeued.fill_null(False))
         )
         .when(_PHASE == WITHDRAWN)
-        .then(_PHASE.is_in([FINISHED, RUNNING]).any().over(job))
+        .then(_PHASE.is_in([FINISHED, RUNNING]).any().over(_JOB))
     )
-    same_start = (_PHASE == RUNNING) & (_PHASE == FINISHED).any().over([*job, "start"])
+    same_start = (_PHASE == RUNNING) & (_PHASE == FINISHED).any().over([*_JOB, "start"])
     judged = related.with_columns(gone=overtaken.fill_null(False) | same_start)
     judged = judged.filter(_PHASE != FINISHED).sort("start", "submit", "row")
     left = judged.filter(~pl.col("gone"))
     # A job waits, or runs, only once at a time.
-    seen_again = left.filter(~pl.struct(*job, "phase").is_last_distinct())
+    seen_again = left.filter(~pl.struct(*_JOB, "phase").is_last_distinct())
     dropped = [judged.filter("gone"), seen_again, _unfolded_since(narrow, left)]
     return pl.concat([frame["row"] for frame in dropped])
 
@@ -180,7 +179,8 @@ def closed_by_withdrawals(rows: pl.DataFrame) -> pl.DataFrame:
 
 def filled_from(rows: pl.DataFrame, lost: pl.DataFrame, kept: pl.DataFrame) -> pl.DataFrame:
     """Fill a kept record's nulls from its repeats, as exports may have different columns."""
-    known = (pl.when(kept[name].is_null()).then(lost[name]).alias(name) for name in _own(rows))
+    gaps = [name for name in (*SCHEMA, "suspended") if name in rows and rows[name].has_nulls()]
+    known = (pl.when(kept[name].is_null()).then(lost[name]).alias(name) for name in gaps)
     return _patched(rows, kept.select("row", *known))
 
 
@@ -196,10 +196,6 @@ def waiting_from_the_attempt_before(rows: pl.DataFrame) -> pl.DataFrame:
     timed = pl.col("submit").count().over(_JOB) > 0
     eligible = pl.when(before.is_not_null() & early & timed).then(since)
     return _patched(rows, attempts.select("row", eligible=eligible))
-
-
-def _own(rows: pl.DataFrame) -> list[str]:
-    return [name for name in (*SCHEMA, "suspended") if name in rows and rows[name].has_nulls()]
 
 
 def jobs_with(rows: pl.DataFrame, test: pl.Expr) -> pl.DataFrame:

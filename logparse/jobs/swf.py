@@ -10,16 +10,8 @@ import polars as pl
 from logparse import limits
 from logparse.batch import MERGED, Batch, Content, Pieces, Text
 from logparse.jobs.records import FINISHED, JobFormat, job_batch
-from logparse.lines import (
-    count,
-    first_true,
-    mostly,
-    number,
-    opening_lines,
-    sound_lines,
-    whole_lines,
-)
-from logparse.problems import WARNING, problems
+from logparse.lines import count, mostly, number, opening_lines, sound_lines, whole_lines
+from logparse.problems import WARNING, first_true, problems
 from logparse.segment import Member
 from logparse.times import since_1970
 

@@ -181,16 +181,16 @@ class Documents:
             kind = "pmgr" if top.tasks is None else "tmgr"
             listed = {kind: manager, "pilot": top.pilots, "task": top.tasks}
         elif re.match(r"\wmgr\.", name):
-            return None  # a component's settings
+            return  # a component's settings
         else:
             listed = {"session": sessions, "pmgr": top.pmgr, "pilot": top.pilot}
             listed |= {"tmgr": top.tmgr or top.umgr, "task": top.task or top.unit}
             if not any(listed.values()):
-                return self._problems.append(Problem(file, None, "no session, pilot or task in it"))
+                self._problems.append(Problem(file, None, "no session, pilot or task in it"))
+                return
         for kind, several in listed.items():
             self._add_each(file, kind, several, early)
         self.described |= bool(self._rows["pilot"] or self._rows["task"])
-        return None
 
     def _add_each(self, file: str, kind: str, several: _Several, early: bool) -> None:
         keyed = several.items() if isinstance(several, dict) else ()

@@ -23,6 +23,7 @@ from logparse.pilots.model import (
     TASK_STATES,
     Problem,
 )
+from logparse.problems import first_true
 
 LISTED_PROBLEMS = 100_000
 STATES = tuple(dict.fromkeys((*PILOT_STATES, *TASK_STATES, *FINAL_STATES)))
@@ -107,7 +108,7 @@ class Events:
         text, time = pl.col("text"), pl.col("time")
         lines = (
             lines.lazy()
-            .with_columns(block=block, row=pl.int_range(pl.len()))
+            .with_columns(block=block, place=pl.int_range(pl.len()) + self._lines)
             .with_columns(
                 time=text.str.split_exact(",", 0).struct[0].cast(pl.Float64, strict=False),
                 commas=text.str.count_matches(",", literal=True),
@@ -124,17 +125,13 @@ class Events:
             self._middle = lines.select(
                 pl.coalesce(known.quantile(0.5, "higher") for known in middles)
             ).item()
-        fault = (
-            pl.when(~time.is_between(0, _LATEST).fill_null(False))
-            .then(pl.lit("it does not start with a time"))
-            .when(pl.col("commas") < 5)
-            .then(pl.lit("too few fields"))
-            .when(time > self._latest)
-            .then(pl.lit("its time is in the future"))
-            .when((time - (self._middle or 0)).abs() > _YEAR)
-            .then(pl.lit("its time is over a year from the others"))
-        )
-        lines = lines.with_columns(fault=fault)
+        tests = {
+            "it does not start with a time": ~time.is_between(0, _LATEST).fill_null(False),
+            "too few fields": pl.col("commas") < 5,
+            "its time is in the future": time > self._latest,
+            "its time is over a year from the others": (time - (self._middle or 0)).abs() > _YEAR,
+        }
+        lines = lines.with_columns(fault=first_true(tests))
         usable = pl.col("fault").is_null()
         ends = lines.select(first=time.filter(usable).min(), last=time.filter(usable).max())
         self.ends += [end for end in ends.row(0) if end is not None]
@@ -145,36 +142,28 @@ class Events:
         self._note_clocks(events.filter(pl.col("event").is_in(_SYNCS))["text"])
         folders = files.str.extract(_PILOT_FOLDER)
         marks = events.filter(usable, pl.col("mark").is_not_null())
-        marks = marks.with_columns(
-            folder=folders.gather(marks["block"]), place=pl.col("row") + self._lines
-        )
-        self._marks.append(_earliest(marks))
+        self._marks.append(_earliest(marks.with_columns(folder=folders.gather(marks["block"]))))
         self._places += zip(counts.cum_sum() - counts + self._lines, files, before, strict=True)
         self._lines += lines.height
         unusable = lines.filter(~usable).filter(~text.str.contains(r"^\s*(?:#|$)"))
-        faults = pl.concat(f.select("row", "block", "fault") for f in (unusable, events))
-        self._reject(faults.drop_nulls().sort("row"), files, before - counts.cum_sum() + counts)
+        self._reject(pl.concat(f.select("place", "fault") for f in (unusable, events)).drop_nulls())
 
-    def _reject(self, faults: pl.DataFrame, files: pl.Series, shifts: pl.Series) -> None:
-        listed = faults.head(LISTED_PROBLEMS - len(self._rejected))
+    def _reject(self, faults: pl.DataFrame) -> None:
+        """List each `place` and `fault` under its file and line."""
+        listed = faults.sort("place").head(LISTED_PROBLEMS - len(self._rejected))
         self.unlisted += faults.height - listed.height
-        numbers = listed["row"] + shifts.gather(listed["block"]) + 1
-        self._rejected += map(Problem, files.gather(listed["block"]), numbers, listed["fault"])
+        for place, reason in listed.iter_rows():
+            block = bisect_right(self._places, place, key=lambda origin: origin[0]) - 1
+            first, file, before = self._places[block]
+            self._rejected.append(Problem(file, before + place - first + 1, reason))
 
     def _list_early_stops(self, marks: pl.DataFrame) -> None:
         """List each stop that precedes its start. The figures take it as not recorded."""
         start = pl.col("mark").replace_strict(_STARTS, default=None, return_dtype=MARKS)
         stops = marks.select("uid", "place", stop="time", mark=start).drop_nulls("mark")
         early = stops.join(marks.select("uid", "mark", "time"), on=["uid", "mark"])
-        places = early.filter(pl.col("stop") < pl.col("time"))["place"].sort()
-        listed = places.head(LISTED_PROBLEMS - len(self._rejected))
-        self.unlisted += len(places) - len(listed)
-        for place in listed:
-            block = bisect_right(self._places, place, key=lambda origin: origin[0]) - 1
-            first, file, before = self._places[block]
-            self._rejected.append(
-                Problem(file, before + place - first + 1, "a stop before its start")
-            )
+        early = early.filter(pl.col("stop") < pl.col("time"))
+        self._reject(early.select("place", fault=pl.lit("a stop before its start")))
 
     def _note_clocks(self, lines: pl.Series) -> None:
         """Note each host's clock offset. Only a time that came from NTP says anything of it."""
@@ -193,14 +182,11 @@ def _events(lines: pl.DataFrame) -> pl.DataFrame:
 
     state = either(field[5], field[3]).str.replace("UMGR_", "TMGR_", literal=True)
     changes = pl.col("event") == "advance"
-    fault = (
-        pl.when(current & (pl.col("commas") < 6))
-        .then(pl.lit("too few fields"))  # perhaps cut inside its state
-        .when(changes & (pl.col("uid") == ""))
-        .then(pl.lit("a change of state without an id"))
-        .when(changes & ~pl.col("mark").is_in(STATES).fill_null(False))
-        .then(pl.lit("not a state of RADICAL-Pilot"))
-    )
+    faults = {
+        "too few fields": current & (pl.col("commas") < 6),  # perhaps cut inside its state
+        "a change of state without an id": changes & (pl.col("uid") == ""),
+        "not a state of RADICAL-Pilot": changes & ~pl.col("mark").is_in(STATES).fill_null(False),
+    }
     return (
         lines.lazy()
         .with_columns(fields=pl.col("text").str.splitn(",", 7))
@@ -211,7 +197,7 @@ def _events(lines: pl.DataFrame) -> pl.DataFrame:
             mark=pl.when(changes).then(state).otherwise("event").cast(MARKS, strict=False)
         )
         .filter(pl.col("event").is_in(_EVENTS))
-        .select("text", "row", "block", "time", "event", "uid", "mark", fault=fault)
+        .select("text", "place", "block", "time", "event", "uid", "mark", fault=first_true(faults))
         .collect()
     )
 

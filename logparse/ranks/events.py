@@ -131,17 +131,10 @@ def event_table(
     kind: Kind, columns: Mapping[str, Sequence[Any]], at: Sequence[int | None], steps: pl.DataFrame
 ) -> pl.DataFrame:
     """Build events, each in the step that holds its time in `at`; on a border, the later one."""
-    count = len(at)
-    given = {"kind": [kind] * count, **columns}
-    table = pl.DataFrame(
-        [
-            pl.Series(name, given.get(name, ()), dtype)
-            if name in given
-            else pl.Series(name, (), dtype).clear(count)
-            for name, dtype in EVENTS.items()
-        ]
-    )
-    if steps.is_empty() or not count:
+    given = {"kind": [kind] * len(at), **columns}
+    table = pl.DataFrame([pl.Series(name, values, EVENTS[name]) for name, values in given.items()])
+    table = pl.concat([pl.DataFrame(schema=EVENTS), table], how="diagonal")
+    if steps.is_empty() or table.is_empty():
         return table
     time = pl.lit(pl.Series(at, dtype=pl.Int64))
     begun = pl.lit(steps["start_ns"]).search_sorted(time.fill_null(-1), side="right").cast(pl.Int64)

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import PurePath
 from typing import Any, Literal, NamedTuple
 
 from logparse import limits
@@ -58,7 +59,7 @@ def find_sources(files: Iterable[str], rank_folders: Iterable[str]) -> list[Sour
     return [
         _stamped(source)
         for path, source in sorted(sources.items())
-        if source and not any(sources.get(above) for above in _parents(path))
+        if source and not any(sources.get(str(above)) for above in PurePath(path).parents)
     ]
 
 
@@ -68,11 +69,6 @@ def small_json(path: str) -> dict[str, Any]:
             document = json.loads(file.read() or b"")
             return document if isinstance(document, dict) else {}
     return {}
-
-
-def _parents(path: str) -> Iterable[str]:
-    while (parent := os.path.dirname(path)) != path:
-        yield (path := parent)
 
 
 def _rank_folder(file: str) -> str | None:

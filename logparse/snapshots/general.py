@@ -1,12 +1,11 @@
 """The general reader: any line, by key. It defines what a line means."""
 
 import re
-from typing import NamedTuple
 
 import polars as pl
 
 from logparse import limits
-from logparse.problems import REJECTED, WARNING, problems, quoted
+from logparse.problems import REJECTED, WARNING, first_true, problems, quoted
 from logparse.snapshots import columns
 from logparse.times import DATE_PATTERN, STAMP, TIME_PATTERN
 from logparse.unfinished import MARK
@@ -27,21 +26,18 @@ _GROUPED = r"^[1-9][0-9]{0,2}(?:[,'’ \x{a0}\x{202f}][0-9]{3})+(?:\.[0-9]+)?$"
 _DOT_GROUPED = r"^[1-9][0-9]{0,2}(?:(?:\.[0-9]{3}){2,}|(?:[. \x{a0}\x{202f}][0-9]{3})+,[0-9]+)$"
 
 
-class _Parsed(NamedTuple):
-    rows: pl.DataFrame  # line, STAMP and a column for each key
-    problems: pl.DataFrame
-    blank: pl.Series  # the numbers of blank and comment lines
+def read_lines(lines: pl.DataFrame, *, means: bool) -> tuple[pl.DataFrame, pl.DataFrame, pl.Series]:
+    """Read `line` and `text` into rows, problems, and the numbers of blank and comment lines.
 
-
-def read_lines(lines: pl.DataFrame, *, means: bool = False) -> _Parsed:
-    """Read the columns `line` and `text`. With `means`, a count may have a fraction."""
+    A row has `line`, STAMP and a column for each key. With `means`, a count may have a fraction.
+    """
     text = pl.col("text")
     is_blank = lines["text"].str.contains(_BLANK)
     blank = lines["line"].filter(is_blank)
     lines = _split(lines.filter(~is_blank))
     if not lines["fault"].has_nulls():  # as when an error message is all that the fast path left
         rejected = problems(lines, REJECTED, pl.col("fault"))
-        return _Parsed(lines.select("line", STAMP).clear(), rejected, blank)
+        return lines.select("line", STAMP).clear(), rejected, blank
     pairs = _pairs(lines.filter(pl.col("fault").is_null()), means)
 
     clashes = (
@@ -77,7 +73,7 @@ def read_lines(lines: pl.DataFrame, *, means: bool = False) -> _Parsed:
         problems(pairs.filter(pl.col("warning").is_not_null()), WARNING, pl.col("warning")),
         problems(good.filter(pl.col("stray") != ""), WARNING, stray),
     ]
-    return _Parsed(_widen(good.select("line", STAMP), pairs, means), pl.concat(listed), blank)
+    return _widen(good.select("line", STAMP), pairs, means), pl.concat(listed), blank
 
 
 def _split(lines: pl.DataFrame) -> pl.DataFrame:
@@ -87,6 +83,21 @@ def _split(lines: pl.DataFrame) -> pl.DataFrame:
     lines = lines.with_columns(body=pl.when(too_long).then(pl.lit("")).otherwise(text))
     if lines["body"].str.contains('"', literal=True).any():
         lines = lines.with_columns(body.str.replace_all(_QUOTED_CELL, "$1$2"))
+    untimed = pl.col(STAMP).is_null()
+    dated = text.str.contains(rf"^\W*{DATE_PATTERN}")
+    numbered = text.str.contains(r"^[345][0-9]{4}\b")
+    timed_twice = pl.col("stray").str.contains(_ANOTHER_TIME)
+    faults = {
+        f"longer than {limits.LINE_BYTES:,} bytes": too_long,
+        "unfinished: it may be half written": text.str.ends_with(MARK),
+        "cut off by zero bytes, as after a crash": text.str.contains(r"[0-9.]\x00"),
+        "a date, but no readable time of day": untimed & dated,
+        "starts with what may be a spreadsheet's day number; format it as a date": untimed
+        & numbered,
+        "does not start with a time": untimed,
+        "holds a second time, as when two lines run together": timed_twice,
+        f"more than {limits.KEYS} keys": pl.col("pairs").list.len() > 4 * limits.KEYS,
+    }
     return (
         lines.with_columns(body.str.replace_all(r"[\x00-\x08\x0e-\x1f]+", " "))
         .with_columns(
@@ -101,24 +112,7 @@ def _split(lines: pl.DataFrame) -> pl.DataFrame:
             .str.replace_all(r"[\s,;|]+", " ")
             .str.strip_chars(),
         )
-        .with_columns(
-            fault=pl.when(too_long)
-            .then(pl.lit(f"longer than {limits.LINE_BYTES:,} bytes"))
-            .when(text.str.ends_with(MARK))
-            .then(pl.lit("unfinished: it may be half written"))
-            .when(text.str.contains(r"[0-9.]\x00"))
-            .then(pl.lit("cut off by zero bytes, as after a crash"))
-            .when(pl.col(STAMP).is_null() & text.str.contains(rf"^\W*{DATE_PATTERN}"))
-            .then(pl.lit("a date, but no readable time of day"))
-            .when(pl.col(STAMP).is_null() & text.str.contains(r"^[345][0-9]{4}\b"))
-            .then(pl.lit("starts with what may be a spreadsheet's day number; format it as a date"))
-            .when(pl.col(STAMP).is_null())
-            .then(pl.lit("does not start with a time"))
-            .when(pl.col("stray").str.contains(_ANOTHER_TIME))
-            .then(pl.lit("holds a second time, as when two lines run together"))
-            .when(pl.col("pairs").list.len() > 4 * limits.KEYS)
-            .then(pl.lit(f"more than {limits.KEYS} keys"))
-        )
+        .with_columns(fault=first_true(faults))
     )
 
 
@@ -161,22 +155,16 @@ def _pairs(lines: pl.DataFrame, means: bool) -> pl.DataFrame:
     )
     pairs = pairs.with_columns(number=plain.cast(pl.Float64, strict=False))
     is_text = ~number.is_finite().fill_null(False) & (digits != "")
-    flaw = (
-        pl.when(key.is_in(columns.SERIES_KEYS) | (is_text & ~pl.col("declared")))
-        .then(None)
-        .when(is_text)
-        .then(pl.lit("is no number"))
-        .when(number < 0)
-        .then(pl.lit("is negative"))
-        .when(count & value.str.ends_with("%") & number.is_not_null())
-        .then(pl.lit("is a percentage, not a count"))
-        .when(ambiguous)
-        .then(pl.lit("may hold a decimal mark or a thousands mark"))
-        .when(count & (number != number.floor()))
-        .then(pl.lit("is no whole number"))
-        .when(count & (number > columns.COUNT_MAX))
-        .then(pl.lit("is too large"))
-    )
+    flaws = {
+        "is no number": is_text,
+        "is negative": number < 0,
+        "is a percentage, not a count": count & value.str.ends_with("%") & number.is_not_null(),
+        "may hold a decimal mark or a thousands mark": ambiguous,
+        "is no whole number": count & (number != number.floor()),
+        "is too large": count & (number > columns.COUNT_MAX),
+    }
+    may_be_text = key.is_in(columns.SERIES_KEYS) | (is_text & ~pl.col("declared"))
+    flaw = pl.when(may_be_text).then(None).otherwise(first_true(flaws))
     return pairs.with_columns(flaw=flaw).select(
         "line",
         "key",

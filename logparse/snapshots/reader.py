@@ -144,10 +144,10 @@ def parse_batch(text: Text, header: Header | None = None, *, fast: bool = True) 
     # In slices, since the general reader needs some thirty times the text's size in memory.
     slices = rest.with_columns(slice=pl.col("text").str.len_bytes().cum_sum() // (2 * limits.MB))
     for part in slices.partition_by("slice", include_key=False) if rest.height else []:
-        read = general.read_lines(part, means=means)
-        frames.append(read.rows)
-        listed.append(read.problems)
-        blank = pl.concat([blank, read.blank])
+        rows, faults, comments = general.read_lines(part, means=means)
+        frames.append(rows)
+        listed.append(faults)
+        blank = pl.concat([blank, comments])
     frames = [frame for frame in frames if frame.height]
     if len({key for frame in frames for key in columns.value_columns(frame)}) > limits.KEYS:
         raise limits.TooManyKeys

@@ -6,8 +6,14 @@ from itertools import pairwise
 import polars as pl
 
 from logparse import limits, plausible
-from logparse.parse_report import MIXED_TIMES, ParseReport, first_difference, line_counts
-from logparse.problems import CONFLICT, WARNING, problems
+from logparse.parse_report import (
+    MIXED_TIMES,
+    ParseReport,
+    conflict_problems,
+    first_difference,
+    line_counts,
+)
+from logparse.problems import WARNING, problems
 from logparse.segment import ParsedRows
 from logparse.snapshots import columns
 from logparse.snapshots.columns import METRICS
@@ -42,14 +48,9 @@ class Snapshots(ParseReport):
     def _explained_conflicts(self) -> pl.DataFrame:
         lost, kept = self._conflicts
         hint = pl.when(pl.lit(_may_be_repeated_hour(lost)) & (self.zone is None))
-        reason = pl.format(
-            "same time as {}:{}, which was kept; {}{}",
-            self.files.gather(kept["file"]),
-            kept["line"],
-            first_difference(lost, kept, columns.value_columns(lost)),
-            hint.then(pl.lit(_ZONE_HINT)).otherwise(pl.lit("")),
-        )
-        return problems(lost.select("file", "line"), CONFLICT, reason)
+        difference = first_difference(lost, kept, columns.value_columns(lost))
+        difference += hint.then(pl.lit(_ZONE_HINT)).otherwise(pl.lit(""))
+        return conflict_problems(self.files, lost, kept, "time", difference)
 
 
 def _may_be_repeated_hour(lost: pl.DataFrame) -> pl.Series:

@@ -11,7 +11,7 @@ from itertools import accumulate
 import polars as pl
 
 from logparse import limits, problems
-from logparse.batch import MERGED, Text
+from logparse.batch import MERGED, Text, piece_of
 from logparse.jobs.sacct import columns
 from logparse.jobs.sacct.columns import CUT_SHORT, Layout
 from logparse.lines import LineBatch
@@ -98,11 +98,11 @@ def general_path(text: Text, layout: Layout) -> LineBatch:
     content = f"\n{split['text'].str.join(chr(10)).item()}\n".encode()
     table = _read(content, mark, width) if split.height else _schema(width).to_frame()
     table = _used(table.with_columns(split["line"]), layout)
-    table = table.filter(_is_row(table, layout))
+    table = table.filter(pl.col(layout.id).str.contains(rf"^[ \t]*{layout.id_pattern}[ \t]*$"))
     is_row = pl.zeros(lines.height, pl.Boolean, eager=True).scatter(table["line"], True)
     odd = lines.with_columns(after=is_row.shift(fill_value=False)).filter(~is_row)
     junk = _junk(odd, ends, layout)
-    repaired = _repaired(odd.filter(~junk), ends, layout)
+    repaired = repair_rows(odd.filter(~junk), ends, layout)
     is_blank = written.str.replace_all(layout.delimiter, "", literal=True).str.contains(
         f"^{BLANK}$"
     )
@@ -123,28 +123,17 @@ def general_path(text: Text, layout: Layout) -> LineBatch:
     return LineBatch(_trimmed(table, layout), listed, blank, ends, [continued])
 
 
-def _repaired(odd: pl.DataFrame, ends: list[int], layout: Layout) -> Repaired:
-    starts, rows = {0, *ends}, odd.select("line", "text", "after").iter_rows()
-    return repair_rows(
-        [
-            OddLine(n, line, bisect_right(ends, n), after and n not in starts)
-            for n, line, after in rows
-        ],
-        layout,
-    )
-
-
 def _junk(odd: pl.DataFrame, ends: list[int], layout: Layout) -> pl.Series:
     """Which lines are not worth repairing one by one, which takes a thousand times as long."""
     if odd.height <= _MOST_STRAYS:
         return pl.zeros(odd.height, pl.Boolean, eager=True)
-    piece = pl.Series(ends, dtype=pl.UInt32).search_sorted(odd["line"], side="right")
+    piece = piece_of(odd["line"], ends)
     passage = (pl.col("after") | (piece != piece.shift()).fill_null(True)).cum_sum()
     odd = odd.with_columns(passage=passage).with_columns(nth=pl.int_range(pl.len()).over("passage"))
     late = pl.col("nth") >= _MOST_STRAYS
     long = odd.filter(late)["passage"].unique().implode()
     tried = odd.filter(~late, pl.col("passage").is_in(long))
-    rows = pl.Series(list(_repaired(tried, ends, layout).rows), dtype=pl.UInt32).implode()
+    rows = pl.Series(list(repair_rows(tried, ends, layout).rows), dtype=pl.UInt32).implode()
     sound = tried.filter(pl.col("line").is_in(rows))["passage"].implode()
     return odd.select(late & ~pl.col("passage").is_in(sound)).to_series()
 
@@ -168,10 +157,6 @@ def _read(content: bytes, delimiter: str, width: int) -> pl.DataFrame:
 def _used(table: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     names = {str(position): name for name, position in layout.used.items()}
     return table[["line", *names]].rename(names)
-
-
-def _is_row(table: pl.DataFrame, layout: Layout) -> pl.Series:
-    return table[layout.id].str.contains(rf"^[ \t]*{layout.id_pattern}[ \t]*$").fill_null(False)
 
 
 def _with_units(lines: pl.DataFrame, layout: Layout) -> pl.DataFrame:
@@ -201,7 +186,12 @@ def _trimmed(table: pl.DataFrame, layout: Layout, but: str = "") -> pl.DataFrame
     return table.with_columns(pl.when(trimmed != "").then(trimmed))
 
 
-def repair_rows(lines: list[OddLine], layout: Layout) -> Repaired:
+def repair_rows(odd: pl.DataFrame, ends: list[int], layout: Layout) -> Repaired:
+    starts = {0, *ends}
+    lines = [
+        OddLine(n, text, bisect_right(ends, n), after and n not in starts)
+        for n, text, after in odd.select("line", "text", "after").iter_rows()
+    ]
     repaired, index = Repaired(), 0
     row = None  # the one that a stray line here would continue
     while index < len(lines):

@@ -8,14 +8,8 @@ import polars as pl
 from logparse.batch import Batch, Content, Pieces, Text
 from logparse.jobs.records import JobFormat
 from logparse.jobs.sacct.runs import batch_of
-from logparse.lines import (
-    first_true,
-    mostly,
-    opening_lines,
-    sound_lines,
-    unless,
-    whole_lines,
-)
+from logparse.lines import mostly, opening_lines, sound_lines, unless, whole_lines
+from logparse.problems import first_true
 
 # A spreadsheet that split the line into cells leaves its own marks between the pairs.
 _GAP = r'"?[ ,;|\t]"?'

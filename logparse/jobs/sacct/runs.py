@@ -1,9 +1,11 @@
 """Making job records from a table of sacct's text, with whichever columns it has."""
 
+from functools import partial
+
 import polars as pl
 
 from logparse import batch
-from logparse.batch import Batch
+from logparse.batch import Batch, piece_of
 from logparse.jobs import records
 from logparse.jobs.records import FINISHED, PHASE, REVOKED, RUNNING, WAITING, WITHDRAWN
 from logparse.jobs.sacct import values
@@ -22,14 +24,15 @@ _READ = ("totalcpu", "usercpu", "systemcpu", "maxrss", "ntasks", "tresusageintot
 
 def batch_of(cells: LineBatch, layout: Layout | None = None, jobcomp: bool = False) -> Batch:
     """Make records from cells. `jobcomp` says that they come from the job completion log."""
-    layout, date_order = layout or Layout(()), layout.date_order if layout else None
+    layout = layout or Layout(())
+    date_order = layout.date_order
     table = cells.rows.rename({"jobid": "id", "jobidraw": "id"}, strict=False)
     table = _from_jobcomp(table) if jobcomp else table
     table = _from_job_table(table) if layout.written else table
     table, is_step = _with_steps_told(table, cells.ends, layout)
-    steps_count = is_step.any() and _steps_tell_of_use(table.columns)
+    steps_count = is_step.any() and any(name in table for name in _READ)
     if steps_count:
-        table = table.with_row_index("row").with_columns(piece=_pieces(table, cells.ends))
+        table = table.with_row_index("row").with_columns(piece=piece_of(table["line"], cells.ends))
     jobs, listed = typed(table.drop(_STEPS_ONLY, strict=False).filter(~is_step), date_order)
     if layout.padded:
         listed += _cut_labels(jobs, cells.ends)
@@ -79,18 +82,11 @@ def _cut_labels(jobs: pl.DataFrame, ends: list[int]) -> list[pl.DataFrame]:
     listed = []
     for name in ("user", "group", "account", "partition", "cluster"):
         if name in jobs and (cut := jobs.filter(pl.col(name).str.ends_with("+"))).height:
-            firsts = cut.with_columns(piece=_pieces(cut, ends)).unique(
-                ["piece", name], keep="first"
-            )
-            reason = pl.format(
-                f"several may share the {name} {{}}{CUT_SHORT}", quoted(pl.col(name))
-            )
+            cut = cut.with_columns(piece=piece_of(cut["line"], ends))
+            firsts = cut.unique(["piece", name], keep="first")
+            reason = f"several may share the {name} " + quoted(pl.col(name)) + CUT_SHORT
             listed.append(problems(firsts, WARNING, reason))
     return listed
-
-
-def _pieces(table: pl.DataFrame, ends: list[int]) -> pl.Series:
-    return pl.Series(ends, dtype=pl.UInt32).search_sorted(table["line"], side="right")
 
 
 def _with_steps_told(
@@ -105,7 +101,7 @@ def _with_steps_told(
     # Only jobs have a user and a partition.
     marks = [name for name in ("user", "partition") if name in table]
     owned = pl.any_horizontal(pl.col(marks).is_not_null()) if marks else pl.lit(True)
-    id, rows = pl.col("id"), table.with_columns(piece=_pieces(table, ends), step=is_step)
+    id, rows = pl.col("id"), table.with_columns(piece=piece_of(table["line"], ends), step=is_step)
     # pandas turns job 123 into 123.0, and a spreadsheet turns step 123.0 into 123.
     number = id.str.strip_suffix(".0")
     floated = id.str.contains(r"^[0-9]+\.0$") & owned & (id != number).all().over("piece", number)
@@ -138,6 +134,7 @@ def _records(jobs: pl.DataFrame) -> pl.DataFrame:
         waited = pl.coalesce(pl.when(asked > 0).then(asked), pl.when(allocated > 0).then(allocated))
         return pl.when(started).then(allocated).otherwise(waited)
 
+    limit = has("timelimit", "timelimitraw", "timelimitseconds", dtype=pl.Float64)
     counted = has("alloccpus", "ncpus", "alloctres.cores", dtype=pl.Int32)
     gpus = pl.max_horizontal(
         has("gpus", dtype=pl.Int32),
@@ -168,9 +165,7 @@ def _records(jobs: pl.DataFrame) -> pl.DataFrame:
         # The job did its waiting on the cluster that ran it.
         submit=pl.when(pl.col("phase") == WITHDRAWN).then("end").otherwise(has("submit")),
         eligible=has("eligible"),
-        time_limit=_time_limit(
-            has("timelimit", "timelimitraw", "timelimitseconds", dtype=pl.Float64)
-        ),
+        time_limit=pl.when(limit.is_between(0, values.NO_VAL * 60, "none")).then(limit),
         gpus=pl.when(started).then(gpus).otherwise(has("reqtres.gpus", "gpus", dtype=pl.Int32)),
         gpu_type=pl.when(started)
         .then(has("alloctres.gpu_type", "allocgres.gpu_type"))
@@ -241,10 +236,6 @@ def _with_run_time_derived(table: pl.LazyFrame, has: _Columns, timed: bool) -> p
     return table.with_columns(cores=cores.fill_null(exact))
 
 
-def _time_limit(seconds: pl.Expr) -> pl.Expr:
-    return pl.when(seconds.is_between(0, values.NO_VAL * 60, "none")).then(seconds)
-
-
 def _cpu_seconds(has: _Columns) -> pl.Expr:
     """A job's CPU time, or else its steps'. Slurm prints 0 until a step has ended."""
     parts = has("usercpu", dtype=pl.Float64) + has("systemcpu", dtype=pl.Float64)
@@ -271,10 +262,6 @@ def _memory_used(has: _Columns, nodes: pl.Expr) -> pl.Expr:
     return pl.when(used > 0).then(used)
 
 
-def _steps_tell_of_use(names: list[str]) -> bool:
-    return any(name in names for name in _READ)
-
-
 def _with_steps(
     jobs: pl.DataFrame, steps: pl.DataFrame, date_order: str | None
 ) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
@@ -284,13 +271,10 @@ def _with_steps(
     """
     owners = _owners(jobs, steps, date_order)
     steps, listed = typed(steps.select("line", *(n for n in _READ if n in steps)), date_order)
-
-    def column(name: str) -> pl.Expr:
-        return pl.col(name) if name in steps else pl.lit(None, pl.Float64)
-
-    total, largest = column("tresusageintot"), column("maxrss")
-    memory = pl.coalesce(total, largest * column("ntasks"))
-    cpu = pl.coalesce(column("totalcpu"), column("usercpu") + column("systemcpu"))
+    has = partial(_Columns(steps), dtype=pl.Float64)
+    total, largest = has("tresusageintot"), has("maxrss")
+    memory = pl.coalesce(total, largest * has("ntasks"))
+    cpu = pl.coalesce(has("totalcpu"), has("usercpu") + has("systemcpu"))
     use = (
         steps.with_columns(
             row=owners, cpu=cpu, memory=memory, task=pl.when(memory.is_null()).then(largest)
@@ -310,14 +294,8 @@ def _owners(jobs: pl.DataFrame, steps: pl.DataFrame, date_order: str | None) -> 
     """The `row` of each step's job. sacct prints each attempt of a job and then its steps."""
     keys, timed = ["piece", "id"], "start" in jobs and "start" in steps
     attempts = jobs.select(*keys, "row", *["start"] * timed, owner="row")
-    steps = steps.select(
-        "line",
-        "piece",
-        "row",
-        *["start"] * timed,
-        id=pl.col("id").str.replace(r"\..*", ""),
-        step="id",
-    )
+    job = pl.col("id").str.replace(r"\..*", "")
+    steps = steps.select("piece", "row", *["start"] * timed, id=job, step="id")
     before = (attempts["row"].search_sorted(steps["row"]).cast(pl.Int64) - 1).clip(0)
     above = attempts[before]
     in_place = ((above["id"] == steps["id"]) & (above["piece"] == steps["piece"])) & (

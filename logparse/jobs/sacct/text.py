@@ -121,10 +121,8 @@ def _pieces(layout: Layout, titles: int, blocks: Iterator[bytes], options: Optio
                     held = (header.delimiter * (len(header.names) - 1) + "\n").encode()
                     layout, dated = replace(header, padded=layout.padded), False
                 if not dated and part.strip(b"\n"):
-                    layout, dated = (
-                        _with_date_order(_with_known_units(layout, part), part, options),
-                        True,
-                    )
+                    layout = _with_date_order(_with_known_units(layout, part), part, options)
+                    dated = True
                 cut = _last_job(part, layout)
                 if cut is None:  # no job's lines, which need not stay together
                     for each in cut_if_dense(held + part):

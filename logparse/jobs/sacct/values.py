@@ -13,11 +13,11 @@ import polars as pl
 
 from logparse.jobs.sacct import columns
 from logparse.jobs.sacct.columns import CUT_SHORT, NO_VALUE
+from logparse.limits import MB
 from logparse.problems import REJECTED, WARNING, problems, quoted
 from logparse.times import read_job_times
 
 NO_VAL = 0xFFFFFFFE  # Slurm's "not set", and one more is "no limit"
-MB = 1 << 20
 NO_NODES = ("None assigned", "(null)")
 _SCALES = {unit: 1024**power for power, unit in enumerate("KMGTP", 1)}
 _AMOUNT = re.compile(r"([0-9]{1,20}(?:\.[0-9]+)?)([KMGTP]?)")
