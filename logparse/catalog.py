@@ -11,24 +11,14 @@ from pathlib import Path
 import msgspec
 import polars as pl
 
-from logparse import problems
+from logparse import problems, segment
 from logparse.batch import Options
 from logparse.files.cache import Cache
 from logparse.files.find import HEADER_ONLY, Fingerprint, Found, Listing, Skipped, find_files
 from logparse.kinds import JOBS, KINDS, SAMPLES
 from logparse.profiles import PILOTS, RANKS
 from logparse.read import Progress, read_files
-from logparse.segment import (
-    PROBLEMS,
-    Entry,
-    Member,
-    ParsedRows,
-    Segment,
-    beside,
-    gather,
-    join,
-    repeated,
-)
+from logparse.segment import PROBLEMS, Entry, Member, ParsedRows, Segment
 
 # A segment with fewer rows is merged into the next one written, so that few ever pile up.
 SMALL_SEGMENT = 50_000
@@ -71,9 +61,9 @@ class Catalog:
         stale = sorted((file for file in files if file.path not in entries), key=_BY_NAME)
         changed = False
         if stale:
-            segment, members, unreadable = read_files(stale, self._options, progress)
+            parsed, members, unreadable = read_files(stale, self._options, progress)
             name = os.urandom(8).hex()
-            self._segments[name] = segment
+            self._segments[name] = parsed
             for file in stale:
                 stable = file.path not in unreadable and not _just_changed(file, started)
                 entry = Entry(file.fingerprint if stable else None, name, members[file.path])
@@ -150,7 +140,10 @@ class Catalog:
             ranges[member.kind].append((self._segments[name][member.kind], member.rows))
             ranges[PROBLEMS].append((self._segments[name][PROBLEMS], member.problems))
         schemas = {key: kind.schema for key, kind in KINDS.items()} | {PROBLEMS: problems.SCHEMA}
-        return {part: join(gather(ranges[part]), schema) for part, schema in schemas.items()}
+        return {
+            part: segment.join(segment.gather(ranges[part]), schema)
+            for part, schema in schemas.items()
+        }
 
     def lines(self) -> tuple[dict[str, ParsedRows], list[Skipped]]:
         """Each kind's rows as of the last update, and the files that gave none or not all."""
@@ -200,11 +193,13 @@ class Catalog:
 
     def _lines(self, kind: str, named: list[tuple[str, str, Member]]) -> ParsedRows:
         members, numbers = [member for _, _, member in named], range(len(named))
-        frames = self._gather([(segment, member) for _, segment, member in named])
-        owners = repeated(numbers, (member.row_count for member in members)).alias("file")
-        at_fault = repeated(numbers, (member.problem_count for member in members)).alias("file")
+        frames = self._gather([(stored, member) for _, stored, member in named])
+        owners = segment.repeated(numbers, (member.row_count for member in members)).alias("file")
+        at_fault = segment.repeated(numbers, (member.problem_count for member in members)).alias(
+            "file"
+        )
         return ParsedRows(
-            rows=beside(frames[kind], owners),
+            rows=segment.beside(frames[kind], owners),
             problems=frames[PROBLEMS].insert_column(0, at_fault),
             files=pl.Series("file", [name for name, _, _ in named], pl.String),
             members=members,

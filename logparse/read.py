@@ -9,20 +9,8 @@ from itertools import chain, pairwise
 
 import polars as pl
 
-from logparse import limits, problems, profiles
-from logparse.batch import (
-    Batch,
-    Content,
-    Format,
-    NotALog,
-    Options,
-    Origin,
-    Pieces,
-    Text,
-    cut_if_dense,
-    in_each_piece,
-    is_dense,
-)
+from logparse import batch, limits, problems, profiles
+from logparse.batch import Batch, Content, Format, NotALog, Options, Origin, Text, in_each_piece
 from logparse.files import unpack
 from logparse.files.find import UNREADABLE, Found, readable
 from logparse.files.text import is_binary, line_blocks
@@ -94,7 +82,7 @@ class _Reader:
                 text = Text(format)
             text.add(file, piece)
             # Short lines cost far more memory than their bytes, so fewer go in a batch.
-            if text.size >= BATCH_BYTES or is_dense(piece):
+            if text.size >= BATCH_BYTES or batch.is_dense(piece):
                 yield text
                 text = None
         if text:
@@ -135,9 +123,8 @@ class _Reader:
                     return
                 started = True
                 # A job's lines belong together, and its reader has chosen where to cut.
-                for text in filter(
-                    None, cut_if_dense(block) if reading.member.kind == SAMPLES else [block]
-                ):
+                is_sample = reading.member.kind == SAMPLES
+                for text in filter(None, batch.cut_if_dense(block) if is_sample else [block]):
                     yield format, file, text
         except NotALog as reason:
             reading.member.skipped = str(reason)
@@ -162,32 +149,34 @@ class _Reader:
                 except limits.TooManyKeys:
                     reading.refuse(f"refused: more than {limits.KEYS} distinct keys")
 
-    def _add(self, files: list[int], batch: Batch) -> None:
+    def _add(self, files: list[int], parsed: Batch) -> None:
         """Number a batch's lines by file."""
         kind = self.readings[files[0]].member.kind
         if kind == SAMPLES:
-            self._keys.update(columns.value_columns(batch.rows))
+            self._keys.update(columns.value_columns(parsed.rows))
         if len(self._keys) > limits.KEYS:
             raise limits.TooManyKeysInAll(self.readings[files[-1]].listed_file.name)
-        rows, listed = (in_each_piece(f["line"], batch.ends) for f in (batch.rows, batch.problems))
-        for outcome, numbers in batch.passed:
-            for file, count in zip(files, in_each_piece(numbers.sort(), batch.ends), strict=True):
+        rows, listed = (
+            in_each_piece(f["line"], parsed.ends) for f in (parsed.rows, parsed.problems)
+        )
+        for outcome, numbers in parsed.passed:
+            for file, count in zip(files, in_each_piece(numbers.sort(), parsed.ends), strict=True):
                 passed = self.readings[file].member.passed
                 passed[outcome] = passed.get(outcome, 0) + count
-        starts, first_lines = [0, *batch.ends[:-1]], []
+        starts, first_lines = [0, *parsed.ends[:-1]], []
         for index, file in enumerate(files):
-            reading, count = self.readings[file], batch.ends[index] - starts[index]
+            reading, count = self.readings[file], parsed.ends[index] - starts[index]
             first_lines.append(reading.all_lines + 1)
             reading.all_lines += count
             reading.listed += listed[index]
             if reading.listed > limits.PROBLEMS and not reading.refused:
-                example = batch.problems["reason"][sum(listed[:index])]
+                example = parsed.problems["reason"][sum(listed[:index])]
                 reading.refuse(f"refused: over {limits.PROBLEMS:,} faults, such as: {example}")
             if not reading.refused:
-                reading.member.lines += batch.counted[index]
+                reading.member.lines += parsed.counted[index]
         for frame, counts, parts in (
-            (batch.rows, rows, self._rows[kind]),
-            (batch.problems, listed, self._problems),
+            (parsed.rows, rows, self._rows[kind]),
+            (parsed.problems, listed, self._problems),
         ):
             if frame.height:
                 line = frame["line"] - repeated(starts, counts) + repeated(first_lines, counts)
@@ -220,7 +209,7 @@ class _Reader:
         return {part: frame.drop("file") for part, frame in frames.items()}
 
 
-def pieces_of(stream: Stream, options: Options, file: Found, suffix: str) -> Pieces:
+def pieces_of(stream: Stream, options: Options, file: Found, suffix: str) -> batch.Pieces:
     """Offer a stream to each kind. `suffix` is its name inside the file. Raises NotALog."""
     if profile := profiles.file_kind(file.name, suffix, stream.peek()):
         packed = profile == profiles.RANKS and suffix
@@ -241,7 +230,7 @@ def pieces_of(stream: Stream, options: Options, file: Found, suffix: str) -> Pie
     return searched_pieces(content)
 
 
-def _parquet_pieces(content: bytes, options: Options, origin: Origin) -> Pieces:
+def _parquet_pieces(content: bytes, options: Options, origin: Origin) -> batch.Pieces:
     # A kind that has a column of its own to show goes first.
     for kind in sorted(KINDS.values(), key=lambda kind: (not kind.parquet_sign, kind.order)):
         if pieces := kind.parquet_pieces(content, options, origin):

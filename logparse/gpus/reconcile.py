@@ -4,17 +4,11 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from logparse import plausible
+from logparse import parse_report, plausible
 from logparse.gpus.cells import OFFSETS, STORED
 from logparse.gpus.numbering import with_stable_numbers
 from logparse.gpus.records import MEASURES, SCHEMA, sorted_users
-from logparse.parse_report import (
-    MIXED_TIMES,
-    ParseReport,
-    conflict_problems,
-    first_difference,
-    line_counts,
-)
+from logparse.parse_report import ParseReport, first_difference, line_counts
 from logparse.segment import ParsedRows, join
 from logparse.times import samples_to_utc
 
@@ -32,7 +26,7 @@ class Gpus(ParseReport):
     def _late_problems(self) -> list[pl.DataFrame]:
         lost, kept = self._conflicts
         difference = first_difference(lost, kept, _SAID)
-        return [conflict_problems(self.files, lost, kept, "GPU and time", difference)]
+        return [parse_report.conflict_problems(self.files, lost, kept, "GPU and time", difference)]
 
 
 def reconcile(lines: ParsedRows, zone: str | None = None, cluster: str | None = None) -> Gpus:
@@ -57,7 +51,7 @@ def reconcile(lines: ParsedRows, zone: str | None = None, cluster: str | None = 
     rows = with_stable_numbers(pl.DataFrame([column.rechunk().gather(order) for column in rows]))
     unequal = pl.select(pl.any_horizontal(lost[k].ne_missing(kept[k]) for k in _SAID)).to_series()
     counts = line_counts(members, listed, lost.height, int(unequal.sum()), rows.height)
-    warnings = [MIXED_TIMES] if zone is None and 0 < offsets < times else []
+    warnings = [parse_report.MIXED_TIMES] if zone is None and 0 < offsets < times else []
     shown_in = zone or ("UTC" if 0 < offsets == times else None)
     conflicts = (lost.filter(unequal), kept.filter(unequal))
     return Gpus(counts, files, shown_in, warnings, listed, rows, conflicts, recheck=recheck)

@@ -10,18 +10,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from logparse import limits
-from logparse.batch import (
-    Batch,
-    Content,
-    NotALog,
-    Options,
-    Origin,
-    Pieces,
-    Text,
-    piece_of,
-    terminated,
-)
+from logparse import batch, limits
+from logparse.batch import Batch, Content, NotALog, Options, Origin, Pieces, Text
 from logparse.files.parquet import named_as_damage
 from logparse.files.text import as_windows_1252
 from logparse.gpus.cells import UNKNOWN, GpuFormat, typed, with_file_time
@@ -165,7 +155,7 @@ def _board_pieces(content: Content) -> Pieces | None:
     if not (located := find_header(content.start, _is_board)):
         return None
     # The table is written whole and not appended to, so a last line needs no newline.
-    ended = terminated(map(as_windows_1252, content.blocks), lambda line: True)
+    ended = batch.terminated(map(as_windows_1252, content.blocks), lambda line: True)
     return (
         (_board_format(header, content.options, content.origin), block)
         for header, block in sections(*located, ended, _BOARD_SIGN, _is_board)
@@ -318,7 +308,7 @@ class _QueryFormat(GpuFormat):
         if self.stamp:
             cells = with_file_time(cells, self.stamp, lines.listed)
         rows = typed(cells, lines.listed, self.date_order)
-        poll = _polls(rows.with_columns(piece=piece_of(rows["line"], lines.ends)), numbered)
+        poll = _polls(rows.with_columns(piece=batch.piece_of(rows["line"], lines.ends)), numbered)
         # nvidia-smi stamps each GPU as it answers, some milliseconds after the one before.
         rows = rows.with_columns(pl.col("time").first().over(poll))
         if not numbered:

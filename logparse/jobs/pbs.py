@@ -11,16 +11,7 @@ import polars as pl
 
 from logparse.batch import INFORMATIONAL, MERGED, Batch, Content, Pieces, Text
 from logparse.jobs import pbs_message, records
-from logparse.jobs.records import (
-    CHANGE,
-    FINISHED,
-    RUNNING,
-    TIMES,
-    WAITING,
-    WITHDRAWN,
-    JobFormat,
-    job_batch,
-)
+from logparse.jobs.records import FINISHED, RUNNING, WAITING, JobFormat, job_batch
 from logparse.lines import (
     LineBatch,
     mostly,
@@ -141,7 +132,7 @@ def _change_records(changes: pl.DataFrame, lines: LineBatch) -> pl.DataFrame:
         *("line", "nodes", "walltime"),
         **held,
         id=unless(pl.col("id")),
-        phase=pl.lit(CHANGE),
+        phase=pl.lit(records.CHANGE),
         state=_type.cast(pl.String).replace_strict(_CHANGES),
         end=from_epoch(_STAMP),
         local=True,
@@ -323,14 +314,14 @@ def _columns() -> list[pl.Expr]:
     by_exit = pl.when(deleted).then(pl.lit("CANCELLED")).otherwise("state")
     by_type = letter.replace_strict(states, default=None)
     return [
-        from_epoch(pl.col(TIMES)).name.keep(),
+        from_epoch(pl.col(records.TIMES)).name.keep(),
         unless(pl.col("id")).alias("id"),
         pl.lit(False).alias("local"),
         pl.when(~pl.col("borrowed")).then("walltime"),
         pl.when(~pl.col("lost"))
         .then(letter)
         .replace_strict(phases, default=None)
-        .fill_null(WITHDRAWN)
+        .fill_null(records.WITHDRAWN)
         .alias("phase"),
         pl.when(_type == "E").then(by_exit).otherwise(by_type).alias("state"),
     ]

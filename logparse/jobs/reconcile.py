@@ -5,30 +5,14 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
+from logparse import parse_report
 from logparse.batch import INFORMATIONAL, MERGED, STEP
 from logparse.jobs import intervals, repeats
 from logparse.jobs.checks import Checks
-from logparse.jobs.records import (
-    CHANGE,
-    RESIZING,
-    SCHEMA,
-    TIMES,
-)
-from logparse.jobs.repeats import (
-    COMPARED,
-    outdated,
-    repeated_runs,
-    tasks_under_two_ids,
-    told_apart,
-)
+from logparse.jobs.records import CHANGE, RESIZING, SCHEMA, TIMES
+from logparse.jobs.repeats import COMPARED
 from logparse.jobs.runs import Span, counted_runs
-from logparse.parse_report import (
-    MIXED_TIMES,
-    ParseReport,
-    conflict_problems,
-    first_difference,
-    line_counts,
-)
+from logparse.parse_report import ParseReport, first_difference, line_counts
 from logparse.problems import WARNING, problems
 from logparse.segment import Member, ParsedRows, beside
 from logparse.times import as_utc, runs_to_utc
@@ -81,7 +65,7 @@ class Jobs(ParseReport):
             for frame in (lost, kept)
         )
         difference = first_difference(here, there, COMPARED)
-        return [conflict_problems(self.files, lost, kept, "run", difference)]
+        return [parse_report.conflict_problems(self.files, lost, kept, "run", difference)]
 
 
 def reconcile(lines: ParsedRows, zone: str | None = None, cluster: str | None = None) -> Jobs:
@@ -97,13 +81,13 @@ def reconcile(lines: ParsedRows, zone: str | None = None, cluster: str | None = 
     checks.states(rows)
     rows = beside(rows, pl.int_range(rows.height, dtype=pl.UInt32, eager=True).alias("row"))
 
-    rows, ids = told_apart(rows, _files(members, "shared_ids"))
+    rows, ids = repeats.told_apart(rows, _files(members, "shared_ids"))
     rows = repeats.closed_by_withdrawals(rows)
-    lost, kept = repeated_runs(rows)
+    lost, kept = repeats.repeated_runs(rows)
     rows = repeats.filled_from(rows, lost, kept)
     differs = pl.any_horizontal(lost[key] != kept[key] for key in COMPARED)
     conflicting = pl.select(differs.fill_null(False)).to_series()
-    overtaken = outdated(rows).unique()
+    overtaken = repeats.outdated(rows).unique()
     counted = pl.repeat(True, rows.height, eager=True).scatter(lost["row"], False)
     rows = beside(rows, counted.scatter(overtaken, False).alias("counted"))
     rows = repeats.waiting_from_the_attempt_before(rows)
@@ -120,7 +104,7 @@ def reconcile(lines: ParsedRows, zone: str | None = None, cluster: str | None = 
 
     warnings += _core_warnings(runs) if 0 < rows["cores"].null_count() < rows.height else []
     warnings += _gpu_warnings(runs) if rows["gpu_type"].count() and rows["gpus"].has_nulls() else []
-    warnings += tasks_under_two_ids(runs, _files(members, "raw_ids"))
+    warnings += repeats.tasks_under_two_ids(runs, _files(members, "raw_ids"))
     tally[MERGED] += len(overtaken) + absorbed + changes.height
     for member in (member for member in members if member.lines):
         tally.update(member.passed)
@@ -194,7 +178,7 @@ def _with_one_cluster_named(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _zone_warnings(rows: pl.DataFrame) -> list[str]:
-    warnings = [] if rows["local"].all(ignore_nulls=False) else [MIXED_TIMES]
+    warnings = [] if rows["local"].all(ignore_nulls=False) else [parse_report.MIXED_TIMES]
     short = pl.col("elapsed") - (_END - _START).dt.total_seconds() == 3600
     if count := rows.select(short.sum()).item():
         warnings.append(

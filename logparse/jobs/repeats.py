@@ -5,16 +5,8 @@ They may lie in different files. Each has a `row` number.
 
 import polars as pl
 
-from logparse.jobs.records import (
-    FINISHED,
-    RESIZING,
-    REVOKED,
-    RUNNING,
-    SCHEMA,
-    TIMES,
-    WAITING,
-    WITHDRAWN,
-)
+from logparse.jobs import records
+from logparse.jobs.records import FINISHED, RUNNING, SCHEMA, WAITING, WITHDRAWN
 from logparse.segment import beside
 
 # Two records of one run are in conflict where both have one of these, and differ.
@@ -56,7 +48,7 @@ def repeated_runs(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     twice = in_order.filter(in_order == in_order.shift())
     suspects = rows.filter(hashes.is_in(twice.implode()) & (rows["phase"] == FINISHED))
     # A job that is resized in the second of its start has two records with that start.
-    fleeting = (pl.col("state") == RESIZING) & (pl.col("start") == pl.col("end"))
+    fleeting = (pl.col("state") == records.RESIZING) & (pl.col("start") == pl.col("end"))
     fullness = pl.sum_horizontal(pl.col(*SCHEMA).is_not_null())
     ranked = suspects.with_columns(_MOMENT).sort(fullness, "row").with_row_index("rank")
     # An export without the Cluster column meets the one cluster that has such a run.
@@ -72,7 +64,7 @@ def repeated_runs(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
 
 def outdated(rows: pl.DataFrame) -> pl.Series:
     """The `row` of each record of an unfinished job that another record has overtaken."""
-    narrow = rows.select("row", "cluster", "id", "phase", *TIMES)
+    narrow = rows.select("row", "cluster", "id", "phase", *records.TIMES)
     related = jobs_with(narrow, _PHASE != FINISHED)
     if related.is_empty():
         return related["row"]
@@ -165,7 +157,7 @@ def closed_by_withdrawals(rows: pl.DataFrame) -> pl.DataFrame:
         .filter(~has_ended)
         .select("row", *_JOB, "start", "next")
         .join(
-            left.filter(pl.col("state").ne_missing(REVOKED)).select(*_JOB, "end", "state"),
+            left.filter(pl.col("state").ne_missing(records.REVOKED)).select(*_JOB, "end", "state"),
             on=_JOB,
             nulls_equal=True,
         )

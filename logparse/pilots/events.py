@@ -13,20 +13,12 @@ import polars as pl
 from logparse import limits, plausible
 from logparse.files.text import is_binary, line_blocks, with_replacements
 from logparse.files.unpack import Stream
-from logparse.pilots.model import (
-    EXECUTED,
-    EXECUTING,
-    FINAL_STATES,
-    PILOT_EVENTS,
-    PILOT_STATES,
-    TASK_EVENTS,
-    TASK_STATES,
-    Problem,
-)
+from logparse.pilots import model
+from logparse.pilots.model import EXECUTED, EXECUTING, PILOT_EVENTS, TASK_EVENTS, Problem
 from logparse.problems import first_true
 
 LISTED_PROBLEMS = 100_000
-STATES = tuple(dict.fromkeys((*PILOT_STATES, *TASK_STATES, *FINAL_STATES)))
+STATES = tuple(dict.fromkeys((*model.PILOT_STATES, *model.TASK_STATES, *model.FINAL_STATES)))
 MARKS = pl.Enum((*STATES, *PILOT_EVENTS, *TASK_EVENTS))
 _SCHEMA = pl.Schema(
     {"uid": pl.String(), "mark": MARKS, "time": pl.Float64(), "folder": pl.String()}

@@ -8,21 +8,11 @@ import polars as pl
 from logparse import limits
 from logparse.files import unpack
 from logparse.files.find import UNREADABLE
+from logparse.pilots import model
 from logparse.pilots.documents import Documents
 from logparse.pilots.events import MARKS, Events
 from logparse.pilots.find import File, Source
-from logparse.pilots.model import (
-    CANCELED,
-    DONE,
-    FAILED,
-    FINAL_STATES,
-    PILOT_EVENTS,
-    PILOT_STATES,
-    TASK_EVENTS,
-    TASK_STATES,
-    Problem,
-    Session,
-)
+from logparse.pilots.model import DONE, FAILED, PILOT_STATES, TASK_STATES, Problem, Session
 
 
 class _Reading:
@@ -111,18 +101,18 @@ def _tables(
     is_pilot = (
         uid.is_in(pilots["uid"].implode())
         | uid.str.contains(r"^pilot\.\d+$")
-        | _has(*PILOT_STATES[1:], *PILOT_EVENTS)
+        | _has(*PILOT_STATES[1:], *model.PILOT_EVENTS)
     )
     # A service is part of its pilot, and has the states of a task.
     is_task = uid.is_in(tasks["uid"].implode()) | (
-        ~is_pilot & ~uid.str.starts_with("service.") & _has(*TASK_STATES, *FINAL_STATES)
+        ~is_pilot & ~uid.str.starts_with("service.") & _has(*TASK_STATES, *model.FINAL_STATES)
     )
-    tasks = _joined(tasks, wide.filter(is_task), TASK_STATES, TASK_EVENTS)
+    tasks = _joined(tasks, wide.filter(is_task), TASK_STATES, model.TASK_EVENTS)
     tasks = tasks.join(folders, on="uid", how="left", maintain_order="left")
     named = pl.concat([tasks["pilot"], tasks.filter(pl.col("pilot").is_null())["folder"]])
     timed = wide.filter(is_pilot, uid != "")
     timed = timed.join(named.drop_nulls().unique().to_frame("uid"), "uid", "full", coalesce=True)
-    pilots = _joined(pilots, timed, PILOT_STATES, PILOT_EVENTS)
+    pilots = _joined(pilots, timed, PILOT_STATES, model.PILOT_EVENTS)
     # What an agent has seen ran on the only pilot there is.
     only = pl.lit(pilots["uid"][0] if pilots.height == 1 else None, pl.String)
     on_agent = _has(*(state for state in TASK_STATES if state.startswith("AGENT")))
@@ -133,7 +123,9 @@ def _tables(
     agents = [state for state in TASK_STATES[6:] if state.startswith("AGENT")]
     latest = tasks.group_by(uid="pilot").agg(last=pl.max_horizontal(agents).max())
     pilots = pilots.join(latest, on="uid", how="left", maintain_order="left")
-    return pilots.with_columns(last=pl.max_horizontal("last", *PILOT_STATES, *PILOT_EVENTS)), tasks
+    return pilots.with_columns(
+        last=pl.max_horizontal("last", *PILOT_STATES, *model.PILOT_EVENTS)
+    ), tasks
 
 
 def _has(*marks: str) -> pl.Expr:
@@ -143,19 +135,19 @@ def _has(*marks: str) -> pl.Expr:
 def _joined(
     described: pl.DataFrame, times: pl.DataFrame, states: tuple[str, ...], events: tuple[str, ...]
 ) -> pl.DataFrame:
-    times = times.select("uid", *states, *FINAL_STATES, *events)
+    times = times.select("uid", *states, *model.FINAL_STATES, *events)
     said = pl.col("said").str.replace("UMGR_", "TMGR_", literal=True)
     # DONE and FAILED outrank the CANCELED that closing a session sends to everything.
-    final = pl.coalesce(pl.min_horizontal(DONE, FAILED), CANCELED)
+    final = pl.coalesce(pl.min_horizontal(DONE, FAILED), model.CANCELED)
     state = pl.coalesce(
         *(pl.when(pl.col(name) == final).then(pl.lit(name)) for name in (DONE, FAILED)),
         pl.when(said.is_in([DONE, FAILED])).then(said),
-        pl.when(_has(CANCELED) | (said == CANCELED)).then(pl.lit(CANCELED)),
+        pl.when(_has(model.CANCELED) | (said == model.CANCELED)).then(pl.lit(model.CANCELED)),
         *(pl.when(_has(name) | (said == name)).then(pl.lit(name)) for name in reversed(states)),
     )
     return (
         described.join(times, on="uid", how="full", coalesce=True)
         .with_columns(state=state, final=final)
-        .drop("said", *FINAL_STATES)
+        .drop("said", *model.FINAL_STATES)
         .sort("uid")
     )

@@ -13,20 +13,8 @@ import polars as pl
 
 from logparse.files.unpack import open_file
 from logparse.profiles import SQLITE
-from logparse.ranks.events import (
-    LONGEST_NS,
-    MOST_EVENTS,
-    SEVERAL_DEVICES,
-    STEP_TRACE_TIMES,
-    Facts,
-    Kind,
-    TimeCheck,
-    Unreadable,
-    event_table,
-    facts_of,
-    step_table,
-    whole,
-)
+from logparse.ranks import events
+from logparse.ranks.events import STEP_TRACE_TIMES, Facts, Kind, TimeCheck, Unreadable, whole
 from logparse.ranks.sources import Source, small_json
 
 _TABLES = {
@@ -59,9 +47,9 @@ class Database:
 
     def rows(self, query: str) -> list[Any]:
         with _faults():
-            rows = self._connection.execute(f"{query} LIMIT {MOST_EVENTS + 1}").fetchall()
-        if len(rows) > MOST_EVENTS:
-            raise Unreadable(f"a table has over {MOST_EVENTS:,} rows")
+            rows = self._connection.execute(f"{query} LIMIT {events.MOST_EVENTS + 1}").fetchall()
+        if len(rows) > events.MOST_EVENTS:
+            raise Unreadable(f"a table has over {events.MOST_EVENTS:,} rows")
         return rows
 
     def columns(self, table: str) -> set[str]:
@@ -94,7 +82,7 @@ class AscendProfile:
             self._main.close()
 
     def facts(self) -> Facts:
-        return facts_of(self._metadata("distributed_args"))
+        return events.facts_of(self._metadata("distributed_args"))
 
     def steps(self) -> pl.DataFrame:
         return self._steps
@@ -121,14 +109,14 @@ class AscendProfile:
         for name in columns.keys() & {"name", "op_type", "task_type", "shapes", "group"}:
             columns[name] = list(map(self._strings.get, columns[name]))
         if len(set(columns.pop("device", ()))) > 1:
-            self.notes.append(SEVERAL_DEVICES)
+            self.notes.append(events.SEVERAL_DEVICES)
         if kind == "communication":
             known = self._group_sizes()
             stated = zip(columns["group"], columns["group_size"], strict=True)
             columns["group_size"] = [known.get(group) or whole(size, 1) for group, size in stated]
             named = zip(columns["op_type"], columns["name"], strict=True)
             columns["op_type"] = [op_type or _type_in(name) for op_type, name in named]
-        return event_table(kind, columns, columns["start_ns"], self._steps)
+        return events.event_table(kind, columns, columns["start_ns"], self._steps)
 
     def step_trace(self) -> pl.DataFrame | None:
         if not self._source.second:
@@ -166,7 +154,7 @@ class AscendProfile:
     def _lengths(self, step: object, values: list[object]) -> list[float | None]:
         """One row of StepTraceTime, in microseconds. The device may start before its step."""
         lengths = [float(value) if isinstance(value, int | float) else None for value in values]
-        longest = LONGEST_NS / 1000
+        longest = events.LONGEST_NS / 1000
         for place, (name, length) in enumerate(zip(STEP_TRACE_TIMES, lengths, strict=True)):
             least = -longest if name == "preparing" else -1  # rounding
             if length is not None and not least <= length <= longest:
@@ -204,7 +192,7 @@ class AscendProfile:
     @cached_property
     def _steps(self) -> pl.DataFrame:
         rows = self._rows("STEP_TIME", "id, startNs, endNs - startNs")
-        return step_table(
+        return events.step_table(
             (step, start, start + length)
             for step, start, length in rows
             if type(step) is int and self._is_timed("STEP_TIME", start, length)

@@ -12,17 +12,8 @@ import polars as pl
 from msgspec import Raw
 
 from logparse.files.text import with_replacements
-from logparse.ranks.events import (
-    SEVERAL_DEVICES,
-    Facts,
-    Kind,
-    TimeCheck,
-    Unreadable,
-    event_table,
-    facts_of,
-    step_table,
-    whole,
-)
+from logparse.ranks import events
+from logparse.ranks.events import Facts, Kind, TimeCheck, Unreadable, whole
 from logparse.ranks.sources import Source
 from logparse.ranks.tracefile import nanoseconds, read_trace, repaired
 
@@ -111,7 +102,7 @@ class KinetoProfile:
             if event.ph == "X":
                 self._events[event.cat].append(event)
         self._listed = trace.traceEvents
-        timed = [event for events in self._events.values() for event in events]
+        timed = [event for own in self._events.values() for event in own]
         self.times = TimeCheck(self._span(event)[0] for event in timed[:: 1 + len(timed) // 200])
 
     def close(self) -> None:
@@ -119,7 +110,7 @@ class KinetoProfile:
         self._listed.clear()
 
     def facts(self) -> Facts:
-        return facts_of(self._arguments, self._info.get("world_size"))
+        return events.facts_of(self._arguments, self._info.get("world_size"))
 
     def step_trace(self) -> None:
         return None
@@ -158,7 +149,7 @@ class KinetoProfile:
         if kind != "host" and self._launches:
             calls = (self._launches.get(event.arguments.correlation) for event in selected)
             at = [call.start if call else None for call in calls]
-        return event_table(kind, columns, at, self._steps)
+        return events.event_table(kind, columns, at, self._steps)
 
     def _group(self, arguments: _Arguments) -> str | None:
         if arguments.group is None and arguments.members is None:
@@ -173,7 +164,7 @@ class KinetoProfile:
     def _kernels(self) -> list[_Timed]:
         kernels = self._timed(_KERNELS)
         if len({kernel.arguments.device for kernel in kernels} - {None}) > 1:
-            self.notes.append(SEVERAL_DEVICES)
+            self.notes.append(events.SEVERAL_DEVICES)
         return kernels
 
     @property
@@ -229,7 +220,7 @@ class KinetoProfile:
             ]
             if spans:
                 break
-        return step_table(spans)
+        return events.step_table(spans)
 
     def _span(self, event: _Event) -> tuple[int, int] | tuple[None, None]:
         try:

@@ -21,6 +21,7 @@ _PAIR = rf"""[^\s,;|=]+ *=(?: *(?:"[^"]*"|'[^']*'|{_NUMBER})|[^\s,;|]*)"""
 # With spaces around its "=", a word can be told from the next key: `cluster = lengau`.
 _SPACED_WORD = r"(?i)\b(cluster|queue) *= +([^\s,;|=]+)(\s*[,;|]|\s*$|\s+[^\s=])"
 _QUOTED_CELL = r'(^|[,;\t]) ?"([^"=]*=[^"]*)"'
+_DAY_NUMBER = "starts with what may be a spreadsheet's day number; format it as a date"
 _ANOTHER_TIME = r"[0-9]:[0-9]{2}|[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}"
 _GROUPED = r"^[1-9][0-9]{0,2}(?:[,'’ \x{a0}\x{202f}][0-9]{3})+(?:\.[0-9]+)?$"
 _DOT_GROUPED = r"^[1-9][0-9]{0,2}(?:(?:\.[0-9]{3}){2,}|(?:[. \x{a0}\x{202f}][0-9]{3})+,[0-9]+)$"
@@ -92,8 +93,7 @@ def _split(lines: pl.DataFrame) -> pl.DataFrame:
         "unfinished: it may be half written": text.str.ends_with(MARK),
         "cut off by zero bytes, as after a crash": text.str.contains(r"[0-9.]\x00"),
         "a date, but no readable time of day": untimed & dated,
-        "starts with what may be a spreadsheet's day number; format it as a date": untimed
-        & numbered,
+        _DAY_NUMBER: untimed & numbered,
         "does not start with a time": untimed,
         "holds a second time, as when two lines run together": timed_twice,
         f"more than {limits.KEYS} keys": pl.col("pairs").list.len() > 4 * limits.KEYS,

@@ -5,14 +5,8 @@ from itertools import pairwise
 
 import polars as pl
 
-from logparse import limits, plausible
-from logparse.parse_report import (
-    MIXED_TIMES,
-    ParseReport,
-    conflict_problems,
-    first_difference,
-    line_counts,
-)
+from logparse import limits, parse_report, plausible
+from logparse.parse_report import ParseReport, first_difference, line_counts
 from logparse.problems import WARNING, problems
 from logparse.segment import ParsedRows
 from logparse.snapshots import columns
@@ -50,7 +44,7 @@ class Snapshots(ParseReport):
         hint = pl.when(pl.lit(_may_be_repeated_hour(lost)) & (self.zone is None))
         difference = first_difference(lost, kept, columns.value_columns(lost))
         difference += hint.then(pl.lit(_ZONE_HINT)).otherwise(pl.lit(""))
-        return conflict_problems(self.files, lost, kept, "time", difference)
+        return parse_report.conflict_problems(self.files, lost, kept, "time", difference)
 
 
 def _may_be_repeated_hour(lost: pl.DataFrame) -> pl.Series:
@@ -71,7 +65,7 @@ def reconcile(lines: ParsedRows, zone: str | None = None, cluster: str | None = 
     all_offsets = OFFSET in rows.columns and not rows[OFFSET].has_nulls()
     warnings = [_MEANS] if means else []
     if zone is None and OFFSET in rows.columns and not all_offsets:
-        warnings.append(MIXED_TIMES)
+        warnings.append(parse_report.MIXED_TIMES)
     rows, skipped_hour = samples_to_utc(rows, zone, series)
     rows, impossible, recheck = plausible.with_possible_times(rows, pl.col("time"))
     rows = rows.select("time", *series, *columns.value_columns(rows), "file", "line")

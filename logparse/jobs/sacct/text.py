@@ -8,18 +8,8 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
-from logparse import limits, problems
-from logparse.batch import (
-    Batch,
-    Content,
-    NotALog,
-    Options,
-    Origin,
-    Pieces,
-    Text,
-    cut_if_dense,
-    terminated,
-)
+from logparse import batch, limits, problems
+from logparse.batch import Batch, Content, NotALog, Options, Origin, Pieces, Text
 from logparse.files import parquet
 from logparse.files.text import as_windows_1252, with_replacements
 from logparse.jobs import records
@@ -110,7 +100,7 @@ def _pieces(layout: Layout, titles: int, blocks: Iterator[bytes], options: Optio
     blocks = map(as_windows_1252 if layout.quotes else with_replacements, blocks)
     try:
         # The lambda sees the layout that is in force when the last line comes.
-        for block in terminated(blocks, lambda line: _is_whole(line, layout)):  # noqa: B023
+        for block in batch.terminated(blocks, lambda line: _is_whole(line, layout)):  # noqa: B023
             if titles:
                 block, titles = b"\n" * titles + block.split(b"\n", titles)[-1], 0
             for header, part in _by_header(block, layout):
@@ -125,7 +115,7 @@ def _pieces(layout: Layout, titles: int, blocks: Iterator[bytes], options: Optio
                     dated = True
                 cut = _last_job(part, layout)
                 if cut is None:  # no job's lines, which need not stay together
-                    for each in cut_if_dense(held + part):
+                    for each in batch.cut_if_dense(held + part):
                         yield SacctFormat(layout), each
                     held = b""
                     continue
