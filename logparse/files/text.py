@@ -38,7 +38,10 @@ def decode(content: bytes) -> str:
 
 def wide_encoding(head: bytes) -> str | None:
     """The encoding of a file that starts with these bytes, if that is UTF-16 or UTF-32."""
-    head = head[: len(head) // 4 * 4].translate(_TAME)  # it may be cut off inside a character
+    head = head[: len(head) // 4 * 4]  # it may be cut off inside a character
+    while any(0xD8 <= byte <= 0xDB for byte in head[-2:]):  # or between an emoji's halves
+        head = head[:-4]
+    head = head.translate(_TAME)
     return encoding if b"\0" in head and (encoding := _encoding(head)) in _WIDE else None
 
 
