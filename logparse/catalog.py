@@ -4,33 +4,25 @@ import math
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from pathlib import Path
 
 import msgspec
 import polars as pl
 
-from logparse import problems
+from logparse import problems, segment
 from logparse.batch import Options
 from logparse.files.cache import Cache
 from logparse.files.find import HEADER_ONLY, Fingerprint, Found, Listing, Skipped, find_files
 from logparse.kinds import JOBS, KINDS, SAMPLES
 from logparse.profiles import PILOTS, RANKS
 from logparse.read import Progress, read_files
-from logparse.segment import (
-    PROBLEMS,
-    Entry,
-    Member,
-    ParsedRows,
-    Segment,
-    beside,
-    gather,
-    join,
-    repeated,
-)
+from logparse.segment import PROBLEMS, Entry, Member, ParsedRows, Segment
 
 # A segment with fewer rows is merged into the next one written, so that few ever pile up.
 SMALL_SEGMENT = 50_000
+_BY_NAME = attrgetter("name")
 
 
 class Catalog:
@@ -66,12 +58,12 @@ class Catalog:
             if (entry := self._entries.get(file.path))
             and (entry.fingerprint == file.fingerprint or file.path in away)
         }
-        stale = sorted((file for file in files if file.path not in entries), key=_by_name)
+        stale = sorted((file for file in files if file.path not in entries), key=_BY_NAME)
         changed = False
         if stale:
-            segment, members, unreadable = read_files(stale, self._options, progress)
+            parsed, members, unreadable = read_files(stale, self._options, progress)
             name = os.urandom(8).hex()
-            self._segments[name] = segment
+            self._segments[name] = parsed
             for file in stale:
                 stable = file.path not in unreadable and not _just_changed(file, started)
                 entry = Entry(file.fingerprint if stable else None, name, members[file.path])
@@ -120,7 +112,7 @@ class Catalog:
             if rows < max(SMALL_SEGMENT, sum(self._segments[name][k].height for k in KINDS) / 2)
         }
         paths = [
-            f.path for f in sorted(files, key=_by_name) if self._entries[f.path].segment in worn
+            f.path for f in sorted(files, key=_BY_NAME) if self._entries[f.path].segment in worn
         ]
         if not paths:
             return
@@ -148,14 +140,16 @@ class Catalog:
             ranges[member.kind].append((self._segments[name][member.kind], member.rows))
             ranges[PROBLEMS].append((self._segments[name][PROBLEMS], member.problems))
         schemas = {key: kind.schema for key, kind in KINDS.items()} | {PROBLEMS: problems.SCHEMA}
-        return {part: join(gather(ranges[part]), schema) for part, schema in schemas.items()}
+        return {
+            part: segment.join(segment.gather(ranges[part]), schema)
+            for part, schema in schemas.items()
+        }
 
     def lines(self) -> tuple[dict[str, ParsedRows], list[Skipped]]:
         """Each kind's rows as of the last update, and the files that gave none or not all."""
         skipped = [item for listing in self.listings for item in listing.skipped]
         named = []
-        for file in (file for listing in self.listings for file in listing.files):
-            entry = self._entries[file.path]
+        for file, entry in self._files():
             for member in entry.members:
                 if member.skipped in (PILOTS, RANKS):
                     continue
@@ -183,36 +177,33 @@ class Catalog:
     def profiles(self, kind: str) -> tuple[Found, ...]:
         """The folders, files and archives that hold PILOTS, or RANKS."""
         folders = [file for item in self.listings for own, file in item.folders if own == kind]
-        files = (file for listing in self.listings for file in listing.files)
-        return (
-            *folders,
-            *(f for f in files if any(m.skipped == kind for m in self._entries[f.path].members)),
-        )
+        files = [f for f, entry in self._files() if any(m.skipped == kind for m in entry.members)]
+        return (*folders, *files)
 
     def fingerprints(self, kind: str) -> list[tuple[str, Fingerprint | str]]:
         """The fingerprints of one kind's files. While they stay the same, so do its rows."""
-        files = (file for listing in self.listings for file in listing.files)
         return [
             (file.name, entry.fingerprint or entry.segment)
-            for file, entry in ((file, self._entries[file.path]) for file in files)
+            for file, entry in self._files()
             if any(member.kind == kind for member in entry.members)
         ]
 
+    def _files(self) -> Iterator[tuple[Found, Entry]]:
+        return ((f, self._entries[f.path]) for listing in self.listings for f in listing.files)
+
     def _lines(self, kind: str, named: list[tuple[str, str, Member]]) -> ParsedRows:
         members, numbers = [member for _, _, member in named], range(len(named))
-        frames = self._gather([(segment, member) for _, segment, member in named])
-        owners = repeated(numbers, (member.row_count for member in members)).alias("file")
-        at_fault = repeated(numbers, (member.problem_count for member in members)).alias("file")
+        frames = self._gather([(stored, member) for _, stored, member in named])
+        owners = segment.repeated(numbers, (member.row_count for member in members)).alias("file")
+        at_fault = segment.repeated(numbers, (member.problem_count for member in members)).alias(
+            "file"
+        )
         return ParsedRows(
-            rows=beside(frames[kind], owners),
+            rows=segment.beside(frames[kind], owners),
             problems=frames[PROBLEMS].insert_column(0, at_fault),
             files=pl.Series("file", [name for name, _, _ in named], pl.String),
             members=members,
         )
-
-
-def _by_name(file: Found) -> str:
-    return file.name
 
 
 def _just_changed(file: Found, now: int) -> bool:
