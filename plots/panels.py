@@ -3,11 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from bokeh.models import (
-    ColumnDataSource,
-    LinearAxis,
-    Range1d,
-)
+from bokeh.models import ColumnDataSource, LinearAxis, Range1d
 from bokeh.models.annotations.legends import LegendItem
 from bokeh.plotting import figure
 
@@ -115,14 +111,11 @@ def draw_stack(chart: figure, panel: Panel, rows: ColumnDataSource) -> list[dict
         if panel.area:  # one shape, since bars that touch would show seams
             bars = chart.varea_step("left", bottom, top, step_mode="after", source=rows)
             bars.visible = False  # until it has rows: without any, Bokeh loops for ever
-        elif panel.lanes:  # the same columns, with the axes swapped
-            bars = chart.quad(
-                bottom, top, "inner_left", "inner_right", source=rows, line_color=None
-            )
         else:
-            bars = chart.quad(
-                "inner_left", "inner_right", top, bottom, source=rows, line_color=None
-            )
+            sides = "inner_left", "inner_right"
+            # Lanes have the same columns, with the axes swapped.
+            edges = (bottom, top, *sides) if panel.lanes else (*sides, top, bottom)
+            bars = chart.quad(*edges, source=rows, line_color=None)
         bars.name = line.key
         drawn.append({"bars": bars, "item": LegendItem(label={"value": ""}, renderers=[bars])})
     chart.add_layout(theme.legend_above([layer["item"] for layer in drawn]), "above")

@@ -74,22 +74,20 @@ def nth_color(number: int) -> str:
     return "#" + bytes(round(255 * part) for part in rgb).hex()
 
 
-def time_figure(height: int, elapsed: bool = False, **options: Any) -> figure:
+def _figure(height: int, **options: Any) -> figure:
     chart = figure(
-        height=height,
-        sizing_mode="stretch_width",
-        x_axis_type="datetime",
-        tools="",
-        toolbar_location=None,
-        min_border_left=52,
-        min_border_right=20,
-        min_border_bottom=26,
-        **options,
+        height=height, sizing_mode="stretch_width", tools="", toolbar_location=None, **options
     )
-    chart.xaxis.formatter = CustomJSTickFormatter(code=_ELAPSED_LABEL if elapsed else _TIME_LABEL)
-    chart.yaxis.formatter = count_ticks()
     chart.axis.major_label_text_font_size = TEXT_SIZE
     chart.axis.axis_label_text_font_size = TEXT_SIZE
+    return chart
+
+
+def time_figure(height: int, elapsed: bool = False, **options: Any) -> figure:
+    chart = _figure(height, x_axis_type="datetime", **options)
+    chart.update(min_border_left=52, min_border_right=20, min_border_bottom=26)
+    chart.xaxis.formatter = CustomJSTickFormatter(code=_ELAPSED_LABEL if elapsed else _TIME_LABEL)
+    chart.yaxis.formatter = count_ticks()
     chart.axis.axis_label_standoff = 4
     chart.xaxis.ticker = CustomJSTicker(major_code=_TIME_TICKS, args={"elapsed": elapsed})
     return chart
@@ -105,15 +103,6 @@ def count_ticks() -> NumeralTickFormatter:
 
 def percent_ticks() -> PrintfTickFormatter:
     return PrintfTickFormatter(format="%d%%")
-
-
-def tooltip(content: str) -> str:
-    """Wrap a tooltip to cover Bokeh's white with the page's colours, which timeline.js sets."""
-    return (
-        '<div style="font: 14px var(--chart-font); white-space: nowrap; margin: -6px; '
-        'padding: 8px 10px; color: var(--chart-text); background: var(--chart-background)">'
-        f"{content}</div>"
-    )
 
 
 def legend_above(items: list[Any]) -> Legend:
@@ -139,23 +128,19 @@ def legend_above(items: list[Any]) -> Legend:
 
 def plain_figure(title: str, height: int, **options: Any) -> figure:
     """A figure that holds its own data, and does not zoom."""
-    chart = figure(
-        title=Title(text=title, text_font_size=TITLE_SIZE),
-        height=height,
-        sizing_mode="stretch_width",
-        tools="",
-        toolbar_location=None,
-        name=PLAIN_FIGURE,
-        **options,
+    heading = Title(text=title, text_font_size=TITLE_SIZE)
+    return _figure(height, title=heading, name=PLAIN_FIGURE, **options)
+
+
+def add_hover(chart: figure, renderer: Any, content: str, **options: Any) -> None:
+    """Add a tooltip that covers Bokeh's white with the page's colours, which timeline.js sets."""
+    tooltip = (
+        '<div style="font: 14px var(--chart-font); white-space: nowrap; margin: -6px; '
+        'padding: 8px 10px; color: var(--chart-text); background: var(--chart-background)">'
+        f"{content}</div>"
     )
-    chart.axis.major_label_text_font_size = TEXT_SIZE
-    chart.axis.axis_label_text_font_size = TEXT_SIZE
-    return chart
-
-
-def add_hover(chart: figure, renderer: Any, content: str) -> None:
-    hover = HoverTool(renderers=[renderer], tooltips=tooltip(content), show_arrow=False)
-    hover.update(point_policy="follow_mouse", limit=1)
+    hover = HoverTool(renderers=[renderer], tooltips=tooltip, show_arrow=False)
+    hover.update(point_policy="follow_mouse", limit=1, **options)
     chart.add_tools(hover)
 
 

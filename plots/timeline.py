@@ -21,7 +21,6 @@ from bokeh.models import (
     CustomJS,
     CustomJSHover,
     DataRange1d,
-    HoverTool,
     PlainText,
     Range1d,
     RangeTool,
@@ -78,7 +77,8 @@ def _timeline(name: str, panels: tuple[Panel, ...], axis_label: str, elapsed: bo
     charts = []
     drawn: list[dict[str, Any]] = []
     for panel in panels:
-        chart = theme.time_figure(panel.height, elapsed, x_range=window, title=_title(panel.title))
+        title = Title(text=panel.title, text_font_size=theme.TITLE_SIZE, standoff=2)
+        chart = theme.time_figure(panel.height, elapsed, x_range=window, title=title)
         chart.y_range = Range1d(start=0, end=panel.least_top or 1)
         chart.yaxis.ticker = theme.value_ticker(whole=panel.least_top >= 1 or lanes)
         drawn += (
@@ -89,18 +89,11 @@ def _timeline(name: str, panels: tuple[Panel, ...], axis_label: str, elapsed: bo
         chart.vstrip(x0="left", x1="right", source=shaded, **_SHADING)
         strips: Any = chart.hstrip if lanes else chart.vstrip
         cells = strips("left", "right", source=rows, fill_color=None, line_color=None)
-        hover = HoverTool(
-            renderers=[cells],
-            tooltips=tooltip,
-            formatters={"@row": describe},
-            point_policy="follow_mouse",
-            limit=1,
-            show_arrow=False,
-        )
+        theme.add_hover(chart, cells, tooltip, formatters={"@row": describe})
         drag = BoxZoomTool(dimensions="width")
         drag.overlay.update(fill_color=theme.BLUE, fill_alpha=0.15, line_color=None)
         wheel = WheelZoomTool(dimensions="width", modifiers={"ctrl": True}, maintain_focus=False)
-        chart.add_tools(hover, drag, wheel, CrosshairTool(overlay=crosshair))
+        chart.add_tools(drag, wheel, CrosshairTool(overlay=crosshair))
         chart.toolbar.active_drag, chart.toolbar.active_scroll = drag, wheel
         charts.append(chart)
 
@@ -114,21 +107,12 @@ def _timeline(name: str, panels: tuple[Panel, ...], axis_label: str, elapsed: bo
         height=sum(panel.height + 10 for panel in panels) + (navigator.height or 0),
         name=name,
     )
-    models: dict[str, Any] = {
-        "root": root,
-        "charts": charts,
-        "navigator": navigator,
-        "handle": handle,
-    }
-    models |= {"rows": rows, "overview": overview, "shaded": shaded, "range": window}
-    models |= {"lines": drawn, "lanes": lanes}
+    models: dict[str, Any] = {"root": root, "charts": charts, "navigator": navigator}
+    models |= {"handle": handle, "rows": rows, "overview": overview, "shaded": shaded}
+    models |= {"range": window, "lines": drawn, "lanes": lanes}
     # The first layout is the earliest moment at which a figure runs a script. Resizing is next.
     navigator.js_on_change("outer_width", CustomJS(args=models, code=_SCRIPT))
     return root
-
-
-def _title(text: str) -> Title:
-    return Title(text=text, text_font_size=theme.TITLE_SIZE, standoff=2)
 
 
 def _navigator(
@@ -170,6 +154,6 @@ def _tooltip(lines: list[Line], stacked: bool, lanes: bool) -> str:
         f'<td style="opacity: 0.7; padding-left: 8px">@row{{range{number}}}</td></tr>'
         for number, line in list(enumerate(lines))[:: -1 if stacked and not lanes else 1]
     )
-    return theme.tooltip(
+    return (
         f'<b>@row{{time}}</b><div style="opacity: 0.7">@row{{note}}</div><table>{entries}</table>'
     )

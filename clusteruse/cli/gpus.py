@@ -9,7 +9,7 @@ from clusteruse.cli.options import json_flag, load, time_flags, warn_of_losses, 
 from clusteruse.errors import InputError
 from clusteruse.render.terminal import minute, print_columns, print_json
 from clusteruse.settings import Settings
-from clusteruse.words import percent
+from clusteruse.words import amount, count, percent
 
 if TYPE_CHECKING:
     from clusteruse.questions.gpus.board import Board
@@ -73,7 +73,6 @@ def _missing(settings: Settings, now: "Board") -> list[str] | None:
 
 def _print_board(report: dict[str, Any], now: "Board") -> None:
     from clusteruse.questions.gpus.board import COLUMNS, FREE, STALE, UNKNOWN, UNKNOWN_USER
-    from clusteruse.words import count
 
     updated = minute(report["last_updated"])
     heading = f"{now.free:,} of {count(len(now.gpus), 'GPU')} free. Last updated {updated}"
@@ -117,7 +116,7 @@ def _print_users(report: dict[str, Any]) -> None:
         click.echo(f"\nGPU-hours are from {span}, {covered}.")
     if (kwh := report["energy_kwh"]) is not None:
         share = percent(report["power_coverage_percent"])
-        click.echo(f"Energy: {kwh:,.1f} kWh; {share} of the GPU-time has power readings.")
+        click.echo(f"Energy: {amount(kwh)} kWh; {share} of the GPU-time has power readings.")
     if report["idle"]:
         rows = [["held but idle", "GPU", "users", "since", WASTED]]
         for each in report["idle"]:

@@ -150,16 +150,8 @@ def _print_sessions(reports: list[dict[str, Any]], modes: list[str]) -> None:
 
 
 def _list(reports: list[dict[str, Any]]) -> None:
-    rows: list[list[Any]] = [
-        [
-            "session",
-            "began (UTC)",
-            "span s",
-            "pilots",
-            "tasks",
-            f"{_label('core_utilization_pct')} %",
-        ]
-    ]
+    utilization = f"{_label('core_utilization_pct')} %"
+    rows: list[list[Any]] = [["session", "began (UTC)", "span s", "pilots", "tasks", utilization]]
     for each in reports:
         figures = (each["span_s"], len(each["pilots"]), each["tasks"], each["core_utilization_pct"])
         rows.append([each["session"], _time(each["t_0"]), *figures])

@@ -31,8 +31,7 @@ def command(file: str | None, config: str | None, as_json: bool) -> None:
         warn(warning)
     if as_json:
         models = {name: asdict(model) for name, model in roster.models.items()}
-        whole = {"hosts": roster.hosts, "models": models, "tiers": roster.tiers}
-        print_json(whole)
+        print_json({"hosts": roster.hosts, "models": models, "tiers": roster.tiers})
         return
     click.echo(printable(f"Loaded {roster.counts} from {roster.path}"))
     tables: dict[tuple[str, ...], list[tuple[object, ...]]] = {

@@ -79,10 +79,8 @@ def _headrooms() -> Iterator[_Headroom]:
 
 def _limit(kind: int) -> int | None:
     soft = resource.getrlimit(kind)[0]
-    if kind == resource.RLIMIT_NPROC and (
-        soft > _MAX_COUNTED_THREADS or os.getuid() == 0
-    ):  # root is exempt
-        return None
+    if kind == resource.RLIMIT_NPROC and (soft > _MAX_COUNTED_THREADS or os.getuid() == 0):
+        return None  # root is exempt
     return None if soft == resource.RLIM_INFINITY else soft
 
 

@@ -65,7 +65,7 @@ class NodeLog(_Log):
         if newest and time <= newest:  # the order of times must be the order of events
             time = _with_offset(newest + timedelta(seconds=1), self._zone)
         last = {line.node: line for line in earlier if isinstance(line, Down | Up | Gone)}
-        down_before = {name: line for name, line in last.items() if isinstance(line, Down)}
+        down_before = {name: (n.state, n.reason) for name, n in last.items() if isinstance(n, Down)}
         down_now = {
             _printable(host): self._down(time, host, parts)
             for host, parts in hosts.items()
@@ -82,9 +82,7 @@ class NodeLog(_Log):
         changes += [
             line
             for name, line in sorted(down_now.items())
-            if not listed
-            or name not in down_before
-            or _state_and_reason(down_before[name]) != _state_and_reason(line)
+            if not listed or down_before.get(name) != (line.state, line.reason)
         ]
         yield from changes
         if not listed:
@@ -132,10 +130,6 @@ class WaitingLog(_Log):
 
 def _still_holds(last: Waiting | None, now: Waiting) -> bool:
     return bool(last and last.jobs == now.jobs and last.time <= now.time < last.time + HOLDS_FOR)
-
-
-def _state_and_reason(line: Down) -> tuple[str | None, str | None]:
-    return line.state, line.reason
 
 
 def _with_offset(time: datetime, zone: tzinfo | None) -> datetime:

@@ -79,12 +79,8 @@ def count_or_warn(text: str, what: str, unknown: list[str]) -> int | None:
 
 
 def sum_if_known(values: Iterable[int | None]) -> int | None:
-    total = 0
-    for value in values:
-        if value is None:
-            return None
-        total += value
-    return total
+    counts = list(values)
+    return None if None in counts else sum(filter(None, counts))
 
 
 def parse_time(text: str, pattern: str) -> datetime | None:

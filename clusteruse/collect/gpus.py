@@ -72,7 +72,8 @@ class Poller:
             poll.failed = bool(poll.messages)
         except SchedulerError as error:
             fault = "nvidia-smi hung" if isinstance(error, CommandTimeout) else str(error)
-            poll = Outcome(fault_line(stamp, host, fault), failed=True, messages=[str(error)])
+            line = f"{stamp}, host={host}, gpu=, fault={_fault_text(fault)}"
+            poll = Outcome(line, failed=True, messages=[str(error)])
         file = self.folder / f"gpus-{host}-{time:%Y-%m-%d}.log"
         with writing(poll, file):
             append_line(file, poll.line, LOCK_TIMEOUT, foreign_lines=False)
@@ -176,10 +177,6 @@ def gpu_line(stamp: str, host: str, index: int, gpu: Gpu, users: list[str]) -> s
     }
     pairs = (f"{key}={'' if value is None else value}" for key, value in values.items())
     return ", ".join([stamp, f"host={host}", *pairs])
-
-
-def fault_line(stamp: str, host: str, fault: str) -> str:
-    return f"{stamp}, host={host}, gpu=, fault={_fault_text(fault)}"
 
 
 def _fault_text(fault: str) -> str:

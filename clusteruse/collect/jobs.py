@@ -36,9 +36,6 @@ class Progress(msgspec.Struct, frozen=True):
     resume: date  # the next pull's first day
     pulled: tuple[date, ...] = ()  # the last days on which a pull went through, oldest first
 
-    def reaching_back_to(self, day: date) -> "Progress":
-        return Progress(min(self.resume, day), self.pulled)
-
     def after_reading(self, day: date, today: date) -> "Progress":
         # Days after today were saved while the clock was wrong.
         earlier = tuple(each for each in self.pulled if each < today)[-2:]
@@ -133,7 +130,7 @@ def pull_jobs(path: Path, today: date, *, since: date | None, timeout: float) ->
 def _pull(folder: JobFolder, sacct: Sacct, today: date, since: date | None) -> str:
     known = _resume_point(folder, today)
     progress = known or Progress(since or today - _FIRST_RUN)
-    progress = progress.reaching_back_to(since or today)
+    progress = Progress(min(progress.resume, since or today), progress.pulled)
     folder.save_progress(progress)  # so that an interrupted --from is carried on without it
 
     first, added = progress.resume, 0

@@ -15,7 +15,7 @@ from pathlib import Path
 from filelock import lock_descriptor
 
 from clusteruse.collect.running import Outcome
-from clusteruse.collect.stopping import signals_deferred
+from clusteruse.collect.stopping import stop_postponed
 from logparse.unfinished import MARK, looks_finished
 
 # On every line, in the order of existing archives, whose readers may go by position.
@@ -78,7 +78,7 @@ def _text(key: str, value: float | None) -> str:
 def writing(outcome: Outcome, file: Path) -> Iterator[None]:
     """Guard a write: hold back stop signals, and record an OSError in `outcome`."""
     try:
-        with signals_deferred():
+        with stop_postponed():
             yield
     except OSError as error:
         outcome.failed = True

@@ -179,10 +179,8 @@ class Sacct:
         records = []
         for first in range(0, len(numbers), _JOBS_AT_ONCE):
             listed = ",".join(map(str, numbers[first : first + _JOBS_AT_ONCE]))
-            records += [
-                record for record in self._query(f"--jobs={listed}") if record.key in wanted
-            ]
-        return records
+            records += self._query(f"--jobs={listed}")
+        return [record for record in records if record.key in wanted]
 
     def _since(self, day: date, end: str) -> list[Record]:
         return self._query(_EVERY_STATE, f"--starttime={day}T00:00:00", f"--endtime={end}")

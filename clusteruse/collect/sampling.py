@@ -9,21 +9,9 @@ from pathlib import Path
 from time import monotonic
 from typing import TypeVar
 
-from clusteruse.collect import pbs, slurm
+from clusteruse.collect import counting, pbs, slurm
 from clusteruse.collect.causes import NodeLog, WaitingLog
-from clusteruse.collect.counting import (
-    Counts,
-    Job,
-    Node,
-    by_queue,
-    count_jobs,
-    count_nodes,
-    count_queues,
-    count_reasons,
-    jobs_are_hidden,
-    with_shared_gpus,
-    with_whole_nodes,
-)
+from clusteruse.collect.counting import Counts, Job, Node, by_queue, count_reasons
 from clusteruse.collect.logfiles import LOCK_TIMEOUT, append_line, format_line, writing
 from clusteruse.collect.running import (
     CommandTimeout,
@@ -67,7 +55,7 @@ class Scheduler:
         if not nodes:
             raise SchedulerError(f"{self.programs[0]} lists no nodes")
         jobs = self._query(self.job_command, self.parse_jobs, deadline)
-        return with_shared_gpus(nodes, jobs), with_whole_nodes(jobs, nodes)
+        return counting.with_shared_gpus(nodes, jobs), counting.with_whole_nodes(jobs, nodes)
 
     def job_details(self, jobs: list[Job], by_queue: bool, deadline: float) -> list[Job]:
         """List the jobs again with their cores and reasons. Raises SchedulerError.
@@ -175,7 +163,7 @@ class Sampler:
             sample = Outcome(failed=True, messages=[str(error)])
             self._write(sample, time, {None: {}})
             return sample
-        if hidden := jobs_are_hidden(nodes, jobs):
+        if hidden := counting.jobs_are_hidden(nodes, jobs):
             sample.messages.append(_HIDDEN_JOBS)
         queues = self._queues(sample, nodes, deadline) if self.by_queue else []
         try:
@@ -184,8 +172,8 @@ class Sampler:
             sample.messages.append(f"jobs' cores and reasons for waiting are unknown: {error}")
         queues += sorted(by_queue(jobs).keys() - set(queues)) if self.by_queue else []
         sample.messages += self._warnings(nodes, jobs)
-        counts = count_nodes(nodes) | ({} if hidden else count_jobs(jobs))
-        in_queues = count_queues(nodes, None if hidden else jobs, queues)
+        counts = counting.count_nodes(nodes) | ({} if hidden else counting.count_jobs(jobs))
+        in_queues = counting.count_queues(nodes, None if hidden else jobs, queues)
         self._write(sample, time, dict([(None, counts), *in_queues.items()]))
         if sample.failed:
             return sample

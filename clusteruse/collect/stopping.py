@@ -39,16 +39,6 @@ def stop_on_signals() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def signals_deferred() -> Iterator[None]:
-    """Block the stop signals until the block ends, so that a write is not cut short."""
-    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
-
-
-@contextlib.contextmanager
 def stop_postponed() -> Iterator[None]:
     """Raise Stopped only when the block ends. No signal is blocked, as children inherit that."""
     postponed: list[int] = []

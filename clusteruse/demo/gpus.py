@@ -6,18 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from clusteruse.demo import machine
 from clusteruse.demo.logs import key_values, minute_stamp
-from clusteruse.demo.machine import (
-    DAY,
-    GPU,
-    HOUR,
-    MINUTE,
-    NEVER,
-    Integers,
-    Pool,
-    node_names,
-    nodes_down,
-)
+from clusteruse.demo.machine import DAY, GPU, HOUR, MINUTE, NEVER, Integers, Pool
 from clusteruse.demo.simulation import History
 
 # More would make the demo slow to start.
@@ -65,7 +56,7 @@ def write_gpus(history: History, folder: Path) -> None:
     holders, holds = [place(pool, jobs, times)], [_holds(jobs, history.end)]
     gpus = [
         (node, gpu, _OLDER if number < GPU.nodes[1] else _NEWER)
-        for number, node in enumerate(node_names(pool))
+        for number, node in enumerate(machine.node_names(pool))
         for gpu in range(GPU.slots_per_node)
     ]
     for server, held in _SERVERS.items():
@@ -124,8 +115,11 @@ def place(pool: Pool, jobs: pl.DataFrame, times: Integers) -> Integers:
     The result has a row for each time and a column for each GPU. A cell is a row number of `jobs`,
     FREE or DOWN.
     """
-    names, changes = node_names(pool), np.searchsorted(pool.changes, times, side="right") - 1
-    down = list(nodes_down(pool))
+    names, changes = (
+        machine.node_names(pool),
+        np.searchsorted(pool.changes, times, side="right") - 1,
+    )
+    down = list(machine.nodes_down(pool))
     states = [[DOWN if name in down[at] else FREE for name in names] for at in np.unique(changes)]
     holders = np.repeat(states, GPU.slots_per_node, 1)[np.unique(changes, return_inverse=True)[1]]
     firsts, lasts = (

@@ -8,18 +8,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from clusteruse.demo.machine import (
-    CORES_PER_NODE,
-    DAY,
-    HOUR,
-    MAINTENANCE,
-    MINUTE,
-    NEVER,
-    Cause,
-    Integers,
-    Pool,
-    nodes_down,
-)
+from clusteruse.demo import machine
+from clusteruse.demo.machine import DAY, HOUR, MINUTE, NEVER, Cause, Integers, Pool
 from clusteruse.demo.simulation import History
 from logparse.causes.lines import Down, Line, Listed, Unchanged, Up, Waiting, encode
 
@@ -84,8 +74,8 @@ def _counts(pool: Pool, jobs: pl.DataFrame, times: Integers) -> dict[str, Intege
         "nodes_offline": nodes - nodes_up,
         "nodes_total": nodes,
         "cpu_used": between(start, end, cores),
-        "cpu_total": nodes * CORES_PER_NODE,
-        "cpu_offline": (nodes - nodes_up) * CORES_PER_NODE,
+        "cpu_total": nodes * machine.CORES_PER_NODE,
+        "cpu_offline": (nodes - nodes_up) * machine.CORES_PER_NODE,
         "cpu_queued": between(eligible, leaves, cores) - between(*barred, cores),
         "gpu_used": used * kind.gpus_per_slot,
         "gpu_total": nodes * kind.slots_per_node * kind.gpus_per_slot,
@@ -171,7 +161,7 @@ def _node_lines(history: History) -> Iterator[Line]:
     seen: dict[int, dict[int, dict[str, Cause]]] = {}
     for number, pool in enumerate(history.pools):
         samples = np.searchsorted(times, pool.changes).tolist()
-        for sample, down in zip(samples, nodes_down(pool), strict=True):
+        for sample, down in zip(samples, machine.nodes_down(pool), strict=True):
             if sample < len(times):
                 seen.setdefault(sample, {})[number] = down
     before: dict[int, dict[str, Cause]] = {}
@@ -217,10 +207,10 @@ def sum_between(
 def barred_by_maintenance(pool: Pool, jobs: pl.DataFrame) -> tuple[Integers, Integers]:
     """From and until when each job is queued with a time limit that reaches into maintenance."""
     eligible, leaves = _queued(jobs)
-    index = np.searchsorted(pool.maintenance + MAINTENANCE, eligible, side="right")
+    index = np.searchsorted(pool.maintenance + machine.MAINTENANCE, eligible, side="right")
     begins = np.append(pool.maintenance, NEVER)[index]
     since = np.maximum(eligible, begins - jobs["limit"].to_numpy())
-    return since, np.minimum(leaves, begins + MAINTENANCE)
+    return since, np.minimum(leaves, begins + machine.MAINTENANCE)
 
 
 def reasons(pool: Pool, jobs: pl.DataFrame, times: Integers) -> dict[str, Integers]:

@@ -48,18 +48,15 @@ class PoolKind:
     """A pool hands out slots: whole nodes, single cores, or a GPU with its share of the cores."""
 
     name: str
+    node_name: str  # a format for its number
     nodes: tuple[int, int, int]  # at first, and after each extension
     slots_per_node: int
     gpus_per_slot: int = 0
 
-    @property
-    def cores_per_slot(self) -> int:
-        return CORES_PER_NODE // self.slots_per_node
 
-
-STANDARD = PoolKind("standard", (96, 144, 224), slots_per_node=1)
-SHARED = PoolKind("shared", (1, 2, 4), slots_per_node=CORES_PER_NODE)
-GPU = PoolKind("gpu", (4, 8, 20), slots_per_node=4, gpus_per_slot=1)
+STANDARD = PoolKind("standard", "n{:03}", (96, 144, 224), slots_per_node=1)
+SHARED = PoolKind("shared", "shared{}", (1, 2, 4), slots_per_node=CORES_PER_NODE)
+GPU = PoolKind("gpu", "gpu{:02}", (4, 8, 20), slots_per_node=4, gpus_per_slot=1)
 
 
 @dataclass(frozen=True)
@@ -118,9 +115,6 @@ def build_pools(first: int, end: int, rng: np.random.Generator) -> list[Pool]:
     return pools
 
 
-_NAMES = {STANDARD: "n{:03}", SHARED: "shared{}", GPU: "gpu{:02}"}
-
-
 class Cause(NamedTuple):
     state: str
     reason: str
@@ -128,7 +122,7 @@ class Cause(NamedTuple):
 
 
 def node_names(pool: Pool) -> list[str]:
-    return [_NAMES[pool.kind].format(number + 1) for number in range(max(pool.kind.nodes))]
+    return [pool.kind.node_name.format(number + 1) for number in range(max(pool.kind.nodes))]
 
 
 def nodes_down(pool: Pool) -> Iterator[dict[str, Cause]]:

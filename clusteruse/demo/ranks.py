@@ -31,7 +31,6 @@ class Training:
     slow_ranks: Mapping[int, float] = field(default_factory=dict)  # factors on compute time
     slow_stages: Mapping[int, float] = field(default_factory=dict)
     seed: int = 0
-    first_step: int = 100
 
     @property
     def ranks(self) -> int:
@@ -101,7 +100,7 @@ def simulate(job: Training, start: int) -> Iterator[Operation]:
             name = "ncclDevKernel_AllReduce_Sum_bf16_RING_LL"
             yield work("allreduce", name, about(nanoseconds, 0.002), way)
 
-    for step in range(job.first_step, job.first_step + job.steps):
+    for step in range(100, 100 + job.steps):
         begun = clock
         yield work("memory", "Memcpy HtoD (Pinned -> Device)", about(800 * _US))
         clock = clock + about(5 * _MS, 0.05)  # the data loader

@@ -6,17 +6,8 @@ from heapq import heappop, heappush
 import numpy as np
 import polars as pl
 
-from clusteruse.demo.machine import (
-    DAY,
-    HOUR,
-    MEGABYTES_PER_CORE,
-    MINUTE,
-    NEVER,
-    STANDARD,
-    Integers,
-    Pool,
-    build_pools,
-)
+from clusteruse.demo import machine
+from clusteruse.demo.machine import DAY, HOUR, MINUTE, NEVER, STANDARD, Integers, Pool
 from clusteruse.demo.workload import ACCOUNTS, draw_jobs, draw_users
 
 STEP = 5 * MINUTE
@@ -37,7 +28,7 @@ def simulate(now: int, days: int = 1170, seed: int = 7) -> History:
     rng = np.random.default_rng(seed)
     end = now - now % STEP
     first = end - days * DAY
-    pools, users = build_pools(first, end, rng), draw_users(rng)
+    pools, users = machine.build_pools(first, end, rng), draw_users(rng)
     jobs = pl.concat(
         _with_resources(pool, schedule(pool, draw_jobs(pool, users, first, end, rng)))
         for pool in pools
@@ -48,14 +39,14 @@ def simulate(now: int, days: int = 1170, seed: int = 7) -> History:
 def _with_resources(pool: Pool, jobs: pl.DataFrame) -> pl.DataFrame:
     kind, slots = pool.kind, pl.col("slots")
     filled = pl.col("filled") if kind is STANDARD else 1
-    cores = (slots * kind.cores_per_slot * filled).cast(int)
+    cores = (slots * (machine.CORES_PER_NODE // kind.slots_per_node) * filled).cast(int)
     is_large = (slots >= _LARGE_FROM) & (kind is STANDARD)
     return jobs.with_columns(
         queue=pl.when(is_large).then(pl.lit("large")).otherwise("pool"),
         nodes=-(-slots // kind.slots_per_node),
         cores=cores,
         gpus=slots * kind.gpus_per_slot,
-        megabytes=(cores * MEGABYTES_PER_CORE * pl.col("memory_asked")).cast(int),
+        megabytes=(cores * machine.MEGABYTES_PER_CORE * pl.col("memory_asked")).cast(int),
     )
 
 

@@ -5,18 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from clusteruse.demo.machine import (
-    DAY,
-    GPU,
-    HOUR,
-    MINUTE,
-    NEVER,
-    SHARED,
-    STANDARD,
-    Integers,
-    Pool,
-    Values,
-)
+from clusteruse.demo.machine import DAY, HOUR, MINUTE, NEVER, Integers, Pool, Values
 
 # Each account, and what its jobs are called.
 ACCOUNTS = {
@@ -52,12 +41,12 @@ def draw_users(rng: np.random.Generator) -> pl.DataFrame:
             np.isin(number, few), rng.uniform(*odd, _USERS), rng.uniform(*usual, _USERS)
         )
 
-    accounts = list(ACCOUNTS)
+    accounts, pools = list(ACCOUNTS), ("standard", "standard", "shared", "standard", "gpu")
     return pl.DataFrame(
         {
             "user": [f"user{n:02}" for n in number],
             "account": [accounts[(n - 1) % len(accounts)] for n in number],
-            "pool": [(STANDARD, STANDARD, SHARED, STANDARD, GPU)[(n - 1) % 5].name for n in number],
+            "pool": [pools[(n - 1) % len(pools)] for n in number],
             "activity": 1 / (number + 6.0),
             "size": rng.lognormal(0, 0.45, _USERS),
             "length": rng.lognormal(0, 0.35, _USERS),

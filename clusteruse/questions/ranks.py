@@ -13,6 +13,7 @@ from clusteruse.profiles import RankJob
 from clusteruse.recipes import Result
 from clusteruse.recipes.builtin.slow_rank import FOUND, NONE_FOUND, UNDECIDED, UNKNOWN_COMMUNICATION
 from clusteruse.recipes.ranklist import named, parse_rank_list
+from clusteruse.words import number
 
 OVERVIEW: dict[str, dict[str, Hashable]] = {
     "step_trace_time": {},
@@ -185,7 +186,7 @@ def verdict(result: Result) -> str:
         return f"**No rank stands out** from its stage.{rest}"
     worst = slow.row(0, named=True)
     when = "a typical step" if worst["steps"] > 1 else "the one step judged"
-    late = f"{worst['latePerStepNs'] / 1e6:,.1f} ms late in {when}"
+    late = f"{number(worst['latePerStepNs'] / 1e6)} ms late in {when}"
     if slow.height == 1:
         return f"**Rank {worst['rank']} holds up its stage.** It arrives {late}.{rest}"
     who = named(slow["rank"]).capitalize()

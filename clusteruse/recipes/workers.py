@@ -72,10 +72,8 @@ def _mapped(source: Source, profile: Profile, work: Work) -> Mapped:
     mapped = Mapped(source.rank or 0, facts=profile.facts())
     with suppress(Unreadable):  # the profiler's own table may still serve
         if (steps := profile.steps()).height:
-            mapped.steps, mapped.span = (
-                tuple(steps["step"]),
-                (steps["start_ns"][0], steps["end_ns"][-1]),
-            )
+            mapped.steps = tuple(steps["step"])
+            mapped.span = steps["start_ns"][0], steps["end_ns"][-1]
     mapped.steps = mapped.steps or _traced_steps(profile)
     step = work.step if work.step in mapped.steps else None
     rank = Rank(mapped.rank, source.family, profile, step)

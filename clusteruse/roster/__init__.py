@@ -4,7 +4,6 @@ import os
 import stat
 import threading
 import time
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +28,7 @@ class Roster:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
         self.fault: str | None = None  # why the last load failed
-        self.loaded_at: datetime | None = None  # of the last one that did not
+        self.is_loaded = False  # whether any load has worked
         self._file = self.path.absolute()
         self._contents = Contents({}, {})
         self._seen: bytes | str | None = None
@@ -95,7 +94,7 @@ class Roster:
         except RosterError as error:
             self.fault = self._describe(error)
             return False, self.fault
-        self._contents, self.fault, self.loaded_at = contents, None, datetime.now(UTC)
+        self._contents, self.fault, self.is_loaded = contents, None, True
         return True, ". ".join([f"Loaded {self.counts}", *self.warnings])
 
     def _describe(self, error: RosterError) -> str:

@@ -12,17 +12,8 @@ from urllib.parse import urlsplit
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from clusteruse.masking import masked_text, masked_url, masked_value
-from clusteruse.roster.document import (
-    RosterError,
-    check_depth,
-    entries,
-    error_at,
-    is_null,
-    pairs,
-    parse,
-    scalar_of,
-    text_of,
-)
+from clusteruse.roster import document
+from clusteruse.roster.document import RosterError, entries, error_at, is_null, pairs, text_of
 
 _SECTIONS = ("hosts", "models")
 _SETTINGS = ("gpu_url", "sidecar_url", "label", "max_concurrent", "context", "tiers")
@@ -59,7 +50,7 @@ class Contents:
 
 def read_contents(raw: bytes, *, had_models: bool) -> Contents:
     """Read a roster's hosts and models, ignoring other keys. Raises RosterError."""
-    root = parse(raw)
+    root = document.parse(raw)
     top = entries(root, "the roster")
     hosts, models = (entries(top.get(key), key) for key in ("hosts", "models"))
     return Contents(
@@ -71,11 +62,11 @@ def read_contents(raw: bytes, *, had_models: bool) -> Contents:
 
 def _plain_value(node: Node, depth: int = 0) -> Any:
     """Convert a node to the types that JSON has, with secrets masked."""
-    check_depth(node, depth)
+    document.check_depth(node, depth)
     if isinstance(node, SequenceNode):
         return [_plain_value(item, depth + 1) for item in node.value]
     if isinstance(node, ScalarNode):
-        value = scalar_of(node)
+        value = document.scalar_of(node)
         if isinstance(value, float) and not math.isfinite(value):
             return node.value
         return masked_text(value) if isinstance(value, str) else value
@@ -115,7 +106,7 @@ def _host(url: str, node: Node, what: str) -> str:
 
 
 def _count(node: Node, what: str) -> int:
-    value = scalar_of(node) if isinstance(node, ScalarNode) else None
+    value = document.scalar_of(node) if isinstance(node, ScalarNode) else None
     if isinstance(value, str) and re.fullmatch(r"[0-9]{1,15}", value):
         value = int(value)
     if type(value) is not int or not 0 <= value < 10**15:

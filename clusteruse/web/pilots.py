@@ -14,22 +14,12 @@ from clusteruse.questions.pilots.analysis import Analysis, analyze, core_time, h
 from clusteruse.questions.pilots.report import LABELS, SECONDS_PLACES, small_number
 from clusteruse.questions.pilots.timeline import PHASES, Lanes, PilotTimeline, Span, parse_span
 from clusteruse.questions.pilots.usage import verdict
-from clusteruse.web import choices, state
+from clusteruse.web import choices, formatting, state
 from clusteruse.web.charts import charted_keys, link_timeline
-from clusteruse.web.formatting import (
-    Tile,
-    bar,
-    length,
-    number,
-    percent,
-    percent_text,
-    plain,
-    show_table,
-    tiles,
-)
+from clusteruse.web.formatting import Tile, bar, length, number, percent, plain, show_table, tiles
 from clusteruse.web.widgets import download, expander, paged, pager, show_notes, warn
 from clusteruse.windows import Clock
-from clusteruse.words import count
+from clusteruse.words import count, duration
 from plots import theme
 from plots.panels import Line, Panel, stack_panel
 from plots.timeline import timeline_document
@@ -118,7 +108,7 @@ def _list(index: SessionIndex, ids: list[str], clock: Clock) -> None:
                 "utilization": percent(label, 1) if gaps else bar(label),
                 "resource": LABELS["resource"],
                 "t_0": f"Began ({clock.label})",
-                "span_s": st.column_config.TextColumn("Lasted", alignment="right"),
+                "span_s": formatting.text("Lasted"),
                 "pilots": number("Pilots"),
                 "tasks": number(LABELS["tasks"]),
             }
@@ -145,12 +135,14 @@ def _tiles(timeline: PilotTimeline) -> None:
         shown.append(
             Tile(
                 LABELS[f"{noun.lower()}_utilization_pct"],
-                None if share is None else "≥ " * figures.lower_bound + percent_text(share),
+                None
+                if share is None
+                else "≥ " * figures.lower_bound + formatting.percent_text(share),
                 None if size is None else f"of {count(size, noun)}",
                 f"The share of the {noun} time held in which tasks were executing.",
             )
         )
-    lasted = f"over {_lasting(figures.held_seconds)}" if figures.held_seconds else None
+    lasted = f"over {duration(figures.held_seconds)}" if figures.held_seconds else None
     shown += [
         Tile(
             "Core-hours held",
@@ -165,7 +157,7 @@ def _tiles(timeline: PilotTimeline) -> None:
         ),
         Tile(
             "First task after",
-            None if figures.first_wait is None else _lasting(figures.first_wait),
+            None if figures.first_wait is None else duration(figures.first_wait),
             help="The wait before any work, from the first pilot or task being created. "
             "It includes the batch queue.",
         ),
@@ -231,12 +223,6 @@ def _offer_tasks(index: SessionIndex, session: str, pilot: str | None) -> None:
         return report.task_table(analysis.timeline(pilot).tasks, analysis.session.first or 0)
 
     download("Download tasks", "csv", "clusteruse-tasks", table)
-
-
-def _lasting(seconds: float) -> str:
-    if abs(seconds) < 100:
-        return f"{seconds:.1f} s"
-    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
 
 
 def _chart(timeline: PilotTimeline, tab: str) -> None:

@@ -8,23 +8,11 @@ import streamlit as st
 
 from clusteruse.dataset import Dataset
 from clusteruse.errors import InputError
-from clusteruse.questions.ranks import (
-    PARTS,
-    Question,
-    answer,
-    by_rank,
-    deviations,
-    in_milliseconds,
-    largest,
-    question,
-    step_split,
-    step_times,
-    suspects,
-    verdict,
-)
+from clusteruse.questions import ranks
+from clusteruse.questions.ranks import PARTS, Question
 from clusteruse.recipes import Result, installed_recipes
 from clusteruse.recipes.exports import DATABASE, database_bytes, for_csv
-from clusteruse.web import choices, state
+from clusteruse.web import choices, formatting, state
 from clusteruse.web.charts import show_figure
 from clusteruse.web.formatting import Tile, bar, number, percent_text, plain, show_table, tiles
 from clusteruse.web.widgets import download, download_file, paged, show_notes, warn
@@ -49,11 +37,11 @@ def show_ranks(dataset: Dataset) -> None:
         return
     with st.container(horizontal=True, vertical_alignment="bottom"):
         name = choices.choose("job", "Job", list(jobs), width=330)
-        ranks = choices.typed("ranks", "Ranks", "All, or as 0,2,8-15", 180)
+        typed = choices.typed("ranks", "Ranks", "All, or as 0,2,8-15", 180)
         step_place = st.container(width="content")
         sizes = choices.typed("sizes", "tp, pp, dp", "As profiled", 140)
     step = "" if state.text("step") == _ALL else state.text("step")
-    asked, faults = question(jobs[name], ranks, step, sizes)
+    asked, faults = ranks.question(jobs[name], typed, step, sizes)
     if state.text("job") not in ("", name):
         faults.append("The link names a job that is not here.")
     with st.container():
@@ -63,11 +51,11 @@ def show_ranks(dataset: Dataset) -> None:
     traced = results["step_trace_time"]
     with step_place:
         choices.choose("step", "Step", {_ALL: "All"} | {str(n): str(n) for n in traced.steps}, 130)
-    times = step_times(traced)
+    times = ranks.step_times(traced)
     with st.container():
         if times is not None:
             _tiles(times)
-        st.markdown(verdict(results["slow_rank"]))
+        st.markdown(ranks.verdict(results["slow_rank"]))
         # A recipe without any data says so in its own tab.
         shown = [result for result in results.values() if not result.fault] or [traced]
         show_notes([note for result in shown for note in result.notes], "graph_rank_notes")
@@ -75,7 +63,7 @@ def show_ranks(dataset: Dataset) -> None:
         if times is None:
             st.markdown("**No device work** is recorded in these ranks.")
         else:
-            _charts(times, suspects(results["slow_rank"]))
+            _charts(times, ranks.suspects(results["slow_rank"]))
     with choices.tabs("detail") as tab:
         if tab == "recipes":
             _recipes(dataset, asked)
@@ -84,7 +72,7 @@ def show_ranks(dataset: Dataset) -> None:
 
 
 def _tiles(times: pl.DataFrame) -> None:
-    split = step_split(times)
+    split = ranks.step_split(times)
     mean = split.mean_ms
 
     def share(part: str) -> Tile:
@@ -106,18 +94,18 @@ def _tiles(times: pl.DataFrame) -> None:
 
 
 def _charts(times: pl.DataFrame, slow: Collection[int]) -> None:
-    ranks = by_rank(times)
+    means = ranks.by_rank(times)
     title = "Mean step of each rank" + " (▼ slow)" * bool(slow)
     # An empty band in the chart would otherwise read as none.
-    known = ranks["communication"].count()
+    known = means["communication"].count()
     parts = _LABELS if known else {**_LABELS, "communication": "Communication unknown"}
-    show_figure(split_document(title, ranks, parts, slow), "graph_split")
-    if ranks.height < 2:
+    show_figure(split_document(title, means, parts, slow), "graph_split")
+    if means.height < 2:
         return
     with st.container(horizontal=True, vertical_alignment="center"):
         caption = st.container(key="graph_description")
         part = choices.pick("heat", "Part of the step")
-    cells = deviations(times, part)
+    cells = ranks.deviations(times, part)
     if cells.is_empty():
         caption.caption(f"{_LABELS[part]} is unknown in these ranks.")
         return
@@ -128,7 +116,7 @@ def _charts(times: pl.DataFrame, slow: Collection[int]) -> None:
     caption.caption(text)
     labels = times["step"].unique().sort().cast(pl.String).fill_null("all").to_list()
     title = f"{_LABELS[part]} by rank and step"
-    show_figure(heat_document(title, ranks, labels, cells), "graph_heat_map")
+    show_figure(heat_document(title, means, labels, cells), "graph_heat_map")
 
 
 def _slow(results: _Results) -> None:
@@ -136,7 +124,7 @@ def _slow(results: _Results) -> None:
         return
     slow, stages = result.tables["SlowRank"], result.tables["SlowRankStages"]
     if slow.height:
-        slow = in_milliseconds(slow).with_columns(
+        slow = ranks.in_milliseconds(slow).with_columns(
             latest=pl.format("{} of {}", "stepsLatest", "steps"),
             last=pl.format("{} of {}", "votes", "collectives"),
         )
@@ -144,8 +132,8 @@ def _slow(results: _Results) -> None:
             "rank": _id("Rank"),
             "stage": _id("Stage"),
             "latePerStepNs": number("Late in a step, ms", slow["latePerStepNs"]),
-            "latest": st.column_config.TextColumn("Steps as the latest", alignment="right"),
-            "last": st.column_config.TextColumn("Collectives joined last", alignment="right"),
+            "latest": formatting.text("Steps as the latest"),
+            "last": formatting.text("Collectives joined last"),
             "expectedVotes": number("By chance", slow["expectedVotes"]),
             "pValue": st.column_config.NumberColumn("p-value", format="%.1e", alignment="right"),
         }
@@ -176,7 +164,7 @@ def _collectives(results: _Results) -> None:
         return
     _ranking(result.tables["HcclAllRankStats"], {"OpType": "Type"}, "communication")
     st.markdown("##### Longest operations", anchors=False)
-    top = in_milliseconds(result.tables["HcclTopOpStats"])
+    top = ranks.in_milliseconds(result.tables["HcclTopOpStats"])
     columns = {
         "OpName": "Operation",
         "Count": number("Calls"),
@@ -188,7 +176,7 @@ def _collectives(results: _Results) -> None:
 
 
 def _ranking(table: pl.DataFrame, names: dict[str, str], what: str) -> None:
-    top = largest(table, _TOP)
+    top = ranks.largest(table, _TOP)
     columns = {
         **names,
         "share": bar(f"Share of the {what} time"),
@@ -225,7 +213,7 @@ def _run(dataset: Dataset, asked: Question, recipe: str | None = None) -> dict[s
             shown[0] = percent
             bar.progress(done, f"Reading ranks: {percent}%")
 
-    results = answer(dataset, asked, recipe, progress)
+    results = ranks.answer(dataset, asked, recipe, progress)
     bar.empty()
     return results
 

@@ -63,7 +63,7 @@ def test_the_board_of_a_site_with_nothing_but_gpus(serve, viewer, tmp_path):
         log.write(polls("g2", 1, "", 480, start=start)[0] + "\n")
     expect(view.figure("Free")).to_have_text("2")
     view.page.get_by_role("tab", name="Held but idle").click()
-    expect(view.text("3.0 GPU-hours wasted")).to_be_visible()
+    expect(view.text("3 GPU-hours wasted")).to_be_visible()
 
     dark = viewer(color_scheme="dark").open_board(f"{url}/?find=free")
     expect(dark.page.locator(".server .name")).to_have_text(["g1", "g2"])

@@ -29,7 +29,7 @@ def test_a_session_from_its_figures_down_to_one_task(tmp_path, serve, viewer):
     page = board.page
     expect(board.figure("Core utilization")).to_have_text("40.0%")
     expect(board.figure("GPU utilization")).to_have_text("30.0%")
-    expect(board.text("Most of the unused core time (57%) went to the tail")).to_be_visible()
+    expect(board.text("Most of the unused core time (56.7%) went to the tail")).to_be_visible()
     expect(board.text("could not be used (1)")).to_be_visible()
     expect(board.cell(MANY)).to_be_attached()
     assert board.titles() == ["Cores", "GPUs"]

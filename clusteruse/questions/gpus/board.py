@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from clusteruse import words
 from clusteruse.dataset import Dataset
 from clusteruse.memo import Built
 from clusteruse.windows import Clock
-from clusteruse.words import format_roughly
 from logparse.gpus.numbering import REMOVED_AFTER
 from logparse.gpus.records import MEASURES, USER_SEPARATOR
 from logparse.kinds import GPUS
@@ -62,9 +62,9 @@ def portions(users: str | None, in_use: bool | None) -> dict[str, float]:
     return {name: times / len(listed) for name, times in counted.items()}
 
 
-def cached(dataset: Dataset, build: Callable[[Dataset], Built]) -> Built:
+def cached(build: Callable[[Dataset], Built]) -> Callable[[Dataset], Built]:
     """Build once for each table of GPU readings. The result must not refer to the dataset."""
-    return dataset.memos.get(GPUS, dataset.memo)(build, lambda: build(dataset))
+    return lambda dataset: dataset.memos.get(GPUS, dataset.memo)(build, lambda: build(dataset))
 
 
 @dataclass(frozen=True)
@@ -156,6 +156,9 @@ class Board:
         ranked = sorted(every, key=lambda model: (-free[model], model or ""))
         return {model: (free[model], every[model]) for model in ranked}
 
+    def minute(self, instant: datetime) -> str:
+        return words.minute(self.clock.wall(instant))
+
     def age(self) -> timedelta | None:
         """How old the whole board is, if no server has been read lately."""
         age = self.clock.now() - self.newest
@@ -167,17 +170,12 @@ class Board:
             return None
         how = "old" if age > timedelta() else "in the future"
         warning = (
-            f"The newest GPU reading, from {self.clock.wall(self.newest):%Y-%m-%d %H:%M}, is "
-            f"{format_roughly(age)} {how}. What was free then may not be now."
+            f"The newest GPU reading, from {self.minute(self.newest)}, is "
+            f"{words.format_roughly(age)} {how}. What was free then may not be now."
         )
         if self.clock.zone is None and abs(age).days < 1:
             warning += " If the logs keep another clock than this host, set timezone."
         return warning
-
-
-def board(dataset: Dataset) -> Board | None:
-    """The board, or None where there are no GPU readings."""
-    return cached(dataset, _board)
 
 
 def shares_of(gpus: Iterable[Gpu]) -> dict[str, float]:
@@ -190,7 +188,9 @@ def shares_of(gpus: Iterable[Gpu]) -> dict[str, float]:
     return dict(sorted(sums.items(), key=lambda item: (-item[1], item[0])))
 
 
-def _board(dataset: Dataset) -> Board | None:
+@cached
+def board(dataset: Dataset) -> Board | None:
+    """The board, or None where there are no GPU readings."""
     if dataset.gpus is None or dataset.gpus.rows.is_empty():
         return None
     clock = Clock(dataset.gpus.zone)

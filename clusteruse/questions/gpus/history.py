@@ -13,14 +13,13 @@ import polars as pl
 
 from clusteruse.dataset import Dataset
 from clusteruse.questions.gpus.board import cached, portions
-from clusteruse.windows import EPOCH, Clock
+from clusteruse.windows import EPOCH, TICK, Clock
 
 Times = npt.NDArray[np.int64]  # microseconds
 Flags = npt.NDArray[np.bool_]
 
 _DAY = 86_400_000_000
 _FEWEST_FOR_A_DAY = 12
-MICROSECOND = timedelta(microseconds=1)
 Codes = npt.NDArray[np.uint32]
 _IN_CACHE = 131_072
 _BATCH, _THREADS = 250_000, 2  # rows at once, which bounds the working memory
@@ -47,16 +46,13 @@ class History:
         return starts[np.append(0, breaks + 1)], ends[np.append(breaks, -1)]
 
 
+def instant(time: int) -> datetime:
+    return EPOCH + int(time) * TICK
+
+
+@cached
 def history(dataset: Dataset) -> History | None:
     """The history, or None until some GPU has been read twice, since one reading has no length."""
-    return cached(dataset, _history)
-
-
-def instant(time: int) -> datetime:
-    return EPOCH + int(time) * MICROSECOND
-
-
-def _history(dataset: Dataset) -> History | None:
     if dataset.gpus is None or (rows := dataset.gpus.rows).is_empty():
         return None
     polled = rows["poll"].null_count() < rows.height
@@ -84,14 +80,8 @@ def _history(dataset: Dataset) -> History | None:
 
     def join(batch: Codes) -> tuple[pl.DataFrame, Times]:
         places = batch.astype(np.intp)
-        part, held = _intervals(
-            gpu.take(places),
-            times.take(places),
-            state.take(places),
-            is_idle.take(places),
-            unlabelled,
-            limit // MICROSECOND,
-        )
+        columns = gpu.take(places), times.take(places), state.take(places), is_idle.take(places)
+        part, held = _intervals(*columns, unlabelled, limit // TICK)
         seconds[places] = held / 1e6
         return part, held[:: 1 + len(held) // 1000].copy()
 
@@ -104,7 +94,7 @@ def _history(dataset: Dataset) -> History | None:
     return History(
         Clock(dataset.gpus.zone),
         *(instant(first), instant(newest), instant(end)),
-        interval=int(np.median(sample[sample > 0]) if sample.any() else 1e6) * MICROSECOND,
+        interval=int(np.median(sample[sample > 0]) if sample.any() else 1e6) * TICK,
         intervals=intervals,
         states=[portions(*key) for key in states],
         gpus={key: number for number, key in enumerate(gpus)},

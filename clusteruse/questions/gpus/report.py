@@ -41,12 +41,13 @@ def counts(board: Board, idleness: Idleness, never_read: int) -> Counts:
 
 def user_places(dataset: Dataset) -> dict[str, int]:
     """Number the users, the heaviest first. A user's number stays the same as new lines arrive."""
-    users = cached(dataset, _heaviest_users)
+    users = _heaviest_users(dataset)
     lock, places = dataset.site_memo(user_places, lambda: (threading.Lock(), dict[str, int]()))
     with lock:
         return {user: places.setdefault(user, len(places)) for user in users}
 
 
+@cached
 def _heaviest_users(dataset: Dataset) -> list[str]:
     now, past = board(dataset), history(dataset)
     names = [*gpu_hours(past, period_window(past, "all"))] if past else []
@@ -69,7 +70,9 @@ def gpu_report(
         "timezone": board.clock.zone,
         "last_updated": text(board.last_updated),
         "gpus": [
-            _gpu_row(server, gpu)
+            {"server": gpu.server, "device": gpu.device, "name": gpu.name, "users": gpu.users}
+            | {"state": _state(server, gpu)}
+            | {measure: getattr(gpu, measure) for measure in MEASURES}
             for server in board.servers
             for gpu in server.gpus
             if gpu.is_free or not only_free
@@ -113,17 +116,6 @@ def gpu_gauges(dataset: Dataset) -> Iterator[tuple[str, dict[str, str], float]]:
             yield "gpu_devices", labels | {"state": state}, states.count(state)
         age = now.clock.now() - server.time
         yield "gpu_reading_age_seconds", labels, round(age.total_seconds())
-
-
-def _gpu_row(server: Server, gpu: Gpu) -> dict[str, Any]:
-    return {
-        "server": gpu.server,
-        "device": gpu.device,
-        "name": gpu.name,
-        "users": gpu.users,
-        "state": _state(server, gpu),
-        **{measure: getattr(gpu, measure) for measure in MEASURES},
-    }
 
 
 def _state(server: Server, gpu: Gpu) -> str:

@@ -10,8 +10,8 @@ import polars as pl
 
 from clusteruse.dataset import Dataset
 from clusteruse.questions.gpus.board import FREE, NOBODY, UNKNOWN, UNKNOWN_USER, Gpu, board, cached
-from clusteruse.questions.gpus.history import MICROSECOND, History, Times, history, instant
-from clusteruse.windows import STEPS, Window, clipped, micros, step_edges, steps_within
+from clusteruse.questions.gpus.history import History, Times, history, instant
+from clusteruse.windows import STEPS, TICK, Window, clipped, micros, step_edges, steps_within
 
 GPU_HOURS, WASTED = "GPU-hours", "GPU-hours wasted"  # headings, on the page and in the command
 HOUR = 3.6e9  # microseconds
@@ -115,7 +115,7 @@ def thinned(history: History, window: Window, top: int) -> Stack:
     starts, ends = history.covered
     until = ends[np.searchsorted(starts, polls, side="right") - 1]
     following = np.append(polls[1:], until[-1])
-    until = np.where(following - until > THINNING // MICROSECOND, until, following)
+    until = np.where(following - until > THINNING // TICK, until, following)
     edges = np.unique(np.concatenate([polls, until, [start, end]]).clip(start, end))
     which = np.searchsorted(polls, edges[:-1], side="right") - 1
     drawn = (which >= 0) & (edges[:-1] < until[which])
@@ -138,7 +138,7 @@ def _picked_polls(history: History, back_to: int) -> Times:
     place = len(times) - 1
     while place >= 0 and (not picked or picked[-1] > back_to):
         picked.append(times[place])
-        place = int(np.searchsorted(times, picked[-1] - THINNING // MICROSECOND)) - 1
+        place = int(np.searchsorted(times, picked[-1] - THINNING // TICK)) - 1
     return np.array(picked[::-1])
 
 
@@ -219,12 +219,9 @@ class Idleness:
         return sum(each.gpu_hours for each in self.idle)
 
 
+@cached
 def held_but_idle(dataset: Dataset) -> Idleness:
     """The GPUs that someone holds now, and has left with next to no load."""
-    return cached(dataset, _held_but_idle)
-
-
-def _held_but_idle(dataset: Dataset) -> Idleness:
     now, past, limits = board(dataset), history(dataset), dataset.settings.gpus
     idle_since = _idle_intervals(past, timedelta(minutes=limits.stale_minutes)) if past else {}
     idle, unknown = [], 0
@@ -250,7 +247,7 @@ def _idle_intervals(
     numbers: dict[frozenset[str], int] = {}
     alike = pl.Series([numbers.setdefault(frozenset(s), len(numbers)) for s in past.states])
     goes_on = (gpu == gpu.shift()) & (holders == holders.shift()) & pl.col("idle").shift()
-    goes_on &= pl.col("idle") & (start - end.shift() <= longest_gap // MICROSECOND)
+    goes_on &= pl.col("idle") & (start - end.shift() <= longest_gap // TICK)
     run = pl.col("run")
     last_runs = (
         past.intervals.with_columns(holders=alike.gather(past.intervals["state"]))

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from clusteruse.timeline.levels import Level, Times, levels_of
-from clusteruse.words import count
+from clusteruse.words import count, number, percent
 from logparse.pilots.model import (
     ACTIVE,
     DONE,
@@ -203,7 +203,7 @@ def session_notes(session: Session, usages: list[Usage]) -> list[str]:
         notes.append(f"No final state is recorded for {count(int(unfinished), 'task')}.")
     if session.skew > _MOST_SKEW:
         notes.append(
-            f"The hosts' clocks differ by {session.skew:,.1f} s. Times are not corrected, so "
+            f"The hosts' clocks differ by {number(session.skew)} s. Times are not corrected, so "
             "those that span two hosts may be off by as much."
         )
     if session.first is not None:
@@ -271,7 +271,7 @@ def verdict(usages: list[Usage]) -> str:
     most = max(UNUSED, key=unused.__getitem__)
     share = 100 * unused[most] / idle
     part = "Most" if share > 50 else "The largest part"
-    sentence = f"{part} of the unused core time ({share:.0f}%) went {_WHERE[most]}"
+    sentence = f"{part} of the unused core time ({percent(share)}) went {_WHERE[most]}"
     holding = [usage for usage in usages if usage.hold]
     peak = sum(busy_levels(u.runs, u.pilot["last"])["cores"].values.max() for u in holding)
     filled = peak / sum(usage.pilot["cores"] for usage in holding)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from clusteruse.recipes.recipe import Rank, Run
+from logparse.segment import repeated
 
 _START, _END = pl.col("start_ns"), pl.col("end_ns")
 COMPUTE, COMMUNICATION, MEMORY = map(pl.col("kind").eq, ("compute", "communication", "memory"))
@@ -15,12 +16,8 @@ _POINT_TO_POINT = pl.col("op_type").str.contains("(?i)send|recv|receive").fill_n
 
 def stacked(tables: Mapping[int, pl.DataFrame], column: str = "rank") -> pl.DataFrame:
     """Concatenate the ranks' tables, with the rank as the last column."""
-    ranks = pl.DataFrame(
-        {column: list(tables), "rows": [table.height for table in tables.values()]},
-        {column: pl.Int64, "rows": pl.Int64},
-    )
-    repeated = ranks.filter(pl.col("rows") > 0).select(pl.col(column).repeat_by("rows").explode())
-    return pl.concat(tables.values(), rechunk=True).hstack(repeated)
+    ranks = repeated(tables, (table.height for table in tables.values()))
+    return pl.concat(tables.values(), rechunk=True).hstack([ranks.cast(pl.Int64).alias(column)])
 
 
 def collectives(rank: Rank) -> pl.DataFrame:

@@ -90,56 +90,49 @@ def _longest_first(table: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
     return table.sort(order, descending=[name == "SumNs" for name in order])
 
 
-class _Kernels(NamedTuple):
+class _Sums(NamedTuple):
     by_type: pl.DataFrame
-    by_name: pl.DataFrame | None
     durations: pl.DataFrame
+    by_name: pl.DataFrame | None = None
 
 
-class ComputeOpSum(Recipe[_Kernels], frozen=True):
+class ComputeOpSum(Recipe[_Sums], frozen=True):
     """Kernel durations by type, pooled and for each rank."""
 
     by_name: bool = True
 
-    def map(self, rank: Rank) -> _Kernels | None:
+    def map(self, rank: Rank) -> _Sums | None:
         events = rank.events("compute").rename(_HEADINGS)
         if events.is_empty():
             return None
         by_name = statistics(events, _BY_NAME) if self.by_name else None
-        return _Kernels(statistics(events, _BY_TYPE), by_name, tally(events, _BY_TYPE))
+        return _Sums(statistics(events, _BY_TYPE), tally(events, _BY_TYPE), by_name)
 
-    def reduce(self, parts: Mapping[int, _Kernels], run: Run) -> Tables:
+    def reduce(self, parts: Mapping[int, _Sums], run: Run) -> Tables:
         everyone = pooled(pl.concat(part.durations for part in parts.values()), _BY_TYPE)
         by_type = stacked({rank: part.by_type for rank, part in parts.items()}, "Rank")
-        tables = {
+        named = {rank: p.by_name for rank, p in parts.items() if p.by_name is not None}
+        # Empty rather than absent, so that an export drops an earlier job's.
+        by_name = _longest_first(stacked(named, "Rank"), _BY_NAME) if named else pl.DataFrame()
+        return {
             "ComputeOpAllRankStats": _longest_first(everyone, _BY_TYPE),
             "ComputeOpPerRankStatsByOpType": _longest_first(by_type, _BY_TYPE),
+            "ComputeOpPerRankStatsByOpName": by_name,
         }
-        # Empty rather than absent, so that an export drops an earlier job's.
-        tables["ComputeOpPerRankStatsByOpName"] = pl.DataFrame()
-        if named := {rank: p.by_name for rank, p in parts.items() if p.by_name is not None}:
-            by_name = _longest_first(stacked(named, "Rank"), _BY_NAME)
-            tables["ComputeOpPerRankStatsByOpName"] = by_name
-        return tables
 
 
-class _Communication(NamedTuple):
-    by_type: pl.DataFrame
-    durations: pl.DataFrame
-
-
-class HcclSum(Recipe[_Communication], frozen=True):
+class HcclSum(Recipe[_Sums], frozen=True):
     """HCCL or NCCL durations by type, and the operations that take longest."""
 
     top_num: Annotated[int, Meta(ge=1, le=1_000_000)] = 15
 
-    def map(self, rank: Rank) -> _Communication | None:
+    def map(self, rank: Rank) -> _Sums | None:
         events = rank.events("communication").rename(_HEADINGS)
         if events.is_empty():
             return None
-        return _Communication(statistics(events, ["OpType"]), tally(events, ["OpType", "OpName"]))
+        return _Sums(statistics(events, ["OpType"]), tally(events, ["OpType", "OpName"]))
 
-    def reduce(self, parts: Mapping[int, _Communication], run: Run) -> Tables:
+    def reduce(self, parts: Mapping[int, _Sums], run: Run) -> Tables:
         durations = stacked({rank: part.durations for rank, part in parts.items()})
         by_type = stacked({rank: part.by_type for rank, part in parts.items()}, "Rank")
         return {

@@ -1,7 +1,6 @@
 """The Now tab: who holds each GPU, and where one is free."""
 
 from collections.abc import Callable, Sequence
-from datetime import datetime
 from typing import Any
 
 import polars as pl
@@ -40,7 +39,7 @@ def show_now(dataset: Dataset, board: Board, missing: Sequence[str]) -> None:
         st.container(key="graph_description").markdown(_free_by_model(board))
         words = search_box("Search", state.FIND, "Server, user, model, free, idle", 280)
     wanted = words.casefold().split()
-    idle = {each.gpu.key: f"Idle since {minute(board, each.since)}" for each in idleness.idle}
+    idle = {each.gpu.key: f"Idle since {board.minute(each.since)}" for each in idleness.idle}
     matches = {s.name: [g for g in s.gpus if _matches(g, wanted, idle)] for s in board.servers}
     servers = [s for s in board.servers if matches[s.name] or _has(s.name or "", wanted)]
     absent = [name for name in missing if _has(name, wanted)]
@@ -124,14 +123,14 @@ def _server(
     note, why = f"{server.free} free" if server.free else "", ""
     if not server.is_reporting:
         note = "fault" if server.fault else "stale"
-        read = f"Last read {minute(board, server.time)}"
+        read = f"Last read {board.minute(server.time)}"
         why = f"{read}. Fault: {server.fault}" if server.fault else read
     gpus = [
         {
             "device": f"GPU {gpu.device}" if (gpu.device or "").isdigit() else gpu.device or "GPU",
             "segments": [_segment(holder, share, colors) for holder, share in gpu.shares.items()],
             "facts": _facts(gpu),
-            "fault": gpu.fault and f"Last read {minute(board, gpu.time)}. Fault: {gpu.fault}",
+            "fault": gpu.fault and f"Last read {board.minute(gpu.time)}. Fault: {gpu.fault}",
             "dim": not _matches(gpu, words, idle),
             "idle": idle.get(gpu.key),
         }
@@ -168,7 +167,7 @@ def _details(board: Board, gpus: list[tuple[Server, Gpu]]) -> None:
         rows = [
             vars(gpu)
             | {"users": ", ".join(gpu.users or gpu.shares)}
-            | {"read": minute(board, gpu.time if gpu.fault else server.time)}
+            | {"read": board.minute(gpu.time if gpu.fault else server.time)}
             for server, gpu in gpus
         ]
         columns = column_settings("server", "device", "users", *COLUMNS) | {"read": "Read at"}
@@ -189,7 +188,3 @@ def column_settings(*keys: str) -> dict[str, Any]:
     """Streamlit's settings for some of the COLUMNS."""
     kinds: dict[str, Callable[[str], Any]] = {"": str, "%": percent}
     return {key: kinds.get(COLUMNS[key].unit, number)(COLUMNS[key].heading) for key in keys}
-
-
-def minute(board: Board, time: datetime) -> str:
-    return f"{board.clock.wall(time):%Y-%m-%d %H:%M}"

@@ -3,6 +3,7 @@
 import polars as pl
 import streamlit as st
 
+from clusteruse import words
 from clusteruse.dataset import Dataset
 from clusteruse.questions.gpus import usage
 from clusteruse.questions.gpus.board import FREE, UNKNOWN, Board, board
@@ -20,24 +21,12 @@ from clusteruse.questions.roster import (
 from clusteruse.render.charts import area_view
 from clusteruse.roster import Roster, roster_for
 from clusteruse.settings import Settings
-from clusteruse.web import charts, choices, controls, state
-from clusteruse.web.formatting import (
-    Tile,
-    amount,
-    bar,
-    code,
-    number,
-    percent,
-    percent_text,
-    plain,
-    show_table,
-    tiles,
-    zone_of,
-)
-from clusteruse.web.gpus.now import column_settings, minute, show_now, user_colors
+from clusteruse.web import charts, choices, controls, formatting, state
+from clusteruse.web.formatting import Tile, bar, code, number, percent, plain, show_table, tiles
+from clusteruse.web.gpus.now import column_settings, show_now, user_colors
 from clusteruse.web.widgets import download, file_name, warn
 from clusteruse.windows import Window, extent
-from clusteruse.words import count, format_step
+from clusteruse.words import amount, count, format_step
 from plots import theme
 from plots.panels import stack_panel
 
@@ -47,6 +36,7 @@ _COLORS = {FREE: theme.PALE, OTHERS: "#5d6470", UNKNOWN: "#868e9b22"}
 _EVERY_SECONDS = 5
 _MOST_ABSENCES = 12
 _STATES = {REPORTING: "Reporting", MISSING: "Missing", AMBIGUOUS: "Several match"}
+_IDLE = ["users", "server", "device", "name", "gpu_hours", "since", "util_pct", "mem_used_mib"]
 _TIER = "graph_roster_tier"
 
 
@@ -57,11 +47,11 @@ def has_gpu_page(settings: Settings, dataset: Dataset) -> bool:
 def last_updated(dataset: Dataset) -> str:
     if (now := board(dataset)) is None:
         return "No GPU readings yet"
-    oldest, newest = minute(now, now.last_updated), minute(now, now.newest)
+    oldest, newest = now.minute(now.last_updated), now.minute(now.newest)
     text = f"Last updated **{oldest}**"
     if stale := now.stale_servers:
         text += f" ({count(stale, 'stale server')}; the newest reading is from {newest})"
-    return f"{text} · {zone_of(now.clock)}"
+    return f"{text} · {formatting.zone_of(now.clock)}"
 
 
 def show_gpus(settings: Settings, dataset: Dataset) -> None:
@@ -110,7 +100,7 @@ def _show_history(dataset: Dataset) -> None:
         text = f"**Means over {format_step(stack.step)}**"
     else:
         text = f"**Polls more than {format_step(THINNING)} apart.** The figures use every poll"
-    caption.caption(f"{text} · {zone_of(past.clock)}")
+    caption.caption(f"{text} · {formatting.zone_of(past.clock)}")
     colors = user_colors(dataset) | _COLORS
     layers = [{"label": k, "color": colors[k], "values": v} for k, v in stack.layers.items()]
 
@@ -134,11 +124,11 @@ def _history_tiles(used: Totals) -> None:
             Tile(
                 "Energy",
                 None if kwh is None else f"{amount(kwh)} kWh",
-                f"from {percent_text(power)} of the GPU-time" if power else None,
+                f"from {words.percent(power)} of the GPU-time" if power else None,
             ),
             Tile(
                 "Coverage",
-                percent_text(used.coverage_percent),
+                words.percent(used.coverage_percent),
                 help="How much of the window has a reading of any GPU.",
             ),
         ]
@@ -164,26 +154,17 @@ def _show_idle(dataset: Dataset, board: Board) -> None:
     if not idleness.idle:
         st.markdown(f"**No GPU is known to be held but idle,** which means {rule}.")
     else:
-        table = pl.DataFrame(
-            [
-                {
-                    "users": ", ".join(each.gpu.shares),
-                    "server": each.gpu.server,
-                    "device": each.gpu.device,
-                    "name": each.gpu.name,
-                    "gpu_hours": each.gpu_hours,
-                    "since": minute(board, each.since),
-                    "util_pct": each.gpu.util_pct,
-                    "mem_used_mib": each.gpu.mem_used_mib,
-                }
-                for each in idleness.idle
-            ],
-            infer_schema_length=None,
-        )
+        rows = [
+            vars(each.gpu)
+            | {"users": ", ".join(each.gpu.shares), "gpu_hours": each.gpu_hours}
+            | {"since": board.minute(each.since)}
+            for each in idleness.idle
+        ]
+        table = pl.DataFrame(rows, _IDLE, infer_schema_length=None)
         with st.container(horizontal=True, vertical_alignment="center"):
             st.container(key="graph_description").markdown(
                 f"**{count(table.height, 'GPU')}** held with {rule}: "
-                f"**{idleness.gpu_hours:,.1f} GPU-hours** wasted so far."
+                f"**{amount(idleness.gpu_hours)} GPU-hours** wasted so far."
             )
             download("Download idle GPUs", "csv", "clusteruse-idle-gpus", lambda: table)
         longest = idleness.idle[0].gpu_hours
@@ -216,12 +197,12 @@ def _show_roster(settings: Settings, dataset: Dataset) -> None:
                 ok, _ = roster.load()
                 st.toast(f"Loaded {roster.counts}" if ok else "The roster was not loaded")
         heading.subheader("Roster", anchor=False)
-        if roster.loaded_at:
+        if roster.is_loaded:
             heading.caption(plain(f"{roster.counts} in {roster.path.name}"))
         now = board(dataset)
         with st.container():  # always there, so that the table keeps its place
             if fault := roster.fault:
-                fallback = " This is the last good roster." if roster.loaded_at else ""
+                fallback = " This is the last good roster." if roster.is_loaded else ""
                 st.error(plain(f"{fault}.{fallback}"), icon=":material/error:")
             elif roster.warnings:  # beside a fault, their lines would be an older file's
                 warn(*roster.warnings)
@@ -255,14 +236,11 @@ def _pick_tier(roster: Roster) -> str | None:
 
 def _missing(absent: list[Absence]) -> str:
     def described(absence: Absence) -> str:
-        seen = f"last seen {absence.last_seen:%Y-%m-%d %H:%M}" if absence.last_seen else None
+        seen = f"last seen {words.minute(absence.last_seen)}" if absence.last_seen else None
         return f"{absence.host} ({'; '.join(filter(None, [absence.fault, seen])) or 'no readings'})"
 
     # Beyond a few, names alone.
-    named = [
-        *map(described, absent[:_MOST_ABSENCES]),
-        *(each.host for each in absent[_MOST_ABSENCES:]),
-    ]
+    named = [described(each) if n < _MOST_ABSENCES else each.host for n, each in enumerate(absent)]
     return f"{count(len(absent), 'host')} missing: {', '.join(named)}"
 
 

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from clusteruse.dataset import Dataset
 from clusteruse.settings import Settings
@@ -12,19 +11,14 @@ from clusteruse.web.live import shared_site
 WAIT_SECONDS = 5.0  # Prometheus gives a scrape ten
 
 
-class Reading(NamedTuple):
-    dataset: Dataset | None
-    trouble: str | None  # why the dataset may not be all that the logs hold now
-
-
-def read(each: Sequence[Settings]) -> list[Reading]:
+def read(each: Sequence[Settings]) -> list[tuple[Dataset | None, str | None]]:
+    """Each dataset, and why it may not be all that the logs hold now."""
     stores, deadline = [shared_site(one) for one in each], time.monotonic() + WAIT_SECONDS
     for store in stores:
         store.current()  # so that they refresh side by side
     datasets = [store.current(wait=max(0.0, deadline - time.monotonic())) for store in stores]
     return [
-        Reading(dataset, _trouble(store, dataset))
-        for store, dataset in zip(stores, datasets, strict=True)
+        (dataset, _trouble(store, dataset)) for store, dataset in zip(stores, datasets, strict=True)
     ]
 
 

@@ -36,7 +36,7 @@ def test_each_pilot_is_credited_with_its_own_tasks(stat):
     assert big["unused_core_s"] == approx(
         {"start_up": 40, "between_tasks": 40 + 40, "tail": 120, "unknown": 0}
     )
-    assert small["summary"].startswith("Most of the unused core time (83%) went to the tail")
+    assert small["summary"].startswith("Most of the unused core time (83.3%) went to the tail")
     assert small["summary"].endswith("never used over 50% of the cores at once.")
     assert big["summary"].endswith("after the last task had started.")
 
@@ -146,7 +146,7 @@ def test_times_that_do_not_fit_are_not_split(stat):
     session = stat(files)
     assert session["pilots"][0]["unused_core_s"] is None
     assert "the times disagree" in session["pilots"][0]["summary"]
-    assert "clocks differ by 40.0 s" in session["notes"][0]
+    assert "clocks differ by 40 s" in session["notes"][0]
     assert "outside its lifetime" in session["notes"][1]
 
 
