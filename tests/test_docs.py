@@ -35,7 +35,7 @@ def test_the_public_interface_is_in_the_reference():
         for flag in p.opts
         if flag.startswith("-")
     ]
-    flags = set(flags) - {"--help"}
+    flags = set(flags) - {"-h", "--help"}
     names = [*COMMANDS, *flags, *PARAMETERS, *public_names, *summary(SAMPLES)]
     names += [*capacity(SAMPLES), *json.loads(run("gpus", "--json", SAMPLES / "gpus").out)]
     names += [*jobs(SAMPLES, "--by", "user"), *jobs(SAMPLES, "--list")[0]]
