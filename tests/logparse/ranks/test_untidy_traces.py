@@ -167,6 +167,7 @@ def test_a_stray_byte_in_the_arguments_loses_none_of_them(tmp_path):
         (NOW_US - 2 * YEAR_US, 5, "is over 30 days from the others"),
         (NOW_US + YEAR_US // 100, 5, "is in the future"),
     ],
+    ids=["negative", "long", "1970", "old", "future"],  # workers must agree, and the time moves on
 )
 def test_an_impossible_event_is_named_and_in_no_total(tmp_path, start, duration, cause):
     good = [event("kernel", "k", NOW_US + at, 10) for at in (0, 15)]
