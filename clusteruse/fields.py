@@ -315,7 +315,8 @@ def core_hours(cores: pl.Expr) -> pl.Expr:
 
 
 def time_mean(value: pl.Expr, weight: pl.Expr = _SECONDS) -> pl.Expr:
-    return ((value * weight).sum() / weight.filter(value.is_not_null()).sum()).fill_nan(None)
+    known = weight.sum() - weight.filter(value.is_null()).sum()  # quicker than picking the many
+    return pl.when(value.count() > 0).then((value * weight).sum() / known)
 
 
 def share_of_window(known: pl.Expr) -> pl.Expr:

@@ -100,7 +100,9 @@ def ask(timeline: Timeline, query: Query, settings: Settings) -> Answer:
     parts, seconds = [*PARTS.values(), OVER], window.length.total_seconds()
     marks = _is_planned(rows["time"], maintenance), pl.lit(seconds).alias(LENGTH)
     sums = expressions([*CAPACITY_METRICS.values(), *parts], ())
-    total = rows.lazy().with_columns(marks).select(sums).collect().row(0, named=True)
+    total = (
+        rows.lazy().with_columns(marks).select(sums).collect(engine="in-memory").row(0, named=True)
+    )
 
     def is_estimate(part: str) -> bool:
         key = _MEASURED_BY[part]

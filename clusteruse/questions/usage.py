@@ -150,17 +150,20 @@ def statistics(timeline: Timeline, window: Window) -> dict[str, dict[str, float 
     """Each key's `mean`, `time_mean` and `max`. The first is over samples, if all are samples."""
     keys, logged = timeline.keys, timeline.logged
     samples, rows = timeline.taken_in(window, keys)[keys], timeline.sampled(window)
-    peaks = samples.max()
-    if (accounted := timeline.accounted(window, logged)) is not None:
+    mean, peaks = samples.mean().row(0, named=True), samples.max()
+    accounted, seconds = timeline.accounted(window, logged), rows[SECONDS]
+    if accounted is None and rows.height == samples.height and seconds.min() == seconds.max():
+        return {"mean": mean, "time_mean": mean, "max": peaks.row(0, named=True)}
+    weights = {key: pl.col(SECONDS) for key in logged}
+    if accounted is not None:
         rows = pl.concat([rows, accounted], how="diagonal_relaxed")
         most = accounted.select(pl.col(f"{key} max").alias(key) for key in logged)
         peaks = pl.concat([peaks, most], how="diagonal_relaxed").max()
-    weights = {key: pl.col(SECONDS) for key in logged if key in rows}
-    if samples.is_empty():  # as utilization, accounting weighs a percentage by the machine's size
-        weights |= {k: pl.coalesce(f"{k} weight", SECONDS) for k in logged if f"{k} weight" in rows}
-    means = rows.lazy().select(time_mean(pl.col(key), weights[key]).alias(key) for key in weights)
-    over_time = dict.fromkeys(keys) | next(means.collect().iter_rows(named=True), {})
-    mean = samples.mean().row(0, named=True) if accounted is None else over_time
+        if samples.is_empty():  # as utilization, accounting weighs a percentage by the size
+            weights = {key: pl.coalesce(f"{key} weight", SECONDS) for key in logged}
+    means = rows.select(time_mean(pl.col(k), weights[k]).alias(k) for k in logged if k in rows)
+    over_time = dict.fromkeys(keys) | next(means.iter_rows(named=True), {})
+    mean = mean if accounted is None else over_time
     return {"mean": mean, "time_mean": over_time, "max": peaks.row(0, named=True)}
 
 

@@ -137,16 +137,18 @@ class Timeline:
         return MIXED if self.sampled(window).height else ACCOUNTING
 
     def sources(self, window: Window) -> pl.DataFrame:
-        """Which is where: the `source`, `start` and `end` of each unbroken span of a window."""
-        rows = self.sampled(window).select(start="time", end=ENDS)
-        apart = (_START.shift(-1) > _END + timedelta(milliseconds=1)).fill_null(True)
-        sampled = rows.select(_START.filter(apart.shift(fill_value=True)), _END.filter(apart))
-        sampled = sampled if window.includes_end else _cut(sampled, window)
-        spans = {SNAPSHOTS: sampled, ACCOUNTING: self.filled(window)}
-        return pl.concat(
-            each.select(pl.lit(source).alias("source"), _START, _END)
-            for source, each in spans.items()
-        ).sort("start")
+        """Which is where: each `source` from a `start` to an `end`. Snapshots may have gaps there."""
+        rows, filled = self.sampled(window), self.filled(window)
+        breaks = sorted({0, *rows["time"].search_sorted(filled["start"]), rows.height})
+        lasts = rows[[place - 1 for place in breaks[1:]]]
+        # A sample that the window cuts has only its seconds inside.
+        lasts = lasts.with_columns(pl.col("time").clip(window.start))
+        sampled = lasts.select(start=rows["time"].gather(breaks[:-1]).clip(window.start), end=ENDS)
+        spans = {SNAPSHOTS: sampled, ACCOUNTING: filled}
+        named = (
+            each.select(source=pl.lit(key), start=_START, end=_END) for key, each in spans.items()
+        )
+        return pl.concat(named).sort("start")
 
 
 def _cut(spans: pl.DataFrame, window: Window) -> pl.DataFrame:

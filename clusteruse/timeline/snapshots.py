@@ -157,31 +157,31 @@ def timelines_in(snapshots: "Snapshots", settings: Settings) -> dict[SeriesName,
     return timelines
 
 
-def _durations(times: pl.Series, clock: Clock) -> pl.DataFrame:
+def _durations(times: pl.Series, clock: Clock) -> tuple[pl.Series, pl.Series]:
     """A sample stands for the time until the next, or before a gap for one usual interval."""
-    interval = pl.col("interval")
-    intervals = -times.to_physical().diff(-1) / 1e6
-    frame = pl.DataFrame({"interval": intervals, "day": clock.walls(times).dt.date().rle_id()})
+    interval, intervals = pl.col("interval"), -times.to_physical().diff(-1) / 1e6
+    day = clock.walls(times).to_physical() // 86_400_000_000
+    frame = pl.DataFrame({"interval": intervals, "day": day})
+    # Only the newest sample, and those well over the shortest interval, can come before a gap.
+    rows = (intervals > 1.5 * (frame.select(interval.min()).item() or 0)).fill_null(True).arg_true()
+    long = frame[rows].with_columns(row=rows)
+    median = pl.when(pl.len() >= _FEWEST_FOR_A_DAY).then(interval.median())
     days = (
-        frame.set_sorted("day")
-        .group_by("day", maintain_order=True)
-        .agg(samples=pl.len(), usual=interval.median())
+        frame.filter(pl.col("day").is_in(long["day"].implode())).group_by("day").agg(usual=median)
     )
-    sparse = days["samples"] < _FEWEST_FOR_A_DAY
-    usual = days["usual"]
-    if sparse.any():
-        overall = intervals.median()
-        usual = usual.set(sparse, overall if isinstance(overall, float) else _LONE_SAMPLE_SECONDS)
-    usual = usual.gather(frame["day"])
+    if days["usual"].has_nulls():
+        days = days.with_columns(
+            pl.col("usual").fill_null(intervals.median() or _LONE_SAMPLE_SECONDS)
+        )
+    long = long.join(days, on="day", maintain_order="left")
+    long = long.filter((interval > 1.5 * pl.col("usual")).fill_null(True))
     # The interval may have been changed in the middle of a day.
-    long = (intervals > 1.5 * usual).arg_true()
-    slower = pl.DataFrame({"row": long, "interval": intervals.gather(long)})
-    stretch = (pl.col("row").diff() != 1).fill_null(True).cum_sum()
-    slower = slower.with_columns(stretch=stretch)
-    slower = slower.with_columns(pace=interval.median().over("stretch"))
-    on_pace = (interval / pl.col("pace") - 1).abs() < 0.1
-    slower = slower.filter(on_pace.sum().over("stretch") >= _FEWEST_FOR_A_PACE)
-    frame = frame.with_columns(usual=usual.scatter(slower["row"], slower["pace"]))
-    gap = (interval > 1.5 * pl.col("usual")).fill_null(False)
-    seconds = pl.when(gap | interval.is_null()).then("usual").otherwise(interval)
-    return frame.select(seconds.alias(SECONDS), gap.alias(GAP_AFTER))
+    long = long.with_columns(stretch=(pl.col("row").diff() != 1).fill_null(True).cum_sum())
+    long = long.with_columns(pace=interval.median().over("stretch"))
+    on_pace = ((interval / pl.col("pace") - 1).abs() < 0.1).sum().over("stretch")
+    long = long.with_columns(
+        usual=pl.when(on_pace >= _FEWEST_FOR_A_PACE).then("pace").otherwise("usual")
+    )
+    long = long.filter((interval > 1.5 * pl.col("usual")).fill_null(True))
+    gaps = pl.zeros(len(times), pl.Boolean, eager=True).scatter(long["row"].head(-1), True)
+    return intervals.scatter(long["row"], long["usual"]).alias(SECONDS), gaps.alias(GAP_AFTER)

@@ -61,8 +61,7 @@ def test_a_gap_is_filled_only_where_accounting_shows_a_job(with_gaps):
     assert spans(found) == [
         ("snapshots", "01T00:00", "01T02:00"),
         ("accounting", "01T02:00", "01T04:00"),
-        ("snapshots", "01T04:00", "01T06:00"),
-        ("snapshots", "01T08:00", "01T10:00"),
+        ("snapshots", "01T04:00", "01T10:00"),
         ("accounting", "01T10:00", "01T12:00"),
     ]
     assert (found["core_hours"], found["max"]["cpu_used"]) == (6 * 10 + 30 + 2 * 20, 30)
@@ -95,6 +94,7 @@ def test_a_custom_window_cuts_its_edge_samples():
     assert "2 of 2 expected samples" in cli("summary", *asked("08:51", "09:05")).out
     assert parts(*asked("08:51", "09:05"))["core_hours"]["used"] == approx(50 * 14 / 60)
     assert summary(*asked("08:51", "08:54"))["core_hours"] == approx(50 * 3 / 60)
+    assert spans(summary(*asked("08:51", "08:54"))) == [("snapshots", "01T08:51", "01T08:54")]
     assert summary(*asked("08:50", "08:57"))["core_hours"] == approx(50 * 7 / 60)
 
 

@@ -68,7 +68,7 @@ def test_changes_are_against_the_window_before(serve, viewer, tmp_path):
 def test_core_hours_are_not_compared_across_unlike_coverage(serve, viewer, tmp_path):
     log = write(tmp_path / "a.log", *steady("2023-06-01", 24, 60), *steady("2024-06-01", 336, 60))
     page = viewer().open(serve(log) + "/?period=1y")
-    expect(page.text("coverage differs")).to_be_visible()
+    expect(page.text("coverage differs")).to_have_count(2)  # utilization and core-hours
 
 
 def test_clusters_are_offered_apart_and_their_names_stay_text(serve, viewer, tmp_path):
