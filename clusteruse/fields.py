@@ -129,7 +129,7 @@ _CPU, _RUN, _LIMIT = (
     pl.col(name) * pl.col("weight") for name in ("cpu_seconds", "run_seconds", "time_limit")
 )
 _IDLE = pl.when(IS_FINISHED).then((_HELD - _CPU).clip(lower_bound=0) * _SHARE / 3600)
-_WAIT = pl.when("began").then("wait_seconds")
+_WAIT = pl.col("waited")
 
 
 def _sum_of_hours(resource: str, chosen: pl.Expr) -> pl.Expr:

@@ -5,6 +5,7 @@ import re
 import runpy
 
 import click
+import pytest
 
 from clusteruse import __all__ as public_names
 from clusteruse import recipes
@@ -26,6 +27,7 @@ SAMPLES = ROOT / "log" / "sample"
 LOGS = (ROOT / "docs" / "logs.md").read_text()
 
 
+@pytest.mark.slow
 def test_the_public_interface_is_in_the_reference():
     commands = [cli.get_command(click.Context(cli), name) for name in COMMANDS]
     flags = [

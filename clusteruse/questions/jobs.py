@@ -62,10 +62,12 @@ def ask_runs(runs: Runs, query: Query) -> Answer:
         return Answer(total(), tuple(metrics), window, runs.clock, totalled, coverage)
     edges = next((each.edges(window, runs.clock) for each in dimensions if each.edges), None)
     rows = runs.within(window) if edges is None else runs.cut(edges)
-    groups = rows.with_columns(counted=counted).group_by(
-        each.expr.alias(each.key) for each in dimensions
-    )
-    frame = _in_order(groups.agg(figures).collect(), dimensions, metrics[0].key)
+    keys = {each.key: each.expr for each in dimensions}
+    if WAIT_METRICS.keys() >= set(query.metrics or JOB_METRICS):  # a group without a wait is none
+        rows = rows.select("waited", **keys).drop_nulls("waited")
+    else:
+        rows = rows.with_columns(counted=counted, **keys)
+    frame = _in_order(rows.group_by(*keys).agg(figures).collect(), dimensions, metrics[0].key)
     if "month" in frame and edges is not None:
         months = runs.clock.walls(edges).dt.strftime("%Y-%m")
         frame = frame.with_columns(month=months.gather(frame["month"]))
@@ -83,8 +85,7 @@ def histogram(runs: Runs, window: Window, by: str) -> dict[str, int]:
 
 
 def waits(runs: Runs, window: Window, by: str) -> Answer:
-    answer = ask_runs(runs, Query(window=window, metrics=tuple(WAIT_METRICS), by=(by,)))
-    return replace(answer, frame=answer.frame.filter(pl.col("waits") > 0))
+    return ask_runs(runs, Query(window=window, metrics=tuple(WAIT_METRICS), by=(by,)))
 
 
 def _in_order(frame: pl.DataFrame, dimensions: list[Dimension], first: str) -> pl.DataFrame:

@@ -114,9 +114,10 @@ class Runs:
         return int((ended == 0).sum()), len(midnights) - 1
 
     def within(self, window: Window) -> pl.LazyFrame:
-        """The runs that touch a window, with their `share` in it, and if they `began` or `ended`.
+        """The runs that touch a window, with their `share` in it and whether they `ended` there.
 
-        So over adjacent windows a run's shares add up to 1, and it ends in just one.
+        So over adjacent windows a run's shares add up to 1, and it ends in just one. `waited` is
+        the wait of one that started there.
         """
         start, end = micros(window.start), micros(window.end)
         return _clipped(self._touching(start, end), pl.lit(start), pl.lit(end))
@@ -165,7 +166,7 @@ def _clipped(rows: pl.LazyFrame, start: pl.Expr, end: pl.Expr) -> pl.LazyFrame:
     inside = _UNTIL.clip(upper_bound=end) - _SINCE.clip(lower_bound=start)
     return rows.with_columns(
         share=inside / (_UNTIL - _SINCE),
-        began=pl.col("opens") & (start <= _SINCE),
+        waited=pl.when("opens", start <= _SINCE, _WAITED >= 0).then(_WAITED),
         ended=IS_FINISHED & pl.col("closes") & (end >= _UNTIL),
         wait_seconds=pl.when(_WAITED >= 0).then(_WAITED),
     )

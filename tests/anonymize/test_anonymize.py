@@ -43,6 +43,7 @@ def hidden(logs):
     return Site(load_settings([logs], config="hidden.toml")).refresh()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [
@@ -115,6 +116,7 @@ def test_the_figures_are_the_same(logs):
     assert (third["name"], third["group"]) == (None, None)
 
 
+@pytest.mark.slow
 def test_search_filters_and_allocations_know_only_pseudonyms(logs):
     dataset = hidden(logs)
     runs = dataset.runs()

@@ -70,6 +70,7 @@ def test_a_mistake_exits_2_with_one_line(log, arguments, message):
     assert (code, out, err.count("\n")) == (2, "", 1) and message in err
 
 
+@pytest.mark.slow
 def test_a_port_in_use(log):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         command = [sys.executable, "-m", "clusteruse", "serve", log]
@@ -174,6 +175,7 @@ def test_a_bad_setting_is_named(tmp_path, text, message):
     assert code == 2 and "c.toml" in err and message in err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["summary", "export", "check"])
 def test_commands_that_draw_nothing_import_no_drawing_library(log, command):
     script = (

@@ -91,6 +91,7 @@ def test_csv_is_in_microseconds_and_inert(job):
     assert os.listdir("cluster_analysis_output/slow_rank") == ["SlowRankStages.csv"]
 
 
+@pytest.mark.slow
 def test_the_notebook_runs(job, tmp_path, monkeypatch):
     import nbclient
     import nbformat

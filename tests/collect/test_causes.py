@@ -146,6 +146,7 @@ def test_a_node_that_leaves_the_list_has_not_come_back(tmp_path):
     assert news(tmp_path)[-1] == ("node-gone", "a")
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, database=None, max_examples=20)
 @given(st.lists(st.sets(st.sampled_from("abcd")), min_size=1, max_size=10))
 def test_any_history_reads_back_as_it_was_seen(tmp_path_factory, history):

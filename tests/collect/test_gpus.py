@@ -106,6 +106,7 @@ def test_no_name_can_end_its_value(host, poll, monkeypatch):
     assert rows == [("0", "a%20%22b%22%2C%20c, zoë", "T4%22%2C gpu%3D9")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "fault"),
     [
@@ -126,6 +127,7 @@ def test_a_fault_is_recorded_and_reported(host, script, fault):
     assert read_back(host).rows.select("device", "fault").rows() == [(None, fault)]
 
 
+@pytest.mark.slow
 def test_one_that_outlives_the_kill_is_not_joined_by_more(host, poll):
     """A process in a session of its own stands in for one that is stuck in the driver."""
     host.script("nvidia-smi", "setsid sleep 60 & echo $! >>started; wait")

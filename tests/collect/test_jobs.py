@@ -434,6 +434,7 @@ def test_every_carries_on_past_a_failure_and_goes_back_only_once(site):
     assert (first, second) == (f"{days_ago(6)}:", f"{days_ago(2)}:")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "why"),
     [

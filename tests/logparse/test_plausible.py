@@ -29,6 +29,7 @@ def test_a_pbs_start_in_1970_is_taken_from_the_walltime():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("row", "core_hours", "listed"),
     [
@@ -137,6 +138,7 @@ def test_kept_lines_are_counted_by_what_became_of_them(tmp_path):
     assert "are 2 runs, 0 steps, 4 merged into a run and 1 informational" in said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reader", "sample"), [(runs, "sacct"), (pbs, "pbs"), (gridengine, "gridengine")]
 )

@@ -31,6 +31,7 @@ def test_full_size_from_the_folder_and_from_a_zip(full_archive, tmp_path):
     assert_true(zipped(full_archive.folder, tmp_path), full_archive.truth)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "days", "every"), [(2, 400, 5), (3, 400, 5), (4, 900, 15)])
 def test_other_seeds(tmp_path, seed, days, every):
     flags = (f"--seed={seed}", f"--days={days}", f"--every={every}")
@@ -39,6 +40,7 @@ def test_other_seeds(tmp_path, seed, days, every):
     assert_true(zipped(folder, tmp_path), truth)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
 def test_an_export_reads_back_to_the_same_figures(tmp_path, kind):
     folder, truth = make_archive(tmp_path / "archive", "--days=60", "--seed=5")

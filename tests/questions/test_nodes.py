@@ -172,6 +172,7 @@ def shown(found):
     return [text.value for text in app.markdown], [table.value for table in app.dataframe]
 
 
+@pytest.mark.slow
 def test_the_tabs(tmp_path):
     rack = [down("11:30", f"n{number}", "power") for number in (1, 2, 3)]
     texts, (now, failing, waits) = shown(view(tmp_path, NODES + rack + WAITS))

@@ -94,6 +94,7 @@ def as_rows(result):
     return {name: table.rows() for name, table in result.tables.items()}, result.notes
 
 
+@pytest.mark.slow
 def test_a_cluster_without_workers(address, job, monkeypatch):
     monkeypatch.setattr(cluster, "NO_WORKER_SECONDS", 0.2)
     done = cli("ranks", "hccl_sum", job.path, "--dask", address)
@@ -132,6 +133,7 @@ def test_two_workers_give_the_local_result(address, site, job, tmp_path, monkeyp
             run_recipe("hccl_sum", job, dask=address)
 
 
+@pytest.mark.slow
 def test_a_scheduler_that_goes_away(job, tmp_path, monkeypatch):
     monkeypatch.setattr(cluster, "CONNECT_SECONDS", 1)
     with nodes(1, tmp_path) as schedulers:

@@ -33,6 +33,7 @@ def test_a_union_is_the_set_of_its_instants(spans):
     assert table.select(union_length(pl.col("chosen"))).item() == len(instants)
 
 
+@pytest.mark.slow
 @settings(max_examples=50)
 @given(st.lists(st.lists(st.integers(0, 9) | st.integers(0, 10**12), min_size=1), min_size=2))
 def test_pooled_statistics_are_those_of_all_events(ranks):

@@ -3,6 +3,7 @@
 import gc
 import weakref
 
+import pytest
 from streamlit.testing.v1 import AppTest
 
 from clusteruse.settings import load_settings
@@ -13,6 +14,7 @@ from tests.support.logs import load, steady, write
 from tests.support.pages import scope_of
 
 
+@pytest.mark.slow
 def test_a_session_holds_no_earlier_samples(tmp_path):
     script = "import streamlit as st, clusteruse; clusteruse.show_dash(st, logdir={!r})"
     page = AppTest.from_string(script.format(str(tmp_path)), default_timeout=60)

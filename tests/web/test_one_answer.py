@@ -62,6 +62,7 @@ def test_a_filtered_question_through_the_page_its_report_and_the_command(tmp_pat
     assert cli("report", log, "--account", "bio", "--period", "all", "-o", "-").out == report
 
 
+@pytest.mark.slow
 def test_a_running_job_ranks_its_user(click_report):
     page = opened(case("running-user"), page="jobs")
     assert [(row["user"], row["core_hours"], row["gpu_hours"]) for row in rows(page)] == [
@@ -75,6 +76,7 @@ def test_a_running_job_ranks_its_user(click_report):
     assert jobs(case("running-user"))["gpu_hours"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", job_metrics("use"))
 def test_a_declared_figure_is_on_the_page_in_the_command_and_in_the_report(tmp_path, key):
     header = "JobID|User|State|Start|End|AllocTRES"
@@ -96,11 +98,13 @@ def test_a_declared_figure_is_on_the_page_in_the_command_and_in_the_report(tmp_p
     assert f"<dt>{metric.label}</dt>" in definitions and metric.help in definitions
 
 
+@pytest.mark.slow
 def test_the_mean_is_over_time_on_the_page_and_in_the_report(click_report):
     assert tiles(opened(case("interval-changes")))["Mean jobs running"] == "50"
     assert in_report(click_report(), "jobs_running") == "50"
 
 
+@pytest.mark.slow
 def test_the_page_says_which_source_is_where():
     page = opened(case("history-then-snapshots"))
     assert tiles(page)["Core-hours"] == "2,450"
@@ -125,6 +129,7 @@ def test_a_month_is_compared_with_the_month_before(tmp_path, click_report):
     assert "+10.0\u00a0pts" in click_report()
 
 
+@pytest.mark.slow
 def test_nearly_all_is_written_one_way(tmp_path, click_report):
     log = write(tmp_path / "a", *steady("2024-03-01", 12, pairs="cpu_used=9997, cpu_total=10000"))
     assert tiles(opened(log))["Utilization"] == ">99.9%"
@@ -162,6 +167,7 @@ def test_an_outage_across_a_gap_costs_at_least_what_was_logged(tmp_path, click_r
     assert "cost at least 100 core-hours" in click_report()
 
 
+@pytest.mark.slow
 def test_a_runaway_is_named_on_its_own_cluster_only(tmp_path):
     header = "JobID|Cluster|Start|End|Timelimit|NCPUS"
     lines = (
@@ -199,6 +205,7 @@ def new_collector(tmp_path):
     return write(tmp_path / "samples", *march, *april).parent
 
 
+@pytest.mark.slow
 def test_a_share_is_not_compared_with_two_hours_of_a_month(new_collector, click_report):
     page = opened(new_collector, **{"from": "2024-04-01", "to": "2024-04-30"})
     assert (page.metric[0].value, page.metric[0].delta) == ("80.0%", "")
@@ -212,6 +219,7 @@ def test_a_report_says_which_figures_rest_on_snapshots_alone(new_collector):
     assert "cores up rest on the 0.3% of the time" in report
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("period", ["1d", "all"])
 def test_capacity_equals_its_command_though_accounting_is_newer(tmp_path, period):
     story(tmp_path / "a", "." * 24, 60)

@@ -84,6 +84,7 @@ def rotate(file):
     file.unlink()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("running", [False, True], ids=["next command", "open page"])
 @pytest.mark.parametrize(
     ("change", "parsed", "core_hours"),
@@ -153,6 +154,7 @@ def test_a_change_of_settings_or_version(tmp_path, own_cache, monkeypatch):
     assert updated(log, own_cache, "month-first").files_parsed == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", ["index", "*.samples.parquet", "*.problems.parquet"])
 @pytest.mark.parametrize("damage", ["flipped bit", "half written", "emptied", "deleted"])
 def test_a_damaged_cache_costs_only_time(logs, own_cache, part, damage):

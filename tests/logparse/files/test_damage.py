@@ -93,6 +93,7 @@ LATER_STREAMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("packing", COMPRESSORS)
 @pytest.mark.parametrize("damage", LATER_STREAMS)
 def test_a_damaged_later_stream(tmp_path, packing, damage):
@@ -127,6 +128,7 @@ DAMAGED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", DAMAGED)
 def test_a_damaged_archive(tmp_path, case):
     content, core_hours, names = DAMAGED[case]
@@ -149,6 +151,7 @@ WHOLE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", WHOLE)
 def test_padding_and_joining_are_no_damage(tmp_path, case):
     assert outcome(tmp_path, WHOLE[case]) == (150, [])
@@ -218,6 +221,7 @@ def span(content, part):
     return range(content.index(part), content.index(part) + len(part))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", PACKED)
 def test_a_spoiled_file_unpacks_whole_or_is_damaged(form):
     assert unpacked(b"".join(PACKED[form])) == b"".join(HOURS)

@@ -63,6 +63,7 @@ FORMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("block", [7, 1 << 20])
 def test_every_form_gives_the_clean_result(tmp_path, monkeypatch, form, block):

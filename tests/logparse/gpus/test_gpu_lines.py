@@ -113,6 +113,7 @@ VALUES = st.sampled_from(
 KEYS = ("host", "gpu", "name", "users", "processes", "mig", "util_pct", "fault", "extra", "time")
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(
     st.lists(st.sampled_from(KEYS[2:]), unique=True),

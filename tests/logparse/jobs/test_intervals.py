@@ -133,6 +133,7 @@ HISTORIES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", HISTORIES)
 @pytest.mark.parametrize("layout", ["one file", "a file for each line", "copied"])
 def test_what_a_pbs_run_held_in_each_hour(tmp_path, name, layout):
@@ -384,6 +385,7 @@ def test_an_end_a_year_late_and_a_running_job_from_before_its_submission(tmp_pat
 LATE = 9000  # hours
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("copies", ["a", "ab"])
 @pytest.mark.parametrize(
     "lines",

@@ -324,6 +324,7 @@ LINES = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(mangled(LINES, [*";=\"'+:/", " end=", " queue=", " jobname="]))
 def test_any_junk_is_accounted_for(pieces):

@@ -60,6 +60,7 @@ def jobs_named(names):
     return st.lists(job, min_size=1, max_size=4)
 
 
+@pytest.mark.slow
 @settings(max_examples=50)
 @given(st.permutations(NAMES), jobs_named(st.text("|||a1 \"',#é=", min_size=1, max_size=8)))
 def test_any_order_and_any_name_round_trips(order, jobs):
@@ -90,6 +91,7 @@ def damaged(draw):
     return content
 
 
+@pytest.mark.slow
 @settings(max_examples=80)
 @given(damaged())
 def test_the_fast_and_general_paths_agree_and_every_line_is_accounted_for(content):

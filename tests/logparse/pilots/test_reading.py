@@ -173,6 +173,7 @@ def test_the_sample(capsys):
     assert (session["tasks"], session["notes"], session["problems"]) == (6, [], [])
 
 
+@pytest.mark.slow
 @some
 @given(st.randoms(use_true_random=False), st.sampled_from(["\n", "\r\n"]), st.booleans())
 def test_order_files_repeats_and_line_ends_do_not_matter(stat, draw, end, old):
@@ -185,6 +186,7 @@ def test_order_files_repeats_and_line_ends_do_not_matter(stat, draw, end, old):
     )
 
 
+@pytest.mark.slow
 @some
 @given(st.lists(st.text("ab ,.é#019-", max_size=12).filter(lambda text: text.count(",") < 5)))
 def test_any_other_line_is_named_and_harms_nothing(stat, lines):

@@ -88,6 +88,7 @@ def test_every_line_is_accounted_for(tmp_path_factory, lines, junk):
     assert not set(listed) & set(snapshots.samples["line"])
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(
     st.lists(st.tuples(st.integers(0, 2**31 - 1), st.floats(0, 100)), min_size=1, max_size=60),
@@ -102,6 +103,7 @@ def test_values_come_back_as_written(tmp_path_factory, samples, separator):
     assert found.select("cpu_used", "cpu_percent").rows() == samples
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(texts())
 def test_the_size_of_batches_changes_nothing(tmp_path_factory, lines):

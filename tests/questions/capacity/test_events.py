@@ -115,6 +115,7 @@ def noisy_year(path, outages):
     return write(path, *lines)
 
 
+@pytest.mark.slow
 def test_planted_outages_are_each_found_once(tmp_path):
     rng = random.Random(7)
     planted = [
@@ -133,5 +134,6 @@ def test_planted_outages_are_each_found_once(tmp_path):
         assert ends == pytest.approx((start, start + length), abs=1.01)
 
 
+@pytest.mark.slow
 def test_a_calm_year_gives_none(tmp_path):
     assert capacity(noisy_year(tmp_path / "a", []))["events"] == []

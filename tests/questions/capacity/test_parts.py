@@ -150,6 +150,7 @@ samples = st.fixed_dictionaries(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(st.lists(samples, min_size=1, max_size=12), st.integers(1, 700))
 def test_the_parts_always_sum_to_capacity(tmp_path_factory, rows, width):

@@ -51,6 +51,7 @@ def test_a_gpu_that_vanishes_stays_on_the_board():
     assert "1 of 3 GPUs free" in said and "Not reporting: g1 GPU 1, last read" in said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("writer", WRITERS)
 @pytest.mark.parametrize("lost", range(3))
 @pytest.mark.parametrize("seconds", [1, 300])

@@ -33,6 +33,7 @@ def test_no_file_with_job_figures_is_left_out(expected):
     assert with_figures == {*FILES, "lsf/xdmod-lsb.acct"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FILES)
 def test_jobs_users_and_hours(name, expected):
     right = expected[name]

@@ -59,6 +59,7 @@ def instant(offset):
     return datetime(1970, 1, 1) + timedelta(seconds=ORIGIN + offset)
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     _JOBS,

@@ -13,6 +13,7 @@ def flat(values, prefix=""):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["small-2022", "gpus-2023", "summit-2021", "units-2017"])
 def test_the_reference_values(name, capsys):
     expected = json.loads(real_data("pilot/expected.json").read_text())[f"{name}.tar.gz"]
