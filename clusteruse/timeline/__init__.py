@@ -137,7 +137,7 @@ class Timeline:
         return MIXED if self.sampled(window).height else ACCOUNTING
 
     def sources(self, window: Window) -> pl.DataFrame:
-        """Which is where: each `source` from a `start` to an `end`. Snapshots may have gaps there."""
+        """Which is where: each `source` from `start` to `end`. Snapshots may have gaps there."""
         rows, filled = self.sampled(window), self.filled(window)
         breaks = sorted({0, *rows["time"].search_sorted(filled["start"]), rows.height})
         lasts = rows[[place - 1 for place in breaks[1:]]]

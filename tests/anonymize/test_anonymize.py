@@ -81,6 +81,7 @@ def test_check_still_says_what_is_wrong_and_where(logs):
     assert "skipped: damaged: (withheld)\n" in said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("id", "example"), [("zebedee: a, b", "(withheld)"), ("17_3", "17_3")])
 def test_warnings_made_in_reconciling_give_no_name(tmp_path, id, example):
     table = write(
@@ -104,6 +105,7 @@ def test_logs_that_give_nothing_give_no_name_either(tmp_path):
     assert result.code == 2 and "it starts (withheld)" in result.err and SECRET not in result.err
 
 
+@pytest.mark.slow
 def test_the_figures_are_the_same(logs):
     assert summary(logs, *HIDDEN) == summary(logs)
     assert jobs(logs, *HIDDEN) == jobs(logs)

@@ -217,6 +217,7 @@ def test_older_files_are_filled_in_and_keep_what_was_purged(site):
     assert site.column("NodeList")["01"].count("n[1-2]") == 2
 
 
+@pytest.mark.slow
 def test_a_pull_carries_on_in_a_folder_that_a_release_wrote(site):
     released = stored_by_release("0dd5e94/slurm")
     shutil.copytree(released, site.logs, copy_function=shutil.copyfile)
@@ -252,6 +253,7 @@ def test_a_running_job_is_on_file_as_of_the_last_pull(site):
         assert site.column("ElapsedRaw")["unfinished"][0] == elapsed
 
 
+@pytest.mark.slow
 def test_text_in_any_field_leaves_the_others_in_their_places(site):
     texts = {"WCKey": "a|b\nc\n", "Reservation": "r|1", "JobName": "x|y\nz"}
     site.has(job(1, at(1, 1), at(1, 2), NCPUS=2, **PURGED_LATER | texts))
@@ -267,6 +269,7 @@ def test_text_in_any_field_leaves_the_others_in_their_places(site):
     assert [(row["name"], row["core_hours"]) for row in site.report("--list")] == [("x|y z", 2)]
 
 
+@pytest.mark.slow
 def test_records_that_arrive_after_a_long_outage_of_slurmdbd(site):
     site.pull(2, since=1)
     site.pull(9)  # it is back, but the controller has yet to hand over its backlog
@@ -300,6 +303,7 @@ def test_a_later_from_leaves_no_hole(site):
     assert site.ids() == {"02": ["1"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("note", [None, "", "\xff", '{"resume": "2031-01-01"}'])
 def test_without_a_sound_note_the_files_say_where_to_resume(site, note):
     site.has(job(1, at(4, 1), at(4, 2)))
@@ -389,6 +393,7 @@ def test_from_is_a_day_in_the_users_zone(site):
     assert site.asked()[0] == str(days_ago(3))
 
 
+@pytest.mark.slow
 def test_a_killed_pull_is_carried_on(site):
     site.has(*(jobs := [job_days_ago(n, n) for n in (3, 4, 5)]))
     site.breaks(f"starttime={days_ago(4)}", "kill")
@@ -400,6 +405,7 @@ def test_a_killed_pull_is_carried_on(site):
     assert not list(site.logs.rglob("*.part"))
 
 
+@pytest.mark.slow
 def test_a_full_disk_spoils_nothing(site):
     site.has(job_days_ago(1, 1))
     site.host.collect("--jobs", "--from", days_ago(1))

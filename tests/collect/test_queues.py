@@ -120,6 +120,7 @@ def test_recorded_torque_queues():
 names = st.text("a7 ,;|=\"'#%:\t\\é-", min_size=1, max_size=6) | st.just("x, cpu_used=9")
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, database=None, max_examples=12)
 @given(st.sets(names, min_size=5, max_size=30))
 def test_any_name_is_a_series_of_its_own(tmp_path_factory, queues):
@@ -168,6 +169,7 @@ timezone = "Etc/GMT-14"
 """
 
 
+@pytest.mark.slow
 def test_a_named_cluster_has_its_own_folder_and_zone(slurm):
     (slurm.folder / "clusteruse.toml").write_text(TWO)
     for arguments, why in [((), "several clusters"), (("--cluster", "x"), "no cluster 'x'")]:

@@ -80,6 +80,7 @@ def test_openpbs_node_with_nothing_assigned():
     assert (counts["nodes_running"], counts["cpu_used"], counts["cpu_total"]) == (0, 0, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("moment", "cores", "jobs"),
     [

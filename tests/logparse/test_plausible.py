@@ -56,6 +56,7 @@ def test_an_impossible_job(tmp_path, row, core_hours, listed):
     assert f"a:3: {listed}" in cli("check", tmp_path).out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "row",
     [
@@ -80,6 +81,7 @@ def test_every_format_has_the_same_check(tmp_path, line):
     assert cli("check", tmp_path).out.count("a:") == 2
 
 
+@pytest.mark.slow
 def test_what_lies_in_the_future_is_listed_and_left_out():
     assert summary(case("future-sample"), "--period", "1d")["samples"] == 12
     assert jobs(case("future-job"), "--period", "1d")["jobs"] == 2

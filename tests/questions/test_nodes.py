@@ -186,6 +186,7 @@ def test_the_tabs(tmp_path):
     assert list(waits["reason"]) == ["Priority", "Resources"]
 
 
+@pytest.mark.slow
 def test_the_tabs_without_data_or_with_old_data(tmp_path):
     texts, tables = shown(view(tmp_path, []))
     assert (["`clusteruse collect`" in text for text in texts], tables) == ([True, True], [])

@@ -131,6 +131,7 @@ def test_stages(tmp_path):
     assert "all three" in result("compute_op_sum", tmp_path, tp=2).notes[0]
 
 
+@pytest.mark.slow
 def test_child_processes_give_the_same_tables(tmp_path, monkeypatch):
     write_traces(tmp_path, Training(tp=1, pp=1, dp=4, steps=2, layers=1))
     (job,), shares = find_jobs([tmp_path]), []

@@ -90,6 +90,7 @@ def test_the_last_whole_month_is_told_against_those_before(logs):
     assert report.text("rankings") is None and "Synthetic" not in report.source
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("asked", "window"),
     [

@@ -80,6 +80,7 @@ def test_merged_settings_can_be_overridden():
     assert (roster.models["m"].context, roster.models["m"].max_concurrent) == (9, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "fault"),
     [

@@ -23,6 +23,7 @@ def spans(found):
     return [(each["source"], each["from"][8:16], each["to"][8:16]) for each in found["sources"]]
 
 
+@pytest.mark.slow
 def test_starting_the_collector_hides_no_history():
     logs = case("history-then-snapshots")
     found = summary(logs)

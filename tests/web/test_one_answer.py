@@ -117,6 +117,7 @@ def test_the_page_says_which_source_is_where():
     )
 
 
+@pytest.mark.slow
 def test_a_month_is_compared_with_the_month_before(tmp_path, click_report):
     months = (("2025-01-01", 31, 90), ("2025-02-01", 28, 40), ("2025-03-01", 31, 50))
     lines = (
@@ -140,6 +141,7 @@ def test_nearly_all_is_written_one_way(tmp_path, click_report):
     assert rows(page)[0]["share text"] == rows(page, 1)[0]["utilization_percent text"] == ">99.9%"
 
 
+@pytest.mark.slow
 def test_an_allocation_is_spent_by_every_named_cluster(tmp_path):
     for name in "ab":
         sacct(tmp_path / name / "jobs", "JobID|Account|Start|End|NCPUS", "1|bio|@08:00|@09:00|61")
@@ -150,6 +152,7 @@ def test_an_allocation_is_spent_by_every_named_cluster(tmp_path):
     assert (row["spent_percent"], row["outlook"]) == (122, "Ran out on 2024-03-01")
 
 
+@pytest.mark.slow
 def test_an_outage_across_a_gap_costs_at_least_what_was_logged(tmp_path, click_report):
     log = story(
         tmp_path / "a", "." * 12 + "D" * 12 + " " * 12 + "D" * 12 + "." * 24 + "D" * 12 + "." * 12
@@ -184,6 +187,7 @@ def test_a_runaway_is_named_on_its_own_cluster_only(tmp_path):
     assert "runaway" not in cli("jobs", log, "--cluster", "b").err
 
 
+@pytest.mark.slow
 def test_capacity_has_its_patterns_from_accounting_alone(tmp_path):
     config = write(Path("c.toml"), "[[capacity]]", "cores = 16")
     page = opened(three_jobs(tmp_path / "a"), config=config, page="capacity", panel="duration")

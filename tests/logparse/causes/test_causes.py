@@ -80,6 +80,7 @@ def test_a_stray_line_does_not_make_a_snapshot_log_one_of_causes(tmp_path):
     assert (dataset.causes, dataset.counts["kept"], dataset.counts["rejected"]) == (None, 3, 1)
 
 
+@pytest.mark.slow
 def test_a_summary_of_snapshots_does_not_load_the_reader(tmp_path):
     write(tmp_path / "day.log", *steady("2025-06-06 10:00", 3))
     command = [sys.executable, "-X", "importtime", "-m", "clusteruse", "summary", tmp_path]

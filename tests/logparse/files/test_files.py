@@ -180,6 +180,7 @@ def test_a_row_with_the_wrong_number_of_cells_is_never_read_shifted(tmp_path):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
 def test_exported_means_read_back_but_never_displace_samples(tmp_path, kind):
     high = steady("2024-03-01 00:30", 6, pairs="cpu_used=51, cpu_total=100")

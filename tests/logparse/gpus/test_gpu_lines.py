@@ -162,6 +162,7 @@ def test_commands_on_a_folder_of_gpus_alone(tmp_path):
     assert "No such file" in cli("check", folder, tmp_path / "gone").err
 
 
+@pytest.mark.slow
 def test_snapshots_alone_load_no_gpu_reader():
     code = (
         "import sys; from clusteruse.cli import run; "

@@ -41,6 +41,7 @@ def test_a_second_attempt_waits_from_the_end_of_the_first(logged):
     assert queued_hours(folder) == pytest.approx(59 / 60 + 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "later", "state"),
     [
@@ -68,6 +69,7 @@ HEADER = "JobID|State|Submit|Start|End|NCPUS"
 FIRST_TASK = "5_1|COMPLETED|@09:00|@10:00|@11:00|4"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("earlier", "later", "waiting"),
     [

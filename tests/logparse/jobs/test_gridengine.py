@@ -190,6 +190,7 @@ def test_jobs_round_trip(jobs, extra):
 LINES = [line(category="-l gpu=1,h_rt=60,h_vmem=1G") + UNIVA, line(part="1.n"), line(start=0)]
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(mangled(LINES, ":,="), mangled([json_line(job_name='é"')], ["\\", "\\ud800", *'"{},:']))
 def test_any_junk_is_accounted_for(colons, objects):

@@ -61,6 +61,7 @@ def test_a_suspended_job_holds_nothing():
     assert summary(case("pbs-suspended"))["max"]["jobs_running"] == 1
 
 
+@pytest.mark.slow
 def test_a_run_in_intervals_is_one_row_one_wait_and_one_job():
     listed = jobs(case("pbs-suspended"), "--list")
     assert [(r["id"], r["core_hours"], r["run_seconds"]) for r in listed] == [
@@ -159,6 +160,7 @@ def test_gpus_that_a_suspended_job_keeps_or_a_smaller_one_gives_up(tmp_path):
     assert jobs(write(tmp_path / "a", pbs(9, "c", SMALLER), ended(12, 4, gpus=2)))["gpu_hours"] == 2
 
 
+@pytest.mark.slow
 def test_unfinished_pbs_jobs(tmp_path):
     later = pbs(40, "S", held(40), id=2)
     paused = jobs(write(tmp_path / "a", START, Z, later))
@@ -175,6 +177,7 @@ def test_unfinished_pbs_jobs(tmp_path):
     assert (longer["running_core_hours"], longer["runaways"]) == (4 * 32, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("lines", "core_hours", "warning"),
     [
@@ -294,6 +297,7 @@ def test_causes_of_an_end(tmp_path, line, state):
     assert jobs(write(tmp_path / "a", line), "--list")[0]["state"] == state
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("lines", "warning"),
     [
@@ -405,6 +409,7 @@ def test_an_end_far_past_the_recorded_length_is_start_plus_length(tmp_path, line
     assert cli("check", tmp_path).out.count("the end is taken as the start and") == 1
 
 
+@pytest.mark.slow
 def test_a_long_suspension_keeps_its_end(tmp_path):
     end, pause = TEN + HOUR + 40 * 86_400, 40 * 86_400
     header, row = "JobID|Start|End|ElapsedRaw|NCPUS", f"1|{TEN}|{end}|3600|4"

@@ -11,6 +11,7 @@ from tests.support.needs import case, real_data
 HOUR = "2024-03-01T10:00:00", "2024-03-01T11:00:00"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "count", "core_hours"),
     [
@@ -128,6 +129,7 @@ def test_jobcomp_as_csv(tmp_path):
         assert jobs(write(file, *saved))["core_hours"] == 16
 
 
+@pytest.mark.slow
 def test_eagle_as_csv_as_parquet_and_twice(tmp_path):
     source = real_data("job-tables/eagle.csv")
     table = pl.read_csv(source, try_parse_dates=True)
@@ -226,6 +228,7 @@ def test_epochs_in_microseconds(tmp_path, form):
     assert (found["core_hours"], found["from"], found["to"]) == (4, *HOUR)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("none", ["-1", "-1.0", "0", "0.0"])
 def test_a_start_that_stands_for_none(tmp_path, none):
     rows = "1,1709287200,1709290800,4", f"2,{none},1709290800,4"

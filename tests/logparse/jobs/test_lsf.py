@@ -1,5 +1,6 @@
 """LSF's lsb.acct."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -139,6 +140,7 @@ def test_recognition():
     assert not claims(lsf, f'#1709287200\n"JOB_NEW" "10.1" {TEN} 41 1001\n')
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(st.lists(runs, min_size=1, max_size=8), st.text('ab "\n#;1', max_size=20))
 def test_jobs_round_trip(jobs, command):
@@ -159,6 +161,7 @@ def test_jobs_round_trip(jobs, command):
     ]
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(mangled([line(resources="rusage[mem=1G/job:ngpus_physical=1]")], ['"', '""', "*", " 7"]))
 def test_any_junk_is_accounted_for(pieces):

@@ -96,6 +96,7 @@ def test_a_runaway_with_no_limit_is_capped_at_thirty_days(tmp_path):
     assert jobs(sacct(tmp_path / "a", "JobID|Start|End|NCPUS", *rows))["running_core_hours"] == 720
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("start", "end", "elapsed", "seconds"),
     [

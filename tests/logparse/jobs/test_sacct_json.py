@@ -110,6 +110,7 @@ def test_a_bad_job_costs_only_itself(read):
     assert "time" in found.reasons and "soon" in found.reasons
 
 
+@pytest.mark.slow
 def test_joined_exports_keep_their_line_numbers_across_blocks(read, monkeypatch):
     monkeypatch.setattr(unpack.Stream.read, "__defaults__", (30_001,))
     text = "\n".join(export(*(job(n) for n in range(k, k + 1100))) for k in (1, 2001))

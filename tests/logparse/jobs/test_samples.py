@@ -17,6 +17,7 @@ SAMPLES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "runs"), SAMPLES.items())
 def test_each_is_read_whole(name, runs):
     found = jobs(ROOT / "log" / "sample" / "jobs" / f"synthetic-{name}")

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -127,6 +128,7 @@ def test_jobs_round_trip(jobs):
     assert found("cores") == [job["each"] for job in jobs]
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(mangled([line(), line(status=2), line(run=-1)], ";.\t"), st.booleans())
 def test_any_junk_is_accounted_for(pieces, flag):

@@ -44,6 +44,7 @@ def test_the_totals(logs):
     assert found["rows"] == {"lines": 6, "kept": 6, "duplicates": 0, "conflicts": 0, "rejected": 0}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("by", "right"),
     [
@@ -59,6 +60,7 @@ def test_groups_and_their_order(logs, by, right):
     assert list(by_name(jobs(logs, "--by", by)).items()) == right
 
 
+@pytest.mark.slow
 def test_filters(logs):
     assert jobs(logs, "--user", "ana")["core_hours"] == 12
     assert jobs(logs, "--user", "ana", "--account", "bio")["core_hours"] == 8
