@@ -252,6 +252,12 @@ JOB_METRICS: dict[str, Metric] = _by_key(
         ("cpu_seconds",),
         "efficiency",
     ),
+    _hours_of(
+        "nodes",
+        "node_hours",
+        "Node-hours",
+        "One computer assigned to a job for one hour, whether the job has all of it or a part.",
+    ),
 )
 WAIT_METRICS: dict[str, Metric] = _by_key(
     Metric(

@@ -275,3 +275,11 @@ def test_an_allocation_is_spent_on_every_cluster_unless_it_names_one(tmp_path):
     grants = tuple(Allocation("x", 100, *year, cluster) for cluster in (None, "a", "b"))
     found = spending(load(tmp_path, allocations=grants), "a")
     assert [standing(runs, grant).used for grant, runs in found] == [12, 4]
+
+
+def test_node_hours(tmp_path):
+    rows = ("1|ana|@08:00|@10:00|64|2", "2|ben|@09:00|@10:00|1|1")
+    log = sacct(tmp_path / "a", "JobID|User|Start|End|NCPUS|NNodes", *rows)
+    assert by_name(jobs(log, "--by", "user"), "node_hours") == {"ana": 2 * 2, "ben": 1}
+    assert jobs(log, "--from", "2024-03-01 09:30")["node_hours"] == (2 + 1) / 2
+    assert jobs(sacct(log, "JobID|Start|End|NCPUS", "1|@08:00|@10:00|64"))["node_hours"] is None
