@@ -142,6 +142,7 @@ class SettingsFile(msgspec.Struct, forbid_unknown_fields=True):
     anonymize: bool = False
     anonymize_key_file: Name | None = None
     sign_in: SignIn = SignIn()
+    co2_kg_per_kwh: Annotated[float, msgspec.Meta(ge=0, le=10)] | None = None
 
 
 _TABLE_HINTS = {
@@ -158,6 +159,7 @@ _EXPECTED = {
     "date_order": '"day-first" or "month-first"',
     "target_percent": "a number above 0, and at most 100",
     "anonymize": "true or false",
+    "co2_kg_per_kwh": "a number from 0 to 10, in kilograms and not grams",
     **{name: f"written as [[{name}]] tables" for name in _TABLE_HINTS},
     **{name: f"written as a [{name}] table" for name in ("events", "gpus", "sign_in")},
 }
@@ -241,6 +243,8 @@ class Settings(msgspec.Struct, frozen=True):
     anonymize: bool = False
     anonymize_key_file: Path | None = None
     sign_in: SignIn = SignIn()
+    fields: tuple[tuple[str, str], ...] = ()  # a run's field, and the site's key or column for it
+    co2_kg_per_kwh: float | None = None
     is_named: bool = False  # whether these settings are one of the [[clusters]]
     clusters: tuple["Settings", ...] = ()  # the [[clusters]], each with logs of its own
 
@@ -314,6 +318,7 @@ def load_settings(
             target_percent=own.target_percent or stored.target_percent,
             is_named=isinstance(own, NamedCluster),
             gpus=stored.gpus,
+            co2_kg_per_kwh=stored.co2_kg_per_kwh,
             roster=Path(named_roster) if named_roster else None,
             anonymize=stored.anonymize,
             anonymize_key_file=beside_file(key) if key else None,

@@ -66,7 +66,7 @@ class Site:
         self.settings = settings
         self.progress = 0.0
         self.fault: str | None = None  # why the last refresh failed
-        options = Options(settings.date_order, settings.columns)
+        options = Options(settings.date_order, settings.columns, settings.fields)
         self._catalog = Catalog(settings.paths, options, settings.cache)
         self._dataset: Dataset | None = None
         self._outdated = True

@@ -54,6 +54,7 @@ class Options(NamedTuple):
 
     date_order: str | None = None
     columns: tuple[str, ...] = ()  # of sacct output that has no header
+    fields: tuple[tuple[str, str], ...] = ()  # a run's field, and the site's key or column for it
 
 
 class Origin(NamedTuple):

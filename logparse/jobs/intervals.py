@@ -18,7 +18,9 @@ _MICRO = 1_000_000
 _SAME_MOMENT = 5 * _MICRO  # two daemons' clocks, or two calls to one
 _WALLTIME_LAG = 120 * _MICRO  # PBS polls for it
 _JOB = ("cluster", "id")
-_RESOURCES = ("cores", "nodes", "gpus")
+_COUNTS = ("cores", "nodes", "gpus")
+_RESOURCES = (*_COUNTS, "billing")
+_USED = ("cpu_seconds", "energy_joules")  # which add up over a run's parts
 _PART_MISSING = "restarted from a checkpoint; the part before is not in the logs, nor counted"
 _SIZE_MISSING = "resized; the log does not say when the earlier size began, so that is not counted"
 _RELEASES_MISSING = (
@@ -44,7 +46,9 @@ class Record(NamedTuple):
     cores: int | None
     nodes: int | None
     gpus: int | None
+    billing: float | None
     cpu_seconds: float | None
+    energy_joules: float | None
     memory_used: float | None
 
 
@@ -54,6 +58,7 @@ class Interval:
     cores: int | None
     nodes: int | None
     gpus: int | None
+    billing: float | None
     # The part of it that the job ran for, where only that is known. None is the last record's.
     pace: float | None = None
     paused: bool = False
@@ -70,12 +75,12 @@ class Histories(NamedTuple):
 
 _RUNS = pl.Schema(
     {"row": pl.UInt32(), **dict.fromkeys(("start", "submit", "eligible"), pl.Int64())}
-    | {name: records.SCHEMA[name] for name in (*_RESOURCES, "cpu_seconds", "memory_used")}
+    | {name: records.SCHEMA[name] for name in (*_RESOURCES, *_USED, "memory_used")}
     | {"time_limit": pl.Float32(), "state": pl.String(), "paused": pl.Float64()}
 )
 _INTERVALS = pl.Schema(
-    {"row": pl.UInt32(), "since": pl.Int64(), **dict.fromkeys(_RESOURCES, pl.Int32())}
-    | {"pace": pl.Float64(), "paused": pl.Boolean()}
+    {"row": pl.UInt32(), "since": pl.Int64(), **dict.fromkeys(_COUNTS, pl.Int32())}
+    | {"billing": pl.Float64(), "pace": pl.Float64(), "paused": pl.Boolean()}
 )
 
 
@@ -170,7 +175,8 @@ def _sizes(chain: list[Record], events: list[Record]) -> list[Interval]:
     first, last = chain[0], chain[-1]
 
     def size(since: int, record: Record) -> Interval:
-        return Interval(since, record.cores, record.nodes, record.gpus)
+        billing = last.billing if record.billing is None else record.billing
+        return Interval(since, record.cores, record.nodes, record.gpus, billing)
 
     if parts := _resized_parts(chain):  # Slurm has a record for each size
         sizes = []
@@ -227,7 +233,8 @@ def _during(pause: Record, size: Interval) -> Interval:
 
     cores, gpus = kept(size.cores, pause.cores), kept(size.gpus, pause.gpus)
     nodes = size.nodes and (size.nodes if cores else 0)
-    return replace(size, cores=cores, nodes=nodes, gpus=gpus, paused=True)
+    billing = size.billing and (size.billing if cores else 0)
+    return replace(size, cores=cores, nodes=nodes, gpus=gpus, billing=billing, paused=True)
 
 
 def _joined(
@@ -240,8 +247,8 @@ def _joined(
         return [value for each in among if (value := getattr(each, name)) is not None]
 
     parts = [*_resized_parts(chain), last]
-    # After a restart, the CPU time covers parts that are not this run's.
-    cpu = [] if restarted else known("cpu_seconds", parts)
+    # After a restart, what was used covers parts that are not this run's.
+    used = {name: [] if restarted else known(name, parts) for name in _USED}
     # A finished run's size is the most that it held, and a running one's what it has now.
     sizes = _sizes(chain, events)[0 if last.end else -1 :]
     limits = known("time_limit", [last] if last.end else [last, *events])
@@ -253,7 +260,7 @@ def _joined(
         "submit": first.submit or last.submit,
         "eligible": first.eligible,
         **{name: max(known(name, sizes), default=None) for name in _RESOURCES},
-        "cpu_seconds": sum(cpu) if cpu else None,
+        **{name: sum(values) if values else None for name, values in used.items()},
         "memory_used": max(known("memory_used", parts), default=None),
         "time_limit": limits[-1] if limits else None,
         "state": SUSPENDED if is_paused else last.state,

@@ -45,7 +45,7 @@ _RUN_TIME = f"{_LIMITS.removesuffix('(?: |$)')}{_T}{_N}{_N}{_T} ([0-9]+) "
 # Its time, job, index, start, user, type and the last change; then the hosts held until now.
 _RESIZE = (
     f'^"JOB_RESIZE"{_T} (?<end>[0-9]+) (?<job>[0-9]+) (?<index>[0-9]+){_N}{_N}{_T} [01]'
-    f"(?: [0-9]{{9,10}}){{1,2}} (?<listed>[0-9]{{1,8}})(?<hosts>(?:{_T})+) [0-9]"
+    f"(?: [0-9]{{9,10}}){{1,2}} (?<listed>[0-9]{{1,8}})(?<exec_hosts>(?:{_T})+) [0-9]"
 )
 # A record whose first line ends inside quotes, to the end of the line that closes them.
 _BROKEN = re.compile(
@@ -149,7 +149,7 @@ class LsfFormat(JobFormat):
 
 def _resizes(others: pl.DataFrame, lines: LineBatch) -> pl.DataFrame:
     """The records of the lines that are no JOB_FINISH."""
-    event, hosts = _text.str.extract('^"([^"]*)"'), pl.col("hosts")
+    event, hosts = _text.str.extract('^"([^"]*)"'), pl.col("exec_hosts")
     unknown = ~event.is_in(["JOB_RESIZE", "EVENT_ADRSV_FINISH"])
     lines.warn_once(
         others.filter(unknown), pl.format("record type {} is not known; passed over", event)
@@ -204,7 +204,7 @@ def _fields(rows: pl.DataFrame, lines: LineBatch) -> pl.DataFrame:
     rows = lines.reject(rows, first_true(fault))
     closing = _text.str.extract(_LIMITS, 0).str.extract_all(_TOKEN).list
     return rows.with_columns(
-        hosts=_cells.list.slice("first_host", "listed"),
+        exec_hosts=_cells.list.slice("first_host", "listed"),
         run_time=_text.str.extract(_RUN_TIME, 3),
         limit=closing.get(0, null_on_oob=True),
         resources=closing.get(3, null_on_oob=True),
@@ -227,7 +227,7 @@ def _reserved(resource: str) -> tuple[pl.Expr, pl.Expr]:
 
 
 def _records(rows: pl.DataFrame) -> pl.DataFrame:
-    start, (slots, nodes) = pl.col("start"), _slots_and_nodes(pl.col("hosts"))
+    start, (slots, nodes) = pl.col("start"), _slots_and_nodes(pl.col("exec_hosts"))
     rows = rows.with_columns(
         from_epoch(number(pl.col(name))).alias(name) for name in ("submit", "begin", "start", "end")
     )

@@ -17,7 +17,7 @@ _KEYS = {
     "project": "project",
     "name": "jobname",
     "queue": "queue",
-    "hosts": "exec_host",
+    "exec_hosts": "exec_host",
     "vnodes": "exec_vnode",
     "time_limit": "Resource_List.walltime",
     "memory_requested": "Resource_List.mem",
@@ -31,7 +31,7 @@ _KEYS = {
 # What a key follows, if not a space. The first is the user, or the queue where that is all.
 _BEFORE = {"user": "; ", "queue": " ;"}
 # Values that are often long, each with a key that soon follows.
-_LONG = {"name": b" queue=", "hosts": b" Resource_List.", "vnodes": b" Resource_List."}
+_LONG = {"name": b" queue=", "exec_hosts": b" Resource_List.", "vnodes": b" Resource_List."}
 _WINDOW = 32
 _UNITS = {
     spelling: factor * 1024.0**power
@@ -186,9 +186,9 @@ def _typed() -> list[pl.Expr]:
 def _allocated() -> list[pl.Expr]:
     """Cores and nodes, from the lists of where the job ran."""
     item = pl.element()
-    several = pl.when(pl.col("hosts").str.contains("+", literal=True)).then("hosts")
+    several = pl.when(pl.col("exec_hosts").str.contains("+", literal=True)).then("exec_hosts")
     names = several.str.split("+").list.eval(item.str.splitn("/", 2).struct[0])
-    one = pl.when(pl.col("hosts") != "").then(1)
+    one = pl.when(pl.col("exec_hosts") != "").then(1)
     nodes = pl.coalesce(names.list.n_unique(), one)
     return [in_vnodes(pl.col("vnodes"), "ncpus").alias("cores"), count(nodes).alias("nodes")]
 
@@ -206,13 +206,13 @@ def _from_requests(rows: pl.DataFrame) -> pl.DataFrame:
     def asked(key: str) -> pl.Expr:
         return _value(f"Resource_List.{key}", message)
 
-    by_slots = pl.col("torque") | (pl.col("cores").is_null() & pl.col("hosts").is_not_null())
+    by_slots = pl.col("torque") | (pl.col("cores").is_null() & pl.col("exec_hosts").is_not_null())
     rows = rows.with_columns(nodes=pl.coalesce("nodes", count(asked("nodect"))))
     if not rows.select(by_slots.any()).item():
         return rows.with_columns(cores=pl.coalesce("cores", count(asked("ncpus"))))
     rows = rows.with_columns(spec=pl.when(by_slots).then(asked("nodes")))
     spec = pl.col("spec")
-    slots = _slots(pl.when(pl.col("cores").is_null()).then("hosts"))
+    slots = _slots(pl.when(pl.col("cores").is_null()).then("exec_hosts"))
     cores = pl.coalesce(
         "cores",
         pl.when(slots > 0).then(slots),

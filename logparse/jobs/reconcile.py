@@ -31,7 +31,7 @@ class Jobs(ParseReport):
 
     since, until   The interval that its use is spread over, in microseconds. It is never empty.
     seconds        For how long the job ran in it.
-    core_seconds   With node_seconds and gpu_seconds, what the job held in it.
+    core_seconds   With node_seconds, gpu_seconds and billing_seconds, what the job held in it.
     weight         Its part of the run.
     opens, closes  Whether it is the run's first, and its last.
     """

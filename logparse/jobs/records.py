@@ -50,6 +50,14 @@ SCHEMA = pl.Schema(
         "cpu_seconds": pl.Float64(),
         "memory_requested": pl.Float32(),  # bytes, for the whole job
         "memory_used": pl.Float32(),
+        "qos": pl.Categorical(),
+        "exit_code": pl.Categorical(),  # as the scheduler writes it: 1:0 in Slurm, 271 in PBS
+        "hosts": pl.String(),  # a list as Slurm writes one, folded or not: n[01-03],gpu1
+        "billing": pl.Float64(),  # Slurm's weighted size, for each second that it runs
+        "energy_joules": pl.Float64(),
+        "reservation": pl.Categorical(),
+        "wckey": pl.Categorical(),
+        "held_cores": pl.Int32(),  # those kept from others, where the log says; else null
     }
 )
 
@@ -80,7 +88,7 @@ def job_batch(records: pl.DataFrame, lines: LineBatch) -> Batch:
     Null text must be null, and not "".
     """
     # Joining copies text, which would otherwise keep its whole batch in memory.
-    copied = [pl.col(name) + "" for name in ("id", "name") if name in records.columns]
+    copied = [pl.col(name) + "" for name in ("id", "name", "hosts") if name in records.columns]
     schema = SCHEMA | {name: dtype for name, dtype in OPTIONAL_COLUMNS.items() if name in records}
     # A planned start is no fault, and schedulers have odd ways to say "never".
     eligible = pl.when(pl.col("eligible") < _LATEST).then("eligible")

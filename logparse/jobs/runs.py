@@ -19,6 +19,7 @@ _PHASE, _START, _END = pl.col("phase"), pl.col("start"), pl.col("end")
 _SINCE, _UNTIL, _SECONDS = pl.col("since"), pl.col("until"), pl.col("seconds")
 _MICRO = 1_000_000
 _USE = {"core_seconds": "cores", "node_seconds": "nodes", "gpu_seconds": "gpus"}
+_USE |= {"billing_seconds": "billing"}
 
 
 class Span(NamedTuple):

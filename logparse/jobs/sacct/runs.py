@@ -40,8 +40,10 @@ def batch_of(cells: LineBatch, layout: Layout | None = None, jobcomp: bool = Fal
         jobs, more = _with_steps(jobs, table.filter(is_step), date_order)
         listed += more
     if "nodelist" in jobs and not {"allocnodes", "nnodes", "alloctres"} & set(table.columns):
-        hosts = values.once_each(jobs["nodelist"], values.hosts, pl.Schema({"hosts": pl.Int32}))
-        jobs = jobs.with_columns(hosts["hosts"])
+        hosts = values.once_each(
+            jobs["nodelist"], values.hosts, pl.Schema({"host_count": pl.Int32})
+        )
+        jobs = jobs.with_columns(hosts["host_count"])
     zones = [f"{name}.local" for name in TIMES if name in jobs]
     jobs = jobs.with_columns(local=pl.all_horizontal(pl.col(zones).fill_null(True)))
     mixed = ~pl.col("local") & pl.any_horizontal(pl.col(zones).fill_null(False))
@@ -145,7 +147,7 @@ def _records(jobs: pl.DataFrame) -> pl.DataFrame:
     table = _with_times(jobs, has).with_columns(
         cores=granted(counted, has("reqcpus", "reqtres.cores", dtype=pl.Int32)),
         nodes=granted(
-            has("allocnodes", "nnodes", "alloctres.nodes", "hosts", dtype=pl.Int32),
+            has("allocnodes", "nnodes", "alloctres.nodes", "host_count", dtype=pl.Int32),
             has("reqtres.nodes", dtype=pl.Int32),
         ),
     )
