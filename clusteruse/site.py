@@ -15,10 +15,11 @@ from clusteruse.errors import InputError
 from clusteruse.memo import Memo
 from clusteruse.profiles import ProfileCaches, Profiles
 from clusteruse.settings import Settings
-from logparse import limits, plausible
+from logparse import limits
 from logparse.batch import Options
 from logparse.catalog import Catalog
 from logparse.files import cache as cache
+from logparse.files.stored import Lost
 from logparse.kinds import JOBS, KINDS, SAMPLES
 from logparse.parse_report import ParseReport
 from logparse.profiles import PILOTS, RANKS
@@ -42,11 +43,6 @@ class _Held(NamedTuple):
     files: object  # while this is equal, so is the table
     table: ParseReport
     memo: Memo
-
-
-def _is_due(table: ParseReport) -> bool:
-    """Whether a time that was rejected for lying in the future has come."""
-    return table.recheck is not None and table.recheck <= plausible.latest()
 
 
 def _hides_gpus(jobs: "Jobs", snapshots: Snapshots) -> bool:
@@ -79,14 +75,21 @@ class Site:
     def refresh(self, progress: Callable[[float], None] | None = None) -> Dataset:
         """Read what changed, on this thread."""
         try:
-            self._outdated |= self._catalog.update(progress)
-            self._outdated |= any(_is_due(held.table) for held in self._held.values())
-            if self._dataset is None or self._outdated:
-                self._dataset = self._reconciled()
-                self._outdated = False
+            try:
+                return self._refreshed(progress)
+            except Lost:
+                self._catalog.check()
+                return self._refreshed(progress)
         except limits.TooManyKeysInAll as error:
             told = limits.TooManyKeysInAll() if self.settings.anonymize else error  # names a file
             raise InputError(str(told)) from error
+
+    def _refreshed(self, progress: Callable[[float], None] | None) -> Dataset:
+        self._outdated |= self._catalog.update(progress)
+        self._outdated |= any(held.table.is_outdated() for held in self._held.values())
+        if self._dataset is None or self._outdated:
+            self._dataset = self._reconciled()
+            self._outdated = False
         return self._dataset
 
     @cached_property
@@ -108,7 +111,7 @@ class Site:
             if rows.members or kind == SAMPLES:
                 # A new sample every five minutes is no reason to go through millions of jobs again.
                 files, known = (catalog.fingerprints(kind), list(rows.files)), self._held.get(kind)
-                if known is None or known.files != files or _is_due(known.table):
+                if known is None or known.files != files or known.table.is_outdated():
                     known = _Held(files, self._table(kind, rows), Memo())
                 held[kind] = known
         self._held = held

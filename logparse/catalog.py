@@ -1,28 +1,37 @@
 """What is known of the files under some paths, kept current by reading only what changed."""
 
+import contextlib
 import math
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 import polars as pl
 
 from logparse import problems, segment
 from logparse.batch import Options
-from logparse.files.cache import Cache
+from logparse.files.cache import INDEX, RUNS, Shelf, new_name
 from logparse.files.find import HEADER_ONLY, Fingerprint, Found, Listing, Skipped, find_files
+from logparse.files.stored import Lost
 from logparse.kinds import JOBS, KINDS, SAMPLES
 from logparse.profiles import PILOTS, RANKS
-from logparse.read import Progress, read_files
 from logparse.segment import PROBLEMS, Entry, Member, ParsedRows, Segment
+
+if TYPE_CHECKING:
+    from logparse.read import Earlier
 
 # A segment with fewer rows is merged into the next one written, so that few ever pile up.
 SMALL_SEGMENT = 50_000
 _BY_NAME = attrgetter("name")
+
+
+class _Note(msgspec.Struct):
+    entries: dict[bytes, Entry]  # by path, which need not be valid Unicode
 
 
 class Catalog:
@@ -37,32 +46,40 @@ class Catalog:
         self._paths, self._options, self._cache_folder = list(paths), options, cache
         # With several paths, their spelling is part of each file's name, which may lend a date.
         spelling = sorted(os.fspath(path) for path in self._paths) if len(self._paths) > 1 else ""
-        self._cache = Cache(cache, self._paths, f"{options!a} {spelling!a}") if cache else None
+        self._shelf, self._runs = (
+            Shelf(cache, self._paths, title, f"{options!a} {spelling!a}") for title in (INDEX, RUNS)
+        )
         self._entries: dict[str, Entry] = {}
         self._segments: dict[str, Segment] = {}
         self.listings: list[Listing] = []
         self.vanished: list[str] = []  # paths that are gone for now, whose last rows are kept
         self.files_parsed = 0  # by the last update
 
-    def update(self, progress: Progress | None = None) -> bool:
+    def update(self, progress: Callable[[float], None] | None = None) -> bool:
         """Look at the files again. Returns whether anything changed."""
-        if not self.listings and self._cache:
-            self._entries, self._segments = self._cache.load()
+        if not self.listings:
+            self._load()
         started = time.time_ns()
         listings, vanished = self._list()
         files = [file for listing in listings for file in listing.files]
         away = {file.path for item in listings if item.root in vanished for file in item.files}
+        lost = {name for name in self._stored() if not self._shelf[name].looks_whole()}
         entries = {
             file.path: entry
             for file in files
             if (entry := self._entries.get(file.path))
-            and (entry.fingerprint == file.fingerprint or file.path in away)
+            and (file.path in away or _is_current(entry, file, lost))
         }
         stale = sorted((file for file in files if file.path not in entries), key=_BY_NAME)
         changed = False
         if stale:
-            parsed, members, unreadable = read_files(stale, self._options, progress)
-            name = os.urandom(8).hex()
+            from logparse.read import read_files  # a command on unchanged logs needs no reader
+
+            pieces = self._pieces_of(stale, lost)
+            parsed, members, unreadable = read_files(
+                stale, self._options, self._shelf, pieces, progress
+            )
+            name = new_name()
             self._segments[name] = parsed
             for file in stale:
                 stable = file.path not in unreadable and not _just_changed(file, started)
@@ -84,11 +101,55 @@ class Catalog:
             self._merge_segments(files)
         used = {entry.segment for entry in entries.values()}
         self._segments = {name: s for name, s in self._segments.items() if name in used}
-        if changed and self._cache:
-            self._cache.save(self._entries, self._segments)
+        if changed:
+            self._save()
         changed |= listings != self.listings or vanished != self.vanished
         self.listings, self.vanished = listings, vanished
         return changed
+
+    def _load(self) -> None:
+        note = self._shelf.load(_Note) or _Note({})
+        for name in {entry.segment for entry in note.entries.values()}:
+            with contextlib.suppress(Lost):
+                parts = (*KINDS, PROBLEMS)
+                self._segments[name] = {p: self._shelf[f"{name}.{p}"].read() for p in parts}
+        self._entries = {
+            os.fsdecode(path): e for path, e in note.entries.items() if e.segment in self._segments
+        }
+
+    def _save(self) -> None:
+        names = list(self._stored())
+        for name, frames in self._segments.items():
+            for part, frame in frames.items():
+                names.append(f"{name}.{part}")
+                if not self._shelf[names[-1]].looks_whole():
+                    self._shelf.put(names[-1], frame, in_memory=True)
+        note = _Note({os.fsencode(path): entry for path, entry in self._entries.items()})
+        self._shelf.save(note, names, len(self._entries))
+        if not any(m.kind == JOBS for entry in self._entries.values() for m in entry.members):
+            self._runs.discard()
+
+    def _stored(self) -> set[str]:
+        """The names of the frames that hold the records of jobs."""
+        members = (member for entry in self._entries.values() for member in entry.members)
+        return {piece.stored for member in members for piece in member.pieces if piece.blocks}
+
+    def _pieces_of(self, files: list[Found], lost: set[str]) -> dict[bytes, "Earlier"]:
+        """What was parsed of these files before they changed."""
+        from logparse.read import Earlier
+
+        pieces = {}
+        for entry in filter(None, (self._entries.get(file.path) for file in files)):
+            for member in (member for member in entry.members if member.pieces):
+                listed = self._segments[entry.segment][PROBLEMS][slice(*member.problems)]
+                whole = (piece for piece in member.pieces if piece.stored not in lost)
+                pieces |= {piece.digest: Earlier(piece, listed) for piece in whole}
+        return pieces
+
+    def check(self) -> None:
+        """Test all stored records in full, so that the next update replaces the damaged ones."""
+        for name in self._stored():
+            self._shelf[name].is_sound()
 
     def _list(self) -> tuple[list[Listing], list[str]]:
         """List the paths. One that had files and has none, as if unmounted, keeps its listing."""
@@ -116,7 +177,7 @@ class Catalog:
         ]
         if not paths:
             return
-        name = os.urandom(8).hex()
+        name = new_name()
         entries = [self._entries[path] for path in paths]
         merged = self._gather([(e.segment, member) for e in entries for member in e.members])
         self._segments[name] = {part: frame.rechunk() for part, frame in merged.items()}
@@ -162,12 +223,12 @@ class Catalog:
         # The last written wins, and an export must never displace a log or a fuller export.
         named.sort(key=lambda item: (item[2].columns or math.inf, item[0]))
         means = [name for name, _, member in named if member.means]
-        fuller = (m.row_count and m.kind in (SAMPLES, JOBS) and not m.means for _, _, m in named)
+        fuller = (m.has_rows and m.kind in (SAMPLES, JOBS) and not m.means for _, _, m in named)
         if means and any(fuller):
             reason = "an export of means, passed over since there are samples or jobs to read"
             skipped += [Skipped(name, reason) for name in means]
             named = [item for item in named if not item[2].means]
-        if any(m.row_count and m.kind == JOBS and not m.export for _, _, m in named):
+        if any(m.has_rows and m.kind == JOBS and not m.export for _, _, m in named):
             reason = "an export of runs, passed over since there is accounting to read"
             skipped += [Skipped(name, reason) for name, _, member in named if member.export]
             named = [item for item in named if not item[2].export]
@@ -203,7 +264,16 @@ class Catalog:
             problems=frames[PROBLEMS].insert_column(0, at_fault),
             files=pl.Series("file", [name for name, _, _ in named], pl.String),
             members=members,
+            names=[name for name, _, _ in named],
+            records=self._shelf,
+            runs=self._runs,
         )
+
+
+def _is_current(entry: Entry, file: Found, lost: set[str]) -> bool:
+    return entry.fingerprint == file.fingerprint and not (
+        lost and any(piece.stored in lost for member in entry.members for piece in member.pieces)
+    )
 
 
 def _just_changed(file: Found, now: int) -> bool:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
+from logparse import plausible
 from logparse.problems import CONFLICT, REJECTED, problems
 from logparse.segment import Member
 
@@ -24,6 +25,10 @@ class ParseReport:
     _listed: pl.DataFrame
     # The first time that was rejected for lying in the future, which it will not for ever.
     recheck: datetime | None = field(default=None, kw_only=True)
+
+    def is_outdated(self) -> bool:
+        """Whether it must be reconciled again, although its files are the same."""
+        return self.recheck is not None and self.recheck <= plausible.latest()
 
     @cached_property
     def problems(self) -> pl.DataFrame:

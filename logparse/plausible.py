@@ -30,12 +30,13 @@ def cpu_is_impossible(cpu_seconds: pl.Expr, cores: pl.Expr, seconds: pl.Expr) ->
 
 
 def with_possible_times(
-    rows: pl.DataFrame, *times: pl.Expr
+    rows: pl.DataFrame, *times: pl.Expr, dated: bool | None = None
 ) -> tuple[pl.DataFrame, pl.DataFrame, datetime | None]:
     """Reject the rows in which something happened after the present, or at a reset clock's time.
 
     Returns the other rows, the problems, and the first rejected time that `latest` will come to.
-    Logs whose times all count from 1970 are taken as they are.
+    Logs whose times all count from 1970 are taken as they are. Where `rows` are only a part of
+    the logs, `dated` says whether any part has a later time.
     """
     last, first, limit = pl.max_horizontal(times), pl.min_horizontal(times), latest()
     newest, oldest = rows.select(
@@ -45,7 +46,8 @@ def with_possible_times(
     if newest is None or (newest <= limit and oldest >= EARLIEST):
         return rows, problems(rows.select("file", "line").clear(), REJECTED, ""), None
     future = last > limit
-    reset = (first < EARLIEST) & (last.is_between(EARLIEST, limit)).any()
+    has_dates = last.is_between(EARLIEST, limit).any() if dated is None else pl.lit(dated)
+    reset = (first < EARLIEST) & has_dates
     too_late = _minute(last) + " is in the future"
     too_early = _minute(first) + " is decades before the other times, as after a clock's reset"
     reason = pl.when(future).then(too_late).when(reset).then(too_early)

@@ -1,22 +1,26 @@
 """Reading files into one segment: recognized on this thread, parsed in batches on others."""
 
+import hashlib
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, pairwise
+from typing import NamedTuple
 
 import polars as pl
 
 from logparse import batch, limits, problems, profiles
 from logparse.batch import Batch, Content, Format, NotALog, Options, Origin, Text, in_each_piece
 from logparse.files import unpack
+from logparse.files.cache import Shelf
 from logparse.files.find import UNREADABLE, Found, readable
 from logparse.files.text import is_binary, line_blocks
 from logparse.files.unpack import Stream
-from logparse.kinds import KINDS, SAMPLES
-from logparse.segment import PROBLEMS, Member, Segment, beside, join, repeated
+from logparse.jobs.pieces import Records
+from logparse.kinds import JOBS, KINDS, SAMPLES
+from logparse.segment import PROBLEMS, Member, Piece, Segment, beside, join, repeated
 from logparse.snapshots import columns
 from logparse.snapshots.reader import searched_pieces
 from logparse.times import STAMP, resolve_dates
@@ -28,6 +32,13 @@ _Piece = tuple[Format, int, bytes]
 _PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05", b"ccopy_reg\n", b"cpandas.")
 
 
+class Earlier(NamedTuple):
+    """A piece of accounting that need not be parsed again if its text comes again."""
+
+    piece: Piece
+    problems: pl.DataFrame  # those of its whole member
+
+
 @dataclass
 class _Reading:
     """A member while it is read."""
@@ -37,16 +48,33 @@ class _Reading:
     all_lines: int = 0
     listed: int = 0
     refused: bool = False
+    taken: int = 0  # of its pieces
+
+    def count(self, piece: Piece) -> None:
+        self.taken += 1
+        self.all_lines += piece.all_lines
+        if not self.refused:
+            self.member.lines += piece.lines
+        for outcome, count in piece.passed.items():
+            self.member.passed[outcome] = self.member.passed.get(outcome, 0) + count
 
     def refuse(self, reason: str) -> None:
         self.refused, self.member.skipped, self.member.lines = True, reason, 0
+        self.member.pieces = []
 
 
 def read_files(
-    files: list[Found], options: Options, progress: Progress | None = None
+    files: list[Found],
+    options: Options,
+    shelf: Shelf,
+    earlier: dict[bytes, Earlier],
+    progress: Progress | None = None,
 ) -> tuple[Segment, dict[str, list[Member]], set[str]]:
-    """Read files. Returns their rows, each path's members, and the paths that are unreadable."""
-    reader = _Reader(files, options, progress)
+    """Read files. Returns their rows, each path's members, and the paths that are unreadable.
+
+    Records of jobs go to the `shelf` as they come. `earlier` has pieces by their digest.
+    """
+    reader = _Reader(files, options, Records(shelf), earlier, progress)
     # Polars spreads each batch over the cores. Several at once fill the pauses between steps.
     workers = 3
     with ThreadPoolExecutor(workers) as pool:
@@ -64,7 +92,15 @@ def read_files(
 
 
 class _Reader:
-    def __init__(self, files: list[Found], options: Options, progress: Progress | None) -> None:
+    def __init__(
+        self,
+        files: list[Found],
+        options: Options,
+        records: Records,
+        earlier: dict[bytes, Earlier],
+        progress: Progress | None,
+    ) -> None:
+        self._records, self._earlier = records, earlier
         self.readings: list[_Reading] = []
         self.unreadable: set[str] = set()
         self._files, self._options, self._progress = files, options, progress
@@ -125,12 +161,35 @@ class _Reader:
                 # A job's lines belong together, and its reader has chosen where to cut.
                 is_sample = reading.member.kind == SAMPLES
                 for text in filter(None, batch.cut_if_dense(block) if is_sample else [block]):
-                    yield format, file, text
+                    if reading.member.kind != JOBS or not self._is_known(file, format, text):
+                        yield format, file, text
         except NotALog as reason:
             reading.member.skipped = str(reason)
         except limits.Damaged as error:
             outcome = "; the lines before the damage were read" if started else ""
             reading.member.skipped = f"damaged: {error}{outcome}"
+
+    def _is_known(self, file: int, format: Format, text: bytes) -> bool:
+        """Give a member its next piece: the earlier one, if all the text up to here is the same.
+
+        A file that grows is cut at the same places as before, so only its last pieces are new.
+        """
+        reading = self.readings[file]
+        member = reading.member
+        digest = hashlib.sha256(member.pieces[-1].digest if member.pieces else b"")
+        digest.update(ascii(format).encode())
+        digest.update(text)
+        known = self._earlier.get(digest.digest()) if reading.taken == len(member.pieces) else None
+        member.pieces.append(known.piece if known else Piece(digest.digest()))
+        if known is None:
+            return False
+        before = reading.all_lines
+        reading.count(known.piece)
+        if known.problems.height:
+            own = known.problems.filter(pl.col("line").is_between(before + 1, reading.all_lines))
+            reading.listed += own.height
+            self._problems.append(own.with_columns(file=pl.lit(file, pl.UInt32)))
+        return True
 
     def _start(self, file: Found, suffix: str) -> _Reading:
         self.readings.append(_Reading(Member(suffix), file))
@@ -159,21 +218,21 @@ class _Reader:
         rows, listed = (
             in_each_piece(f["line"], parsed.ends) for f in (parsed.rows, parsed.problems)
         )
-        for outcome, numbers in parsed.passed:
-            for file, count in zip(files, in_each_piece(numbers.sort(), parsed.ends), strict=True):
-                passed = self.readings[file].member.passed
-                passed[outcome] = passed.get(outcome, 0) + count
-        starts, first_lines = [0, *parsed.ends[:-1]], []
+        passed = [(outcome, in_each_piece(n.sort(), parsed.ends)) for outcome, n in parsed.passed]
+        starts, first_lines, pieces = [0, *parsed.ends[:-1]], [], []
         for index, file in enumerate(files):
-            reading, count = self.readings[file], parsed.ends[index] - starts[index]
+            reading = self.readings[file]
+            piece = reading.member.pieces[reading.taken] if reading.member.pieces else Piece(b"")
+            piece.all_lines, piece.lines = parsed.ends[index] - starts[index], parsed.counted[index]
+            for outcome, counts in passed:
+                piece.passed[outcome] = piece.passed.get(outcome, 0) + counts[index]
+            pieces.append(piece)
             first_lines.append(reading.all_lines + 1)
-            reading.all_lines += count
+            reading.count(piece)
             reading.listed += listed[index]
             if reading.listed > limits.PROBLEMS and not reading.refused:
                 example = parsed.problems["reason"][sum(listed[:index])]
                 reading.refuse(f"refused: over {limits.PROBLEMS:,} faults, such as: {example}")
-            if not reading.refused:
-                reading.member.lines += parsed.counted[index]
         for frame, counts, parts in (
             (parsed.rows, rows, self._rows[kind]),
             (parsed.problems, listed, self._problems),
@@ -181,14 +240,20 @@ class _Reader:
             if frame.height:
                 line = frame["line"] - repeated(starts, counts) + repeated(first_lines, counts)
                 places = line.alias("line"), repeated(files, counts).alias("file")
-                parts.append(beside(frame.drop("line"), *places))
+                if kind == JOBS and frame is parsed.rows:
+                    self._records.add(beside(frame.drop("line"), places[0]), pieces, counts)
+                else:
+                    parts.append(beside(frame.drop("line"), *places))
 
     def segment(self) -> Segment:
+        self._records.store()
         by_file = pl.Schema({"file": pl.UInt32})
         frames = {
             kind: join(self._rows[kind], pl.Schema(by_file | KINDS[kind].schema)) for kind in KINDS
         }
         frames[PROBLEMS] = join(self._problems, pl.Schema(by_file | problems.SCHEMA))
+        if self._earlier:  # whose problems came at once, ahead of those still being parsed
+            frames[PROBLEMS] = frames[PROBLEMS].sort("file", maintain_order=True)
         if refused := [file for file, reading in enumerate(self.readings) if reading.refused]:
             frames = {part: f.filter(~pl.col("file").is_in(refused)) for part, f in frames.items()}
         if STAMP in frames[SAMPLES].columns:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import accumulate
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 import polars as pl
@@ -10,10 +10,27 @@ import polars as pl
 from logparse.files.find import Fingerprint
 from logparse.kinds import SAMPLES
 
+if TYPE_CHECKING:
+    from logparse.files.cache import Shelf
+
 PROBLEMS = "problems"
 
 # A frame for each kind, and one of PROBLEMS.
 Segment = dict[str, pl.DataFrame]
+
+
+class Piece(msgspec.Struct, array_like=True, gc=False):
+    """What a few megabytes of accounting gave. Its records are a range of a stored frame."""
+
+    digest: bytes  # of its text and format, and of all before it in its file
+    all_lines: int = 0
+    lines: int = 0  # blank and comment lines aside
+    passed: dict[str, int] = {}
+    stored: str = ""
+    rows: tuple[int, int] = (0, 0)
+    blocks: dict[int, int] = {}  # how many records it has in each block of job numbers
+    has_changes: bool = False  # that are timed by a wall clock
+    has_offsets: bool = False  # which show that clock's zone
 
 
 class Member(msgspec.Struct, array_like=True, gc=False):
@@ -34,10 +51,15 @@ class Member(msgspec.Struct, array_like=True, gc=False):
     undated: bool = False  # if its times count from 1970
     export: bool = False  # if it is a list of runs that clusteruse wrote
     passed: dict[str, int] = {}  # the kept lines that gave no row, by what became of them
+    pieces: list[Piece] = []  # of accounting, whose records are too many for a segment
 
     @property
     def row_count(self) -> int:
         return self.rows[1] - self.rows[0]
+
+    @property
+    def has_rows(self) -> bool:
+        return bool(self.row_count or any(piece.blocks for piece in self.pieces))
 
     @property
     def problem_count(self) -> int:
@@ -55,10 +77,13 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
 class ParsedRows(NamedTuple):
     """All the rows of one kind in the order written, and their problems. Both have a `file`."""
 
-    rows: pl.DataFrame
+    rows: pl.DataFrame  # none of accounting, whose `members` have pieces
     problems: pl.DataFrame
     files: pl.Series  # the name for each number in a `file` column
     members: list[Member]  # likewise
+    names: list[str]  # likewise, and never masked or shown
+    records: "Shelf"  # where those pieces are
+    runs: "Shelf"  # and what they were last reconciled into
 
 
 def gather(ranges: Iterable[tuple[pl.DataFrame, tuple[int, int]]]) -> list[pl.DataFrame]:

@@ -38,7 +38,7 @@ class Mask:
 
     def rows(self, kind: str, lines: ParsedRows) -> ParsedRows:
         """Mask rows before they are reconciled, so that conflicts are worded with pseudonyms."""
-        lines = {JOBS: self._records, GPUS: self._gpu_users}.get(kind, lambda same: same)(lines)
+        lines = self._gpu_users(lines) if kind == GPUS else lines
         files = [self.pseudonyms.file_name(name) for name in lines.files]
         return lines._replace(
             files=pl.Series("file", files, pl.String), problems=_withheld(lines.problems)
@@ -51,13 +51,6 @@ class Mask:
         if kind == JOBS:
             return self._job_names(cast("Jobs", table))
         return self._causes(cast("Causes", table)) if kind == CAUSES else table
-
-    def _records(self, lines: ParsedRows) -> ParsedRows:
-        rows = lines.rows
-        if rows.height:
-            hidden = [self.pseudonyms.labels(kind, rows[kind]) for kind in _LABELS]
-            rows = beside(rows.drop(_LABELS), *hidden)
-        return lines._replace(rows=rows)
 
     def _gpu_users(self, lines: ParsedRows) -> ParsedRows:
         """Mask each name in a GPU's list, so that a user has the same pseudonym as in jobs."""
@@ -75,10 +68,13 @@ class Mask:
         return lines._replace(rows=beside(rows.drop("users"), users))
 
     def _job_names(self, jobs: "Jobs") -> "Jobs":
-        name = self.pseudonyms.when_read("job", pl.col("name"))
-        return replace(
-            jobs, runs=jobs.runs.with_columns(name), runaways=jobs.runaways.with_columns(name)
-        )
+        """Mask runs as they are read, since the cache has them as the logs do."""
+        masked = [self.pseudonyms.when_read("job", pl.col("name"))]
+        for kind in _LABELS:
+            if len(names := jobs.labels(kind)):
+                hidden = self.pseudonyms.labels(kind, names)
+                masked.append(pl.col(kind).replace_strict(names, hidden, default=None))
+        return jobs.with_columns(*masked)
 
     def _causes(self, causes: "Causes") -> "Causes":
         """Withhold why nodes are down. Why jobs wait is in the scheduler's codes, which stay."""

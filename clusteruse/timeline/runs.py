@@ -1,6 +1,6 @@
 """A cluster's runs, and the part of each that lies in a window or a bucket."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
@@ -12,7 +12,7 @@ from clusteruse.windows import Clock, Window, micros, step_edges
 from logparse.jobs.records import FINISHED, RUNNING, WAITING
 
 if TYPE_CHECKING:
-    from logparse.jobs.reconcile import Jobs
+    from logparse.jobs.reconcile import Jobs, Part
 
 IS_FINISHED, IS_RUNNING, IS_WAITING = map(pl.col("phase").eq, (FINISHED, RUNNING, WAITING))
 # Slurm's Eligible can lie after the start, or be unknown.
@@ -50,14 +50,17 @@ class Runs:
     @property
     def rows(self) -> pl.LazyFrame:
         """The runs of any phase, with the columns of `Jobs.runs`."""
-        rows = self.jobs.runs
+        return self.rows_of(self.jobs.parts)
+
+    def rows_of(self, parts: Sequence["Part"]) -> pl.LazyFrame:
+        rows = self.jobs.scan(parts)
         if len(self.clusters) < len(self.jobs.spans):
             rows = rows.filter(self.of_these_clusters)
         return rows.filter(self.tests) if self.tests else rows
 
     @property
     def of_these_clusters(self) -> pl.Expr:
-        return pl.any_horizontal(pl.col("cluster").eq_missing(name) for name in self.clusters)
+        return pl.col("cluster").is_in(list(self.clusters), nulls_equal=True)
 
     @property
     def is_filtered(self) -> bool:
@@ -159,7 +162,8 @@ class Runs:
         return _clipped(pieces, start, end)
 
     def _touching(self, start: int, end: int) -> pl.LazyFrame:
-        return self.rows.filter(IS_FINISHED | IS_RUNNING, end > _SINCE, start < _UNTIL)
+        parts = [p for p in self.jobs.parts if p.extent.since < end and start < p.extent.until]
+        return self.rows_of(parts).filter(IS_FINISHED | IS_RUNNING, end > _SINCE, start < _UNTIL)
 
 
 def _clipped(rows: pl.LazyFrame, start: pl.Expr, end: pl.Expr) -> pl.LazyFrame:

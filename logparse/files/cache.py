@@ -1,12 +1,12 @@
-"""Parsed files on disk: Parquet segments, and an index of which file is where.
+"""The cache on disk: Parquet files, and indexes that say what they hold.
 
-Segments never change and the index is replaced in one step, so processes share a cache without
-locks. Everything is checksummed. Whatever goes wrong here costs only the time to parse again.
+The files never change and an index is replaced in one step, so processes share a cache without
+locks. Everything is checksummed. Whatever goes wrong here costs only the time to read again.
 """
 
 import contextlib
+import copy
 import hashlib
-import io
 import os
 import re
 import time
@@ -14,94 +14,148 @@ import zlib
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import polars as pl
 
+from logparse import limits
+from logparse.files.stored import Seal, Stored, as_parquet
 from logparse.files.writing import atomic_write
-from logparse.kinds import KINDS
-from logparse.segment import PROBLEMS, Entry, Segment
 
+INDEX, RUNS = "index", "runs"  # the shelves: of parsed files, and of reconciled runs
+HELD_BYTES = 256 * limits.MB  # of a shelf with no folder. The rest goes to temporary files
 _FOLDER = re.compile(r"logs-[0-9a-f]{24}")
-_FILE = re.compile(r"index|\.?[0-9a-f]{16}\.([a-z]+\.parquet|part)")
+_FILE = re.compile(r"index|runs|\.?[0-9a-f]{16}\.([a-z.]+\.parquet|part)")
 _ORPHAN_SECONDS = 600  # until then, a file that no index names may be another process's next
+
+Note = TypeVar("Note")
 
 
 class _Index(msgspec.Struct):
     version: str
     paths: list[bytes]
-    entries: dict[bytes, Entry]  # by path, which need not be valid Unicode
-    checksums: dict[str, dict[str, int]]  # by segment and frame
+    count: int  # of the logs' files
+    seals: dict[str, tuple[Seal, int]]  # each with its ctime, which shows every rewrite
+    note: msgspec.Raw
 
 
-class Cache:
-    """The cache for one set of paths."""
+class Shelf:
+    """Frames by name, and a note on what they are, for one set of paths.
 
-    def __init__(self, root: Path, paths: Iterable[str | os.PathLike[str]], options: str) -> None:
+    Where there is no `root`, or it cannot be written, they last as long as the process.
+    """
+
+    def __init__(
+        self, root: Path | None, paths: Iterable[str | os.PathLike[str]], title: str, options: str
+    ) -> None:
         self._paths = sorted({os.fsencode(os.path.abspath(path)) for path in paths})
-        self._folder = root / f"logs-{hashlib.sha256(b'//'.join(self._paths)).hexdigest()[:24]}"
-        self._version = f"{_code_version()} {options}"
-        self._stored: dict[str, dict[str, int]] = {}
+        digest = hashlib.sha256(b"//".join(self._paths)).hexdigest()[:24]
+        self._folder = root and root / f"logs-{digest}"
+        self._title, self._version = title, f"{_code_version()} {options}" if root else ""
+        self._ending = ".parquet" if title == INDEX else f".{title}.parquet"
+        self._frames: dict[str, Stored] = {}
+        self._filed: dict[str, tuple[Seal, int]] = {}  # those that are in the folder
+        self.note: object = None  # as last loaded or saved
 
-    def load(self) -> tuple[dict[str, Entry], dict[str, Segment]]:
-        index = _read_index(self._folder)
-        if index is None or index.version != self._version:
-            return {}, {}
-        segments = {}
-        for name, checksums in index.checksums.items():
+    def __getitem__(self, name: str) -> Stored:
+        return self._frames.get(name) or Stored()
+
+    def load(self, kind: type[Note]) -> Note | None:
+        """The note. The first time it comes from the folder, with the frames that are unchanged."""
+        index = self.note is None and self._folder and _read_index(self._folder / self._title)
+        if index and index.version == self._version:
+            self.note = msgspec.msgpack.decode(index.note, type=kind | None)
+            self._filed = index.seals
+            for name in filter(self._is_filed, index.seals):
+                self._frames[name] = Stored(path=self._file(name), seal=index.seals[name][0])
+        return self.note if isinstance(self.note, kind) else None
+
+    def put(self, name: str, frame: pl.DataFrame, *, in_memory: bool = False) -> None:
+        """Store a frame under a new name, as 0123456789abcdef.samples. Threads may, at once."""
+        stored = None
+        if self._is_writable():
             with contextlib.suppress(OSError, pl.exceptions.PolarsError):
-                segments[name] = {
-                    part: _read_frame(self._file(name, part), checksums[part])
-                    for part in (*KINDS, PROBLEMS)
-                }
-                self._stored[name] = checksums
-        entries = {os.fsdecode(p): e for p, e in index.entries.items() if e.segment in segments}
-        return entries, segments
+                stored = self._write(name, as_parquet(frame))
+        if in_memory or not Stored.has_room():
+            stored = Stored(frame)
+        self._frames[name] = stored or self._set_aside(frame)
 
-    def save(self, entries: dict[str, Entry], segments: dict[str, Segment]) -> None:
+    def save(self, note: object, names: Iterable[str], count: int = 0) -> None:
+        """Keep the note and these frames, and drop the others."""
+        self.note, self._frames = note, {name: self[name] for name in names}
+        if not (self._folder and self._is_writable()):
+            return
         with contextlib.suppress(OSError, pl.exceptions.PolarsError):
-            self._folder.parent.mkdir(0o700, parents=True, exist_ok=True)
-            self._folder.mkdir(0o700, exist_ok=True)
-            if not _is_private(self._folder):
-                return
-            # First, so that a full disk has the room that old segments took.
-            self._remove_unused(segments)
-            for name, segment in segments.items():
-                files = {part: self._file(name, part) for part in segment}
-                if name not in self._stored or not all(f.exists() for f in files.values()):
-                    self._stored[name] = {
-                        part: self._write_frame(file, segment[part]) for part, file in files.items()
-                    }
-            by_path = {os.fsencode(path): entry for path, entry in entries.items()}
-            index = msgspec.msgpack.encode(
-                _Index(self._version, self._paths, by_path, self._stored)
-            )
-            self._write(self._folder / "index", zlib.crc32(index).to_bytes(4) + index)
+            self._remove_unused(self._folder)
+            # The disk was full, or another process has removed them.
+            for name, stored in self._frames.items():
+                if not self._is_filed(name) and stored.looks_whole():
+                    frame = stored.frame
+                    self._write(name, stored.content() if frame is None else as_parquet(frame))
+            raw = msgspec.Raw(msgspec.msgpack.encode(note))
+            index = _Index(self._version, self._paths, count, self._filed, raw)
+            content = msgspec.msgpack.encode(index)
+            with atomic_write(self._folder / self._title, mode=0o600, sync=False) as out:
+                out.write(zlib.crc32(content).to_bytes(4) + content)
 
-    def _file(self, name: str, part: str) -> Path:
-        return self._folder / f"{name}.{part}.parquet"
+    def as_it_is(self) -> "Shelf":
+        """A copy to read from, which keeps its frames when this one drops them."""
+        return copy.copy(self)
 
-    def _write_frame(self, file: Path, frame: pl.DataFrame) -> int:
-        content = io.BytesIO()
-        frame.write_parquet(content, compression="lz4", statistics=False)
-        self._write(file, content.getbuffer())
-        return zlib.crc32(content.getbuffer())
+    def discard(self) -> None:
+        """Drop all that it holds, in the folder too."""
+        if index := self._folder and _read_index(self._folder / self._title):
+            self._filed |= index.seals
+        if self._filed or self._frames:
+            self.save(None, [])
 
-    def _write(self, file: Path, content: bytes | memoryview) -> None:
-        with atomic_write(file, mode=0o600, sync=False) as out:
-            out.write(content)
+    def _file(self, name: str) -> Path:
+        return Path(self._folder or "", name + self._ending)
 
-    def _remove_unused(self, segments: dict[str, Segment]) -> None:
-        for file in _own_files(self._folder):
-            name = file.name.partition(".")[0]
-            with contextlib.suppress(FileNotFoundError):
-                orphan = (
-                    name in self._stored or time.time() - file.stat().st_mtime > _ORPHAN_SECONDS
-                )
-                if orphan and name != "index" and name not in segments:
-                    file.unlink()
-        self._stored = {name: sums for name, sums in self._stored.items() if name in segments}
+    def _is_filed(self, name: str) -> bool:
+        with contextlib.suppress(OSError, KeyError):
+            return self._file(name).stat().st_ctime_ns == self._filed[name][1]
+        return False
+
+    def _is_writable(self) -> bool:
+        with contextlib.suppress(OSError):
+            if self._folder:
+                self._folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+                self._folder.mkdir(0o700, exist_ok=True)
+                return _is_private(self._folder)
+        return False
+
+    def _write(self, name: str, content: bytes | memoryview) -> Stored:
+        with atomic_write(self._file(name), mode=0o600, sync=False) as out:
+            stored = Stored.written(memoryview(content), out)
+        if stored.seal:
+            self._filed[name] = stored.seal, self._file(name).stat().st_ctime_ns
+        return stored
+
+    def _set_aside(self, frame: pl.DataFrame) -> Stored:
+        """Keep a frame in memory while there is room, and then in a file that has no name."""
+        held = (each.frame for each in list(self._frames.values()))
+        if sum(f.estimated_size() for f in (frame, *held) if f is not None) > HELD_BYTES:
+            import tempfile
+
+            with contextlib.suppress(OSError), tempfile.TemporaryFile() as file:
+                return Stored.written(as_parquet(frame), file)
+        return Stored(frame)
+
+    def _remove_unused(self, folder: Path) -> None:
+        own = re.compile(rf"(\w+\.\w+){re.escape(self._ending)}|.*\.part")
+        for file in _own_files(folder):
+            if (match := own.fullmatch(file.name)) and match[1] not in self._frames:
+                with contextlib.suppress(FileNotFoundError):
+                    age = time.time() - file.stat().st_mtime
+                    if match[1] in self._filed or age > _ORPHAN_SECONDS:
+                        file.unlink()
+        self._filed = {name: seal for name, seal in self._filed.items() if name in self._frames}
+
+
+def new_name() -> str:
+    return os.urandom(8).hex()
 
 
 class CacheInfo(NamedTuple):
@@ -113,10 +167,10 @@ class CacheInfo(NamedTuple):
 def describe(root: Path) -> list[CacheInfo]:
     caches = []
     for folder in _own_folders(root):
-        index = _read_index(folder)
+        index = _read_index(folder / INDEX)
         paths = [path.decode(errors="backslashreplace") for path in index.paths] if index else []
         size = sum(file.stat().st_size for file in _own_files(folder))
-        caches.append(CacheInfo(paths, len(index.entries) if index else 0, size))
+        caches.append(CacheInfo(paths, index.count if index else 0, size))
     return sorted(caches)
 
 
@@ -143,21 +197,14 @@ def _is_private(folder: Path) -> bool:
     return status.st_uid == os.geteuid() and not status.st_mode & 0o022 and folder.is_dir()
 
 
-def _read_index(folder: Path) -> _Index | None:
+def _read_index(file: Path) -> _Index | None:
     try:
-        content = (folder / "index").read_bytes() if _is_private(folder) else b""
+        content = file.read_bytes() if _is_private(file.parent) else b""
         if zlib.crc32(content[4:]).to_bytes(4) != content[:4]:
             return None
         return msgspec.msgpack.decode(content[4:], type=_Index)
     except (OSError, msgspec.MsgspecError):
         return None
-
-
-def _read_frame(file: Path, checksum: int) -> pl.DataFrame:
-    content = file.read_bytes()
-    if zlib.crc32(content) != checksum:
-        raise OSError(f"{file} is corrupt")
-    return pl.read_parquet(io.BytesIO(content))
 
 
 @cache

@@ -23,7 +23,7 @@ def atomic_write(
     """
     part = (staging or target.parent) / f".{os.urandom(8).hex()}.part"
     try:
-        with open(part, "xb", opener=lambda path, flags: os.open(path, flags, mode)) as out:
+        with open(part, "x+b", opener=lambda path, flags: os.open(path, flags, mode)) as out:
             yield out
             if sync:
                 out.flush()

@@ -1,13 +1,12 @@
 """Checks for what is impossible, or not understood, in the records of all the files."""
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import polars as pl
 
 from logparse import plausible
 from logparse.jobs.records import FINISHED, RUNNING, SCHEMA, WAITING
-from logparse.jobs.sacct.values import STATES
-from logparse.problems import REJECTED, WARNING, and_more, problems, quoted
+from logparse.problems import REJECTED, WARNING, problems
 from logparse.segment import beside
 
 _SUBMIT, _START, _END, _PHASE = map(pl.col, ("submit", "start", "end", "phase"))
@@ -19,9 +18,11 @@ _JOB = ("cluster", "id")
 class Checks:
     """Checks on records. Each returns its rows, repaired or thinned, and adds to `listed`."""
 
-    def __init__(self) -> None:
+    def __init__(self, dated: bool = True) -> None:
+        """`dated` says whether the logs have real dates, beside which one in 1970 is impossible."""
         self.listed: list[pl.DataFrame] = []
-        self.recheck: datetime | None = None
+        self.has_dates = self.has_resets = False  # what these records show of that
+        self._dated = dated
 
     def times(self, rows: pl.DataFrame, undated: list[int]) -> pl.DataFrame:
         """Repair or reject impossible times. `undated` are the files that count from 1970."""
@@ -60,18 +61,23 @@ class Checks:
         rows = self._reject(rows, backwards, reason)
 
         times = [pl.when(dated).then(time) for time in (_SUBMIT, _START, _END)] if undated else []
-        rows, rejected, self.recheck = plausible.with_possible_times(
-            rows, *(times or (_SUBMIT, _START, _END))
-        )
-        self.listed.append(rejected)
+        rows = self._possible(rows, *(times or (_SUBMIT, _START, _END)))
         reaches = pl.coalesce(_END + _CLOCK_SKEW, pl.lit(latest)) - _START
         reason = "Elapsed is longer than the job can have run; left out"
         return self._repair(rows, elapsed > reaches, reason, elapsed=pl.lit(None))
 
     def changes(self, rows: pl.DataFrame) -> pl.DataFrame:
-        rows, rejected, recheck = plausible.with_possible_times(rows, _END)
+        return self._possible(rows, _END) if rows.height else rows
+
+    def _possible(self, rows: pl.DataFrame, *times: pl.Expr) -> pl.DataFrame:
+        dates, resets = rows.select(
+            dates=pl.max_horizontal(times).is_between(plausible.EARLIEST, plausible.latest()).any(),
+            resets=pl.any_horizontal(time.min() < plausible.EARLIEST for time in times),
+        ).row(0)
+        self.has_dates |= bool(dates)
+        self.has_resets |= bool(resets)
+        rows, rejected, _ = plausible.with_possible_times(rows, *times, dated=self._dated)
         self.listed.append(rejected)
-        self.recheck = min(filter(None, (self.recheck, recheck)), default=None)
         return rows
 
     def lengths(self, rows: pl.DataFrame, explained: pl.Series) -> pl.DataFrame:
@@ -122,26 +128,13 @@ class Checks:
             rows = self._repair(rows, too_much, reason_text, **{name: pl.lit(None)})
         return rows
 
-    def states(self, rows: pl.DataFrame) -> None:
-        unknown = set(rows["state"].unique().drop_nulls().cast(pl.String)) - STATES
-        if unknown:
-            firsts = (
-                rows.filter(pl.col("state").is_in(sorted(unknown)))
-                .group_by("file", pl.col("state").cast(pl.String))
-                .agg(pl.col("line").min(), more=pl.len() - 1)
-            )
-            reason = pl.format(
-                "the state {} is not known; its hours count, and not as lost{}",
-                quoted(pl.col("state")),
-                and_more(pl.col("more")),
-            )
-            self.listed.append(problems(firsts, WARNING, reason))
-
     def lost_attempts(self, rows: pl.DataFrame, absorbed: pl.Series) -> pl.DataFrame:
         """Warn of each job that started again with no record of its earlier attempt's end."""
         narrow = rows.select("row", "file", "line", *_JOB, "submit", "start", "phase", "counted")
         unended = narrow.filter(_PHASE == RUNNING, ~pl.col("counted"))
-        unended = unended.filter(~pl.col("row").is_in(absorbed.implode())).sort("start")
+        unended = unended.filter(~pl.col("row").is_in(absorbed.implode())).sort(
+            "start", maintain_order=True
+        )
         if unended.is_empty():
             return rows
         others = narrow.filter(pl.col("id").is_in(unended["id"].implode()), _START.is_not_null())
@@ -150,7 +143,7 @@ class Checks:
         def nearest(these: pl.DataFrame, **how: object) -> pl.DataFrame:
             keyed = [
                 f.with_columns(pl.col("cluster").cast(pl.String).fill_null(""))
-                for f in (these, others.sort("start"))
+                for f in (these, others.sort("start", maintain_order=True))
             ]
             return keyed[0].join_asof(keyed[1], on="start", by=_JOB, check_sortedness=False, **how)  # type: ignore[arg-type]
 

@@ -1,23 +1,50 @@
 """Joining the records of every file into one row for each run, and counting every line."""
 
-from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
 
 import polars as pl
 
 from logparse import parse_report
 from logparse.batch import INFORMATIONAL, MERGED, STEP
-from logparse.jobs import intervals, repeats
-from logparse.jobs.checks import Checks
-from logparse.jobs.records import CHANGE, RESIZING, SCHEMA, TIMES
-from logparse.jobs.repeats import COMPARED
-from logparse.jobs.runs import Span, counted_runs
+from logparse.files import stored
+from logparse.files.stored import Lost, Stored
+from logparse.jobs.ledger import (
+    COMPARED,
+    RUN_SCHEMA,
+    Extent,
+    Ledger,
+    Plan,
+    Premises,
+    Share,
+    Span,
+    in_place,
+)
 from logparse.parse_report import ParseReport, first_difference, line_counts
-from logparse.problems import WARNING, problems
-from logparse.segment import Member, ParsedRows, beside
-from logparse.times import as_utc, runs_to_utc
+from logparse.segment import ParsedRows
 
-_PHASE, _START, _END = pl.col("phase"), pl.col("start"), pl.col("end")
+
+@dataclass(eq=False)
+class Part:
+    """Some of the runs, from about one stretch of time. A name always stands for the same ones."""
+
+    extent: Extent
+    stored: Stored
+    remake: Callable[[], pl.DataFrame]
+
+    def sound(self) -> Stored:
+        """Where its runs are. If that is damaged they are reconciled again, which may raise Lost."""
+        return self.stored if self.stored.is_sound() else self._remade
+
+    @cached_property
+    def _remade(self) -> Stored:
+        self.stored.remove()
+        return Stored(self.remake())
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,29 +63,64 @@ class Jobs(ParseReport):
     opens, closes  Whether it is the run's first, and its last.
     """
 
-    # Lazy, since leaving out the repeated rows would take a copy of all the others.
-    runs: pl.LazyFrame
+    parts: tuple[Part, ...]
+    open_part: Part | None  # the one of them that has all the unfinished runs
     spans: dict[str | None, Span]  # by cluster
     recorded: frozenset[str]  # the columns that have a value somewhere
     cores: list[tuple[datetime, int]]  # the machine's size from a time on, where headers say
-    runaways: pl.DataFrame
     kept_as: dict[str, int]  # what became of the kept lines
     most_gpus: int | None  # that any record has
     has_intervals: bool  # whether any run has several rows
-    _conflicts: tuple[pl.DataFrame, pl.DataFrame]
+    _frames: dict[str, pl.DataFrame]  # as `Totals.frames` names them
+    _shown: tuple[pl.Expr, ...]  # the columns that differ from those that are stored
+    hides_gpus: bool = field(default=False, kw_only=True)
+
+    @property
+    def runs(self) -> pl.LazyFrame:
+        """All of them, in no order."""
+        return self.scan(self.parts)
+
+    def scan(self, parts: Sequence[Part]) -> pl.LazyFrame:
+        """The runs of some parts. Only the columns that a question needs are decoded."""
+        if sum(not part.stored.is_checked for part in parts) > 1:
+            with ThreadPoolExecutor(2) as pool:
+                list(pool.map(Part.sound, parts))
+        return stored.scan([part.sound() for part in parts], RUN_SCHEMA).with_columns(self._shown)
+
+    @cached_property
+    def runaways(self) -> pl.DataFrame:
+        return self._frame("runaways").sort("start", "id")
+
+    def labels(self, column: str) -> pl.Series:
+        """The values that a column has in the runs, and in the records that conflict."""
+        frames = [frame.select(column) for frame in self._frames.values() if column in frame]
+        if column in self.recorded:
+            frames += [part.sound().distinct(column) for part in self.parts]
+        values = pl.concat([RUN_SCHEMA.to_frame().select(column), *frames]).unique()
+        return _shown(values, self._shown).to_series().drop_nulls()
+
+    def with_columns(self, *columns: pl.Expr) -> "Jobs":
+        """Change columns that no other change has, each by its own values, wherever they show."""
+        return replace(self, _shown=(*self._shown, *columns))
 
     def without_gpus(self, warning: str) -> "Jobs":
         """Make GPUs unknown, where records say 0 only because the scheduler does not track them."""
-        unknown = {"gpus": pl.lit(None, pl.Int32), "gpu_seconds": pl.lit(None, pl.Float64)}
+        unknown = (pl.lit(None, RUN_SCHEMA[name]).alias(name) for name in ("gpus", "gpu_seconds"))
         return replace(
-            self,
-            runs=self.runs.with_columns(**unknown),
+            self.with_columns(*unknown),
             recorded=self.recorded - {"gpus"},
             warnings=[*self.warnings, warning],
+            hides_gpus=True,
         )
 
+    def is_outdated(self) -> bool:
+        return super().is_outdated() or not all(part.stored.looks_whole() for part in self.parts)
+
+    def _frame(self, key: str) -> pl.DataFrame:
+        return _shown(self._frames.get(key, RUN_SCHEMA.to_frame()), self._shown)
+
     def _late_problems(self) -> list[pl.DataFrame]:
-        lost, kept = self._conflicts
+        lost, kept = self._frame("lost"), self._frame("kept")
         both = [pl.when(lost[key].is_not_null() & kept[key].is_not_null()) for key in COMPARED]
         here, there = (
             frame.select(known.then(key) for known, key in zip(both, COMPARED, strict=True))
@@ -68,148 +130,87 @@ class Jobs(ParseReport):
         return [parse_report.conflict_problems(self.files, lost, kept, "run", difference)]
 
 
+def _shown(frame: pl.DataFrame, columns: Sequence[pl.Expr]) -> pl.DataFrame:
+    return frame.with_columns(each for each in columns if each.meta.output_name() in frame)
+
+
 def reconcile(lines: ParsedRows, zone: str | None = None, cluster: str | None = None) -> Jobs:
-    rows, listed, files, members = lines
-    if rows.is_empty():
-        rows = pl.DataFrame(schema={**SCHEMA, "file": pl.UInt32})
-    checks = Checks()
-    rows, changes = _without_changes(_with_one_cluster_named(rows), zone, checks)
-    local = rows["local"].fill_null(False)
-    warnings = _zone_warnings(rows) if zone is None and local.any() else []
-    rows = checks.times(runs_to_utc(rows, TIMES, zone), _files(members, "undated"))
-    changes = checks.changes(changes)
-    checks.states(rows)
-    rows = beside(rows, pl.int_range(rows.height, dtype=pl.UInt32, eager=True).alias("row"))
-
-    rows, ids = repeats.told_apart(rows, _files(members, "shared_ids"))
-    rows = repeats.closed_by_withdrawals(rows)
-    lost, kept = repeats.repeated_runs(rows)
-    rows = repeats.filled_from(rows, lost, kept)
-    differs = pl.any_horizontal(lost[key] != kept[key] for key in COMPARED)
-    conflicting = pl.select(differs.fill_null(False)).to_series()
-    overtaken = repeats.outdated(rows).unique()
-    counted = pl.repeat(True, rows.height, eager=True).scatter(lost["row"], False)
-    rows = beside(rows, counted.scatter(overtaken, False).alias("counted"))
-    rows = repeats.waiting_from_the_attempt_before(rows)
-
-    changed = pl.col("id").is_in(changes["id"].implode()) | (pl.col("state") == RESIZING)
-    histories = intervals.histories_of(repeats.jobs_with(rows, changed), changes)
-    rows = checks.lost_attempts(rows, histories.absorbed)
-    rows = checks.lengths(rows, histories.runs["row"])
-    for row, reason in histories.warnings:
-        checks.listed.append(problems(rows.slice(row, 1), WARNING, reason))
-    absorbed = int(rows["counted"].gather(histories.absorbed).sum())
-    rows = beside(rows.drop("id"), ids)
-    runs, spans, tally = counted_runs(rows, histories, changes, checks)
-
-    warnings += _core_warnings(runs) if 0 < rows["cores"].null_count() < rows.height else []
-    warnings += _gpu_warnings(runs) if rows["gpu_type"].count() and rows["gpus"].has_nulls() else []
-    warnings += repeats.tasks_under_two_ids(runs, _files(members, "raw_ids"))
-    tally[MERGED] += len(overtaken) + absorbed + changes.height
+    """Raises Lost if records are needed that the cache no longer has."""
+    earlier = lines.runs.load(Ledger)
+    plan = Plan(lines, earlier)
+    ledger, frames = _current(plan, lines, zone, earlier)
+    totals, members, file = ledger.totals, lines.members, in_place(list(plan.files.values()))
+    listed = lines.problems
+    if "problems" in frames:
+        listed = pl.concat([listed, frames.pop("problems").with_columns(file)])
+    tally = Counter(totals.tally)
+    lost, conflicts = tally.pop("lost"), frames["lost"].height if "lost" in frames else 0
     for member in (member for member in members if member.lines):
         tally.update(member.passed)
-    listed = pl.concat([listed, *checks.listed])
-    counts = line_counts(members, listed, lost.height, int(conflicting.sum()), tally.total())
-    sized = {file: member.cores for file, member in enumerate(members) if member.cores}
     zones = {member.zone or "UTC" for member in members}
+    sized = ((time, plan.members[number].cores) for number, time in totals.first_runs.items())
+
+    def part(extent: Extent, share: Share | None) -> Part:
+        def remake() -> pl.DataFrame:
+            from logparse.jobs.share import reconciled
+
+            if share is None:
+                raise Lost
+            return reconciled(plan, share.blocks, ledger.premises, records).runs
+
+        return Part(extent, lines.runs[extent.name], remake)
+
+    records = lines.records.as_it_is()
+    parts = [part(share.runs, share) for share in ledger.shares if share.runs.rows]
+    open_part = part(totals.open_runs, None) if totals.open_runs.rows else None
     return Jobs(
-        counts,
-        files,
-        zone or (None if local.any() else zones.pop() if len(zones) == 1 else "UTC"),
-        warnings,
+        line_counts(members, listed, lost, conflicts, tally.total()),
+        lines.files,
+        zone or (None if totals.is_local else zones.pop() if len(zones) == 1 else "UTC"),
+        totals.warnings,
         listed,
-        recheck=checks.recheck,
-        runs=runs,
-        spans=spans,
-        recorded=frozenset(c.name for c in rows if c.null_count() < rows.height),
-        cores=_header_cores(runs, sized) if sized else [],
-        runaways=runs.filter("runaway", "closes").collect().sort("start", "id"),
+        recheck=min(filter(None, (share.ahead for share in ledger.shares)), default=None),
+        parts=(*parts, *filter(None, [open_part])),
+        open_part=open_part,
+        spans=dict(totals.spans),
+        recorded=totals.recorded,
+        cores=sorted((time, cores) for time, cores in sized if cores),
         kept_as={key: tally[key] for key in ("runs", STEP, MERGED, INFORMATIONAL)},
-        most_gpus=rows.select(pl.col("gpus").max()).item(),
-        has_intervals=not histories.runs.is_empty(),
-        _conflicts=(lost.filter(conflicting), kept.filter(conflicting)),
+        most_gpus=totals.most_gpus,
+        has_intervals=totals.has_intervals,
+        _frames=frames,
+        _shown=(file,),
     )
 
 
-def _files(members: list[Member], flag: str) -> list[int]:
-    return [file for file, member in enumerate(members) if getattr(member, flag)]
+def _current(
+    plan: Plan, lines: ParsedRows, zone: str | None, earlier: Ledger | None
+) -> tuple[Ledger, dict[str, pl.DataFrame]]:
+    """The ledger of these lines, and the frames of its totals."""
+    shelf, premises, kept = lines.runs, Premises(zone), []
 
+    def with_frames(ledger: Ledger) -> tuple[Ledger, dict[str, pl.DataFrame]]:
+        return ledger, {key: shelf[name].read() for key, name in ledger.totals.frames.items()}
 
-def _without_changes(
-    rows: pl.DataFrame, zone: str | None, checks: Checks
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The records of runs, and those of changes to them, whose `end` is then in UTC."""
-    is_change = rows["phase"] == CHANGE
-    if not is_change.any():
-        return rows, rows.clear()
-    changes = rows.filter(is_change)
-    if "stamp_offset" in rows:
-        # PBS stamps a change with its wall clock. The nearest line with an epoch shows the zone.
-        offset = pl.duration(minutes="stamp_offset")
-        clue = pl.coalesce(_END, _START) + offset
-        later_is_nearer = abs(_END - clue.backward_fill()) < abs(_END - clue.forward_fill())
-        earlier = pl.when(~later_is_nearer.fill_null(False)).then(offset.forward_fill())
-        nearest, before, after = rows.select(
-            nearest=earlier.fill_null(offset.backward_fill()),
-            before=offset.forward_fill(),
-            after=offset.backward_fill(),
-        ).filter(is_change)
-        # Where the clocks changed between those lines, only the zone says on which side it lies.
-        early, late = (as_utc(_END, zone or "UTC", which) for which in ("earliest", "latest"))
-        fits = (early == _END - before) | (early == _END - after)
-        zoned = pl.when(fits, early == late, pl.lit(zone is not None)).then(early)
-        unsure = changes.filter(zoned.is_null(), (before - after).abs() == timedelta(hours=1))
-        reason = "the clocks changed near this line, so it may be an hour off"
-        checks.listed.append(problems(unsure, WARNING, reason + ". Set timezone" * (not zone)))
-        placed = pl.coalesce(zoned, _END - nearest, early, _END)
-        changes = changes.with_columns(end=pl.when("local").then(placed).otherwise(_END))
-    return rows.filter(~is_change), changes
+    if earlier and earlier.premises.zone == zone:
+        premises = earlier.premises
+        kept = [
+            s
+            for s in plan.unchanged(earlier.shares)
+            if not s.runs.rows or shelf[s.runs.name].hold()
+        ]
+        if kept == earlier.shares and plan.files == earlier.files and not any(plan.beside(kept)):
+            last = earlier.totals.open_runs
+            with contextlib.suppress(Lost):
+                if not last.rows or shelf[last.name].is_sound():
+                    return with_frames(earlier)
 
+    from logparse.jobs import totals  # a command on unchanged logs is spared the imports
 
-def _with_one_cluster_named(rows: pl.DataFrame) -> pl.DataFrame:
-    """Give the only cluster's name to records with none, so that they meet their repeats."""
-    clusters = rows["cluster"]
-    if (
-        0 < clusters.null_count() < rows.height
-        and len(named := clusters.drop_nulls().unique()) == 1
-    ):
-        return beside(rows.drop("cluster"), clusters.fill_null(named[0]))
-    return rows
-
-
-def _zone_warnings(rows: pl.DataFrame) -> list[str]:
-    warnings = [] if rows["local"].all(ignore_nulls=False) else [parse_report.MIXED_TIMES]
-    short = pl.col("elapsed") - (_END - _START).dt.total_seconds() == 3600
-    if count := rows.select(short.sum()).item():
-        warnings.append(
-            f"The clocks seem to have gone back during {count:,} of the runs, "
-            "which are counted up to an hour short. Set timezone."
-        )
-    return warnings
-
-
-def _core_warnings(runs: pl.LazyFrame) -> list[str]:
-    unsized = runs.filter(pl.col("cores").is_null(), pl.col("run_seconds") > 0, "closes")
-    count, example = unsized.select(pl.len(), pl.col("id").first()).collect().row(0)
-    lacking = (
-        f"Core-hours leave out {count:,} of the runs, such as {example}: no cores are recorded."
-    )
-    return [lacking] if count else []
-
-
-def _gpu_warnings(runs: pl.LazyFrame) -> list[str]:
-    kind = pl.col("gpu_type").cast(pl.String).replace("mps", "MPS")
-    uncounted = runs.filter(pl.col("gpus").is_null(), kind.is_not_null(), pl.col("run_seconds") > 0)
-    examples = uncounted.filter("closes").select("id", kind).collect()
-    if examples.is_empty():
-        return []
-    kinds = " and ".join(sorted(examples["gpu_type"].unique(), key=str.lower))
-    return [
-        f"GPU-hours leave out {kinds} use, by {examples.height:,} of the runs, such as "
-        f"{examples['id'][0]}: the records do not say how many GPUs that is."
-    ]
-
-
-def _header_cores(runs: pl.LazyFrame, sized: dict[int, int]) -> list[tuple[datetime, int]]:
-    firsts = runs.group_by("file").agg(pl.col("since").min().cast(pl.Datetime("us"))).collect()
-    return sorted((time, sized[file]) for file, time in firsts.rows() if file in sized)
+    try:
+        left = totals.unpacked(shelf[earlier.leftovers].read()) if earlier and kept else {}
+    except Lost:
+        kept, left = [], {}
+    ledger = totals.updated(plan, lines, premises, kept, left)
+    shelf.save(ledger, ledger.names)
+    return with_frames(ledger)

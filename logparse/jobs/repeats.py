@@ -9,9 +9,6 @@ from logparse.jobs import records
 from logparse.jobs.records import FINISHED, RUNNING, SCHEMA, WAITING, WITHDRAWN
 from logparse.segment import beside
 
-# Two records of one run are in conflict where both have one of these, and differ.
-COMPARED = ["end", "cores", "gpus", "user", "account", "queue", "state"]
-
 _PHASE = pl.col("phase")
 _RUN = ["cluster", "id", "moment"]
 # Ids come round again, so a run is told by its start, or by its end if it never had one.
@@ -140,16 +137,18 @@ def closed_by_withdrawals(rows: pl.DataFrame) -> pl.DataFrame:
     if related.is_empty():
         return rows
     left = related.filter(_PHASE == WITHDRAWN).drop_nulls("end")
-    queued = related.filter(_PHASE == WAITING).select(*_JOB, *_ASKED)
+    queued = related.filter(_PHASE == WAITING).select(*_JOB, *_ASKED, queued="row")
     waited = (
         left.filter(pl.col("submit").is_null())
         .select("row", *_JOB, "end")
         .join(queued, on=_JOB, nulls_equal=True)
         .filter(pl.col("submit") <= pl.col("end"))
-        .sort("submit")
+        .sort("submit", "queued")
         .unique("row", keep="last")
     )
-    runs = related.filter(_PHASE.is_in([RUNNING, FINISHED])).drop_nulls("start").sort("start")
+    runs = (
+        related.filter(_PHASE.is_in([RUNNING, FINISHED])).drop_nulls("start").sort("start", "row")
+    )
     after = pl.when(pl.col("start").shift(-1) > pl.col("start")).then(pl.col("start").shift(-1))
     has_ended = (_PHASE == FINISHED).any().over(*_JOB, "start")
     stopped = (
@@ -157,12 +156,14 @@ def closed_by_withdrawals(rows: pl.DataFrame) -> pl.DataFrame:
         .filter(~has_ended)
         .select("row", *_JOB, "start", "next")
         .join(
-            left.filter(pl.col("state").ne_missing(records.REVOKED)).select(*_JOB, "end", "state"),
+            left.filter(pl.col("state").ne_missing(records.REVOKED)).select(
+                *_JOB, "end", "state", left="row"
+            ),
             on=_JOB,
             nulls_equal=True,
         )
         .filter(pl.col("end").is_between("start", pl.col("next").fill_null(pl.col("end"))))
-        .sort("end")
+        .sort("end", "left")
         .unique("row", keep="first")
         .select("row", "end", "state", phase=pl.lit(FINISHED, SCHEMA["phase"]))
     )
@@ -179,7 +180,7 @@ def filled_from(rows: pl.DataFrame, lost: pl.DataFrame, kept: pl.DataFrame) -> p
 def waiting_from_the_attempt_before(rows: pl.DataFrame) -> pl.DataFrame:
     """Start each attempt's wait at the end of the one before, unlike PBS and Grid Engine."""
     attempts = jobs_with(rows, pl.col("state") == "REQUEUED")
-    attempts = attempts.filter("counted").drop_nulls("start").sort("start")
+    attempts = attempts.filter("counted").drop_nulls("start").sort("start", "row")
     if attempts.is_empty():
         return rows
     before = pl.when(pl.col("state") == "REQUEUED").then("end").shift().over(_JOB)

@@ -1,20 +1,18 @@
 """Building `Jobs.runs` from reconciled records: the interval that each run's use covers."""
 
-from collections import Counter
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import NamedTuple
 
 import polars as pl
 
-from logparse.batch import INFORMATIONAL
 from logparse.jobs import intervals
 from logparse.jobs.checks import Checks
-from logparse.jobs.records import FINISHED, OPTIONAL_COLUMNS, RUNNING, WAITING, WITHDRAWN
+from logparse.jobs.records import RUNNING, SCHEMA, WAITING
 from logparse.segment import beside
 
 # A running job is a runaway once past its limit by as much again, within these bounds.
 _GRACE_SECONDS = (3600, 86_400)
-_WITHOUT_LIMIT = timedelta(days=30)  # or the longest finished run, if that is longer
+WITHOUT_LIMIT = 30 * 86_400.0  # seconds, or the longest finished run, if that is longer
 _PHASE, _START, _END = pl.col("phase"), pl.col("start"), pl.col("end")
 _SINCE, _UNTIL, _SECONDS = pl.col("since"), pl.col("until"), pl.col("seconds")
 _MICRO = 1_000_000
@@ -22,38 +20,42 @@ _USE = {"core_seconds": "cores", "node_seconds": "nodes", "gpu_seconds": "gpus"}
 _USE |= {"billing_seconds": "billing"}
 
 
-class Span(NamedTuple):
-    first: datetime
-    newest: datetime
+class Horizon(NamedTuple):
+    """What only all the records together say. Runs that `are_open` depend on it."""
+
+    newest: dict[str | None, datetime]  # by cluster
+    pulls: dict[int, int]  # when each file with a running job's Elapsed was exported
+    without_limit: float  # the seconds that stand in for a missing time limit
+
+
+NO_HORIZON = Horizon({}, {}, WITHOUT_LIMIT)
+
+
+def are_open(rows: pl.DataFrame, newest: pl.DataFrame) -> pl.Series:
+    """Which records are of unfinished runs, or may lie at the very newest time of all.
+
+    `newest` has that time for each `cluster`, as far as these records go.
+    """
+    time = pl.coalesce(_START, _END, "submit")
+    latest = _of_cluster(dict(newest.select("cluster", "newest").drop_nulls("newest").rows()))
+    is_last = (time.to_physical() >= latest).fill_null(True)
+    return rows.select(open=_PHASE.is_in([WAITING, RUNNING]) | is_last).to_series()
 
 
 def counted_runs(
-    rows: pl.DataFrame, histories: intervals.Histories, changes: pl.DataFrame, checks: Checks
-) -> tuple[pl.LazyFrame, dict[str | None, Span], Counter[str]]:
-    """Build `Jobs.runs` and its spans, and count the records that it stands for."""
-    longest = rows.select((_END - _START).max().dt.total_seconds()).item() or 0
-    without_limit = max(longest, _WITHOUT_LIMIT.total_seconds())
-    spans = _spans(rows, changes, histories, without_limit)
-    joined = rows[histories.runs["row"]].with_columns(
-        histories.runs["time_limit"], histories.runs["paused"]
+    rows: pl.DataFrame, histories: intervals.Histories, horizon: Horizon, checks: Checks
+) -> pl.LazyFrame:
+    """Build runs from the `counted` records, each with the columns of its last one."""
+    changed = pl.col("row").is_in(histories.runs["row"].implode())
+    joined = histories.runs.select("row", "time_limit", "paused").join(
+        rows.filter(changed).drop("time_limit"), on="row", maintain_order="left"
     )
-    whole = (
-        rows["counted"]
-        .clone()
-        .scatter(pl.concat([histories.absorbed, histories.runs["row"]]), False)
-    )
-    pulls = _pull_times(rows, without_limit)
-    bounds = _use_intervals(rows, spans, pulls, without_limit)
-    rows = beside(rows.drop("counted"), whole.alias("counted"), *bounds)
-    rows = checks.usage(rows, _SECONDS * pl.col("cores"))
-    left = int((whole & (rows["phase"] == WITHDRAWN)).sum())
-    tally = Counter({"runs": int(whole.sum()) - left + joined.height, INFORMATIONAL: left})
-    working = ["counted", "row", "elapsed", *OPTIONAL_COLUMNS]
+    whole = rows.select(pl.col("counted") & ~changed)
+    rows = beside(rows.drop("counted"), *whole, *_use_intervals(rows, horizon))
     runs = (
-        rows.drop(working[1:], strict=False)
+        checks.usage(rows, _SECONDS * pl.col("cores"))
         .lazy()
         .filter("counted")
-        .drop("counted")
         .with_columns(
             **{use: pl.col(held) * _SECONDS for use, held in _USE.items()},
             run_seconds=_SECONDS,
@@ -63,10 +65,10 @@ def counted_runs(
         )
     )
     if joined.height:
-        joined = joined.hstack(_use_intervals(joined, spans, pulls, without_limit))
+        joined = joined.hstack(_use_intervals(joined, horizon))
         split = _in_intervals(joined, histories, checks)
         runs = pl.concat([runs, split.select(runs.collect_schema().names()).lazy()])
-    return runs, spans, tally
+    return runs
 
 
 def _in_intervals(
@@ -109,7 +111,7 @@ def _limit(without_limit: float) -> tuple[pl.Expr, pl.Expr]:
     return limit, limit + limit.clip(*_GRACE_SECONDS)
 
 
-def _reached(without_limit: float) -> pl.Expr:
+def reached(without_limit: float) -> pl.Expr:
     """The last time that a record tells of. A running job's Elapsed reaches to its export."""
     (limit, overdue), elapsed = _limit(without_limit), pl.col("elapsed")
     ran = pl.when(elapsed > overdue).then(limit).otherwise(elapsed) * _MICRO
@@ -117,54 +119,17 @@ def _reached(without_limit: float) -> pl.Expr:
     return pl.max_horizontal("submit", "start", "end", exported)
 
 
-def _pull_times(rows: pl.DataFrame, without_limit: float) -> dict[int, int]:
-    """When each file with a running job's Elapsed was exported, as nearly as it shows."""
-    files = rows.filter(_PHASE == RUNNING, pl.col("elapsed") > 0)["file"].unique()
-    if files.is_empty():
-        return {}
-    own = rows.lazy().filter(pl.col("file").is_in(files.implode()))
-    times = own.group_by("file").agg(_reached(without_limit).max().dt.epoch("us")).collect()
-    return dict(times.iter_rows())
+def _of_cluster(times: dict[str | None, datetime]) -> pl.Expr:
+    """The time of each row's cluster, in microseconds."""
+    micros = pl.Series(list(times.values()), dtype=pl.Datetime("us")).to_physical()
+    if not times:
+        return pl.lit(None, pl.Int64)
+    names = pl.Series(list(times), dtype=SCHEMA["cluster"])
+    return pl.col("cluster").replace_strict(names, micros, default=None, return_dtype=pl.Int64)
 
 
-def _spans(
-    rows: pl.DataFrame, changes: pl.DataFrame, histories: intervals.Histories, without_limit: float
-) -> dict[str | None, Span]:
-    """Each cluster's span, from its first run on: a job held for months says nothing of them."""
-    first = pl.when(_PHASE.is_in([FINISHED, RUNNING])).then(pl.coalesce("start", "end", "submit"))
-    unfinished = rows.lazy().filter("counted", _PHASE == RUNNING)
-    told = [
-        rows.lazy()
-        .filter("counted")
-        .group_by("cluster")
-        .agg(
-            first=first.min(),
-            submit=pl.col("submit").min(),
-            newest=pl.max_horizontal(pl.col("submit", "start", "end").max()),
-        ),
-        unfinished.select("cluster", newest=_reached(without_limit)),
-        rows[histories.absorbed].lazy().select("cluster", first="start"),
-        changes.lazy().select("cluster", newest="end"),
-    ]
-    bounds = (
-        pl.concat(told, how="diagonal")
-        .group_by("cluster")
-        .agg(pl.coalesce(pl.col("first").min(), pl.col("submit").min()), pl.col("newest").max())
-        .drop_nulls(["first", "newest"])
-        .collect()
-    )
-    second = timedelta(seconds=1)
-    return {name: Span(min(start, end - second), end) for name, start, end in bounds.rows()}
-
-
-def _use_intervals(
-    rows: pl.DataFrame, spans: dict[str | None, Span], pulls: dict[int, int], without_limit: float
-) -> pl.DataFrame:
-    newest = pl.lit(None, pl.Int64)
-    for name, span in spans.items():
-        time = pl.lit(span.newest).dt.epoch("us")
-        of_cluster = pl.col("cluster").eq_missing(name)
-        newest = time if len(spans) == 1 else pl.when(of_cluster).then(time).otherwise(newest)
+def _use_intervals(rows: pl.DataFrame, horizon: Horizon) -> pl.DataFrame:
+    newest, (_, pulls, without_limit) = _of_cluster(horizon.newest), horizon
     start, end, running = _START.to_physical(), _END.to_physical(), _PHASE == RUNNING
     (limit, overdue), elapsed = _limit(without_limit), pl.col("elapsed")
     paused = pl.col("paused") if "paused" in rows else 0

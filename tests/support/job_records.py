@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from logparse.batch import Content, Options, Origin, Text
 from logparse.catalog import Catalog
+from logparse.jobs.pieces import records_of
 
 TEN = 1_709_287_200  # 2024-03-01 10:00 UTC
 HOUR = 3600
@@ -48,6 +49,12 @@ class Read(NamedTuple):
         return self.records.select(span.dt.total_seconds() for span in spans).rows()
 
 
+def with_records(lines):
+    """The parsed lines of accounting, with the records of all their pieces as `rows`."""
+    pieces = [(file, piece) for file, member in enumerate(lines.members) for piece in member.pieces]
+    return lines._replace(rows=records_of(pieces, lines.records).drop("block"))
+
+
 def read_files(*contents):
     with tempfile.TemporaryDirectory() as folder:
         for number, content in enumerate(contents):
@@ -55,7 +62,7 @@ def read_files(*contents):
             Path(folder, f"{number:04}").write_bytes(data)
         catalog = Catalog([folder], Options())
         catalog.update()
-        found = catalog.lines()[0]["jobs"]
+        found = with_records(catalog.lines()[0]["jobs"])
     return Read(found.rows, found.problems.select("line", "kind", "reason").rows(), found.members)
 
 

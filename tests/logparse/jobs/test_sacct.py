@@ -7,6 +7,7 @@ import pytest
 from logparse.batch import Options
 from logparse.catalog import Catalog
 from logparse.files import unpack
+from tests.support.job_records import with_records
 
 TEN, ELEVEN, NOON = (f"2024-03-01T{hour}:00:00" for hour in (10, 11, 12))
 HOUR = f"{TEN}|{ELEVEN}"
@@ -26,7 +27,7 @@ class Read:
         catalog = Catalog([path], Options(date_order, tuple(filter(None, columns.split("|")))))
         catalog.update()
         by_kind, skipped = catalog.lines()
-        self.jobs = by_kind["jobs"]
+        self.jobs = with_records(by_kind["jobs"])
         self.skipped = " ".join(item.reason for item in skipped)
         self.problems = self.jobs.problems.select("line", "kind").rows()
         self.reasons = " ".join(self.jobs.problems["reason"])

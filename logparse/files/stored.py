@@ -1,0 +1,170 @@
+"""A frame that is kept for later, in memory or in an open Parquet file.
+
+The file stays open, so it can still be read after any process has replaced or removed it.
+"""
+
+import io
+import os
+import resource
+import threading
+import weakref
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import polars as pl
+
+from logparse import limits
+
+_ROW_GROUP = 65_536
+
+
+class Lost(OSError):
+    """A stored frame is missing or damaged. What it was made from must be read again."""
+
+    def __init__(self) -> None:
+        super().__init__("the cache was damaged while it was in use; try again")
+
+
+class Seal(NamedTuple):
+    """What a file was like when it was written."""
+
+    checksum: int
+    size: int
+    modified_ns: int
+
+
+class Stored:
+    """One of `frame`, `file` and `path` says where it is. A path is opened when it is needed."""
+
+    _open: "weakref.WeakSet[Stored]" = weakref.WeakSet()
+
+    def __init__(
+        self, frame: pl.DataFrame | None = None, path: Path | None = None, seal: Seal | None = None
+    ) -> None:
+        self.frame, self.path, self.seal = frame, path, seal
+        self.file: IO[bytes] | None = None
+        self._checked = self._damaged = False
+        self._distinct: dict[str, pl.DataFrame] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def is_checked(self) -> bool:
+        return self._checked or self.frame is not None
+
+    @classmethod
+    def has_room(cls) -> bool:
+        """Whether another file may stay open. Polars opens each again for every live scan."""
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if (needed := 16 * (len(cls._open) + 8)) > soft >= 0:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (2 * needed, hard))
+                return True
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+            return needed <= 4 * hard and hard > 64
+        return True
+
+    @classmethod
+    def written(cls, content: memoryview, file: IO[bytes]) -> "Stored":
+        """Write Parquet to a file that is open for reading too."""
+        file.write(content)
+        file.flush()
+        status = os.fstat(file.fileno())
+        stored = cls(seal=Seal(zlib.crc32(content), len(content), status.st_mtime_ns))
+        stored._hold(os.dup(file.fileno()))
+        stored._checked = True
+        return stored
+
+    def hold(self) -> bool:
+        """Make sure that it outlasts its path. Returns whether it looks as it was written."""
+        with self._lock, suppress(OSError, pl.exceptions.PolarsError):
+            if self.frame is None and self.file is None and self.path:
+                if self.has_room():
+                    self._hold(os.open(self.path, os.O_RDONLY | os.O_NONBLOCK))
+                else:
+                    self.frame = pl.read_parquet(self._sound(self.path.read_bytes()))
+        return (self.frame is not None or self.file is not None) and self.looks_whole()
+
+    def looks_whole(self) -> bool:
+        """A quick test, which passes damage that left the file's size and time as they were."""
+        if self.frame is not None:
+            return True
+        with suppress(OSError):
+            status = os.stat(self.file.fileno() if self.file else self.path or "")
+            if self.seal and not self._damaged:
+                return (status.st_size, status.st_mtime_ns) == self.seal[1:]
+        return False
+
+    def is_sound(self) -> bool:
+        """A full test. The checksum is worked out the first time."""
+        if not self.hold():
+            return False
+        with self._lock:
+            if self.frame is None and self.seal and not self._checked:
+                checksum = 0
+                with suppress(OSError):
+                    for block in self._blocks():
+                        checksum = zlib.crc32(block, checksum)
+                self._checked, self._damaged = True, checksum != self.seal.checksum
+        return not self._damaged
+
+    def read(self, start: int = 0, end: int | None = None) -> pl.DataFrame:
+        """These rows of it. Raises Lost."""
+        length = None if end is None else end - start
+        if not self.hold():
+            raise Lost
+        if self.frame is not None:
+            return self.frame.slice(start, length)
+        return pl.scan_parquet(self.content()).slice(start, length).collect()
+
+    def distinct(self, column: str) -> pl.DataFrame:
+        """The values in one column of a sound frame."""
+        if column not in self._distinct:
+            self._distinct[column] = scan([self]).select(pl.col(column).unique()).collect()
+        return self._distinct[column]
+
+    def remove(self) -> None:
+        """Take a damaged file out of the way of other processes."""
+        with suppress(OSError):
+            os.unlink(self.path or "")
+
+    def content(self) -> bytes:
+        """The file's bytes. Raises Lost."""
+        try:
+            if self.file and self.seal:
+                return self._sound(os.pread(self.file.fileno(), self.seal.size, 0))
+        except OSError:
+            self._damaged = True
+        raise Lost
+
+    def _sound(self, content: bytes) -> bytes:
+        if not self.seal or zlib.crc32(content) != self.seal.checksum:
+            raise Lost
+        return content
+
+    def _blocks(self) -> Iterator[bytes]:
+        if self.file and self.seal:
+            for start in range(0, self.seal.size, limits.MB // 4):
+                yield os.pread(self.file.fileno(), limits.MB // 4, start)
+
+    def _hold(self, descriptor: int) -> None:
+        self.file = open(descriptor, "rb", buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self.file.close)
+        self._open.add(self)
+
+
+def as_parquet(frame: pl.DataFrame) -> memoryview:
+    content = io.BytesIO()
+    frame.write_parquet(content, compression="lz4", statistics=False, row_group_size=_ROW_GROUP)
+    return content.getbuffer()
+
+
+def scan(frames: Sequence[Stored], schema: pl.Schema | None = None) -> pl.LazyFrame:
+    """Sound frames as one."""
+    held = [each.frame.lazy() for each in frames if each.frame is not None]
+    if files := [each.file for each in frames if each.frame is None and each.file]:
+        held.insert(0, pl.scan_parquet(files, schema=schema))
+    return pl.concat(held) if held else pl.LazyFrame(schema=schema)
