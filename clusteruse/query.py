@@ -1,7 +1,8 @@
 """A question and its answer. Pages, commands, routes and the report ask one and show the other."""
 
+import html
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,8 +12,10 @@ import polars as pl
 from clusteruse import words
 from clusteruse.fields import Dimension, Field, Metric, Unit
 from clusteruse.windows import Clock, Timed, Window, find_window, span_of
+from clusteruse.words import NOT_RECORDED
 
 SHARE, IS_REST = "share", "is_rest"  # the columns that ranking adds
+_SHOWN_GROUPS = 30  # in a notebook or at a prompt
 
 
 @dataclass(frozen=True)
@@ -23,19 +26,21 @@ class Query:
     period: str = "all"
     start: str | None = None  # as typed
     end: str | None = None
-    window: Window | None = None  # in place of those three
+    month: str | None = None
+    window: Window | None = None  # in place of those four
     metrics: tuple[str, ...] = ()  # all of the question's, if empty
     by: tuple[str, ...] = ()
     where: Mapping[str, Sequence[str]] = field(default_factory=dict)  # any of the values, for each
+    exclude: Mapping[str, Sequence[str]] = field(default_factory=dict)  # none of the values
     top: int | None = None  # the groups to keep, ranked by the first metric
     running: bool = True  # whether hours include the jobs that have not ended
 
     def window_in(self, data: Timed) -> Window:
-        return self.window or find_window(data, self.period, self.start, self.end)
+        return self.window or find_window(data, self.period, self.start, self.end, self.month)
 
     @property
     def is_filtered(self) -> bool:
-        return any(self.where.values())
+        return any([*self.where.values(), *self.exclude.values()])
 
     def but(self, **changes: Any) -> "Query":
         return replace(self, **changes)
@@ -56,8 +61,10 @@ class Change(NamedTuple):
         return f"{'+' if self.size > 0 else '−'}{size}{self.unit}"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Answer:
+    """The figures that a question asked for: `frame`, `total` and `notes`."""
+
     frame: pl.DataFrame  # a row for each group, or the one row of the total
     fields: tuple[Field, ...]
     window: Window
@@ -65,13 +72,15 @@ class Answer:
     totalled: Callable[[], dict[str, Any]]  # called only if `total` is asked for
     coverage: float = 100.0  # the percentage of the window that totals rest on
     notes: tuple[str, ...] = ()  # what a reader of the figures should know
+    # For each metric that only some runs record, the percentage of the runs that do.
+    rests_on: Mapping[str, float] = field(default_factory=dict)
 
     @cached_property
     def total(self) -> dict[str, Any]:
         """Each metric over all the groups, and what else the question says of the whole."""
         return self.totalled()
 
-    @property
+    @cached_property
     def metrics(self) -> dict[str, Metric]:
         return {each.key: each for each in self.fields if isinstance(each, Metric)}
 
@@ -91,6 +100,65 @@ class Answer:
     def text(self, key: str) -> str:
         return self.metrics[key].text(self.total[key])
 
+    def in_words(self) -> "Answer":
+        """The same, with a name for the group of the runs that record none."""
+        names = (key for key in self.dimensions if self.frame[key].dtype == pl.String)
+        return replace(self, frame=self.frame.with_columns(pl.col(names).fill_null(NOT_RECORDED)))
+
+    def cell(self, key: str, value: Any) -> str:
+        """A value in words. A figure of no runs at all, as their mean, is a dash."""
+        if value is None and key in self.metrics and key not in self.rests_on:
+            return words.Figure("–")
+        return self._by_key[key].text(value)
+
+    @cached_property
+    def _by_key(self) -> dict[str, Field]:
+        return {each.key: each for each in self.fields}
+
+    def texts(self, most: int | None = None) -> list[list[str]]:
+        """A table in words: the labels, so many of the groups, and the total."""
+        groups = self.frame.head(self.frame.height if most is None else most)
+        rows = [[self.cell(key, value) for key, value in row.items()] for row in groups.to_dicts()]
+        if self.dimensions:
+            blank = [""] * (len(self.fields) - 1)
+            if left := self.frame.height - groups.height:
+                rows.append([f"{left:,} more", *blank])
+            totals = (self.cell(key, self.total[key]) for key in self.metrics)
+            rows.append(["Total", *blank[len(self.metrics) :], *totals])
+        return [[each.label for each in self.fields], *rows]
+
+    def __repr__(self) -> str:
+        from tabulate import tabulate
+
+        sides = ["left" if each.key in self.dimensions else "right" for each in self.fields]
+        rows = [map(words.printable, row) for row in self.texts(_SHOWN_GROUPS)]
+        table = tabulate(rows, tablefmt="plain", colalign=sides, disable_numparse=True)
+        notes = map(words.printable, self.notes)
+        return "\n".join([f"{self.span} ({self.clock.label})", table, *notes])
+
+    def _repr_html_(self) -> str:
+        """For a notebook, which would take text between two $ for a formula."""
+
+        def row(tag: str, texts: list[str]) -> str:
+            sides = ("left" if each.key in self.dimensions else "right" for each in self.fields)
+            cells = zip(sides, map(html.escape, texts), strict=True)
+            return "<tr>" + "".join(f'<{tag} style="text-align: {s}">{t}</{tag}>' for s, t in cells)
+
+        labels, *rows = self.texts(_SHOWN_GROUPS)
+        notes = "".join(f"<p><small>{html.escape(note)}</small></p>" for note in self.notes)
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p>{self.span} ({self.clock.label})</p>'
+            f"<table><thead>{row('th', labels)}</thead>"
+            f"<tbody>{''.join(row('td', each) for each in rows)}</tbody></table>{notes}</div>"
+        )
+
+    def leaders(self, *names: str) -> pl.DataFrame:
+        """The values of these dimensions, from the most of the first metric to the least."""
+        first = pl.col(next(iter(self.metrics)))
+        groups = self.frame.group_by(names, maintain_order=True)
+        sums = groups.agg(pl.when(first.count() > 0).then(first.sum()))
+        return sums.sort(first, descending=True, nulls_last=True, maintain_order=True).select(names)
+
     def ranked(self, top: int) -> "Answer":
         """Rank the last dimension by the first metric, and join the groups past `top` into one.
 
@@ -99,8 +167,7 @@ class Answer:
         (*outer, name), (first, *_) = self.dimensions, self.metrics
         summed = [key for key, metric in self.metrics.items() if metric.adds_up]
         rows = self.frame.filter(pl.any_horizontal(pl.col(summed) > 0))
-        sums = rows.group_by(name, maintain_order=True).agg(pl.col(first).sum())
-        order = sums.sort(first, descending=True, maintain_order=True)[name]
+        order = replace(self, frame=rows).leaders(name).to_series()
         leaders = order.head(top if len(order) > top + 1 else top + 1)
         place = pl.col(name).replace_strict(leaders, range(len(leaders)), default=None)
         is_leader = pl.col(name).is_in(leaders.implode())
@@ -140,9 +207,7 @@ class Answer:
         return Change(round(100 * (now / then - 1), 1), "%")
 
 
-def expressions(
-    metrics: Sequence[Metric], recorded: Sequence[str] | frozenset[str]
-) -> list[pl.Expr]:
+def expressions(metrics: Sequence[Metric], recorded: Collection[str]) -> list[pl.Expr]:
     """The metrics as named expressions. One whose columns the logs lack is null."""
     unknown = pl.lit(None, pl.Float64).first()
     return [

@@ -245,6 +245,7 @@ class Settings(msgspec.Struct, frozen=True):
     sign_in: SignIn = SignIn()
     fields: tuple[tuple[str, str], ...] = ()  # a run's field, and the site's key or column for it
     co2_kg_per_kwh: float | None = None
+    flags: tuple[tuple[str, str | int], ...] = ()  # the arguments that load these settings again
     is_named: bool = False  # whether these settings are one of the [[clusters]]
     clusters: tuple["Settings", ...] = ()  # the [[clusters]], each with logs of its own
 
@@ -326,7 +327,13 @@ def load_settings(
         )
 
     named = () if given else tuple(settings_for(each, each.name) for each in stored.clusters)
-    return replace(settings_for(stored, stored.cluster), clusters=named)
+    flags: dict[str, Any] = {
+        "config": file.is_file() and str(file.absolute()),
+        "timezone": timezone,
+    }
+    flags |= {"date_order": date_order, "columns": columns, "cores": cores}
+    used = tuple((name, value) for name, value in flags.items() if value)
+    return replace(settings_for(stored, stored.cluster), clusters=named, flags=used)
 
 
 def _check_clusters(stored: SettingsFile, file: Path) -> None:

@@ -60,6 +60,11 @@ class Window:
     def length(self) -> timedelta:
         return self.end - self.start
 
+    def within(self, other: "Window") -> "Window | None":
+        """The part of it that lies in another; None if none does."""
+        start, end = max(self.start, other.start), min(self.end, other.end)
+        return Window(start, end) if start < end else None
+
     @property
     def includes_end(self) -> bool:
         return self.period not in (None, "all")
@@ -77,8 +82,14 @@ def as_range(window: Window, data: Timed) -> Window:
     return Window(window.start + lag, window.end + lag)
 
 
-def find_window(series: Timed, period: str, start: str | None, end: str | None) -> Window:
+def find_window(
+    series: Timed, period: str, start: str | None, end: str | None, month: str | None = None
+) -> Window:
     """With one typed bound, a period gives the length and `all` runs to the data's edge."""
+    if month is not None:
+        if start or end or period != "all":
+            raise InputError("--month cannot be combined with --period, --from or --to")
+        return month_window(month, series.clock)
     if not start and not end:
         return period_window(series, period)
     span = PERIODS[period].span
@@ -252,10 +263,11 @@ def step_edges(window: Window, step: timedelta, clock: Clock) -> pl.Series:
     return edges if step <= HOUR else _instants(edges, clock)
 
 
-def month_edges(window: Window, clock: Clock) -> pl.Series:
-    """Calendar months, the first and last cut to the window."""
-    first = clock.wall(window.start).replace(day=1, hour=0, minute=0, second=0, microsecond=0)
-    starts = pl.datetime_range(first, clock.wall(window.end), "1mo", time_unit="us", eager=True)
+def month_edges(window: Window, clock: Clock, months: int = 1) -> pl.Series:
+    """Calendar months, or so many at a time from January. The outer ones are cut to the window."""
+    start, end = map(clock.wall, window.ends)
+    first = datetime(start.year, start.month - (start.month - 1) % months, 1)
+    starts = pl.datetime_range(first, end, f"{months}mo", time_unit="us", eager=True)
     return clipped(_instants(starts, clock), window)
 
 

@@ -1,7 +1,7 @@
 """Numbers, times and names, as every page, command and report writes them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
 from clusteruse.errors import InputError
@@ -65,6 +65,14 @@ def counted(count: int, noun: str) -> str:
 
 def joined(items: Sequence[str], link: str = "and") -> str:
     return f"{', '.join(items[:-1])} {link} {items[-1]}" if len(items) > 1 else items[0]
+
+
+def nearest(name: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
+    """A question that offers the most like of the choices; empty if none is like enough."""
+    import difflib
+
+    close = difflib.get_close_matches(name[:_LONGEST_NAME], list(choices), 1, cutoff)
+    return f" Did you mean {close[0]!r}?" if close else ""
 
 
 def capital(text: str) -> str:

@@ -14,12 +14,10 @@ def metrics(declared):
 
 
 def dimensions():
-    yield from ("| `--by` | Filter flag | URL parameter | Values |", "|---|---|---|---|")
-    for each in (each for each in fields.DIMENSIONS.values() if each.offered):
+    yield from ("| Key | Flag of `jobs` | URL parameter | Values |", "|---|---|---|---|")
+    for each in fields.GROUPINGS.values():
         flag, parameter = (f"`--{each.key}`", f"`{each.parameter}`") if each.parameter else ("", "")
-        names = "Names, or pseudonyms with `anonymize`" if each.personal else "As recorded"
-        values = ", ".join(each.classes) or ("As `2024-03`" if each.edges else names)
-        yield f"| `{each.key}` | {flag} | {parameter} | {values} |"
+        yield f"| `{each.key}` | {flag} | {parameter} | {each.help} |"
 
 
 def rewritten(page):
@@ -28,6 +26,7 @@ def rewritten(page):
         "capacity": metrics(fields.CAPACITY_METRICS.values()),
         "parts": metrics([*fields.PARTS.values(), fields.OVER]),
         "jobs": metrics(fields.JOB_METRICS.values()),
+        "metrics": metrics(m for m in fields.METRICS.values() if m.key not in fields.JOB_METRICS),
         "dimensions": dimensions(),
     }
     for name, lines in tables.items():

@@ -48,13 +48,13 @@ function linePainter({ rows, lines }, report) {
 }
 
 // Where each row is drawn, and the stretch of the axis in which the pointer means that row.
-function cellsOf({ time, samples, step, start, end }) {
+function cellsOf({ time, ends, samples, step, start, end }) {
   const [at, left, right] = [0, 1, 2].map(() => new Float64Array(time.length));
   time.forEach((t, i) => {
     const [before, after] = [time[i - 1], time[i + 1]];
     if (step) {
-      [left[i], right[i]] = [t, t + step];
-      at[i] = (Math.max(t, start) + Math.min(t + step, end)) / 2;
+      [left[i], right[i]] = [t, ends?.[i] ?? t + step];
+      at[i] = (Math.max(t, start) + Math.min(right[i], end)) / 2;
       return;
     }
     const back = before < t && samples[i - 1] ? t - before : after > t ? after - t : end - start;
@@ -90,6 +90,7 @@ function dotsOf(at, values) {
 function describe(view, lines, row, field) {
   const samples = view.samples[row];
   if (field === "time" && view.elapsed) return elapsedSpan(view.time[row], view.time[row] + view.step);
+  if (field === "time" && view.ends) return `${spanText(view.time[row], view.ends[row])} (${view.zone})`;
   if (field === "time") return `${timeText(view.time[row], view.step)} (${view.zone})`;
   if (field === "note") {
     const offset = view.offset ? offsetText(view.offset[row]) : "";

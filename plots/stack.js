@@ -34,12 +34,14 @@ function stackPainter({ rows, lines, charts }) {
     const number = (value) => numberText(value, value < 100 ? 1 : 0);
     if (field === "time" && view.elapsed) return elapsedSpan(view.time[row], view.ends[row]);
     if (field === "time") return `${spanText(view.time[row], view.ends[row])} (${view.zone})`;
-    const total = view.layers.reduce((sum, layer) => sum + layer.values[row], 0);
+    const known = view.layers.map((layer) => layer.values[row]).filter((value) => !isNaN(value));
+    const total = known.length ? known.reduce((sum, value) => sum + value) : NaN;
     if (field === "note") return isNaN(total) ? "no data" : `${number(total)} in all`;
     const layer = view.layers[Number(field.match(/\d+/)[0])];
     if (!layer) return "";
     if (field.startsWith("label")) return layer.label;
     if (isNaN(total)) return "";
+    if (isNaN(layer.values[row])) return field.startsWith("mean") ? "no data" : "";
     if (field.startsWith("mean")) return number(layer.values[row]);
     return total ? `${Math.round((100 * layer.values[row]) / total)}%` : "";
   };

@@ -12,6 +12,7 @@ from typing import Any
 from bokeh.embed import json_item
 from bokeh.models import (
     BasicTicker,
+    CustomJS,
     CustomJSTicker,
     CustomJSTickFormatter,
     HoverTool,
@@ -144,12 +145,25 @@ def add_hover(chart: figure, renderer: Any, content: str, **options: Any) -> Non
     chart.add_tools(hover)
 
 
-def add_scale(chart: figure, shades: LinearColorMapper) -> None:
-    """Add a key to colours that stand for percentages."""
+def report_clicks(chart: figure, places: str, **args: Any) -> None:
+    """Tell the page of a click. `places` is a script that makes a list of `x` and `y`, or null."""
+    code = f"""
+    const {{ x, y }} = cb_obj;
+    const within = (value, {{ start, end }}) => (value - start) * (value - end) <= 0;
+    const detail = within(x, xs) && within(y, ys) && (() => {{ {places} }})();
+    if (detail) window.dispatchEvent(new CustomEvent("clusteruse-click", {{ detail }}));
+    """
+    ranges = {"xs": chart.x_range, "ys": chart.y_range}
+    chart.js_on_event("tap", CustomJS(args=args | ranges, code=code))
+
+
+def add_scale(chart: figure, shades: LinearColorMapper, percent: bool = True) -> None:
+    """Add a key to colours that stand for percentages, or for other numbers."""
     scale = ColorBar(color_mapper=shades, height=10, width=240, padding=0)
-    scale.update(formatter=percent_ticks(), background_fill_alpha=0, location="left")
+    scale.update(formatter=percent_ticks() if percent else NumeralTickFormatter(format="0,0.[00]a"))
+    scale.update(background_fill_alpha=0, location="left")
     scale.update(major_label_text_color=GREY, major_label_text_font_size=TEXT_SIZE)
-    scale.update(ticker=value_ticker(whole=True), major_tick_line_color=None)
+    scale.update(ticker=value_ticker(whole=percent), major_tick_line_color=None)
     chart.add_layout(scale, "below")
 
 

@@ -37,6 +37,12 @@ _SCRIPT = "\n".join(
     files("plots").joinpath(name).read_text(encoding="utf-8")
     for name in ("timeline.js", "lines.js", "stack.js", "lanes.js", "elapsed.js")
 )
+_ROW_AND_LAYER = """
+const { data } = rows;
+const row = data.left.findIndex((left, i) => left <= x && x < data.right[i]);
+const tops = Object.keys(data).filter((name) => name.startsWith("top"));
+return row >= 0 && [row, tops.findIndex((name) => y < data[name][row])];
+"""
 _SHADING: dict[str, Any] = {
     "fill_color": theme.GREY,
     "fill_alpha": 0.14,
@@ -90,6 +96,7 @@ def _timeline(name: str, panels: tuple[Panel, ...], axis_label: str, elapsed: bo
         strips: Any = chart.hstrip if lanes else chart.vstrip
         cells = strips("left", "right", source=rows, fill_color=None, line_color=None)
         theme.add_hover(chart, cells, tooltip, formatters={"@row": describe})
+        theme.report_clicks(chart, _ROW_AND_LAYER, rows=rows)
         drag = BoxZoomTool(dimensions="width")
         drag.overlay.update(fill_color=theme.BLUE, fill_alpha=0.15, line_color=None)
         wheel = WheelZoomTool(dimensions="width", modifiers={"ctrl": True}, maintain_focus=False)

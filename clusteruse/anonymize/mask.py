@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from logparse.causes.reconcile import Causes
     from logparse.jobs.reconcile import Jobs
 
-_LABELS = [key for key, dimension in DIMENSIONS.items() if dimension.personal]
+_LABELS = [key for key, each in DIMENSIONS.items() if each.personal and key != "name"]
 
 
 class Mask:

@@ -18,7 +18,7 @@ from clusteruse.collect.stopping import Stopped
 from clusteruse.errors import InputError
 from clusteruse.words import printable
 
-_READING = ("summary", "capacity", "jobs", "gpus", "report", "status", "export", "check")
+_READING = ("summary", "capacity", "jobs", "query", "gpus", "report", "status", "export", "check")
 COMMANDS = ("serve", "demo", *_READING, "pilots", "ranks", "collect", "roster", "cache")
 _WITH_POLARS = set(COMMANDS) - {"collect", "roster"}
 _UNKNOWN, _INTERNAL, _SIGNALLED = 3, 70, 128  # a signal's number is added to the last

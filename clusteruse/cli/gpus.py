@@ -25,6 +25,7 @@ def command(
     period: str,
     start: str | None,
     end: str | None,
+    month: str | None,
     cluster: str | None,
     only_free: bool,
     as_json: bool,
@@ -33,7 +34,7 @@ def command(
     from clusteruse.questions.gpus.board import board
     from clusteruse.questions.gpus.history import history
     from clusteruse.questions.gpus.report import gpu_report
-    from clusteruse.windows import find_window, parse_bound
+    from clusteruse.windows import find_window, month_window, parse_bound
 
     if cluster not in (None, settings.cluster):
         raise InputError("GPU readings name no cluster; --cluster picks one of the [[clusters]]")
@@ -43,8 +44,10 @@ def command(
     for flag, typed in (("--from", start), ("--to", end)):
         if typed:  # a mistake is one even where there is no history to look in
             parse_bound(typed, now.clock, flag)
+    if month is not None:
+        month_window(month, now.clock)
     past = history(dataset)
-    window = find_window(past, period, start, end) if past else None
+    window = find_window(past, period, start, end, month) if past else None
     report = gpu_report(dataset, now, window, only_free=only_free)
     report["missing"] = _missing(settings, now)
     if as_json:

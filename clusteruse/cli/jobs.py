@@ -27,7 +27,7 @@ def command(
     The hours are those of finished jobs. Those of running jobs stand beside them.
     """
     from clusteruse.fields import MEASURES, job_metrics
-    from clusteruse.questions import jobs
+    from clusteruse.questions import job_list, jobs
     from clusteruse.questions.quality import balance
     from clusteruse.render.documents import jobs_document
     from clusteruse.render.files import answer_table, write_table
@@ -40,9 +40,7 @@ def command(
     query = options.query_from(dataset, flags).but(by=(by,) if by else (), running=False)
     runs = jobs.runs_for(dataset, query)
     if as_list:
-        table = jobs.run_table(
-            runs, runs.listed(query.window_in(runs)).sort("since", "file", "line")
-        )
+        table = job_list.run_table(runs, job_list.in_order(runs.listed(query.window_in(runs))))
         if as_json or as_csv:
             write_table(table, "json" if as_json else "csv", sys.stdout.buffer)
         else:

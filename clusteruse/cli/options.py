@@ -70,7 +70,7 @@ def with_settings(command: Command) -> Command:
 
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")
-time_flags = combined(
+period_flags = combined(
     click.option(
         "--period",
         type=click.Choice(["1d", "1w", "1m", "1y", "all"], case_sensitive=False),
@@ -80,7 +80,10 @@ time_flags = combined(
     ),
     click.option("--from", "start", metavar="TIME", help="Inclusive: 2025-03-01[ 14:30]."),
     click.option("--to", "end", metavar="TIME", help="Exclusive; a bare date includes that day."),
-    click.option("--cluster", metavar="NAME", help="Which, if the logs hold several."),
+    click.option("--month", metavar="YYYY-MM", help="A calendar month, in place of those."),
+)
+time_flags = combined(
+    period_flags, click.option("--cluster", metavar="NAME", help="Which, if the logs hold several.")
 )
 queue_flag = click.option("--queue", metavar="NAME", help="One queue, if lines have a queue= key.")
 window_flags = combined(
@@ -95,22 +98,18 @@ window_flags = combined(
 
 
 def load(settings: Settings) -> "Dataset":
+    from clusteruse.questions.quality import whole
     from clusteruse.site import Site
 
     with progress_bar("Reading logs") as progress:
-        dataset = Site(settings).refresh(progress)
-    # A figure that silently lacks one of the named folders would be a wrong one.
-    faults = [f"{item.root}: {item.fault}" for item in dataset.listings if item.fault]
-    if faults and (dataset.has_gpus or not dataset.is_empty):
-        raise InputError("; ".join(faults))
-    return dataset
+        return whole(Site(settings).refresh(progress))
 
 
 class WithDimensions(click.Command):
     """A command with a flag for each filter. They come late, so that `--help` needs no Polars."""
 
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
-        from clusteruse.fields import DIMENSIONS, FILTERS
+        from clusteruse.fields import FILTERS, GROUPINGS
 
         taken = {param.name for param in self.params}
         for key in (each.key for each in FILTERS.values()):
@@ -121,7 +120,7 @@ class WithDimensions(click.Command):
                 )
         for param in self.params:
             if param.name == "by":
-                param.type = click.Choice([key for key, each in DIMENSIONS.items() if each.offered])
+                param.type = click.Choice(list(GROUPINGS))
         return super().get_params(ctx)
 
 

@@ -13,10 +13,9 @@ from clusteruse.settings import Settings
 
 @click.command("report", cls=options.WithDimensions)
 @options.with_settings
-@click.option("--month", metavar="YYYY-MM", help="A calendar month, in place of a window.")
 @options.window_flags
 @click.option("-o", "--output", required=True, metavar="FILE", help="- for standard output.")
-def command(settings: Settings, month: str | None, output: str, **flags: Any) -> None:
+def command(settings: Settings, output: str, **flags: Any) -> None:
     """Write a report as one HTML file.
 
     With no month and no window, it is for the last whole month in the logs. With a filter, it is
@@ -25,11 +24,11 @@ def command(settings: Settings, month: str | None, output: str, **flags: Any) ->
     from clusteruse.questions import usage
     from clusteruse.render.report import render_report
     from clusteruse.render.report.facts import last_whole_month
-    from clusteruse.windows import extent, month_window
+    from clusteruse.windows import extent
 
     given = click.get_current_context().get_parameter_source("period") != ParameterSource.DEFAULT
     has_window = given or flags["start"] or flags["end"]
-    if month is not None and has_window:
+    if flags["month"] is not None and has_window:
         raise InputError("--month cannot be combined with --period, --from or --to")
     if not output or output.lower().endswith(".pdf"):
         raise InputError("-o must name an HTML file; for a PDF, print that from a browser")
@@ -38,8 +37,8 @@ def command(settings: Settings, month: str | None, output: str, **flags: Any) ->
     if query.queue and dataset.accounted and not any(name.queue for name in dataset.sampled):
         query = query.but(queue=None, where={**query.where, "queue": query.queue.split(",")})
     timeline = usage.timeline_for(dataset, query)
-    if month is not None:
-        query = query.but(window=month_window(month, timeline.clock))
+    if query.month is not None:
+        query = query.but(window=query.window_in(timeline))
     elif not has_window:
         query = query.but(window=last_whole_month(usage.timeline_for(dataset, query.but(where={}))))
     page = render_report(dataset, query).encode()

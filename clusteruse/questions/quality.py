@@ -1,6 +1,7 @@
 """What reading the logs left out, in words."""
 
 from clusteruse.dataset import Dataset
+from clusteruse.errors import InputError
 from clusteruse.query import Query
 from clusteruse.settings import clusters_named_in
 from clusteruse.words import count
@@ -38,6 +39,14 @@ def kept_job_lines(dataset: Dataset) -> list[str]:
 
 def unread_files(dataset: Dataset) -> list[Skipped]:
     return [item for item in dataset.skipped if item.reason != EMPTY]
+
+
+def whole(dataset: Dataset) -> Dataset:
+    """Refuse data that lacks one of the named folders, since its figures would be wrong ones."""
+    faults = [f"{item.root}: {item.fault}" for item in dataset.listings if item.fault]
+    if faults and (dataset.has_gpus or not dataset.is_empty):
+        raise InputError("; ".join(faults))
+    return dataset
 
 
 def losses(dataset: Dataset) -> list[str]:

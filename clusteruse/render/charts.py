@@ -54,6 +54,15 @@ def stack_view(
     return _axes(timeline, window, overview, None) | bars
 
 
+def bucket_lines_view(
+    timeline: Timeline, window: Window, edges: pl.Series, lines: list[pl.Series]
+) -> dict[str, Any]:
+    """The message for lines with a value in each bucket between these edges."""
+    view = stack_view(timeline, window, edges, [])
+    rows = {"step": 1, "samples": pl.ones(len(edges) - 1, eager=True), "sampled": None}
+    return view | rows | {"hidden": [], "lines": [{"mean": values} for values in lines]}
+
+
 def area_view(
     data: Timed,
     window: Window,

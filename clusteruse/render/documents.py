@@ -1,12 +1,18 @@
-"""The JSON of `summary`, `capacity` and `jobs`. docs/reference.md describes each key."""
+"""The JSON of `summary`, `capacity`, `jobs` and `query`. docs/reference.md describes each key."""
 
+import json
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
+import polars as pl
+
 from clusteruse.dataset import Dataset
-from clusteruse.fields import CAPACITY_METRICS, OVER, PARTS
+from clusteruse.fields import CAPACITY_METRICS, GROUPINGS, METRICS, OVER, PARTS
 from clusteruse.query import Answer
 from clusteruse.questions import jobs, usage
+from clusteruse.questions.explore import Selection
+from clusteruse.render.files import with_text_times
 from clusteruse.timeline import ACCOUNTING, MIXED, SNAPSHOTS, Timeline
 from clusteruse.timeline.runs import Runs
 from clusteruse.windows import Clock
@@ -62,7 +68,43 @@ def jobs_document(runs: Runs, answer: Answer) -> dict[str, Any]:
     return _on_wall_clock(document, answer.clock, "seconds")
 
 
-def _window(answer: Answer) -> dict[str, Any]:
+def query_json(datasets: Sequence[Dataset], answer: Answer) -> str:
+    counts = [dataset.jobs.counts for dataset in datasets if dataset.jobs]
+    document = {
+        **_window(answer),
+        "total": answer.total,
+        "rests_on": answer.rests_on,
+        "notes": list(answer.notes),
+        "rows": {key: sum(each[key] for each in counts) for key in counts[0]},
+    }
+    return _with_data(_on_wall_clock(document, answer.clock), answer.frame)
+
+
+def job_page_json(selection: Selection, table: pl.DataFrame, **paging: Any) -> str:
+    document = {**_window(selection), **paging, "notes": selection.notes}
+    return _with_data(_on_wall_clock(document, selection.clock), with_text_times(table))
+
+
+def fields_document() -> dict[str, Any]:
+    described = ("key", "label", "help")
+    return {
+        "metrics": [
+            {name: getattr(each, name) for name in (*described, "unit", "adds_up")}
+            for each in METRICS.values()
+        ],
+        "dimensions": [
+            {name: getattr(each, name) for name in described} for each in GROUPINGS.values()
+        ],
+    }
+
+
+def _with_data(document: dict[str, Any], table: pl.DataFrame) -> str:
+    """Add a line for each row. Polars writes them, since there may be a million."""
+    rows = table.write_ndjson().rstrip("\n").replace("\n", ",\n  ")
+    return f'{json.dumps(document, indent=1)[:-2]},\n "data": [\n  {rows}\n ]\n}}\n'
+
+
+def _window(answer: Answer | Selection) -> dict[str, Any]:
     window = answer.window
     span = {"period": window.period, "from": window.start, "to": window.end}
     return {"timezone": answer.clock.zone, **span}

@@ -1,21 +1,45 @@
 """Tables as they are handed out: on the page, in downloads and by `export`."""
 
 import io
+from datetime import timedelta
 from typing import IO
 
 import polars as pl
 
-from clusteruse.query import Answer
-from clusteruse.timeline import Timeline
-from clusteruse.timeline.resample import Resampled
+from clusteruse.dataset import Dataset
+from clusteruse.errors import InputError
+from clusteruse.query import Answer, Query
+from clusteruse.questions.usage import timeline_for
+from clusteruse.timeline import SNAPSHOTS, Timeline
+from clusteruse.timeline.resample import Resampled, resample
 from clusteruse.timeline.snapshots import ACCOUNTED, SnapshotTimeline
 from clusteruse.windows import Window
+from clusteruse.words import format_step
 
 _ROWS_AT_ONCE = 250_000
+_MOST_BUCKETS = 5_000_000
 
 
 def answer_table(answer: Answer) -> pl.DataFrame:
     return answer.named.with_columns(answer.clock.zoned(pl.selectors.datetime()))
+
+
+def export_table(dataset: Dataset, query: Query, step: timedelta | None) -> pl.DataFrame:
+    """A window's samples, or with a step their means."""
+    has_samples = dataset.choose(query.cluster, query.queue) in dataset.sampled
+    if step is None and query.source is None and has_samples:
+        query = query.but(source=SNAPSHOTS)  # so that a period counts back from a sample
+    timeline = timeline_for(dataset, query)
+    window = query.window_in(timeline)
+    if step is None:
+        if timeline.snapshots is None:
+            raise InputError(
+                "accounting has no samples; give a step, as --every 1h, or use `jobs --list`"
+            )
+        return raw_table(timeline.snapshots, window)
+    if window.length / step > _MOST_BUCKETS:
+        raise InputError(f"--every {format_step(step)} would give over {_MOST_BUCKETS:,} rows")
+    return resampled_table(timeline, resample(timeline, window, step))
 
 
 def raw_table(

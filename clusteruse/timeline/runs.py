@@ -20,6 +20,7 @@ QUEUED_SINCE = pl.coalesce(
     pl.when((pl.col("eligible") <= pl.col("start")).fill_null(True)).then("eligible"), "submit"
 )
 _WAITED = (pl.col("start") - QUEUED_SINCE).dt.total_microseconds() / 1e6
+WAIT = pl.when(_WAITED >= 0).then(_WAITED)  # in seconds
 
 # Slurm folds an array's tasks that have not started into one row, as 123_[5-9,12-20:2%4].
 _BOUNDS = pl.element().str.extract_groups(r"^(?<a>\d+)(?:-(?<b>\d+))?(?::(?<step>\d+))?").struct
@@ -117,7 +118,7 @@ class Runs:
         """The runs that touch a window, with their `share` in it and whether they `ended` there.
 
         So over adjacent windows a run's shares add up to 1, and it ends in just one. `waited` is
-        the wait of one that started there.
+        the wait of one that `began` there.
         """
         start, end = micros(window.start), micros(window.end)
         return _clipped(self._touching(start, end), pl.lit(start), pl.lit(end))
@@ -168,7 +169,8 @@ def _clipped(rows: pl.LazyFrame, start: pl.Expr, end: pl.Expr) -> pl.LazyFrame:
         share=inside / (_UNTIL - _SINCE),
         waited=pl.when("opens", start <= _SINCE, _WAITED >= 0).then(_WAITED),
         ended=IS_FINISHED & pl.col("closes") & (end >= _UNTIL),
-        wait_seconds=pl.when(_WAITED >= 0).then(_WAITED),
+        began=pl.col("opens") & (start <= _SINCE) & pl.col("seconds").is_not_null(),
+        wait_seconds=WAIT,
     )
 
 

@@ -4,9 +4,11 @@ from collections.abc import Callable, Sequence
 from importlib.resources import files
 from typing import Any
 
+import polars as pl
 import streamlit as st
 
 from clusteruse.fields import key_label
+from clusteruse.query import IS_REST, Answer
 from clusteruse.render.charts import shading, zoomed_window
 from clusteruse.timeline import Timeline
 from clusteruse.web import state
@@ -30,12 +32,21 @@ _JOBS = {
     "jobs_exiting": ("Exiting", theme.GREEN),
 }
 _COUNTS = {"cpu_used": ("Cores in use", theme.BLUE), "gpu_used": ("GPUs in use", theme.GREEN)}
+_STATE_COLORS = {
+    "COMPLETED": theme.BLUE,
+    "FAILED": theme.RED,
+    "TIMEOUT": theme.ORANGE,
+    "CANCELLED": theme.SKY,
+    "OUT_OF_MEMORY": theme.PURPLE,
+    "NODE_FAIL": theme.YELLOW,
+}
 _GESTURES = (
     "Drag across a chart to zoom in, and double-click to zoom out. Drag the box in the "
     "navigator to move. Click a legend entry to hide it."
 )
-_BRIDGE = "graph_bridge"
+_BRIDGE, _CLICKS = "graph_bridge", "graph_clicks"
 _SCRIPT = files("clusteruse.web").joinpath("bridge.js").read_text(encoding="utf-8")
+_CLICK_SCRIPT = files("clusteruse.web").joinpath("clicks.js").read_text(encoding="utf-8")
 
 
 def other_keys(series: Timeline) -> list[str]:
@@ -70,6 +81,42 @@ def panels_for(series: Timeline, nodes: bool, extra: list[str]) -> tuple[Panel, 
 
 def charted_keys(panels: tuple[Panel, ...]) -> list[str]:
     return [line.key for panel in panels for line in panel.lines]
+
+
+def colors_of(dimension: str, names: Sequence[str]) -> list[str]:
+    """A colour for each of some groups. States keep theirs from chart to chart."""
+    fixed = _STATE_COLORS if dimension == "state" else {}
+    taken = {fixed.get(name) for name in names}
+    free = (color for color in theme.LAYERS if color not in taken)
+    return [fixed.get(name) or next(free, theme.GREY) for name in names]
+
+
+def layers_of(bars: Answer, buckets: int) -> list[dict[str, Any]]:
+    """Each group's bars, with its colour. `bars` is ranked, and by `bar` and one more."""
+    (_, by), (measure,) = bars.dimensions.values(), bars.metrics
+    groups = bars.frame.partition_by(by.key, IS_REST, as_dict=True)
+    order = sorted(groups, key=lambda group: (*by.classes, group[0]).index(group[0]))
+    colors = colors_of(by.key, [name for name, _ in order])
+    return [
+        {
+            "label": name,
+            "color": theme.GREY if is_rest else color,
+            "values": pl.zeros(buckets, eager=True).scatter(*groups[name, is_rest]["bar", measure]),
+        }
+        for (name, is_rest), color in zip(order, colors, strict=True)
+    ]
+
+
+def on_click(picked: Callable[[list[int]], None]) -> None:
+    """Call back with the places that a figure gives for a click on it."""
+
+    def clicked() -> None:
+        places = st.session_state[_CLICKS].get("click")
+        if isinstance(places, list) and all(isinstance(each, int) for each in places):
+            picked(places)
+
+    component = st.components.v2.component("clusteruse_clicks", js=_CLICK_SCRIPT)
+    component(key=_CLICKS, on_click_change=clicked)
 
 
 def show_figure(document: str, key: str) -> None:

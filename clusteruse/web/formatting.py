@@ -88,6 +88,8 @@ def columns_of(answer: Answer, *keys: str, bars: Sequence[str] = ()) -> dict[str
             return percent(field.label, 1, field.help)
         if field.unit == Unit.SECONDS:
             return text(field.label, field.help)
+        if field.unit == Unit.RATIO:
+            return NumberColumn(field.label, help=field.help, format="%,.2f", alignment="right")
         return number(field.label, answer.frame[field.key], field.help)
 
     fields = {field.key: field for field in answer.fields}
@@ -95,14 +97,17 @@ def columns_of(answer: Answer, *keys: str, bars: Sequence[str] = ()) -> dict[str
 
 
 def show_answer(
-    answer: Answer, columns: dict[str, Any] | None = None, unknown: str = NOT_RECORDED
+    answer: Answer, columns: dict[str, Any] | None = None, unknown: str = NOT_RECORDED, **more: Any
 ) -> None:
     lengths = (key for key, metric in answer.metrics.items() if metric.unit == Unit.SECONDS)
     table = answer.frame.with_columns(length(pl.col(key)) for key in lengths)
-    show_table(table, columns or columns_of(answer), unknown)
+    show_table(table, columns or columns_of(answer), unknown, **more)
 
 
-def show_table(table: pl.DataFrame, columns: dict[str, Any], unknown: str = NOT_RECORDED) -> None:
+def show_table(
+    table: pl.DataFrame, columns: dict[str, Any], unknown: str = NOT_RECORDED, **more: Any
+) -> None:
+    """`more` goes to `st.dataframe`."""
     shown: dict[str, Any] = {}
     for key, column in columns.items():
         shown[key], kind = column, column["type_config"] if isinstance(column, dict) else {}
@@ -123,6 +128,7 @@ def show_table(table: pl.DataFrame, columns: dict[str, Any], unknown: str = NOT_
         column_config=shown,
         placeholder=unknown,
         height="content" if table.height <= 16 else "auto",
+        **more,
     )
 
 

@@ -1,6 +1,5 @@
 """The Jobs page: who used the cluster, and the job table that leads to each line in the logs."""
 
-import zlib
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -8,9 +7,8 @@ import polars as pl
 import streamlit as st
 
 from clusteruse import fields, words
-from clusteruse.dataset import Dataset
 from clusteruse.fields import DIMENSIONS, FILTERS, JOB_METRICS, MEASURES, job_metrics
-from clusteruse.query import IS_REST, SHARE, Answer, Query
+from clusteruse.query import SHARE, Query
 from clusteruse.questions import allocations, jobs
 from clusteruse.render.charts import stack_view
 from clusteruse.render.files import answer_table
@@ -18,34 +16,21 @@ from clusteruse.timeline.runs import Runs
 from clusteruse.web import charts, live, state, widgets
 from clusteruse.web.formatting import (
     bar,
-    code,
     columns_of,
-    length,
-    number,
     show_answer,
     tile,
     tiles,
     zone_of,
 )
-from clusteruse.web.widgets import download, expander, file_name, pager, search_box, warn
-from clusteruse.windows import Window, bar_edges, extent
+from clusteruse.web.job_table import show_job_table
+from clusteruse.web.widgets import download, file_name, warn
+from clusteruse.windows import bar_edges, extent
 from clusteruse.words import count
 from plots import theme
 from plots.distributions import histogram_document
 from plots.panels import stack_panel
 
 _STACKED, _RANKED, _WASTEFUL = len(theme.LAYERS), 10, 15
-_STATE_COLORS = {
-    "COMPLETED": theme.BLUE,
-    "FAILED": theme.RED,
-    "TIMEOUT": theme.ORANGE,
-    "CANCELLED": theme.SKY,
-    "OUT_OF_MEMORY": theme.PURPLE,
-    "NODE_FAIL": theme.YELLOW,
-}
-_PAGE_ROWS = 50
-_MOST_DOWNLOADED = 1_000_000
-_SHOWN_CHARACTERS = 5000
 
 _EXAMPLE = """[[allocations]]
 account = "climate"
@@ -77,7 +62,7 @@ def show_jobs(scope: state.Scope) -> None:
         said = f"**{measure.label} in each {bucket}**, running jobs included"
     caption.caption(f"{said} · {zone_of(runs.clock)}")
     panel = stack_panel(f"{measure.label} by {DIMENSIONS[by].label.lower()}", _STACKED + 1, 360)
-    message = stack_view(scope.timeline, window, edges, _layers(bars, len(edges) - 1))
+    message = stack_view(scope.timeline, window, edges, charts.layers_of(bars, len(edges) - 1))
     charts.show_timeline(scope, (panel,), message)
     _ranking(runs, query.but(by=(by,)), measure.key)
     with widgets.tabs("tab") as tab:
@@ -112,24 +97,6 @@ def _filters(runs: Runs) -> None:
             select_all=False,
             persist_state="session",
         )
-
-
-def _layers(bars: Answer, buckets: int) -> list[dict[str, object]]:
-    """Each group's bars, with its colour."""
-    (_, by), (measure,) = bars.dimensions.values(), bars.metrics
-    groups = bars.frame.partition_by(by.key, IS_REST, as_dict=True)
-    order = sorted(groups, key=lambda group: (*by.classes, group[0]).index(group[0]))
-    fixed = _STATE_COLORS if by.key == "state" else {}
-    taken = {fixed.get(name) for name, _ in order}
-    free = (color for color in theme.LAYERS if color not in taken)
-    return [
-        {
-            "label": name,
-            "color": theme.GREY if is_rest else fixed.get(name) or next(free, theme.GREY),
-            "values": pl.zeros(buckets, eager=True).scatter(*groups[name, is_rest]["bar", measure]),
-        }
-        for name, is_rest in order
-    ]
 
 
 def _ranking(runs: Runs, query: Query, measure: str) -> None:
@@ -214,87 +181,10 @@ def _allocations(scope: state.Scope, runs: Runs) -> None:
     show_answer(answer, columns | {"dates": "Dates"}, unknown="")
 
 
-def show_jobs_that_ran(dataset: Dataset, runs: Runs, window: Window) -> None:
-    """The job table in an expander, which opens by itself on a zoom."""
-    ran = runs.started()
-    total = ran.listed(window).select(pl.len()).collect().item()
-    zoomed = window.period is None
-    key = "graph_ran_zoomed" if zoomed else "graph_ran"
-    with expander(f"Jobs that ran in this window ({total:,})", key, opened=zoomed) as is_open:
-        if is_open:
-            _listing(dataset, ran, window)
-
-
-def _listing(dataset: Dataset, runs: Runs, window: Window) -> None:
-    with st.container(horizontal=True, vertical_alignment="center"):
-        hint = "Search id, name, user, account, queue or state"
-        search = search_box("Search jobs", state.SEARCH, hint, 380)
-        order = widgets.pick("order", "Order")
-        rows = jobs.matching(runs, window, search or "")
-        total = rows.select(pl.len()).collect().item()
-        if 0 < total <= _MOST_DOWNLOADED:
-            name = file_name("clusteruse-jobs", runs.clock, window)
-            in_order = rows.sort("since", "file", "line")
-            label = f"Download {count(total, 'job')}"
-            download(label, "csv", name, lambda: jobs.run_table(runs, in_order))
-    if not total:
-        st.markdown("No job matches.")
-        return
-    place = st.empty()
-    table = jobs.page_of(runs, rows, order, pager("graph_job_page", total, _PAGE_ROWS), _PAGE_ROWS)
-    shown = _shown(table)
-    # A new table for other rows, or a selection would pass to whichever job took its place.
-    identity = zlib.crc32("\n".join(shown["Source"]).encode())
-    picked = place.dataframe(
-        shown,
-        hide_index=True,
-        placeholder="",
-        column_config={"Core-hours": number("Core-hours", shown["Core-hours"])},
-        key=f"graph_job_table_{identity}",
-        on_select="rerun",
-        selection_mode="single-cell",
-    )
-    for row, _ in picked.selection.cells[:1]:
-        _show_source(dataset, *table.select("id", "file", "line").row(row))
-    hidden = dataset.settings.anonymize
-    said = "Names are pseudonyms." if hidden else "Click a job to see its line in the logs."
-    more = " To download this many jobs, use `clusteruse jobs --list`." * (total > _MOST_DOWNLOADED)
-    st.caption(f"{said} Core-hours are those within the window.{more}")
-
-
-def _shown(table: pl.DataFrame) -> pl.DataFrame:
-    shown = table.select(
-        pl.col("id").alias("Job"),
-        pl.col("name", "user", "account", "queue").name.map(str.capitalize),
-        pl.when("runaway").then(pl.lit("likely runaway")).otherwise("state").alias("State"),
-        pl.col("start").dt.strftime("%Y-%m-%d %H:%M").alias("Start"),
-        length(pl.col("run_seconds")).alias("Ran"),
-        length(pl.col("wait_seconds")).alias("Waited"),
-        pl.col("cores").alias("Cores"),
-        pl.col("gpus").alias("GPUs"),
-        (pl.col("core_hours") + pl.col("running_core_hours")).alias("Core-hours"),
-        pl.format("{}:{}", "file", "line").alias("Source"),
-    )
-    return shown.drop(c.name for c in shown if not c.count() and c.name != "Core-hours")
-
-
-def _show_source(dataset: Dataset, job: str, file: str, line: int) -> None:
-    st.markdown(f"Job {code(job)} is line {line:,} of {code(file)}")
-    if dataset.settings.anonymize:
-        st.markdown("Its text is withheld, since `anonymize` is set.")
-        return
-    text = dataset.source_line(file, line)
-    if text is None:
-        st.markdown("That file has just changed, or cannot be read.")
-    else:
-        cut = "…" if len(text) > _SHOWN_CHARACTERS else ""
-        st.code(text[:_SHOWN_CHARACTERS] + cut, language=None, wrap_lines=True)
-
-
 _TABS: dict[str, Callable[[state.Scope, Runs], None]] = {
     "waits": _waits,
     "histograms": _histograms,
     "efficiency": _efficiency,
     "allocations": _allocations,
-    "list": lambda scope, runs: _listing(scope.dataset, runs, scope.window),
+    "list": lambda scope, runs: show_job_table(scope.dataset, runs, scope.window),
 }

@@ -14,6 +14,8 @@ from clusteruse.timeline.snapshots import UNNAMED, SeriesName
 from clusteruse.web import controls, live, state, tables, usage, widgets
 from clusteruse.web.capacity import show_capacity
 from clusteruse.web.compare import show_comparison
+from clusteruse.web.explore.page import show_explore
+from clusteruse.web.explore.question import is_together
 from clusteruse.web.formatting import plain
 from clusteruse.web.gpus.page import has_gpu_page, last_updated, show_gpus
 from clusteruse.web.jobs import newest_record, show_jobs
@@ -91,6 +93,14 @@ PAGES = {
         source=lambda: ACCOUNTING,
         filtered=True,
         has_report=True,
+    ),
+    state.EXPLORE: Page(
+        "Explore",
+        lambda held: ACCOUNTING in held.sources,
+        show_window=show_explore,
+        title=lambda name: "Explore all clusters" if is_together() else f"Explore {name.title}",
+        about=lambda _: "Any figure of the jobs, by any grouping. Hours include running jobs.",
+        source=lambda: ACCOUNTING,
     ),
     "gpus": Page(
         "GPUs",

@@ -11,6 +11,7 @@ from clusteruse.dataset import Dataset
 from clusteruse.errors import InputError
 from clusteruse.fields import DIMENSIONS, FILTERS, MEASURES
 from clusteruse.query import Query
+from clusteruse.questions import spelling
 from clusteruse.settings import Settings
 from clusteruse.timeline import ACCOUNTING, MIXED, SNAPSHOTS, Timeline
 from clusteruse.timeline.snapshots import SeriesName
@@ -46,7 +47,7 @@ PICKS = {
     "polls": {"means": "Means", "thinned": "Thinned polls"},
     "source": {MIXED: "Both", SNAPSHOTS: "Snapshots", ACCOUNTING: "Accounting"},
     "measure": {resource: metric.label for resource, metric in MEASURES.items()},
-    "by": {key: each.label for key, each in DIMENSIONS.items() if each.offered and not each.edges},
+    "by": {key: each.label for key, each in DIMENSIONS.items() if each.ranked},
     "tab": {
         name: name.capitalize() for name in ("waits", "histograms", "efficiency", "allocations")
     }
@@ -68,6 +69,7 @@ PICKS = {
         "gap": "Gaps",
         "resize": "Size",
     },
+    "clusters": {"one": "This cluster", "all": "All clusters"},
     "slot": {str(hours): f"{hours} h" for hours in (4, 8, 12, 24)},
 }
 # Typed, or chosen among what the data holds. Each names those that are cleared when it changes.
@@ -80,8 +82,11 @@ TEXTS = {
     "ranks": (),
     "step": (),
     "recipe": (),
+    "chart": (),
 }
 LONGEST_SEARCH = 200
+EXPLORE, ASKED = "explore", "ask_"  # the page, and how the names of its widgets begin
+METRIC, BY = "metric", "by"
 
 
 @dataclass
@@ -97,6 +102,8 @@ class View:
     queue: str | None = None
     picks: dict[str, str] = field(default_factory=dict)
     texts: dict[str, str] = field(default_factory=dict)
+    # The Explore page's question: its METRIC and BY, and each filter under a name such as `user!=`.
+    asked: dict[str, list[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -133,6 +140,10 @@ def picked(parameter: str) -> str:
 def filters() -> dict[str, list[str]]:
     """The values chosen for each dimension."""
     return {each.key: st.session_state.get(key_of(name), []) for name, each in FILTERS.items()}
+
+
+def asked_filters() -> dict[str, list[str]]:
+    return {name: values for name, values in view().asked.items() if name not in (METRIC, BY)}
 
 
 def text(parameter: str) -> str:
@@ -184,7 +195,8 @@ def take_edits() -> None:
     Not left to callbacks: the next request can cut one short, and it is never called again.
     """
     controls = _controls()
-    for name in ("from", "to", "period", "series", "page", *PICKS, *TEXTS):
+    lists = [name for name in controls.widgets if name.startswith(ASKED)]
+    for name in ("from", "to", "period", "series", "page", *PICKS, *TEXTS, *lists):
         serial, known = controls.widgets.get(name, (0, None))
         value = st.session_state.get(_key(name, serial))
         if value is None or value == known:
@@ -200,12 +212,25 @@ def take_edits() -> None:
             view().picks[name] = {label: key for key, label in PICKS[name].items()}[value]
         elif name in TEXTS:
             set_text(name, value)
+        elif name in lists:
+            _ask(name.removeprefix(ASKED), value)
         elif controls.window:
             clock, window = controls.window
             window = _with_end(window, name, clock.instant(value))
             set_range(clock, window)
             controls.window = clock, window
         controls.widgets[name] = serial, value  # last, since any use of the state can end the run
+
+
+def _ask(name: str, value: str | list[str]) -> None:
+    """A text is the name of a filter to add. A filter goes with its last value."""
+    asked = view().asked
+    if isinstance(value, str):
+        asked.setdefault(value, [])
+    elif value or name in (METRIC, BY):
+        asked[name] = list(value)
+    else:
+        asked.pop(name, None)
 
 
 def is_behind() -> bool:
@@ -260,6 +285,7 @@ def _asked() -> tuple[str | None, ...]:
         chosen.queue,
         *map(picked, PICKS),
         *map(text, TEXTS),
+        repr(chosen.asked),
     )
 
 
@@ -276,13 +302,14 @@ def _with_end(window: Window, name: str, instant: datetime) -> Window:
 
 PARAMETERS = (
     *("period", "from", "to", "nodes", "keys", "hide", "cluster", "queue", "search", "find"),
-    "page",
+    *("page", METRIC, "where"),
     *PICKS,
     *TEXTS,
     *FILTERS,
 )
 _LONGEST_TEXT, _FIRST_PAGE = 1000, "usage"
 _URL, _SEEN = "graph_url", "graph_seen"
+_SEPARATOR = "\0"  # of a parameter that is given several times
 _CHOICES = (
     *(PERIOD, NODES, KEYS, SEARCH, FIND, VIEW),
     *map(key_of, (*FILTERS, "ran", "ran_zoomed", "job_page", "data", "rows", "data_page")),
@@ -299,6 +326,12 @@ def read_url() -> None:
     if _URL in state and not went_back:
         return
     state[_URL], period = url, url.get("period", "")
+    url, asked = dict(url), {}
+    if url.get("page") == EXPLORE:  # on which `by` is its own
+        asked = {name: list(_names(url.pop(name))) for name in (METRIC, BY) if name in url}
+        for written in st.query_params.get_all("where"):
+            name, values = spelling.read_filter(written)
+            asked.setdefault(name, []).extend(values)
     state[VIEW] = View(
         page=url.get("page", "")[:LONGEST_SEARCH],
         home=period if period in PERIODS else DEFAULT_PERIOD,
@@ -309,6 +342,7 @@ def read_url() -> None:
         queue=url.get("queue"),
         picks={name: url[name] for name, values in PICKS.items() if url.get(name) in values},
         texts={name: url[name][:_LONGEST_TEXT] for name in TEXTS if name in url},
+        asked=asked,
     )
     state[PERIOD] = CUSTOM if "from" in url or "to" in url else view().home
     state[NODES] = url.get("nodes") in ("1", "true")
@@ -336,10 +370,14 @@ def write_url() -> None:
         "search": state.get(SEARCH),
         "find": state.get(FIND),
     }
+    filters = [spelling.write_filter(*each) for each in asked_filters().items() if each[1]]
+    if chosen.page == EXPLORE:
+        values |= {name: _listed(chosen.asked.get(name, [])) for name in (METRIC, BY)}
+        values["where"] = _SEPARATOR.join(filters)
     url = {name: value for name, value in values.items() if value}
     if url != _url() or url != state[_URL]:
         others = {k: v for k, v in st.query_params.to_dict().items() if k not in PARAMETERS}
-        st.query_params.from_dict(others | url)
+        st.query_params.from_dict(others | url | ({"where": filters} if "where" in url else {}))
     state[_URL], state[_SEEN] = url, _choices()
 
 
@@ -365,7 +403,9 @@ def _choices() -> dict[str, str]:
 
 
 def _url() -> dict[str, str]:
-    return {name: st.query_params[name] for name in PARAMETERS if st.query_params.get(name)}
+    url = {name: st.query_params.get(name) for name in PARAMETERS}
+    url["where"] = _SEPARATOR.join(st.query_params.get_all("where"))
+    return {name: value for name, value in url.items() if value}
 
 
 def _names(listed: str | None) -> tuple[str, ...]:

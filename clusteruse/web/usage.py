@@ -12,7 +12,8 @@ from clusteruse.timeline.resample import Resampled, resample, step_for
 from clusteruse.timeline.snapshots import SnapshotTimeline
 from clusteruse.web import charts, controls, state, tables, widgets
 from clusteruse.web.formatting import plain, tile, tiles, zone_of
-from clusteruse.web.jobs import newest_record, show_jobs_that_ran
+from clusteruse.web.job_table import show_jobs_that_ran
+from clusteruse.web.jobs import newest_record
 from clusteruse.windows import extent, months_in, title_of, window_before
 from clusteruse.words import amount, count
 

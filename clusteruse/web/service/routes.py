@@ -11,7 +11,7 @@ from clusteruse.demo import demo_settings
 from clusteruse.roster import DEFAULT_FILE, roster_for
 from clusteruse.settings import Settings
 from clusteruse.web.service.access import is_from_another_site
-from clusteruse.web.service.api import error, summary_response
+from clusteruse.web.service.api import ANSWERS, answer_response, error
 from clusteruse.web.service.metrics import metrics_response
 
 
@@ -31,14 +31,20 @@ def routes(settings: Settings, base: str, *, demo: bool) -> list[Route]:
 
         return Route(base + path, endpoint, methods=["GET", *methods])
 
+    def answering(name: str) -> Route:
+        return route(
+            f"/api/{name}", lambda own, asked: answer_response(name, own, asked.query_params)
+        )
+
     return [
         route("/metrics", lambda current, _: metrics_response(current)),
-        route(
-            "/api/summary", lambda current, request: summary_response(current, request.query_params)
-        ),
+        *map(answering, ANSWERS),
         route("/api/roster/reload", reload_response, "POST"),
         # Streamlit would answer any other path with the page.
-        route("/api/{rest:path}", lambda *_: error(404, f"not found; try {base}/api/summary")),
+        route(
+            "/api/{rest:path}",
+            lambda *_: error(404, f"not found; try {base}/api/summary, query or jobs"),
+        ),
     ]
 
 

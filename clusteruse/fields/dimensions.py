@@ -1,0 +1,115 @@
+"""Every way to group and filter runs. An expression reads the columns of `Jobs.runs`."""
+
+from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
+from functools import partial
+from itertools import pairwise
+
+import polars as pl
+
+from clusteruse.fields.model import Dimension, by_key
+from clusteruse.timeline.runs import WAIT
+from clusteruse.windows import HOUR, Clock, Window, bar_edges, clipped, month_edges, step_edges
+
+
+def _recorded(key: str, label: str, help: str = "As recorded", **more: object) -> Dimension:
+    return Dimension(key, label, pl.col(key), help, **more)  # type: ignore[arg-type]
+
+
+def _class_of(value: pl.Expr, limits: Iterable[int]) -> pl.Expr:
+    passed = ((value >= limit).cast(pl.UInt8) for limit in limits)
+    return pl.sum_horizontal(passed, ignore_nulls=False)
+
+
+def _counts(
+    key: str, label: str, column: str, noun: str, limits: Sequence[int], ranked: bool = False
+) -> Dimension:
+    """Classes of a count, each up to and including its limit. Below the first is unknown."""
+    count = pl.col(column)
+    spans = [f"{low + 1}-{high}" if high > low + 1 else high for low, high in pairwise(limits)]
+    names = [limits[0], *spans, f"over {limits[-1]}"]
+    classes = tuple(f"{name} {noun}{'s' * (name != 1)}" for name in names)
+    number = pl.when(count >= limits[0]).then(_class_of(count, (each + 1 for each in limits)))
+    return Dimension(key, label, number, ", ".join(classes), ranked=ranked, classes=classes)
+
+
+def _lengths(key: str, label: str, seconds: pl.Expr) -> Dimension:
+    """Classes of a length, each up to but not including its limit."""
+    limits = {"under 1 min": 60, "1-10 min": 600, "10-60 min": 3600, "1-4 h": 14_400}
+    limits |= {"4-12 h": 43_200, "12-24 h": 86_400, "1-3 d": 259_200}
+    classes = (*limits, "3 d or more")
+    number = _class_of(seconds, limits.values())
+    return Dimension(key, label, number, ", ".join(classes), classes=classes)
+
+
+def _stretch(
+    key: str, help: str, edges: Callable[[Window, Clock], pl.Series], name: pl.Expr
+) -> Dimension:
+    """`name` reads a bucket's `wall` time. Names sort as their times do."""
+
+    def names(starts: pl.Series, clock: Clock) -> pl.Series:
+        walls = {"wall": clock.walls(starts), "an_hour_before": clock.walls(starts - HOUR)}
+        return pl.DataFrame(walls).select(name).to_series()
+
+    return Dimension(key, key.capitalize(), pl.col("bucket"), help, edges=edges, names=names)
+
+
+def _every(step: timedelta) -> Callable[[Window, Clock], pl.Series]:
+    return lambda window, clock: clipped(step_edges(window, step, clock), window)
+
+
+_WALL, _NAMES = pl.col("wall").dt, "Names, or pseudonyms with `anonymize`"
+_AGAIN = pl.when(pl.col("an_hour_before").dt.hour() == _WALL.hour()).then(pl.lit(" (again)"))
+
+# Those that a user can ask for.
+GROUPINGS: dict[str, Dimension] = by_key(
+    _recorded("user", "User", _NAMES, personal=True, ranked=True, parameter="users"),
+    _recorded("group", "Group", _NAMES, personal=True),
+    _recorded("account", "Account", _NAMES, personal=True, ranked=True, parameter="accounts"),
+    _recorded("queue", "Queue", ranked=True, parameter="queues"),
+    _recorded("qos", "QOS"),
+    _recorded("state", "State", "In Slurm's words, as `FAILED`", ranked=True, parameter="states"),
+    _recorded("phase", "Phase", "`finished`, `running`, `waiting` or `withdrawn`"),
+    _recorded("exit_code", "Exit code", "As the scheduler writes it: `1:0` in Slurm, `271` in PBS"),
+    _recorded("name", "Job name", _NAMES, personal=True),
+    _recorded("gpu_type", "GPU model"),
+    _recorded("reservation", "Reservation", _NAMES, personal=True),
+    _recorded("wckey", "WCKey", _NAMES, personal=True),
+    _recorded("cluster", "Cluster", "As the settings or the records name it"),
+    _counts("size", "Size", "cores", "core", (1, 4, 16, 64, 256, 1024, 4096), ranked=True),
+    _counts("node_count", "Node count", "nodes", "node", (1, 2, 4, 8, 16, 64, 256)),
+    _counts("gpu_count", "GPU count", "gpus", "GPU", (0, 1, 2, 4, 8, 16, 64)),
+    _lengths("run_time", "Run time", pl.col("run_seconds")),
+    _lengths("wait", "Wait", WAIT),
+    _stretch(
+        "hour",
+        "As `2024-03-04 14:00`. Where the clocks went back, the second ends in `(again)`",
+        _every(HOUR),
+        pl.concat_str(_WALL.strftime("%Y-%m-%d %H:00"), _AGAIN, ignore_nulls=True),
+    ),
+    _stretch("day", "As `2024-03-04`", _every(timedelta(days=1)), _WALL.strftime("%Y-%m-%d")),
+    _stretch(
+        "week",
+        "As `2024-03-04`, its Monday",
+        _every(timedelta(days=7)),
+        _WALL.truncate("1w").dt.strftime("%Y-%m-%d"),
+    ),
+    _stretch("month", "As `2024-03`", month_edges, _WALL.strftime("%Y-%m")),
+    _stretch(
+        "quarter",
+        "As `2024-Q1`",
+        partial(month_edges, months=3),
+        pl.format("{}-Q{}", _WALL.year(), _WALL.quarter()),
+    ),
+    _stretch("year", "As `2024`", partial(month_edges, months=12), _WALL.strftime("%Y")),
+)
+DIMENSIONS: dict[str, Dimension] = GROUPINGS | by_key(
+    Dimension(
+        "bar",
+        "Time",
+        pl.col("bucket"),
+        edges=lambda window, clock: bar_edges(window, clock)[0],
+        names=lambda starts, _: pl.int_range(len(starts), eager=True),
+    )
+)
+FILTERS = {each.parameter: each for each in DIMENSIONS.values() if each.parameter}

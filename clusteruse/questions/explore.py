@@ -1,0 +1,293 @@
+"""Any figure by any dimension, of one cluster or of several together.
+
+The Explore page, `query`, /api/query and `clusteruse.open` all come here with the same Query.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import groupby
+
+import polars as pl
+
+from clusteruse import words
+from clusteruse.dataset import Dataset
+from clusteruse.errors import InputError
+from clusteruse.fields import DIMENSIONS, METRICS, UTILIZATION, Metric
+from clusteruse.query import Answer, Query
+from clusteruse.questions import job_list, jobs, quality
+from clusteruse.questions.grouping import Basis, Grouping, Part, cut
+from clusteruse.settings import Settings
+from clusteruse.timeline.runs import Runs
+from clusteruse.windows import TICK, Clock, Window, extent, span_of
+from clusteruse.words import NOT_RECORDED
+
+ALL_CLUSTERS = "all"
+MOST_ROWS = 1_000_000  # of an answer; a spreadsheet holds a few more
+_FEW_BUCKETS = 200  # up to this, an answer's size is told as quickly by working it out
+_TOO_LARGE = (
+    f"that answer would have over {MOST_ROWS:,} rows; "
+    "ask for a shorter window, longer stretches of time or fewer groupings"
+)
+
+
+def is_together(query: Query) -> bool:
+    """Whether a question asks for several clusters at once."""
+    return query.cluster == ALL_CLUSTERS or (
+        query.cluster is None and "cluster" in (*query.by, *query.where, *query.exclude)
+    )
+
+
+def settings_for(settings: Settings, query: Query) -> Sequence[Settings]:
+    """Whose logs a question needs: one of the named clusters', or all."""
+    if is_together(query) and query.cluster not in (each.cluster for each in settings.clusters):
+        return settings.each_store
+    try:
+        return [settings.pick(query.cluster)[0]]
+    except InputError as error:
+        raise InputError(f"{error}; or ask them together, with --cluster all") from error
+
+
+@dataclass(frozen=True)
+class _Span:
+    """All the records that are asked, on the clock of some of them."""
+
+    clock: Clock
+    first: datetime
+    newest: datetime
+
+    @property
+    def end(self) -> datetime:
+        return self.newest
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """The runs that a question's cluster, window and filters pick."""
+
+    parts: list[tuple[Dataset, Part]]
+    window: Window
+    clock: Clock
+    span: Window  # of the records
+    notes: list[str]
+
+    def table(self, start: int = 0, length: int | None = None) -> pl.DataFrame:
+        """The list of `jobs --list`, or a page of it. Clusters follow one another."""
+        tables, zones = [], {part.runs.clock for _, part in self.parts}
+        for _, part in self.parts:
+            rows = part.runs.listed(part.window).with_columns(**part.columns)
+            table = job_list.run_table(part.runs, job_list.in_order(rows).slice(start, length))
+            walls = pl.selectors.datetime().dt.replace_time_zone(None)
+            tables.append(table if len(zones) == 1 else table.with_columns(walls))
+            start = max(0, start - _count(part)) if start else 0
+            length = None if length is None else length - table.height
+        return pl.concat(tables)
+
+    def count(self) -> int:
+        return sum(_count(part) for _, part in self.parts)
+
+
+def _count(part: Part) -> int:
+    count: int = part.runs.listed(part.window).select(pl.len()).collect().item()
+    return count
+
+
+def select(datasets: Sequence[Dataset], query: Query) -> Selection:
+    """Each cluster keeps its own days, so that a centre's month is the sum of its clusters'."""
+    held, notes = _clusters(datasets, query)
+    first, newest = min(runs.first for _, runs in held), max(runs.newest for _, runs in held)
+    if "submitted_jobs" in query.metrics:  # so that All holds every submission
+        first = min([first, *filter(None, (_first_submit(runs) for _, runs in held))])
+    lead = _Span(held[0][1].clock, first, newest)
+    window, span = query.window_in(lead), Window(first, newest)
+    notes += _unmatched([runs for _, runs in held], query)
+    names = {dataset: _cluster_names(dataset, runs) for dataset, runs in held}
+    for name in (*query.where.get("cluster", ()), *query.exclude.get("cluster", ())):
+        if name not in (known := [n for each in names.values() for n in each.values()]):
+            raise InputError(f"no cluster {name!r} has accounting; there is {', '.join(known)}")
+    parts = []
+    for dataset, runs in held:
+        own = query.window_in(replace(lead, clock=runs.clock)).within(span)
+        chosen = jobs.filtered(runs, _by_recorded_name(query, names[dataset]))
+        columns = {"cluster": _cluster_column(names[dataset])}
+        if (factor := dataset.settings.co2_kg_per_kwh) is not None:
+            columns["co2_kg_per_kwh"] = pl.lit(factor, pl.Float64)
+        stretches = _stretches(own, runs.clock, query) if own else []
+        nothing = Part(chosen.where(pl.lit(False)), Window(newest, newest + TICK), columns)
+        parts += [(dataset, Part(chosen, each, columns)) for each in stretches]
+        parts += [(dataset, nothing)] * (not stretches)
+        notes += jobs.runaway_notes(chosen)
+    if len(zones := dict.fromkeys(runs.clock.label for _, runs in held)) > 1:
+        notes.append(f"Each cluster keeps the days of its own clock: {', '.join(zones)}.")
+    if (inside := window.within(span)) is None:
+        notes.append(f"Nothing is on record in that window; {extent(lead)}.")
+    elif inside.length < 0.97 * window.length:
+        notes.append(f"The records cover only {span_of(inside, lead.clock)} of that window.")
+    elif all(part.window.start == newest for _, part in parts):
+        notes.append("The filters leave no time of that window.")
+    return Selection(parts, window, lead.clock, span, notes)
+
+
+def _clusters(
+    datasets: Sequence[Dataset], query: Query
+) -> tuple[list[tuple[Dataset, Runs]], list[str]]:
+    """The runs of each Dataset that has any, and what a reader should know of their logs."""
+    if len(datasets) == 1:
+        (dataset,) = datasets
+        asks_all = query.cluster == ALL_CLUSTERS and ALL_CLUSTERS not in dataset.accounted
+        runs = dataset.runs(None if asks_all or dataset.settings.is_named else query.cluster)
+        names = dict.fromkeys(_cluster_names(dataset, runs).values())
+        notes = quality.losses(dataset)
+        if len(names) > 1 and not is_together(query):
+            notes.append(f"This adds up the clusters {words.joined(list(names))}.")
+        return [(dataset, runs)], notes
+    held, notes = [], []
+    for dataset in datasets:
+        notes += [f"{dataset.settings.cluster}: {note}" for note in quality.losses(dataset)]
+        if dataset.accounted:
+            held.append((dataset, dataset.runs()))
+        else:
+            notes.append(f"{dataset.settings.cluster} is left out: it has no job accounting.")
+    if not held:
+        raise InputError(datasets[0].why_empty("job accounting"))
+    return held, notes
+
+
+def _first_submit(runs: Runs) -> datetime | None:
+    first: datetime | None = runs.shared(
+        "first submit", lambda every: every.rows.select(pl.col("submit").min()).collect().item()
+    )
+    return first
+
+
+def _cluster_names(dataset: Dataset, runs: Runs) -> dict[str | None, str]:
+    """What the records call each cluster, and what the user does."""
+    own = set(runs.clusters)
+    return {
+        each: name for name, known in dataset.accounted.items() for each in known if each in own
+    }
+
+
+def _cluster_column(names: dict[str | None, str]) -> pl.Expr:
+    if len(names) == 1:
+        return pl.lit(next(iter(names.values())), pl.Categorical)
+    return pl.col("cluster").fill_null(names[None]) if None in names else pl.col("cluster")
+
+
+def _by_recorded_name(query: Query, names: dict[str | None, str]) -> Query:
+    """Turn filters by cluster into one that leaves out the others, as the records name them."""
+    wanted, unwanted = query.where.get("cluster"), query.exclude.get("cluster", ())
+    others = [
+        recorded or NOT_RECORDED
+        for recorded, name in names.items()
+        if name in unwanted or (wanted and name not in wanted)
+    ]
+    where, exclude = {**query.where, "cluster": ()}, {**query.exclude, "cluster": others}
+    return query.but(where=where, exclude=exclude)
+
+
+def _stretches(window: Window, clock: Clock, query: Query) -> list[Window]:
+    """The parts of a window that pass the filters by time."""
+    filters = [
+        (DIMENSIONS[key], list(values), wanted)
+        for wanted, each in ((True, query.where), (False, query.exclude))
+        for key, values in each.items()
+        if DIMENSIONS[key].edges
+    ]
+    if not filters:
+        return [window]
+    edges, names = cut(window, clock, [dimension for dimension, _, _ in filters])
+    tests = (names[each.key].is_in(values) == wanted for each, values, wanted in filters)
+    passes = pl.select(pl.all_horizontal(tests)).to_series()
+    runs_of = ((kept, list(places)) for kept, places in groupby(range(len(passes)), passes.item))
+    return [Window(edges[places[0]], edges[places[-1] + 1]) for kept, places in runs_of if kept]
+
+
+def _unmatched(held: Sequence[Runs], query: Query) -> Iterator[str]:
+    """A filter's value that no run has is more likely a slip than a question."""
+    for key, values in (*query.where.items(), *query.exclude.items()):
+        dimension = DIMENSIONS[key]
+        if dimension.classes or dimension.edges or key in ("cluster", "phase", "name"):
+            continue
+        known = {value for runs in held for value in jobs.values_of(runs, key)}
+        for value in (each for each in values if not {each, f"{each}:0"} & known):
+            yield f"No run has the {key} {value!r}.{words.nearest(value, known)}"
+
+
+def ask(datasets: Sequence[Dataset], query: Query) -> Answer:
+    """Groups of time or of classes come in order, and others by the first metric."""
+    return answer_for(select(datasets, query), query)
+
+
+def answer_for(selection: Selection, query: Query) -> Answer:
+    metrics, by = [METRICS[key] for key in query.metrics], [DIMENSIONS[key] for key in query.by]
+    notes = list(selection.notes)
+    # Utilization is a share of core-hours, and has their groups.
+    summed = [METRICS["core_hours"] if each is UTILIZATION else each for each in metrics]
+    parts = [part for _, part in selection.parts]
+    grouping = Grouping(parts, list(dict.fromkeys(summed)), by, thorough=True)
+    _refuse_if_large(grouping)
+    frame, total = grouping.groups, grouping.total
+    if UTILIZATION in metrics:
+        from clusteruse.questions.utilization import with_utilization  # which loads NumPy
+
+        frame, whole, caveats = with_utilization(frame, selection.parts, by, query)
+        total, notes = total | {UTILIZATION.key: whole}, notes + caveats
+    if selection.window.within(selection.span) is None:  # unknown, and not zero
+        frame = frame.with_columns(pl.when(False).then(pl.col(query.metrics)))
+        total = dict.fromkeys(total)
+    frame = grouping.in_order(frame, metrics[0].key) if by else frame
+    bases = {
+        each.key: grouping.bases[own.key]
+        for each, own in zip(metrics, summed, strict=True)
+        if own.key in grouping.bases
+    }
+    notes += _caveats(metrics, bases, parts)
+    answer = Answer(
+        frame.select(*query.by, *query.metrics),
+        (*by, *metrics),
+        selection.window,
+        selection.clock,
+        lambda: {key: total[key] for key in query.metrics},
+        notes=tuple(notes),
+        rests_on={key: basis.runs for key, basis in bases.items()},
+    )
+    return _top(answer, selection, query) if query.top and by else answer
+
+
+def _refuse_if_large(grouping: Grouping) -> None:
+    buckets = sum(len(each.edges) - 1 for each in grouping.buckets)
+    has_others = any(not each.edges for each in grouping.by)
+    if buckets > _FEW_BUCKETS and (grouping.size() if has_others else buckets) > MOST_ROWS:
+        raise InputError(_TOO_LARGE)
+    if grouping.groups.height > MOST_ROWS:
+        raise InputError(_TOO_LARGE)
+
+
+def _caveats(metrics: list[Metric], bases: dict[str, Basis], parts: list[Part]) -> Iterator[str]:
+    for metric in metrics:
+        basis = bases.get(metric.key)
+        if metric.key == "co2_kg" and "co2_kg_per_kwh" not in parts[0].columns:
+            yield f"{metric.label}: set co2_kg_per_kwh in clusteruse.toml."
+        elif basis and not basis.runs:
+            yield f"{metric.label}: none of these runs records it."
+        elif basis:
+            share = basis.core_hours
+            holding = (
+                "" if share is None else f", which hold {words.percent(share)} of the core-hours"
+            )
+            yield f"{metric.label}: rests on {words.percent(basis.runs)} of the runs{holding}."
+
+
+def _top(answer: Answer, selection: Selection, query: Query) -> Answer:
+    """Keep the groups with the most of the first metric, each with all of its stretches of time."""
+    names = tuple(key for key in query.by if not DIMENSIONS[key].edges) or query.by
+    whole = answer
+    if names != query.by and not METRICS[query.metrics[0]].adds_up:
+        whole = answer_for(selection, query.but(metrics=query.metrics[:1], by=names, top=None))
+    leaders = whole.leaders(*names)
+    kept = leaders.head(query.top or 0)
+    rows = kept.join(answer.frame, names, nulls_equal=True, maintain_order="left_right")
+    left_out = f"These are the top {kept.height:,} of {leaders.height:,}. The total is of them all."
+    notes = (*answer.notes, *[left_out] * (kept.height < leaders.height))
+    return replace(answer, frame=rows.select(answer.frame.columns), notes=notes)

@@ -1,0 +1,1 @@
+"""The Explore page: any figure by any dimension."""
