@@ -120,6 +120,7 @@ class NamedCluster(msgspec.Struct, forbid_unknown_fields=True):
     cores: Cores | None = None
     date_order: DateOrder | None = None
     columns: str | None = None
+    fields: dict[str, Any] = {}
     target_percent: Percent | None = None
 
 
@@ -131,6 +132,7 @@ class SettingsFile(msgspec.Struct, forbid_unknown_fields=True):
     timezone: str | None = None
     date_order: DateOrder | None = None
     columns: str | None = None
+    fields: dict[str, Any] = {}  # checked by `_check_fields`, whose messages say more
     capacity: tuple[Capacity, ...] = ()
     allocations: tuple[Allocation, ...] = ()
     clusters: tuple[NamedCluster, ...] = ()
@@ -161,7 +163,7 @@ _EXPECTED = {
     "anonymize": "true or false",
     "co2_kg_per_kwh": "a number from 0 to 10, in kilograms and not grams",
     **{name: f"written as [[{name}]] tables" for name in _TABLE_HINTS},
-    **{name: f"written as a [{name}] table" for name in ("events", "gpus", "sign_in")},
+    **{name: f"written as a [{name}] table" for name in ("events", "gpus", "sign_in", "fields")},
 }
 
 
@@ -169,7 +171,7 @@ def read_file(file: Path) -> SettingsFile:
     try:
         raw = file.read_bytes()
         text = decode(raw)
-        return msgspec.toml.decode(text, type=SettingsFile)
+        stored = msgspec.toml.decode(text, type=SettingsFile)
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}") from error
     except UnicodeDecodeError as error:
@@ -179,6 +181,28 @@ def read_file(file: Path) -> SettingsFile:
         raise InputError(_explain(file, text, str(error))) from error
     except msgspec.DecodeError as error:
         raise InputError(f"{file}: not valid TOML: {error}") from error
+    for fields in filter(None, (stored.fields, *(each.fields for each in stored.clusters))):
+        _check_fields(fields, file, text)
+    return stored
+
+
+def _check_fields(fields: dict[str, Any], file: Path, text: str) -> None:
+    from logparse.jobs.records import FIELDS
+
+    for name, key in fields.items():
+        if name not in FIELDS:
+            # A name such as "energy" is too short to be near the one that it means.
+            starting = [field for field in FIELDS if name and field.startswith(name.lower())]
+            hint = f" Did you mean {starting[0]!r}?" if starting else _suggest(name.lower(), FIELDS)
+            cause = f"unknown field {name!r}.{hint} Known: {', '.join(FIELDS)}."
+        elif not isinstance(key, str) or not key.strip():
+            cause = f"{name} must be a key or a column's name, in quotes."
+        else:
+            continue
+        table = r"^[ \t\[]*(?:clusters\.)?fields\b"
+        match = re.search(rf"(?ms){table}.*?(?<![\w-])({re.escape(name)})[\"']? *[=.]", text)
+        line = f", line {_line_at(text, match.start(1))}" if match else ""
+        raise InputError(f"{file}{line}: [fields]: {cause}")
 
 
 def _explain(file: Path, text: str, message: str) -> str:
@@ -311,6 +335,7 @@ def load_settings(
             date_order=date_order or own.date_order or stored.date_order,
             cache=cache_folder() if cache else None,
             columns=tuple(re.findall(r"[^|,\s]+", columns or own.columns or stored.columns or "")),
+            fields=tuple(sorted((stored.fields | own.fields).items())),
             capacity=(Capacity(cores),) if cores else dated,
             allocations=stored.allocations,
             maintenance=stored.maintenance,

@@ -14,9 +14,12 @@ LONGEST = timedelta(days=3 * 365)  # of a run, a task or a profile
 FAR_TOO_SHORT_SECONDS = 30 * 86_400  # by which a run's own length is less than end less start
 MOST_CORES = 100_000_000
 MOST_BYTES = 1e17
+MOST_BILLING = 4_000_000_000  # just below Slurm's "not set"
+MOST_NODE_WATTS = 50_000
 # A wall clock is up to 14 hours ahead of UTC, and clocks drift.
 _AHEAD = timedelta(days=1)
 _CPU_FACTOR, _CPU_GRACE_SECONDS = 10, 60
+_ENERGY_GRACE_SECONDS = 600  # meters are polled, and run on through prologues
 
 
 def latest() -> datetime:
@@ -27,6 +30,13 @@ def latest() -> datetime:
 def cpu_is_impossible(cpu_seconds: pl.Expr, cores: pl.Expr, seconds: pl.Expr) -> pl.Expr:
     """Whether CPU time is far above what the cores allow. Real jobs do overrun them a little."""
     return cpu_seconds > _CPU_FACTOR * cores.cast(pl.Float64) * (seconds + _CPU_GRACE_SECONDS)
+
+
+def energy_is_impossible(joules: pl.Expr, nodes: pl.Expr, seconds: pl.Expr) -> pl.Expr:
+    """Whether energy is negative, or more than the nodes can draw, as when a counter wraps."""
+    nodes = nodes.cast(pl.Float64).fill_null(MOST_CORES).clip(lower_bound=1)
+    seconds = seconds.fill_null(LONGEST.total_seconds()).clip(lower_bound=0)
+    return ~joules.is_between(0, MOST_NODE_WATTS * nodes * (seconds + _ENERGY_GRACE_SECONDS))
 
 
 def with_possible_times(

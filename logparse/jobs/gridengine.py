@@ -40,6 +40,7 @@ _FAILED_CODES = [*range(39), 100]
 # Each value's place in a line, from 1, and its key in JSON.
 _FIELDS = {
     "queue": (1, "qname"),
+    "hosts": (2, "hostname"),  # of a parallel job, only the first
     "group": (3, "group"),
     "user": (4, "owner"),
     "name": (5, "job_name"),
@@ -58,6 +59,7 @@ _FIELDS = {
     "category": (40, "category"),
     "part": (42, "pe_task_?id"),
     "virtual": (43, "maxvmem"),
+    "reservation": (44, "arid"),
     "deleter": (47, "deleted_by"),  # these two are Univa's
     "resident": (48, "maxrss"),
 }
@@ -160,13 +162,17 @@ def _without_parts(rows: pl.DataFrame, lines: LineBatch) -> pl.DataFrame:
     """Fold the lines of a parallel job's tasks, which precede the job's own, into its CPU time."""
     is_part = unless(pl.col("part"), "NONE").is_not_null()
     rows = rows.with_columns(number(pl.col(name)) for name in ("cpu", "virtual", "resident"))
+    rows = rows.with_columns(unless(pl.col("hosts"), "NONE", "UNKNOWN").alias("hosts"))
     if not rows.select(is_part.any()).item():
         return rows
     job = ("piece", "job", "task")
     rows = rows.with_columns(run=(~is_part).cum_sum(reverse=True).over(job))
     alone = pl.len().over(*job, "run") == 1
     rows = rows.with_columns(
-        pl.col("cpu").sum().over(*job, "run"), pl.when(alone).then(pl.col("virtual", "resident"))
+        pl.col("cpu").sum().over(*job, "run"),
+        pl.when(alone).then(pl.col("virtual", "resident")),
+        # The job's own line comes last, and its host goes first.
+        pl.col("hosts").reverse().unique(maintain_order=True).str.join(",").over(*job, "run"),
     )
     return lines.pass_over(rows, is_part, STEP)
 
@@ -216,6 +222,9 @@ def _records(rows: pl.DataFrame) -> pl.DataFrame:
         cpu_seconds=pl.when(start.is_not_null()).then("cpu"),
         memory_requested=pl.col("per_slot") * cores,
         memory_used=used,
+        exit_code=pl.when(start.is_not_null()).then(pl.col("exit").cast(pl.String)),
+        hosts=pl.when(start.is_not_null()).then(unless(pl.col("hosts"))),
+        reservation=unless(pl.col("reservation").str.strip_chars(" "), "0"),
     )
 
 

@@ -37,7 +37,7 @@ _SOUND = (
 _FIRST = {"end": 2, "job": 3, "asked": 6, "submit": 7, "begin": 8, "start": 10, "user": 11}
 _FIRST |= {"queue": 12, "wanted": 22}
 _LATER = {"status": 0, "name": 2, "user_cpu": 4, "system_cpu": 5, "account": 24, "index": 29}
-_LATER |= {"memory": 30, "cause": 38}
+_LATER |= {"memory": 30, "cause": 38, "exit": 25, "reservation": 34, "qos": 35}
 # Past two lists of uneven items: runLimit, options3, avgMem, effectiveResReq, and cluster names.
 _LIMITS = f" (-?[0-9]+){_N}{_N} ({_TEXT}){_T}{_N}{_T}{_N}{_N}(?: |$)"
 # From there on: flow_id, acJobWaitTime, totalProvisionTime, outdir, and then runTime.
@@ -159,7 +159,7 @@ def _resizes(others: pl.DataFrame, lines: LineBatch) -> pl.DataFrame:
     unread = hosts.list.len().ne_missing(count(pl.col("listed"))) | hosts.is_null()
     reason = "cannot read this JOB_RESIZE, so its job counts at its last size throughout"
     lines.listed.append(problems(rows.filter(unread, event == "JOB_RESIZE"), WARNING, reason))
-    cores, nodes = _slots_and_nodes(hosts)
+    cores, names = _slots_and_names(hosts)
     return lines.pass_over(rows, unread, INFORMATIONAL).select(
         "line",
         id=_ID,
@@ -168,17 +168,17 @@ def _resizes(others: pl.DataFrame, lines: LineBatch) -> pl.DataFrame:
         end=from_epoch(number(pl.col("end"))),
         local=False,
         cores=cores,
-        nodes=nodes,
+        nodes=count(names.list.len()),
     )
 
 
-def _slots_and_nodes(hosts: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
-    """Count the slots and nodes in a list that has a host once for each slot, or as 16*host."""
+def _slots_and_names(hosts: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
+    """Count the slots, and list each host once. LSF has it once for each slot, or as 16*host."""
     host = pl.element().str.strip_chars('"')
     slots = count(host.str.splitn("*", 2).struct[0]).cast(pl.Int64)
     slots = pl.when(host.str.contains("*", literal=True)).then(slots).otherwise(1)
     names = hosts.list.eval(host.str.replace(r"^[0-9]+\*", ""))
-    return count(hosts.list.eval(slots).list.sum()), count(names.list.n_unique())
+    return count(hosts.list.eval(slots).list.sum()), names.list.unique(maintain_order=True)
 
 
 def _fields(rows: pl.DataFrame, lines: LineBatch) -> pl.DataFrame:
@@ -227,14 +227,17 @@ def _reserved(resource: str) -> tuple[pl.Expr, pl.Expr]:
 
 
 def _records(rows: pl.DataFrame) -> pl.DataFrame:
-    start, (slots, nodes) = pl.col("start"), _slots_and_nodes(pl.col("exec_hosts"))
+    start, (slots, names) = pl.col("start"), _slots_and_names(pl.col("exec_hosts"))
     rows = rows.with_columns(
         from_epoch(number(pl.col(name))).alias(name) for name in ("submit", "begin", "start", "end")
     )
     placed = start.is_not_null() & (pl.col("listed") > 0)
     rows = rows.with_columns(
         cores=pl.when(placed).then(slots).otherwise(count(pl.col("asked"))),
-        nodes=pl.when(placed).then(nodes),
+        names=pl.when(placed).then(names),
+    )
+    rows = rows.with_columns(
+        nodes=count(pl.col("names").list.len()), hosts=unless(pl.col("names").list.join(","))
     )
     # It leaves out the time suspended, and otherwise differs by no more than start-up takes.
     ran = number(pl.col("run_time"))
@@ -244,7 +247,11 @@ def _records(rows: pl.DataFrame) -> pl.DataFrame:
     (gpus, gpu_times), (asked, asked_times) = _reserved("ngpus_physical"), _reserved("mem")
     cause = count(pl.col("cause")).replace_strict(_CAUSES, default="FAILED")
     return rows.with_columns(
-        *(unless(_unquoted(name)).alias(name) for name in ("user", "queue", "name")),
+        *(
+            unless(_unquoted(name)).alias(name)
+            for name in ("user", "queue", "name", "qos", "reservation")
+        ),
+        exit_code=pl.when(start.is_not_null()).then(count(pl.col("exit")).cast(pl.String)),
         account=unless(_unquoted("account"), "default"),
         id=_ID,
         elapsed=pl.when(suspended).then(ran),

@@ -11,6 +11,7 @@ import polars as pl
 
 from logparse.batch import INFORMATIONAL, MERGED, Batch, Content, Pieces, Text
 from logparse.jobs import pbs_message, records
+from logparse.jobs.mapping import Fields
 from logparse.jobs.records import FINISHED, RUNNING, WAITING, JobFormat, job_batch
 from logparse.lines import (
     LineBatch,
@@ -51,6 +52,7 @@ _CHANGES = {
 }
 _TYPES = pl.Enum([*"ERSQDAMu", *_CHANGES])
 _OF_NO_JOB = "UYBFKkLPp"  # reservations, licences and the provisioning of nodes
+_USED = ("cpu_seconds", "energy_joules")  # which may go on counting from one attempt to the next
 _STAMP_BYTES = 19
 _HEAD_BYTES = 40  # enough to reach the dot before the server's name
 _ZONE_STEP, _FARTHEST_ZONE = 900, 14 * 3600
@@ -69,7 +71,8 @@ _STAMP = (
 def pieces(content: Content) -> Pieces | None:
     if not mostly(opening_lines(content.start), _RECORD.match):
         return None
-    return ((PbsFormat(), block) for block in whole_lines(content.blocks, _is_whole))
+    format = PbsFormat(content.options.fields)
+    return ((format, block) for block in whole_lines(content.blocks, _is_whole))
 
 
 def _is_whole(line: str) -> bool:
@@ -78,16 +81,18 @@ def _is_whole(line: str) -> bool:
 
 @dataclass(frozen=True)
 class PbsFormat(JobFormat):
+    fields: Fields = ()
+
     def parse(self, text: Text) -> Batch:
         lines = sound_lines(text)
         events, changes = _apart(_events(lines), lines)
-        rows = _current(events, changes, lines)
-        rows = lines.reject(pbs_message.fields(rows), pbs_message.fault())
-        rows = _with_stamps(pbs_message.values(rows), events, lines)
+        rows = _with_held_cores(_current(events, changes, lines), events, changes)
+        rows = lines.reject(pbs_message.fields(rows, self.fields), pbs_message.fault())
+        rows = _with_stamps(pbs_message.values(rows, lines), events, lines)
         lines.warn_once(rows, pbs_message.unknown_exit())
         rows = _records(_later_attempts(rows, changes), lines)
         if changes.height:
-            both = [rows, _change_records(changes, lines)]
+            both = [rows, _change_records(changes, lines, self.fields)]
             rows = pl.concat(both, how="diagonal_relaxed").sort("line")
         return job_batch(rows, lines)
 
@@ -119,9 +124,11 @@ def _apart(events: pl.DataFrame, lines: LineBatch) -> tuple[pl.DataFrame, pl.Dat
     return events.filter(~is_change), lines.pass_over(changes, idle, INFORMATIONAL)
 
 
-def _change_records(changes: pl.DataFrame, lines: LineBatch) -> pl.DataFrame:
+def _change_records(changes: pl.DataFrame, lines: LineBatch, fields: Fields) -> pl.DataFrame:
     """Make records of changes, timed by their stamps. Any file may show the zone later."""
-    rows = pbs_message.values(pbs_message.fields(changes.with_columns(message=_text)))
+    rows = pbs_message.values(
+        pbs_message.fields(changes.with_columns(message=_text), fields), lines
+    )
     rows = lines.reject(rows, first_true({"cannot read the date and time": _STAMP.is_null()}))
     released = _text.str.extract("[; ]resources_released=([^ ]+)")
     held = {
@@ -215,6 +222,23 @@ def _current(events: pl.DataFrame, changes: pl.DataFrame, lines: LineBatch) -> p
     return rows.with_columns(message=pl.coalesce(lent, _text), borrowed=_LEFT | bare, lost=lost)
 
 
+def _with_held_cores(
+    rows: pl.DataFrame, events: pl.DataFrame, changes: pl.DataFrame
+) -> pl.DataFrame:
+    """Add the text of each run's held cores, which only its S line has."""
+    runs = events["line", "job", "type"].filter(_ENDED | (_type == "S")).sort("job", "line")
+    follows = (_job.shift() == _job) & (_type.shift() == "S")
+    opening = pl.when(_type == "S").then(_line).when(follows).then(_line.shift())
+    # What a job held at its start says nothing of it once it has given up nodes.
+    resized = changes.filter(_type.is_in([*"cse"]))["job"].implode()
+    runs = runs.select("line", opening=pl.when(~_job.is_in(resized)).then(opening))
+    openings = rows[["line"]].join(runs, on="line", how="left", maintain_order="left")["opening"]
+    places = events["line"].search_sorted(openings).set(openings.is_null(), None)
+    return rows.with_columns(
+        held_cores=pbs_message.held_cores(pl.lit(events["text"].gather(places)))
+    )
+
+
 def _with_stamps(rows: pl.DataFrame, events: pl.DataFrame, lines: LineBatch) -> pl.DataFrame:
     """Give a line that has no epoch the time of its stamp, in the zone of the nearest that has."""
     borrowed, stamp, offset = pl.col("borrowed"), pl.col("stamp"), pl.col("offset")
@@ -264,10 +288,10 @@ def _later_attempts(rows: pl.DataFrame, changes: pl.DataFrame) -> pl.DataFrame:
     if not rows.select(rerun).item():
         return rows
     repeated = rows.filter(_job.is_in(_job.filter(_type == "R").implode()))
-    earlier = repeated.select("line", "job", "type", "end", "cpu_seconds").sort("job", "line")
+    earlier = repeated.select("line", "job", "type", "end", *_USED).sort("job", "line")
     last_end = pl.when(_ENDED).then(pl.int_range(pl.len())).shift().forward_fill()
     follows = (_job.gather(last_end) == _job) & (_type.gather(last_end) == "R")
-    before = pl.when(follows).then(pl.col("end", "cpu_seconds").gather(last_end))
+    before = pl.when(follows).then(pl.col("end", *_USED).gather(last_end))
     earlier = earlier.select("line", before.name.suffix("_before"))
     rows = rows.join(earlier, on="line", how="left", maintain_order="left")
     restarted = _job.is_in(changes.filter(_type == "T")["job"].implode())
@@ -276,7 +300,7 @@ def _later_attempts(rows: pl.DataFrame, changes: pl.DataFrame) -> pl.DataFrame:
 
 @cache
 def _own_wait_and_usage() -> list[pl.Expr]:
-    before, cpu = pl.col("end_before"), pl.col("cpu_seconds")
+    before = pl.col("end_before")
     later = before.is_not_null() | (pl.col("attempt") > 1).fill_null(False)
     # Where the attempt before is in another piece, this one's wait is not known.
     since = pl.when(before.is_not_null()).then(pl.min_horizontal(before, "start"))
@@ -284,11 +308,14 @@ def _own_wait_and_usage() -> list[pl.Expr]:
     carried = later & (pl.col("walltime") > pl.col("end") - pl.col("start") + 5)
     # A restart from a checkpoint is joined to its first part later, and so is its usage.
     carried &= before.is_not_null() | ~pl.col("restarted")
-    own = cpu - pl.col("cpu_seconds_before")
+    added = {name: pl.col(name) - pl.col(f"{name}_before") for name in _USED}
     return [
         pl.when(later).then(since).otherwise("submit").alias("submit"),
         pl.when(later).then(eligible).otherwise("eligible").alias("eligible"),
-        pl.when(carried).then(pl.when(own >= 0).then(own)).otherwise(cpu).alias("cpu_seconds"),
+        *(
+            pl.when(carried).then(pl.when(own >= 0).then(own)).otherwise(name).alias(name)
+            for name, own in added.items()
+        ),
     ]
 
 

@@ -5,7 +5,10 @@ from functools import cache
 
 import polars as pl
 
-from logparse.lines import count, number, seconds, size, unless
+from logparse.jobs import field_values, mapping
+from logparse.jobs.field_values import BYTE_UNITS
+from logparse.jobs.records import OWN
+from logparse.lines import LineBatch, count, number, seconds, size, unless
 from logparse.problems import first_true
 
 _EPOCHS = {"submit": "ctime", "eligible": "etime", "start": "start", "end": "end"}
@@ -33,12 +36,12 @@ _BEFORE = {"user": "; ", "queue": " ;"}
 # Values that are often long, each with a key that soon follows.
 _LONG = {"name": b" queue=", "exec_hosts": b" Resource_List.", "vnodes": b" Resource_List."}
 _WINDOW = 32
-_UNITS = {
-    spelling: factor * 1024.0**power
-    for power, prefix in enumerate(["", *"kmgtp"])
-    for suffix, factor in (("", 1), ("b", 1), ("w", 8))
-    for unit in [prefix + suffix]
-    for spelling in (unit, unit.upper(), unit.capitalize())
+# Keys that most sites never write, best first.
+_RARE = {
+    "qos": ("Resource_List.qos",),
+    "reservation": ("resvname", "resvID", "Resource_List.advres"),
+    "energy_joules": ("resources_used.energy_used",),  # Torque's
+    "kilowatt_hours": ("resources_used.energy",),  # PBS's
 }
 # The two families give different meanings to the same negative exits.
 _EXITS = {0: "COMPLETED", 271: "CANCELLED", **dict.fromkeys([-4, -5, -6], "NODE_FAIL")}
@@ -68,8 +71,14 @@ def own_time() -> pl.Expr:
     return number(pl.coalesce(_value("start", text), _value("qtime", text)))
 
 
-def fields(rows: pl.DataFrame) -> pl.DataFrame:
-    """The text of each key in `message`, which holds a whole line."""
+def held_cores(start: pl.Expr) -> pl.Expr:
+    """The text of what an S line says its job keeps from others. Before a quote it is a value's."""
+    pair = start.str.extract(r""" resource_assigned\.ncpus=[^"']*$""", 0)
+    return pair.str.slice(len(" resource_assigned.ncpus=")).str.splitn(" ", 2).struct[0]
+
+
+def fields(rows: pl.DataFrame, own: mapping.Fields) -> pl.DataFrame:
+    """The text of each key in `message`, which holds a whole line. `own` are the site's keys."""
     odd = rows.select(_may_hide_keys()).to_series().arg_true()
     if len(odd):
         plain = _spaces_masked(rows["message"].gather(odd))
@@ -78,11 +87,43 @@ def fields(rows: pl.DataFrame) -> pl.DataFrame:
     filled = cut.select(pl.all().bin.size().max() == _WINDOW).row(0, named=True)
     if longer := tuple(name for name, full in filled.items() if full and name not in _LONG):
         cut = cut.with_columns(_after_keys(rows, longer, None))
-    rows = rows.hstack(cut.cast(pl.String))
+    rows = _with_own_keys(_with_rare_keys(rows.hstack(cut.cast(pl.String))), own)
     if len(odd):
         texts = pl.col("user", "group", "account", "project", "name", "queue")
         rows = rows.with_columns(texts.str.replace_all(_SPACE, " ", literal=True))
     return rows
+
+
+def _plain(value: pl.Expr) -> pl.Expr:
+    return unless(value.str.strip_chars("\"'").str.replace_all(_SPACE, " ", literal=True))
+
+
+def _with_rare_keys(rows: pl.DataFrame) -> pl.DataFrame:
+    keys = "|".join(re.escape(key) for keys in _RARE.values() for key in keys)
+    rows = rows.with_columns(rare=pl.when(_message.str.contains(f" (?:{keys})=")).then(_message))
+    if not rows["rare"].count():
+        return rows.with_columns(pl.col("rare").alias(name) for name in _RARE)
+    return rows.with_columns(
+        pl.coalesce(_plain(_value(key, pl.col("rare"))) for key in keys).alias(name)
+        for name, keys in _RARE.items()
+    )
+
+
+def _with_own_keys(rows: pl.DataFrame, own: mapping.Fields) -> pl.DataFrame:
+    """Add the site's keys. A job's id and state follow from its lines, and from no one key."""
+    cut, texts = {key: name for name, key in _KEYS.items()}, {}
+    for field, key in own:
+        text = _plain(pl.col(cut[key]) if key in cut else _value(key))
+        text = unless(text, "_pbs_project_default")
+        if field in _EPOCHS:
+            is_epoch = pl.when(text.cast(pl.UInt64, strict=False) > 0)
+            texts[field], texts[OWN + field] = (
+                is_epoch.then(text).otherwise(field),
+                is_epoch.then(True),
+            )
+        elif field not in ("id", "state"):
+            texts[OWN + field] = text
+    return rows.with_columns(**texts)
 
 
 @cache
@@ -156,13 +197,22 @@ def unknown_exit() -> pl.Expr:
     return pl.when(_type == "E", exit < 0, ~known).then(reason)
 
 
-def values(rows: pl.DataFrame) -> pl.DataFrame:
+def values(rows: pl.DataFrame, lines: LineBatch) -> pl.DataFrame:
     """The fields as a record's columns, but for times, which are epochs."""
     rows = rows.with_columns(_typed())
-    rows = rows.with_columns(pl.when(pl.col("cores") > 0).then("cores"))
+    rows = rows.with_columns(
+        pl.when(pl.col("cores") > 0).then("cores"),
+        nodes=count(pl.col("hosts").str.count_matches(",", literal=True) + 1),
+        hosts=unless(pl.col("hosts")),
+    )
     if rows["cores"].has_nulls() or rows["torque"].any():
         rows = _from_requests(rows)
-    return rows.with_columns(_derived())
+    spare = {name: name for name in ("qos", "energy_joules", "held_cores") if name in rows}
+    rows = field_values.typed(rows, lines, spare | {"kilowatt_hours": "energy_joules"})
+    rows = rows.with_columns(pl.col("energy_joules").fill_null(pl.col("kilowatt_hours") * 3.6e6))
+    # The site's values are what others are derived from, and outrank those in turn.
+    rows = mapping.preferred(mapping.typed(rows, lines))
+    return mapping.preferred(rows.with_columns(_derived()))
 
 
 @cache
@@ -176,7 +226,10 @@ def _typed() -> list[pl.Expr]:
         *(text(name) for name in ("user", "group", "account", "name", "queue")),
         text("project", "_pbs_project_default"),
         *(seconds(pl.col(name)).alias(name) for name in ("time_limit", "cpu_seconds", "walltime")),
-        *(size(pl.col(name), _UNITS).alias(name) for name in ("memory_requested", "memory_used")),
+        *(
+            size(pl.col(name), BYTE_UNITS).alias(name)
+            for name in ("memory_requested", "memory_used")
+        ),
         count(pl.col("gpus", "exit", "attempt")),
         (pl.col("project").is_null() & pl.col("vnodes").is_null()).alias("torque"),
         *_allocated(),
@@ -184,13 +237,13 @@ def _typed() -> list[pl.Expr]:
 
 
 def _allocated() -> list[pl.Expr]:
-    """Cores and nodes, from the lists of where the job ran."""
+    """Cores and hosts, from the lists of where the job ran."""
     item = pl.element()
     several = pl.when(pl.col("exec_hosts").str.contains("+", literal=True)).then("exec_hosts")
     names = several.str.split("+").list.eval(item.str.splitn("/", 2).struct[0])
-    one = pl.when(pl.col("exec_hosts") != "").then(1)
-    nodes = pl.coalesce(names.list.n_unique(), one)
-    return [in_vnodes(pl.col("vnodes"), "ncpus").alias("cores"), count(nodes).alias("nodes")]
+    one = unless(pl.col("exec_hosts")).str.splitn("/", 2).struct[0]
+    hosts = pl.coalesce(names.list.unique(maintain_order=True).list.join(","), one)
+    return [in_vnodes(pl.col("vnodes"), "ncpus").alias("cores"), hosts.alias("hosts")]
 
 
 def in_vnodes(vnodes: pl.Expr, resource: str) -> pl.Expr:
@@ -226,7 +279,7 @@ def _from_requests(rows: pl.DataFrame) -> pl.DataFrame:
     rows = rows.with_columns(
         cores=count(cores),
         gpus=pl.coalesce("gpus", pl.when(by_slots).then(gpus)),
-        per_core=pl.when(by_slots).then(size(asked("pmem"), _UNITS)),
+        per_core=pl.when(by_slots).then(size(asked("pmem"), BYTE_UNITS)),
     )
     per_job = pl.col("per_core") * pl.col("cores")
     return rows.with_columns(memory_requested=pl.coalesce("memory_requested", per_job))
@@ -271,7 +324,8 @@ def _derived() -> list[pl.Expr]:
     started = pl.col("start").is_not_null() | (walltime > 0)
     return [
         state.alias("state"),
+        exit.cast(pl.String).alias("exit_code"),
         gpu_type.alias("gpu_type"),
         pl.coalesce("account", "project", pl.when(torque).then("group")).alias("account"),
-        pl.when(started).then(pl.col("cpu_seconds", "memory_used")),
+        pl.when(started).then(pl.col("cpu_seconds", "memory_used", "energy_joules")),
     ]

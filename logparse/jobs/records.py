@@ -9,10 +9,10 @@ from datetime import datetime
 import polars as pl
 
 from logparse import plausible
-from logparse.batch import Batch
+from logparse.batch import Batch, piece_of
 from logparse.kinds import JOBS
 from logparse.lines import LineBatch
-from logparse.problems import first_true
+from logparse.problems import WARNING, and_more, first_true, problems
 from logparse.segment import Member
 
 # WITHDRAWN left the queue by a record that closes no run, as a PBS job deleted while it waited.
@@ -61,12 +61,16 @@ SCHEMA = pl.Schema(
     }
 )
 
+FIELDS = tuple(name for name in SCHEMA if name not in ("line", "phase", "local"))
+OWN = "own."  # before a field, for the column of what a site's own key or column gives it
+
 # Only some logs have these, and other sites are spared the memory.
 OPTIONAL_COLUMNS = pl.Schema(
     {
         "suspended": pl.Float32(),  # Slurm's Suspended, in seconds
         "walltime": pl.Float32(),  # PBS's; unlike `elapsed`, it may be short for no reason
         "stamp_offset": pl.Int16(),  # the minutes by which the line's stamp is ahead of UTC
+        **{OWN + name: pl.Boolean() for name in FIELDS},  # true where the site's key had a value
     }
 )
 
@@ -92,6 +96,10 @@ def job_batch(records: pl.DataFrame, lines: LineBatch) -> Batch:
     schema = SCHEMA | {name: dtype for name, dtype in OPTIONAL_COLUMNS.items() if name in records}
     # A planned start is no fault, and schedulers have odd ways to say "never".
     eligible = pl.when(pl.col("eligible") < _LATEST).then("eligible")
+    if own := [name for name in records.columns if name.startswith(OWN)]:
+        records = records.with_columns(
+            pl.when(pl.col(n).is_not_null()).then(True).alias(n) for n in own
+        )
     records = records.select(
         (pl.col(name) if name in records.columns else pl.lit(None)).cast(dtype).alias(name)
         for name, dtype in schema.items()
@@ -99,7 +107,41 @@ def job_batch(records: pl.DataFrame, lines: LineBatch) -> Batch:
     faults = _faults()
     if records.select(pl.any_horizontal(faults.values()).any()).item():
         records = lines.reject(records, first_true(faults))
-    return lines.batch(records.rechunk())
+    return lines.batch(_with_possible_values(records, lines).rechunk())
+
+
+def warn_left_out(rows: pl.DataFrame, lines: LineBatch, reason: pl.Expr) -> None:
+    """Warn once in each piece: a warning for every row would have the whole file refused."""
+    if rows.height:
+        rows = rows.with_columns(piece=piece_of(rows["line"], lines.ends))
+        firsts = rows.group_by("piece").agg(pl.all().first(), more=pl.len() - 1)
+        lines.listed.append(
+            problems(firsts, WARNING, reason + "; left out" + and_more(pl.col("more")))
+        )
+
+
+def _with_possible_values(records: pl.DataFrame, lines: LineBatch) -> pl.DataFrame:
+    seconds = pl.max_horizontal((pl.col("end") - pl.col("start")).dt.total_seconds(), "elapsed")
+    impossible = {
+        "billing": ~pl.col("billing").is_between(0, plausible.MOST_BILLING),
+        "energy_joules": plausible.energy_is_impossible(
+            pl.col("energy_joules"), pl.coalesce("nodes", "cores"), seconds
+        ),
+        "held_cores": ~pl.col("held_cores").is_between(
+            pl.col("cores").fill_null(0), plausible.MOST_CORES
+        ),
+    }
+    for name, test in impossible.items():
+        if records[name].count() and (odd := records.select(test).to_series()).any():
+            value = pl.col(name).cast(pl.String).str.strip_suffix(".0")
+            reason = (
+                pl.when(value == "NaN")
+                .then(pl.lit(f"cannot read {name}"))
+                .otherwise(f"{name} " + value + " is impossible for this job")
+            )
+            warn_left_out(records["line", name].filter(odd), lines, reason)
+            records = records.with_columns(pl.when(~odd.fill_null(False)).then(name))
+    return records
 
 
 def _faults() -> dict[str, pl.Expr]:

@@ -12,6 +12,7 @@ import polars as pl
 
 from logparse import limits, problems
 from logparse.batch import MERGED, Text, piece_of
+from logparse.jobs.records import OWN
 from logparse.jobs.sacct import columns
 from logparse.jobs.sacct.columns import CUT_SHORT, Layout
 from logparse.lines import LineBatch
@@ -21,6 +22,8 @@ from logparse.unfinished import MARK
 _UNIT = "\x1f"  # stands in for a delimiter that Polars cannot split on
 _MOST_STRAYS = 1000  # lines in a row that give no row, after which the rest of them are not tried
 _LAST_LINE = f"{MARK}\n".encode()
+
+Reading = list[str | None]  # the cells at a layout's `places`; None for one that is in doubt
 
 _MOST_SURPLUS = 200  # cells, in one row
 _MOST_LINES = 1000
@@ -47,7 +50,7 @@ class OddLine:
 
 @dataclass
 class Repaired:
-    rows: dict[int, list[str]] = field(default_factory=dict)  # the cells that are used
+    rows: dict[int, Reading] = field(default_factory=dict)  # the cells that are used
     tails: dict[int, str] = field(default_factory=dict)  # the rest of a row's last cell
     continued: list[int] = field(default_factory=list)  # the later lines of rows and tails
     blank: list[int] = field(default_factory=list)
@@ -155,8 +158,8 @@ def _read(content: bytes, delimiter: str, width: int) -> pl.DataFrame:
 
 
 def _used(table: pl.DataFrame, layout: Layout) -> pl.DataFrame:
-    names = {str(position): name for name, position in layout.used.items()}
-    return table[["line", *names]].rename(names)
+    cells = (table[str(position)].alias(name) for name, position in layout.places.items())
+    return pl.DataFrame([table["line"], *cells])
 
 
 def _with_units(lines: pl.DataFrame, layout: Layout) -> pl.DataFrame:
@@ -179,7 +182,7 @@ def _trimmed(table: pl.DataFrame, layout: Layout, but: str = "") -> pl.DataFrame
     outer = (0, len(layout.names) - 1)
     names = [
         name
-        for name, position in layout.used.items()
+        for name, position in layout.places.items()
         if layout.quotes or (position in outer and name not in ("jobname", but))
     ]
     trimmed = pl.col(names).str.strip_chars(" \t")
@@ -215,6 +218,12 @@ def repair_rows(odd: pl.DataFrame, ends: list[int], layout: Layout) -> Repaired:
             if len(fitting) == 1:
                 repaired.rows[row := line.number] = fitting[0]
                 repaired.continued += range(row + 1, row + taken)
+                if doubts := [
+                    n for n, c in zip(layout.places, fitting[0], strict=True) if c is None
+                ]:
+                    named = " and ".join(name.removeprefix(OWN) for name in doubts)
+                    reason = f"an extra {layout.delimiter!r} puts the {named} in doubt; left out"
+                    repaired.problems.append((row, WARNING, reason, line.text))
                 if taken > 1:
                     reason = f"a line break in a name; the row was read with {taken - 1} more line"
                     repaired.problems.append((row, WARNING, reason + "s" * (taken > 2), line.text))
@@ -240,8 +249,17 @@ def repair_rows(odd: pl.DataFrame, ends: list[int], layout: Layout) -> Repaired:
     return repaired
 
 
-def readings(cells: list[str], layout: Layout) -> list[list[str]]:
-    """The used cells, in the ways that the row fits its columns: none, the one, or two of many."""
+def readings(cells: list[str], layout: Layout) -> list[Reading]:
+    """The ways that the row fits its columns: none, the one, or two of many."""
+    ways, needed = _ways(cells, layout, set(layout.places.values())), set(layout.used.values())
+    if len(ways) > 1 and len(_ways(cells, layout, needed)) == 1:
+        sure = {at for at in ways[0] if at in needed or len(_ways(cells, layout, {at})) == 1}
+        ways = [{at: ways[0][at] for at in sure}]
+    return [[way.get(at) for at in layout.places.values()] for way in ways]
+
+
+def _ways(cells: list[str], layout: Layout, wanted: set[int]) -> list[dict[int, str]]:
+    """What the columns at these positions could hold, in two ways at most."""
     names = layout.names
     # Spreadsheets pad rows to the widest.
     while layout.quotes and names[-1] and len(cells) > len(names) and not cells[-1]:
@@ -254,7 +272,7 @@ def readings(cells: list[str], layout: Layout) -> list[list[str]]:
     for position, name in enumerate(names):
         last = len(cells) - (len(names) - position - 1)
         spans = columns.is_free(name) or (layout.delimiter == "," and columns.is_list(name))
-        used = layout.used.get(name) == position
+        used = position in wanted
         following: dict[int, set[tuple[str, ...]]] = {}
         for start, earlier in reached.items():
             for end in range(start + 1, (last if spans else start + 1) + 1):
@@ -268,7 +286,7 @@ def readings(cells: list[str], layout: Layout) -> list[list[str]]:
                         ways.update((*way, value) if used else way for way in list(earlier)[:2])
         if not (reached := following):
             return []
-    return [list(way) for way in reached.get(len(cells), ())][:2]
+    return [dict(zip(sorted(wanted), way, strict=True)) for way in reached.get(len(cells), ())][:2]
 
 
 def _is_blank(text: str, layout: Layout) -> bool:
@@ -308,9 +326,7 @@ def _starts_a_row(cells: list[str], layout: Layout) -> bool:
     return len(cells) > at and _fits(cells[: at + 1], layout.names)
 
 
-def _with_next_lines(
-    lines: list[OddLine], index: int, layout: Layout
-) -> tuple[list[list[str]], int]:
+def _with_next_lines(lines: list[OddLine], index: int, layout: Layout) -> tuple[list[Reading], int]:
     """The readings of a row that goes on over several lines, and how many."""
     text = lines[index].text
     for after in range(index + 1, index + _MOST_LINES):
@@ -331,7 +347,7 @@ def _with_next_lines(
 
 def _with_quoted_breaks(
     lines: list[OddLine], index: int, layout: Layout
-) -> tuple[list[list[str]], int]:
+) -> tuple[list[Reading], int]:
     """The reading of a job table's row with line breaks in a quoted cell, and its lines."""
     text = lines[index].text
     for after in range(index + 1, index + _MOST_LINES):
@@ -340,7 +356,7 @@ def _with_quoted_breaks(
         if text.count('"') % 2 == 0:
             if len(cells := layout.split(text)) != len(layout.names):
                 break
-            return [[cells[place] for place in layout.used.values()]], after - index + 1
+            return [[cells[place] for place in layout.places.values()]], after - index + 1
     return [], 1
 
 

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 
+from logparse.jobs.records import OWN
 from logparse.times import DATE_PATTERN, TIME_PATTERN
 
 # 123, 123_4, 123_[5-9], 123+0, and a step of any. sacct cuts a long list of tasks short.
@@ -15,7 +16,8 @@ NO_TIME = (*NO_VALUE, "0")
 CUT_SHORT = ", which sacct cut short; use sacct -P"
 COMMAND = (
     "SLURM_TIME_FORMAT=%s sacct -a -D -P --noconvert -S 2024-01-01 -E now "
-    "-o JobID,User,Account,Partition,State,Submit,Start,End,Elapsed,AllocTRES,JobName"
+    "-o JobID,User,Account,Partition,QOS,State,ExitCode,Reservation,WCKey,Submit,Start,End,Elapsed,"
+    "AllocTRES,NodeList,JobName"
 )
 
 TIMES = ("submit", "eligible", "start", "end")
@@ -62,6 +64,25 @@ _SOURCES = """jobid,jobidraw,id arrayjobid arraytaskid gpus jobname cluster user
     account partition state submit eligible start end elapsedraw,elapsed
     timelimitraw,timelimitseconds,timelimit alloccpus,ncpus reqcpus allocnodes,nnodes nodelist
     alloctres reqtres allocgres reqmem ntasks maxrss tresusageintot suspended"""
+
+# Fields that a run can do without, and the columns that hold them, best first. Plain "energy" could
+# be in any unit.
+EXTRAS = {
+    "qos": "qos qosname jobqos qualityofservice",
+    "exit_code": "exitcode exitstatus returncode",
+    "hosts": "hosts hostlist hostnames nodenames exechost exechosts",
+    "billing": "billing",
+    "energy_joules": "consumedenergyraw energyjoules energyj joules consumedenergy",
+    "reservation": "reservation reservationname resvname",
+    "wckey": "wckey wckeyname",
+    "held_cores": "heldcores",
+}
+# The fields that make a row a run. A site's column for one takes the place of all these columns.
+_PLACING = {name: (name,) for name in (*TIMES, "state")} | {
+    "id": ("id", "jobid", "jobidraw"),
+    "elapsed": ("elapsed", "elapsedraw"),
+    "cores": ("alloccpus", "ncpus"),
+}
 
 _CORES = ("alloccpus", "ncpus", "alloctres", "cputime", "cputimeraw")
 
@@ -122,7 +143,7 @@ _MOST_COLUMNS = 500
 
 def in_sacct_words(names: tuple[str, ...]) -> tuple[str, ...]:
     """Rename a job table's columns to sacct's. Those that mean nothing here keep their names."""
-    bare = [re.sub(r"[-_.()\[\]]", "", name) for name in names]
+    bare = list(map(_bare, names))
     renamed = [name if name in _PATTERNS else was for name, was in zip(bare, names, strict=True)]
     for name, others in _OTHER_NAMES.items():
         present = [other for other in others.split() if other in bare]
@@ -132,6 +153,10 @@ def in_sacct_words(names: tuple[str, ...]) -> tuple[str, ...]:
     if "proccnt" in bare:  # Slurm's completion log, whose limits are minutes
         renamed = [{"timelimit": "timelimitraw"}.get(name, name) for name in renamed]
     return tuple(f"{name}_" if name in IDS[:2] else name for name in renamed)
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[-_.()\[\]]", "", name)
 
 
 def plain_name(written: str) -> str:
@@ -183,6 +208,7 @@ class Layout:
     date_order: str | None = None
     written: tuple[str, ...] = ()  # a job table's own names for its columns
     padded: bool = False  # whether values may be cut short
+    own: tuple[tuple[str, int], ...] = ()  # the fields that the site maps to columns, and where
 
     @property
     def is_jobcomp(self) -> bool:
@@ -197,6 +223,35 @@ class Layout:
     def used(self) -> dict[str, int]:
         """The position of each column that is read."""
         return {name: self.names.index(name) for name in used_columns(self.names)}
+
+    @cached_property
+    def extras(self) -> dict[str, int]:
+        """The position of each value that is read too, but never costs a row its place."""
+        bare, places = list(map(_bare, self.names)), {}
+        for field, names in EXTRAS.items():
+            if present := [name for name in names.split() if name in bare]:
+                places[field] = bare.index(present[0])
+        return places | {OWN + field: at for field, at in self.own if field not in _PLACING}
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return self.used | self.extras
+
+    def with_fields(self, fields: tuple[tuple[str, str], ...]) -> "Layout":
+        """Give the site's columns the meanings that `[fields]` says they have."""
+        bare, names = list(map(_bare, self.written or self.names)), list(self.names)
+        keys = ((field, _bare(plain_name(key))) for field, key in fields)
+        own = tuple((field, bare.index(key)) for field, key in keys if key and key in bare)
+        if self.is_export or not own:  # our own columns mean what they say
+            return self
+        for field, at in own:
+            if rivals := _PLACING.get(field):
+                name = names[at] if names[at] in rivals else rivals[0]
+                names = [f"{each}_" if each in rivals else each for each in names]
+                names[at] = name
+            elif field == "hosts" and names[at] == "nnodes":  # a table's `nodes` may be a list
+                names[at] = "nodelist"
+        return replace(self, names=tuple(names), own=own)
 
     @cached_property
     def id(self) -> str:
@@ -221,12 +276,13 @@ class Layout:
 
 
 @lru_cache(64)
-def from_header(line: str) -> Layout | None:
+def from_header(line: str, fields: tuple[tuple[str, str], ...] = ()) -> Layout | None:
     """The layout that a header gives; None unless it names sacct's columns or a job table's."""
-    own, table = _from_sacct_header(line), _from_table_header(line)
+    own, table = _from_sacct_header(line), _from_table_header(line, fields)
+    own = own and own.with_fields(fields)
     if own is None or table is None:
         return own or table
-    if lacking(own.names):
+    if lacking(own.names) or own.id == "id":
         return own if lacking(table.names) else table
     # It stays sacct's, and other names only add to it.
     names = (
@@ -236,15 +292,19 @@ def from_header(line: str) -> Layout | None:
     return replace(own, names=tuple(names)) if own.delimiter == table.delimiter else own
 
 
-def _from_table_header(line: str) -> Layout | None:
+def _from_table_header(line: str, fields: tuple[tuple[str, str], ...]) -> Layout | None:
     delimiter = max(",;\t|", key=line.count)
     written = tuple(map(plain_name, line.split(delimiter)[: _MOST_COLUMNS + 1]))
     names = in_sacct_words(written) if 3 < len(written) <= _MOST_COLUMNS else ()
-    # A bare "id" with a start and an end could be any list of events.
-    about_jobs = any("job" in name for name in written) or {"user", "ncpus"} <= set(names)
-    if "id" not in names or len(_TELLING.intersection(names)) < 3 or not about_jobs:
+    if not names:
         return None
-    return Layout(names, delimiter, quotes=True, written=written)
+    layout = Layout(names, delimiter, quotes=True, written=written).with_fields(fields)
+    own = {"partition" if field == "queue" else field for field, _ in layout.own}
+    named = {*layout.names, *own}
+    # A bare "id" with a start and an end could be any list of events.
+    about_jobs = any("job" in name for name in written) or "id" in own
+    about_jobs |= "user" in named and ("ncpus" in named or "cores" in own)
+    return layout if "id" in named and len(_TELLING & named) >= 3 and about_jobs else None
 
 
 def _from_sacct_header(line: str) -> Layout | None:

@@ -42,6 +42,10 @@ _LATER_KEYS = {
     "task": "ArrayTaskId",
     "leader": "HetJobId",
     "offset": "HetJobOffset",
+    "qos": "QOS",
+    "reservation": "ReservationName",
+    "wckey": "WcKey",
+    "exit_code": "ExitCode",
 }
 
 
@@ -75,6 +79,7 @@ class JobcompFormat(JobFormat):
 def _as_sacct(rows: pl.DataFrame) -> pl.DataFrame:
     copied = ["user", "group", "state", "partition", "timelimitraw", "start", "end", "nodelist"]
     copied += ["allocnodes", "alloccpus", "account", "cluster", "submit", "eligible"]
+    copied += ["qos", "reservation", "wckey", "exit_code"]
     table = rows.select(
         "line",
         *(unless(pl.col(name)).alias(name) for name in (*copied, "jobname", "allocgres")),

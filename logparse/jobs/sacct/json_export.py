@@ -30,7 +30,7 @@ COLUMNS = (
     *("jobid", "jobname", "cluster", "user", "group", "account", "partition", "state"),
     *("submit", "eligible", "start", "end", "elapsedraw", "timelimitraw", "reqcpus", "allocnodes"),
     *("nodelist", "alloctres", "reqtres", "totalcpu", "ntasks", "maxrss", "tresusageintot"),
-    "suspended",
+    *("suspended", "qos", "exit_code", "reservation", "wckey", "energy_joules"),
 )
 Row = dict[str, str | None]
 # From 23.11 a state is a list, in which these flags follow a base state that says less.
@@ -101,7 +101,8 @@ def rows_of(job: object) -> list[Row]:
     """The job's row and its steps'. Raises ValueError."""
     if not isinstance(job, dict) or not isinstance(time := job.get("time"), dict):
         raise ValueError("not a job: it has no times")
-    job_id = _id(job)
+    job_id, state = _id(job), _state(_at(job, "state", "current"))
+    allocated = _at(job, "tres", "allocated")
     row = {
         "jobid": job_id,
         "jobname": _text(job.get("name")),
@@ -111,7 +112,7 @@ def rows_of(job: object) -> list[Row]:
         },
         "group": _text(job.get("group")),
         "partition": _text(job.get("partition")),
-        "state": _state(_at(job, "state", "current")),
+        "state": state,
         "submit": _digits(time, "submission"),
         **{name: _digits(time, name) for name in ("eligible", "start", "end")},
         "elapsedraw": _digits(time, "elapsed"),
@@ -119,25 +120,54 @@ def rows_of(job: object) -> list[Row]:
         "reqcpus": _digits(job, "required", "CPUs"),
         "allocnodes": _digits(job, "allocation_nodes"),
         "nodelist": _text(job.get("nodes")),
-        "alloctres": _tres(_at(job, "tres", "allocated")),
+        "alloctres": _tres(allocated),
         "reqtres": _tres(_at(job, "tres", "requested")),
         "totalcpu": _cpu_time(time),
         "suspended": _clock(_number(time, "suspended")),
+        "qos": _text(job.get("qos")),
+        "exit_code": _exit_code(job.get("exit_code"), state),
+        "reservation": _text(_at(job, "reservation", "name")),
+        "wckey": _text(_at(job, "wckey", "wckey")),
+        "energy_joules": _spare_count(allocated, "energy"),
     }
-    return [row, *(_step(step, job_id) for step in _list(job.get("steps")))]
+    steps = enumerate(_list(job.get("steps")))
+    return [row, *(_step(step, job_id, number) for number, step in steps)]
 
 
-def _step(step: object, job_id: str) -> Row:
+def _exit_code(code: object, state: str | None) -> str | None:
+    # While `status` was no list, any exit that no signal caused could be told as a success.
+    if _at(code, "status") == "SUCCESS" and state != "COMPLETED":
+        return None
+    signal = _spare(code, "signal", "id") or _spare(code, "signal", "signal_id")
+    text = f"0:{signal}" if signal and signal != "0" else f"{_spare(code, 'return_code')}:0"
+    return text if re.fullmatch("[0-9]+:[0-9]+", text) else None
+
+
+def _spare(holder: object, *path: str) -> str | None:
+    """Spell a number that is not worth its job. What is no number is left for a warning later."""
+    try:
+        return _digits(holder, *path)
+    except ValueError:
+        return "unreadable"
+
+
+def _spare_count(items: object, kind: str) -> str | None:
+    return next((_spare(item, "count") for item in _list(items) if _at(item, "type") == kind), None)
+
+
+def _step(step: object, job_id: str, number: int) -> Row:
+    is_extern = "extern" in (_at(step, "step", "name"), _at(step, "step", "id", "step_id"))
     # What text calls TRESUsageIn is "requested" here, and its memory is in bytes.
     total, largest = (
         _amounts(_at(step, "tres", "requested", part)).get("mem") for part in ("total", "max")
     )
     return {
-        "jobid": f"{job_id}.0",
+        "jobid": f"{job_id}.{'extern' if is_extern else number}",
         "totalcpu": _cpu_time(_at(step, "time")),
         "ntasks": _digits(step, "tasks", "count"),
         "maxrss": None if largest is None else str(largest),
         "tresusageintot": None if total is None else f"mem={total}",
+        "energy_joules": _spare(step, "statistics", "energy", "consumed"),
     }
 
 
@@ -185,7 +215,9 @@ def _clock(seconds: int | None) -> str | None:
 
 
 def _tres(items: object) -> str | None:
-    return ",".join(f"{name}={count}" for name, count in _amounts(items).items()) or None
+    listed = ",".join(f"{name}={count}" for name, count in _amounts(items).items())
+    billing = _spare_count(items, "billing")
+    return f"{listed},billing={billing}" if listed and billing else listed or None
 
 
 def _amounts(items: object) -> dict[str, int]:

@@ -6,10 +6,10 @@ import polars as pl
 
 from logparse import batch
 from logparse.batch import Batch, piece_of
-from logparse.jobs import records
-from logparse.jobs.records import FINISHED, PHASE, REVOKED, RUNNING, WAITING, WITHDRAWN
+from logparse.jobs import field_values, mapping, records
+from logparse.jobs.records import FINISHED, OWN, PHASE, REVOKED, RUNNING, WAITING, WITHDRAWN
 from logparse.jobs.sacct import values
-from logparse.jobs.sacct.columns import CUT_SHORT, NO_TIME, STEP, TIMES, Layout
+from logparse.jobs.sacct.columns import CUT_SHORT, EXTRAS, NO_TIME, NO_VALUE, STEP, TIMES, Layout
 from logparse.jobs.sacct.values import typed
 from logparse.lines import LineBatch
 from logparse.problems import REJECTED, WARNING, problems, quoted
@@ -19,7 +19,7 @@ _LIVE = ["RUNNING", "SUSPENDED", "CONFIGURING", "STOPPED", "SIGNALING"]
 _NAMED_STEP = r"\.(?:batch|extern|interactive)$"
 _STEPS_ONLY = ("maxrss", "ntasks", "tresusageintot")
 
-_READ = ("totalcpu", "usercpu", "systemcpu", "maxrss", "ntasks", "tresusageintot")
+_READ = ("totalcpu", "usercpu", "systemcpu", "maxrss", "ntasks", "tresusageintot", "energy_joules")
 
 
 def batch_of(cells: LineBatch, layout: Layout | None = None, jobcomp: bool = False) -> Batch:
@@ -36,8 +36,11 @@ def batch_of(cells: LineBatch, layout: Layout | None = None, jobcomp: bool = Fal
     jobs, listed = typed(table.drop(_STEPS_ONLY, strict=False).filter(~is_step), date_order)
     if layout.padded:
         listed += _cut_labels(jobs, cells.ends)
+    jobs = mapping.typed(
+        field_values.typed(jobs, cells, {n: n for n in EXTRAS if n in jobs}), cells
+    )
     if steps_count and jobs.height:
-        jobs, more = _with_steps(jobs, table.filter(is_step), date_order)
+        jobs, more = _with_steps(jobs, table.filter(is_step), cells, date_order)
         listed += more
     if "nodelist" in jobs and not {"allocnodes", "nnodes", "alloctres"} & set(table.columns):
         hosts = values.once_each(
@@ -52,7 +55,41 @@ def batch_of(cells: LineBatch, layout: Layout | None = None, jobcomp: bool = Fal
         jobs = jobs.filter(~mixed)
     cells.passed.append((batch.STEP, table["line"].filter(is_step)))
     cells.listed.extend(listed)
-    return records.job_batch(_records(jobs), cells)
+    if "nodelist" in jobs:
+        jobs = _with_hosts(jobs, cells)
+    if "alloctres.billing" in jobs:
+        jobs = _billed_as_asked(jobs) if jobcomp else _with_free_jobs(jobs, cells.ends)
+    # A site's column that places a run has been read under sacct's name for it.
+    placing = {OWN + field: True for field, _ in layout.own if OWN + field not in jobs}
+    return records.job_batch(mapping.preferred(_records(jobs.with_columns(**placing))), cells)
+
+
+def _with_hosts(jobs: pl.DataFrame, cells: LineBatch) -> pl.DataFrame:
+    text = pl.col("nodelist")
+    if (cut := jobs["nodelist"].str.ends_with("+")).any():
+        reason = "cannot read hosts " + quoted(text) + CUT_SHORT
+        records.warn_left_out(jobs["line", "nodelist"].filter(cut), cells, reason)
+    listed = pl.when(~cut & ~text.is_in([*values.NO_NODES, *NO_VALUE])).then(text)
+    return jobs.with_columns(hosts=pl.coalesce(listed, pl.col("^hosts$")))
+
+
+def _with_free_jobs(jobs: pl.DataFrame, ends: list[int]) -> pl.DataFrame:
+    """Slurm leaves a billing of 0 out of a list of TRES, but before 17.11 it had no billing at all.
+
+    So none is 0 only where another job of the piece has some.
+    """
+    billing = pl.col("alloctres.billing")
+    lacking = billing.is_null() & pl.col("alloctres.cores").is_not_null()
+    if not jobs["alloctres.billing"].count() or not jobs.select(lacking.any()).item():
+        return jobs
+    bills = billing.is_not_null().any().over(piece_of(jobs["line"], ends))
+    return jobs.with_columns(pl.when(lacking & bills).then(0).otherwise(billing).name.keep())
+
+
+def _billed_as_asked(jobs: pl.DataFrame) -> pl.DataFrame:
+    """The completion log has only the request, whose billing is wrong for a job that got more."""
+    as_asked = pl.col("alloctres.cores") == _Columns(jobs)("alloccpus", "ncpus", dtype=pl.Int32)
+    return jobs.with_columns(pl.when(as_asked).then("alloctres.billing"))
 
 
 def _from_jobcomp(table: pl.DataFrame) -> pl.DataFrame:
@@ -82,7 +119,7 @@ def _from_job_table(table: pl.DataFrame) -> pl.DataFrame:
 def _cut_labels(jobs: pl.DataFrame, ends: list[int]) -> list[pl.DataFrame]:
     """Warn of each name that sacct cut short, at its first line in each piece."""
     listed = []
-    for name in ("user", "group", "account", "partition", "cluster"):
+    for name in ("user", "group", "account", "partition", "cluster", "qos", "reservation", "wckey"):
         if name in jobs and (cut := jobs.filter(pl.col(name).str.ends_with("+"))).height:
             cut = cut.with_columns(piece=piece_of(cut["line"], ends))
             firsts = cut.unique(["piece", name], keep="first")
@@ -155,7 +192,7 @@ def _records(jobs: pl.DataFrame) -> pl.DataFrame:
         table = _with_run_time_derived(table, has, "elapsed" in jobs or "elapsedraw" in jobs)
     return table.select(
         *("line", "id", "phase", "local", "start", "end", "cores", "nodes"),
-        pl.col("^suspended$"),
+        pl.col("^(suspended|qos|reservation|wckey|held_cores|own[.].*)$"),
         elapsed=pl.when(started).then("elapsed"),
         name=has("jobname"),
         cluster=has("cluster"),
@@ -175,6 +212,13 @@ def _records(jobs: pl.DataFrame) -> pl.DataFrame:
         cpu_seconds=pl.when(started).then(_cpu_seconds(has)),
         memory_requested=_memory_requested(has, cores, nodes),
         memory_used=_memory_used(has, nodes),
+        # sacct prints 0:0 until a job has ended, and for one that never ran.
+        exit_code=pl.when(started & (pl.col("phase") == FINISHED)).then(has("exit_code")),
+        hosts=pl.when(started).then(has("hosts")),
+        billing=pl.when(started)
+        .then(has("billing", "alloctres.billing"))
+        .otherwise(has("billing", "reqtres.billing")),
+        energy_joules=pl.when(started).then(_energy(has)),
     ).collect(engine="in-memory")
 
 
@@ -246,6 +290,13 @@ def _cpu_seconds(has: _Columns) -> pl.Expr:
     return pl.when(own > 0).then(own).when(ended | (of_steps > 0)).then(of_steps)
 
 
+def _energy(has: _Columns) -> pl.Expr:
+    """A job's energy, or else its steps' once all have ended. ConsumedEnergy is rounded."""
+    exact = has("alloctres.energy", dtype=pl.Float64)
+    of_steps = pl.when(pl.col("phase") == FINISHED).then(has("steps.energy", dtype=pl.Float64))
+    return pl.coalesce(pl.when(exact != 0).then(exact), has("energy_joules"), of_steps)
+
+
 def _memory_requested(has: _Columns, cores: pl.Expr, nodes: pl.Expr) -> pl.Expr:
     size, per = has("reqmem", dtype=pl.Float64), has("reqmem.per", dtype=pl.String)
     scaled = size * pl.when(per == "c").then(cores).when(per == "n").then(nodes)
@@ -265,28 +316,44 @@ def _memory_used(has: _Columns, nodes: pl.Expr) -> pl.Expr:
 
 
 def _with_steps(
-    jobs: pl.DataFrame, steps: pl.DataFrame, date_order: str | None
+    jobs: pl.DataFrame, steps: pl.DataFrame, cells: LineBatch, date_order: str | None
 ) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
     """Add the `steps.` columns to typed jobs. `steps` are text. Both have `row` and `piece`.
 
     Steps lie inside their job's allocation, so they are no runs.
     """
     owners = _owners(jobs, steps, date_order)
-    steps, listed = typed(steps.select("line", *(n for n in _READ if n in steps)), date_order)
+    steps, listed = typed(steps.select("line", "id", *(n for n in _READ if n in steps)), date_order)
+    steps = field_values.typed(steps, cells, {n: n for n in EXTRAS if n in steps})
     has = partial(_Columns(steps), dtype=pl.Float64)
     total, largest = has("tresusageintot"), has("maxrss")
     memory = pl.coalesce(total, largest * has("ntasks"))
     cpu = pl.coalesce(has("totalcpu"), has("usercpu") + has("systemcpu"))
     use = (
         steps.with_columns(
-            row=owners, cpu=cpu, memory=memory, task=pl.when(memory.is_null()).then(largest)
+            row=owners,
+            cpu=cpu,
+            memory=memory,
+            task=pl.when(memory.is_null()).then(largest),
+            energy=has("energy_joules"),
+            extern=pl.col("id").str.ends_with(".extern"),
         )
+        .with_columns(extern_energy=pl.when("extern").then("energy"))
         .group_by("row")
         .agg(
             pl.when(pl.col("cpu").count() > 0).then(pl.col("cpu").sum()).alias("steps.cpu"),
             pl.col("memory").max().alias("steps.memory"),
             # The largest task of the steps that do not say how many tasks they had.
             pl.col("task").max().alias("steps.task"),
+            pl.col("energy").sum(),
+            pl.col("extern", "extern_energy").max(),
+        )
+        # The extern step spans the job, and then Slurm counts no other.
+        .with_columns(energy=pl.when("extern").then("extern_energy").otherwise("energy"))
+        .select(
+            "row",
+            "^steps[.].*$",
+            pl.when(pl.col("energy") != 0).then("energy").alias("steps.energy"),
         )
     )
     return jobs.join(use, on="row", how="left", maintain_order="left"), listed

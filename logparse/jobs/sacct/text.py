@@ -13,6 +13,7 @@ from logparse.batch import Batch, Content, NotALog, Options, Origin, Pieces, Tex
 from logparse.files import parquet
 from logparse.files.text import as_windows_1252, with_replacements
 from logparse.jobs import records
+from logparse.jobs.mapping import Fields
 from logparse.jobs.sacct import columns, values
 from logparse.jobs.sacct.cells import cells_of, readings
 from logparse.jobs.sacct.columns import Layout, from_header, is_saved
@@ -69,7 +70,7 @@ def pieces(content: Content) -> Pieces | None:
     start, blocks, options, _ = content
     if is_padded := _is_padded(start):
         start, blocks = next(_unpadded(iter([start]))), _unpadded(blocks)
-    if not (opening := _opening(start, options.columns)):
+    if not (opening := _opening(start, options)):
         return None
     layout, titles = opening
     if reason := _why_unusable(layout):
@@ -81,7 +82,7 @@ def parquet_pieces(content: bytes, options: Options, origin: Origin) -> Pieces |
     """Take a job table."""
     names, rows = parquet.as_csv(content)
     header = ",".join(re.sub(r"[,;|\s]", "_", name) for name in names)
-    if not from_header(header):
+    if not from_header(header, options.fields):
         return None
     start = f"{header}\n".encode() + next(rows, b"")
     return pieces(Content(start, chain([start], rows), options, origin))
@@ -99,11 +100,12 @@ def _pieces(layout: Layout, titles: int, blocks: Iterator[bytes], options: Optio
     held, dated = b"", False
     blocks = map(as_windows_1252 if layout.quotes else with_replacements, blocks)
     try:
-        # The lambda sees the layout that is in force when the last line comes.
+        # These see the layout that is in force when the last line comes.
+        blocks = (_with_last_number_in_doubt(block, layout) for block in blocks)
         for block in batch.terminated(blocks, lambda line: _is_whole(line, layout)):  # noqa: B023
             if titles:
                 block, titles = b"\n" * titles + block.split(b"\n", titles)[-1], 0
-            for header, part in _by_header(block, layout):
+            for header, part in _by_header(block, layout, options.fields):
                 if header:
                     if held:
                         yield SacctFormat(layout), held
@@ -131,7 +133,9 @@ def _pieces(layout: Layout, titles: int, blocks: Iterator[bytes], options: Optio
         yield SacctFormat(layout), held
 
 
-def _by_header(block: bytes, layout: Layout) -> Iterator[tuple[Layout | None, bytes]]:
+def _by_header(
+    block: bytes, layout: Layout, fields: Fields
+) -> Iterator[tuple[Layout | None, bytes]]:
     """Yield each header with the lines under it, as exports joined with `cat` have several."""
     header, position, end = None, 0, 0
     # A table's id may be named "id", which is in too many words.
@@ -146,7 +150,7 @@ def _by_header(block: bytes, layout: Layout) -> Iterator[tuple[Layout | None, by
             continue
         start, end = block.rfind(b"\n", 0, at) + 1, block.index(b"\n", at) + 1
         if end - start < limits.LINE_BYTES and (
-            following := from_header(block[start : end - 1].decode())
+            following := from_header(block[start : end - 1].decode(), fields)
         ):
             yield header, block[position:start]
             header, position = following, end
@@ -202,6 +206,20 @@ def _is_whole(line: str, layout: Layout) -> bool:
     return bool(closed or epoch or _COMPLETE.fullmatch(cells[-1]))
 
 
+def _with_last_number_in_doubt(block: bytes, layout: Layout) -> bytes:
+    """Make an extra number unreadable where no newline follows it, since it may be cut short."""
+    last = len(layout.names) - 1
+    if not block[-1:].isdigit() or last in layout.used.values():
+        return block
+    fields = (name.removeprefix(records.OWN) for name, at in layout.extras.items() if at == last)
+    is_whole = len(layout.split(block[block.rfind(b"\n") + 1 :].decode())) == last + 1
+    return (
+        block + b"..."
+        if is_whole and any(records.SCHEMA[f].is_numeric() for f in fields)
+        else block
+    )
+
+
 def _with_known_units(layout: Layout, block: bytes) -> Layout:
     """Leave out a job table's lengths that are bare numbers, whose unit could be any."""
     if not layout.written:
@@ -209,7 +227,7 @@ def _with_known_units(layout: Layout, block: bytes) -> Layout:
     rows = map(layout.split, block[:16_384].decode(errors="replace").split("\n"))
     whole = [cells for cells in rows if len(cells) == len(layout.names)]
     names = (
-        f"{name}_"
+        ("elapsedraw" if ("elapsed", at) in layout.own else f"{name}_")
         if name in ("elapsed", "timelimit")
         and any(_BARE_NUMBER.fullmatch(row[at]) for row in whole)
         else name
@@ -238,25 +256,26 @@ def _with_date_order(layout: Layout, block: bytes, options: Options) -> Layout:
     )
 
 
-def _opening(start: bytes, given: tuple[str, ...]) -> tuple[Layout, int] | None:
+def _opening(start: bytes, options: Options) -> tuple[Layout, int] | None:
     """The layout, and how many lines of titles come before its header."""
+    given, fields = options.columns, options.fields
     lines = (
         start[:_OPENING_BYTES].decode(errors="replace").split("\n", _OPENING_LINES)[:_OPENING_LINES]
     )
     names, first_row = tuple(map(columns.plain_name, given)), None
     for number, line in enumerate(lines):
-        if header := from_header(line):
+        if header := from_header(line, fields):
             if first_row is None:
                 return header, number
             break
         if layout := _fitting(line, names, exactly=True):
-            return layout, 0
+            return layout.with_fields(fields), 0
         if first_row is None and _is_a_row(line):
             first_row = line
     if first_row is None:
         return None
     if layout := _fitting(first_row, names, exactly=False):
-        return layout, 0
+        return layout.with_fields(fields), 0
     width = first_row.count("|") + 1
     if given:
         raise NotALog(

@@ -3,6 +3,7 @@
 A reader of one text raises ValueError. Those run once for each distinct text of a batch.
 """
 
+import math
 import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
@@ -21,6 +22,8 @@ NO_VAL = 0xFFFFFFFE  # Slurm's "not set", and one more is "no limit"
 NO_NODES = ("None assigned", "(null)")
 _SCALES = {unit: 1024**power for power, unit in enumerate("KMGTP", 1)}
 _AMOUNT = re.compile(r"([0-9]{1,20}(?:\.[0-9]+)?)([KMGTP]?)")
+_DECIMAL_SCALES = {unit: 1000.0**power for power, unit in enumerate("KMGTP?", 1)}
+_NO_VAL64 = 1.8446e19  # or just above, as floats and ConsumedEnergy round it
 _PER_CPU_FLAG = 0x80000000 * MB  # which some releases leave in ReqMem
 GROUPED = "[1-9][0-9]{0,2}(?:[, '\u00a0\u202f\u2019][0-9]{3})+"  # as a spreadsheet shows 1200
 # Other resources that are GPUs, parts of one or their like, and that no GPU-hour counts.
@@ -71,6 +74,8 @@ TRES = pl.Schema(
         "gpus": pl.Int32(),
         "memory": pl.Float64(),
         "gpu_type": pl.Categorical(),
+        "billing": pl.Float64(),
+        "energy": pl.Float64(),
     }
 )
 
@@ -91,6 +96,8 @@ class Tres(NamedTuple):
     gpus: int | None  # None with a gpu_type that is not counted as GPUs
     memory: float | None
     gpu_type: str | None
+    billing: float | None = None  # NaN where it cannot be read, as is energy
+    energy: float | None = None
 
 
 def once_each(
@@ -141,9 +148,31 @@ def tres(text: str) -> Tres:
     cores, nodes, gpus = (count(amounts[k]) if k in amounts else None for k in _COUNTED)
     memory = _amount(amounts["mem"], MB) if "mem" in amounts else None
     other = _accelerator(name for name, amount in amounts.items() if amount != "0")
+    spare = [_spare(amounts[name]) if name in amounts else None for name in ("billing", "energy")]
     if other and not (gpus or _total(typed)):
-        return Tres(cores, nodes, None, memory or None, other)
-    return Tres(cores, nodes, gpus or _total(typed), memory or None, _type_of(typed))
+        return Tres(cores, nodes, None, memory or None, other, *spare)
+    return Tres(cores, nodes, gpus or _total(typed), memory or None, _type_of(typed), *spare)
+
+
+def _spare(text: str) -> float | None:
+    """Read an amount that is not worth its row."""
+    if not _AMOUNT.fullmatch(text.removeprefix("-")):
+        return math.nan
+    amount = -_amount(text[1:]) if text.startswith("-") else _amount(text)
+    return None if amount in (NO_VAL, NO_VAL + 1) or amount >= _NO_VAL64 else amount
+
+
+def _resources(texts: pl.Series) -> pl.DataFrame:
+    """Read lists of TRES. Energy is cut out first, since it makes nearly every text distinct."""
+    around = texts.str.splitn(",energy=", 2).struct.unnest()
+    if not around["field_1"].count():
+        return once_each(texts, tres, TRES)
+    energy, after = around["field_1"].str.splitn(",", 2).struct.unnest()
+    # Energy that ends its list may have been cut short, and is left for `tres` to judge.
+    others = (around["field_0"] + "," + after).fill_null(texts)
+    table, amounts = once_each(others, tres, TRES), joules(energy)
+    amount = pl.when(after.is_not_null()).then(amounts.fill_null(math.nan))
+    return table.with_columns(energy=amount.otherwise("energy"))
 
 
 def _uncut(text: str) -> str:
@@ -209,6 +238,34 @@ def hosts(text: str) -> tuple[int | None]:
             number *= sum(int(span[-1]) - int(span[0]) + 1 for span in spans)
         total += number
     return (count(str(total)),)
+
+
+def counts(texts: pl.Series) -> pl.DataFrame:
+    plain = texts.cast(pl.UInt16, strict=False)
+    if plain.null_count() == texts.null_count():
+        return plain.cast(pl.Int32).to_frame("value")
+    return once_each(texts, lambda text: (count(text),), _COUNT_SCHEMA)
+
+
+def numbers(texts: pl.Series) -> pl.Series:
+    """Read numbers, also as a spreadsheet shows them."""
+    text, plain = pl.col(texts.name), texts.cast(pl.Float64, strict=False)
+    if plain.null_count() == texts.null_count() and plain.is_finite().all():
+        return plain
+    grouped = pl.when(text.str.contains(f"^{GROUPED}$")).then(text).str.replace_all("[^0-9]", "")
+    decimal = text.str.replace("^([0-9]+),([0-9]{1,2})$", "$1.$2")
+    number = pl.coalesce(each.cast(pl.Float64, strict=False) for each in (text, grouped, decimal))
+    return texts.to_frame().select(pl.when(number.is_finite()).then(number)).to_series()
+
+
+def joules(texts: pl.Series) -> pl.Series:
+    """Read energy, in which 1.50K is 1500. Slurm's "not set" is 0, as is what it did not gather."""
+    amounts = numbers(texts)
+    if amounts.null_count() > texts.null_count():
+        scales = texts.str.tail(1).replace_strict(_DECIMAL_SCALES, default=None)
+        amounts = amounts.fill_null(numbers(texts.str.head(-1)) * scales.cast(pl.Float64))
+    unset = amounts.is_between(NO_VAL, NO_VAL + 1) | (amounts >= _NO_VAL64)
+    return amounts.set(unset, 0)
 
 
 def sizes(text: pl.Expr) -> pl.Expr:
@@ -284,24 +341,18 @@ def _read(texts: pl.Series, date_order: str | None) -> pl.DataFrame | None:
     if name in columns.TIMES:
         return read_job_times(texts, date_order, columns.NO_TIME)
     if name in _COUNTS:
-        plain = texts.cast(pl.UInt16, strict=False)
-        if plain.null_count() == texts.null_count():
-            return plain.cast(pl.Int32).to_frame("value")
-        return once_each(texts, lambda text: (count(text),), _COUNT_SCHEMA)
+        return counts(texts)
     if name == "timelimit":
         distinct, places = numbered(texts)
         return _checked(texts, pl.lit(seconds(distinct).gather(places)))
     if name in _LENGTHS:
         return _checked(texts, pl.lit(seconds(texts)))
     if name in _RAW:
-        number = text.cast(pl.Float64, strict=False)
-        if texts.cast(pl.Float64, strict=False).null_count() > texts.null_count():
-            grouped = pl.when(text.str.contains(f"^{GROUPED}$")).then(text)
-            digits = grouped.str.replace_all("[^0-9]", "").cast(pl.Float64, strict=False)
-            decimal = text.str.replace("^([0-9]+),([0-9]{1,2})$", "$1.$2")
-            number = pl.coalesce(number, digits, decimal.cast(pl.Float64, strict=False))
+        number = pl.lit(numbers(texts))
         return _checked(texts, pl.when(number.is_between(0, 1e15)).then(number * _RAW[name]))
-    if name in ("alloctres", "reqtres", "allocgres"):
+    if name == "alloctres":
+        return _resources(texts)
+    if name in ("reqtres", "allocgres"):
         return once_each(texts, gres if name == "allocgres" else tres, TRES)
     if name == "reqmem":
         schema = pl.Schema({"value": pl.Float64(), "per": pl.Enum(["c", "n"])})

@@ -71,6 +71,10 @@ def test_a_job_gives_every_column():
             "cpu_seconds": 90,
             "memory_requested": 8 * GB,
             "memory_used": GB,
+            "exit_code": "0",
+            "hosts": "n1",
+            "held_cores": None,
+            **dict.fromkeys(["qos", "billing", "energy_joules", "reservation", "wckey"]),
         }
     ]
 

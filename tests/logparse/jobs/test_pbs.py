@@ -90,6 +90,10 @@ def test_a_job_gives_one_record_with_every_column():
             "cpu_seconds": 6 * HOUR,
             "memory_requested": 2 * GB,
             "memory_used": GB,
+            "exit_code": "0",
+            "hosts": "n1,n2",
+            "held_cores": 8,
+            **dict.fromkeys(["qos", "billing", "energy_joules", "reservation", "wckey"]),
             "walltime": HOUR,
             "stamp_offset": -7 * 60,
         }

@@ -54,6 +54,10 @@ def test_a_job_gives_every_column():
             "cpu_seconds": 360,
             "memory_requested": 8 << 20,
             "memory_used": 4 << 20,
+            "exit_code": None,
+            "hosts": None,
+            "held_cores": None,
+            **dict.fromkeys(["qos", "billing", "energy_joules", "reservation", "wckey"]),
         }
     ]
     assert (found.members[0].cores, found.members[0].lines, found.problems) == (64, 1, [])
