@@ -1,4 +1,4 @@
-"""Synthetic `sacct -P` output, in Open XDMoD's 26 columns under a header.
+"""Synthetic `sacct -P` output, in Open XDMoD's 26 columns and three more, under a header.
 
 make_jobs.py PATH ROWS [--monthly]        (prints each user's core-seconds)
 """
@@ -15,7 +15,8 @@ import polars as pl
 
 HEADER = (
     "JobID|JobIDRaw|Cluster|Partition|QOS|Account|Group|GID|User|UID|Submit|Eligible|Start|End|"
-    "Elapsed|ExitCode|State|NNodes|NCPUS|ReqCPUS|ReqMem|ReqTRES|AllocTRES|Timelimit|NodeList|JobName"
+    "Elapsed|ExitCode|State|NNodes|NCPUS|ReqCPUS|ReqMem|ReqTRES|AllocTRES|Timelimit|NodeList|"
+    "Reservation|WCKey|ConsumedEnergyRaw|JobName"
 )
 USERS = 500
 _FIRST_YEAR = 2020
@@ -24,6 +25,7 @@ _NODE_CORES = 64
 _SIZES = {1: 0.4, 2: 0.1, 4: 0.14, 8: 0.12, 16: 0.1, 32: 0.06, 64: 0.05, 128: 0.02, 512: 0.01}
 _STATES = {"COMPLETED": 0.76, "FAILED": 0.11, "CANCELLED": 0.08, "TIMEOUT": 0.04, "NODE_FAIL": 0.01}
 _LIMIT_HOURS = np.array([1, 2, 4, 8, 12, 24, 48, 72, 120])
+_QOS = ["normal", "normal", "normal", "high", "normal", "low", "debug"]
 _NAMES = ["relax", "train_resnet", "md-production", "bash", "Job", "align sample", "wrf.exe"]
 
 
@@ -100,10 +102,10 @@ def _as_text(jobs: pl.DataFrame) -> pl.DataFrame:
     number, user, gpus, nodes, host = map(pl.col, ("number", "user", "gpus", "nodes", "host"))
     started, state = pl.col("started"), pl.col("state")
     gres = pl.when(gpus > 0).then(pl.format("gres/gpu:a100={},gres/gpu={},", gpus, gpus))
-    tres = pl.format(
-        "billing={},cpu={},{}mem={}M,node={}",
-        *("cores", "cores", gres.fill_null(""), "megabytes", nodes),
-    )
+    first = pl.format("billing={},cpu={},", pl.col("cores") + 16 * gpus, "cores")
+    rest = pl.format("{}mem={}M,node={}", gres.fill_null(""), "megabytes", nodes)
+    # Nearly every job has an energy of its own, and so a list of resources of its own.
+    joules = pl.col("seconds") * (7 * pl.col("cores") + 300 * gpus) + number % 1000 * started
     in_array = number // 50 % 5 == 0
     return jobs.select(
         JobID=pl.when(in_array)
@@ -116,7 +118,7 @@ def _as_text(jobs: pl.DataFrame) -> pl.DataFrame:
         .when(pl.col("limit") > 86400)
         .then(pl.lit("long"))
         .otherwise(pl.lit("general")),
-        QOS=pl.lit("normal"),
+        QOS=pl.lit(pl.Series(_QOS)).gather(number // 50 % len(_QOS)),
         Account=pl.format("project{}", user % 60),
         Group=pl.format("lab{}", user % 90),
         GID=user % 90 + 5000,
@@ -135,14 +137,17 @@ def _as_text(jobs: pl.DataFrame) -> pl.DataFrame:
         NCPUS=pl.col("cores") * started,
         ReqCPUS="cores",
         ReqMem=pl.format("{}M", "megabytes"),
-        ReqTRES=tres,
-        AllocTRES=pl.when(started).then(tres),
+        ReqTRES=first + rest,
+        AllocTRES=pl.when(started).then(pl.format("{}energy={},{}", first, joules, rest)),
         Timelimit=_duration(pl.col("limit")),
         NodeList=pl.when(~started)
         .then(pl.lit("None assigned"))
         .when(nodes > 1)
         .then(pl.format("node[{}-{}]", host, host + nodes - 1))
         .otherwise(pl.format("node{}", host)),
+        Reservation=pl.when(number % 200 == 0).then(pl.lit("course")),
+        WCKey=pl.format("*key{}", user % 20),
+        ConsumedEnergyRaw=joules,
         JobName=pl.format("{}_{}", "name", number % 997),
     )
 

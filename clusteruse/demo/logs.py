@@ -9,14 +9,20 @@ import numpy as np
 import polars as pl
 
 from clusteruse.demo import machine
-from clusteruse.demo.machine import DAY, HOUR, MINUTE, NEVER, Cause, Integers, Pool
+from clusteruse.demo.machine import DAY, GPU, HOUR, MINUTE, NEVER, Cause, Integers, Pool
 from clusteruse.demo.simulation import History
 from logparse.causes.lines import Down, Line, Listed, Unchanged, Up, Waiting, encode
+from logparse.problems import first_true
 
 _EXITING = 60  # seconds for which an ended job is still listed
 _PACKING = 0.9  # how full a shared node in use is
 
 _ON_STEPS_TOO = ("Account", "Start", "End", "Elapsed", "NNodes", "NCPUS", "TotalCPU")
+
+_BILLING_PER_GPU = 16  # where a core is 1
+_WATTS_PER_NODE, _WATTS_PER_CORE, _WATTS_PER_GPU = 140, 7.5, 350  # as in the snapshots' power_kw
+_SIGNALS = {"CANCELLED": "0:15", "OUT_OF_MEMORY": "0:125"}
+_FAILURES = ("1:0", "1:0", "2:0", "1:0", "127:0", "1:0", "0:11", "1:0")
 
 # Back to before the last maintenance. All the years would make the demo slow to start.
 _WAITING_DAYS = 60
@@ -88,6 +94,7 @@ def write_jobs(history: History, folder: Path) -> None:
         month=pl.from_epoch(pl.col("end").fill_null(history.end)).dt.truncate("1mo"),
         elapsed=(pl.col("end").fill_null(history.end) - pl.col("start")).fill_null(0),
     )
+    jobs = _with_hosts(jobs, history.pools)
     fields = _job_fields()
     jobs = jobs.with_columns(**fields)
     steps = jobs.filter(pl.col("start").is_not_null()).select(
@@ -100,17 +107,72 @@ def write_jobs(history: History, folder: Path) -> None:
         part.write_csv(file, separator="|", quote_style="never")
 
 
+def _with_hosts(jobs: pl.DataFrame, pools: list[Pool]) -> pl.DataFrame:
+    """Give each job neighbouring nodes of its pool. The scheduler only counts, so some overlap."""
+    placed = []
+    for pool in pools:
+        own = jobs.filter(pool=pool.kind.name)
+        installed = pool.nodes_at(own["start"].fill_null(NEVER).to_numpy())[0]
+        nodes, names = pl.col("nodes"), pl.lit(pl.Series(machine.node_names(pool)))
+        first = pl.col("row").cast(int) * 37 % (pl.lit(pl.Series(installed)) - nodes + 1)
+        # A job's GPUs are all of one model, and the older are on the nodes bought first.
+        older = GPU.nodes[1]
+        if pool.kind is GPU:
+            first = pl.when(first < older).then(first.clip(0, older - nodes)).otherwise(first)
+        prefix = pool.kind.node_name.partition("{")[0]
+        ends = (names.gather(at).str.strip_prefix(prefix) for at in (first, first + nodes - 1))
+        folded = pl.format(f"{prefix}[{{}}-{{}}]", *ends)
+        placed.append(
+            own.with_columns(
+                hosts=pl.when(nodes > 1).then(folded).otherwise(names.gather(first)),
+                gpu_type=pl.when(first < older).then(pl.lit("a100")).otherwise(pl.lit("h100")),
+            )
+        )
+    return pl.concat(placed).sort("row")
+
+
+def _resources() -> pl.Expr:
+    cores, gpus, load = pl.col("cores"), pl.col("gpus"), 0.4 + 0.6 * pl.col("cpu_share")
+    share = (
+        pl.when(pool=machine.STANDARD.name).then("nodes").otherwise(cores / machine.CORES_PER_NODE)
+    )
+    watts = _WATTS_PER_NODE * share + (_WATTS_PER_CORE * cores + _WATTS_PER_GPU * gpus) * load
+    joules = pl.when(pl.col("end").is_not_null()).then((watts * pl.col("elapsed")).cast(int))
+    typed = pl.when(gpus > 0).then(pl.format("gres/gpu:{}={},gres/gpu={}", "gpu_type", gpus, gpus))
+    return pl.concat_str(
+        pl.format("billing={},cpu={}", cores + _BILLING_PER_GPU * gpus, cores),
+        pl.format("energy={}", joules),
+        typed,
+        pl.format("mem={}M,node={}", "megabytes", "nodes"),
+        separator=",",
+        ignore_nulls=True,
+    )
+
+
 def _job_fields() -> dict[str, pl.Expr]:
-    ended = pl.col("end").is_not_null()
-    gpus = pl.when(pl.col("gpus") > 0).then(pl.format("gres/gpu={},", "gpus")).otherwise(pl.lit(""))
-    resources = pl.format("cpu={},{}mem={}M,node={}", "cores", gpus, "megabytes", "nodes")
+    ended, started, batch = (
+        pl.col("end").is_not_null(),
+        pl.col("start").is_not_null(),
+        pl.col("batch"),
+    )
+    qos = first_true(
+        {
+            "debug": (pl.col("limit") <= HOUR) & (pl.col("nodes") <= 2),
+            "high": batch % 11 == 0,
+            "low": batch % 7 == 0,
+        }
+    )
+    failure = pl.lit(pl.Series(_FAILURES)).gather(batch % len(_FAILURES))
+    signal = pl.when(started).then("state").replace_strict(_SIGNALS, default="0:0")
     cpu_seconds = (pl.col("elapsed") * pl.col("cores") * pl.col("cpu_share")).cast(int)
     return {
         "JobID": pl.col("id"),
         "User": pl.col("user"),
         "Account": pl.col("account"),
         "Partition": pl.col("queue"),
+        "QOS": qos.fill_null("normal"),
         "State": pl.col("state"),
+        "ExitCode": pl.when(state="FAILED").then(failure).otherwise(signal),
         "Submit": stamp(pl.col("submit")),
         "Eligible": stamp(pl.col("eligible")).fill_null("Unknown"),
         "Start": stamp(pl.col("start")).fill_null(
@@ -122,7 +184,8 @@ def _job_fields() -> dict[str, pl.Expr]:
         "NNodes": pl.col("nodes"),
         "NCPUS": pl.col("cores"),
         "ReqMem": pl.format("{}M", "megabytes"),
-        "AllocTRES": pl.when(pl.col("start").is_not_null()).then(resources),
+        "AllocTRES": pl.when(started).then(_resources()),
+        "NodeList": pl.when(started).then("hosts").otherwise(pl.lit("None assigned")),
         "TotalCPU": duration(cpu_seconds * ended),  # Slurm knows it only at the end
         "MaxRSS": pl.lit(None, pl.String),
         "NTasks": pl.lit(None, pl.Int64),

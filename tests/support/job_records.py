@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from logparse.batch import Content, Options, Origin, Text
 from logparse.catalog import Catalog
+from logparse.jobs.reconcile import reconcile
 
 TEN = 1_709_287_200  # 2024-03-01 10:00 UTC
 HOUR = 3600
@@ -48,19 +49,27 @@ class Read(NamedTuple):
         return self.records.select(span.dt.total_seconds() for span in spans).rows()
 
 
-def read_files(*contents):
+def _parsed(path, fields):
+    catalog = Catalog([path], Options(fields=tuple(fields.items())))
+    catalog.update()
+    return catalog.lines()[0]["jobs"]
+
+
+def reconciled(path, **fields):
+    return reconcile(_parsed(path, fields))
+
+
+def read_files(*contents, **fields):
     with tempfile.TemporaryDirectory() as folder:
         for number, content in enumerate(contents):
             data = content if isinstance(content, bytes) else content.encode()
             Path(folder, f"{number:04}").write_bytes(data)
-        catalog = Catalog([folder], Options())
-        catalog.update()
-        found = catalog.lines()[0]["jobs"]
+        found = _parsed(folder, fields)
     return Read(found.rows, found.problems.select("line", "kind", "reason").rows(), found.members)
 
 
-def read(*lines):
-    return read_files("".join(f"{line}\n" for line in lines))
+def read(*lines, **fields):
+    return read_files("".join(f"{line}\n" for line in lines), **fields)
 
 
 def claims(reader, text):

@@ -208,6 +208,7 @@ class Layout:
     date_order: str | None = None
     written: tuple[str, ...] = ()  # a job table's own names for its columns
     padded: bool = False  # whether values may be cut short
+    bills: bool = False  # whether Slurm is new enough to have billing, as of 17.11
     own: tuple[tuple[str, int], ...] = ()  # the fields that the site maps to columns, and where
 
     @property

@@ -15,6 +15,7 @@ import polars as pl
 from logparse import limits, problems
 from logparse.batch import Batch, Content, Pieces, Text
 from logparse.jobs import records
+from logparse.jobs.sacct.columns import Layout
 from logparse.jobs.sacct.runs import batch_of
 from logparse.jobs.sacct.values import NO_VAL
 from logparse.limits import Damaged
@@ -67,7 +68,8 @@ class SacctJsonFormat(records.JobFormat):
         schema = pl.Schema({"line": pl.UInt32, **dict.fromkeys(COLUMNS, pl.String)})
         table = pl.DataFrame(rows, schema, orient="row")
         cells = LineBatch(table, [problems.listing(rejected)], pl.Series(dtype=pl.UInt32), ends, [])
-        return batch_of(cells)._replace(counted=counted, passed=())  # steps are no lines here
+        parsed = batch_of(cells, Layout((), bills=True))  # JSON came after billing
+        return parsed._replace(counted=counted, passed=())  # steps are no lines here
 
 
 def pieces(content: Content) -> Pieces | None:

@@ -57,8 +57,11 @@ def batch_of(cells: LineBatch, layout: Layout | None = None, jobcomp: bool = Fal
     cells.listed.extend(listed)
     if "nodelist" in jobs:
         jobs = _with_hosts(jobs, cells)
-    if "alloctres.billing" in jobs:
-        jobs = _billed_as_asked(jobs) if jobcomp else _with_free_jobs(jobs, cells.ends)
+    if jobcomp and "alloctres.billing" in jobs:
+        jobs = _billed_as_asked(jobs)
+    elif layout.bills and "alloctres.billing" in jobs:  # Slurm leaves a billing of 0 out
+        free = pl.when(pl.col("alloctres.cores").is_not_null()).then(0)
+        jobs = jobs.with_columns(pl.col("alloctres.billing").fill_null(free))
     # A site's column that places a run has been read under sacct's name for it.
     placing = {OWN + field: True for field, _ in layout.own if OWN + field not in jobs}
     return records.job_batch(mapping.preferred(_records(jobs.with_columns(**placing))), cells)
@@ -71,19 +74,6 @@ def _with_hosts(jobs: pl.DataFrame, cells: LineBatch) -> pl.DataFrame:
         records.warn_left_out(jobs["line", "nodelist"].filter(cut), cells, reason)
     listed = pl.when(~cut & ~text.is_in([*values.NO_NODES, *NO_VALUE])).then(text)
     return jobs.with_columns(hosts=pl.coalesce(listed, pl.col("^hosts$")))
-
-
-def _with_free_jobs(jobs: pl.DataFrame, ends: list[int]) -> pl.DataFrame:
-    """Slurm leaves a billing of 0 out of a list of TRES, but before 17.11 it had no billing at all.
-
-    So none is 0 only where another job of the piece has some.
-    """
-    billing = pl.col("alloctres.billing")
-    lacking = billing.is_null() & pl.col("alloctres.cores").is_not_null()
-    if not jobs["alloctres.billing"].count() or not jobs.select(lacking.any()).item():
-        return jobs
-    bills = billing.is_not_null().any().over(piece_of(jobs["line"], ends))
-    return jobs.with_columns(pl.when(lacking & bills).then(0).otherwise(billing).name.keep())
 
 
 def _billed_as_asked(jobs: pl.DataFrame) -> pl.DataFrame:

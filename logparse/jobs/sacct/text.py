@@ -115,6 +115,8 @@ def _pieces(layout: Layout, titles: int, blocks: Iterator[bytes], options: Optio
                 if not dated and part.strip(b"\n"):
                     layout = _with_date_order(_with_known_units(layout, part), part, options)
                     dated = True
+                if not layout.bills and b"billing=" in part:
+                    layout = replace(layout, bills=True)
                 cut = _last_job(part, layout)
                 if cut is None:  # no job's lines, which need not stay together
                     for each in batch.cut_if_dense(held + part):
@@ -144,7 +146,8 @@ def _by_header(
         for name, was in zip(layout.names, layout.written, strict=False)
         if name in columns.TIMES
     )
-    word = next((word for was in timed for word in _WORD.findall(was)), "jobid")
+    words = (word for was in (*timed, *layout.written) for word in _WORD.findall(was))
+    word = next(words, "jobid")
     for at in _places(block, word.encode()):
         if at < end:
             continue

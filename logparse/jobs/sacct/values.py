@@ -205,6 +205,7 @@ def _type_of(typed: dict[str, int]) -> str | None:
     return "+".join(sorted(kind for kind, number in typed.items() if kind and number)) or None
 
 
+@lru_cache(1 << 14)
 def memory_request(text: str) -> tuple[float | None, str | None]:
     """Read ReqMem as bytes, and "c" or "n" if for each CPU or node. 0 asks for a whole node's."""
     per = text[-1] if text[-1] in "cn" else None
@@ -214,6 +215,7 @@ def memory_request(text: str) -> tuple[float | None, str | None]:
     return size if 0 < size < _PER_CPU_FLAG else None, per
 
 
+@lru_cache(1 << 14)
 def state(text: str) -> tuple[str]:
     """Read a state from "CANCELLED by 1234", CA, or OUT_OF_ME+ as a narrow column leaves it."""
     if not (
@@ -305,8 +307,11 @@ def seconds(texts: pl.Series) -> pl.Series:
 def typed(table: pl.DataFrame, date_order: str | None) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
     """Type the columns, and list what is unreadable. Parts are named as in `alloctres.gpus`."""
     result, faults = [], {}
+    read = {t.name: _read(t, date_order) for t in table.iter_columns() if t.name != "eligible"}
+    if "eligible" in table:
+        read["eligible"] = _eligible(table, read.get("submit"), date_order)
     for texts in table.iter_columns():
-        if (parts := _read(texts, date_order)) is None:
+        if (parts := read[texts.name]) is None:
             result.append(texts)
             continue
         for part in parts.iter_columns():
@@ -334,6 +339,17 @@ def typed(table: pl.DataFrame, date_order: str | None) -> tuple[pl.DataFrame, li
         seen = seen | fault
         lost = seen if kind == REJECTED else lost
     return rows.filter(~lost) if faults else rows, listed
+
+
+def _eligible(
+    table: pl.DataFrame, submit: pl.DataFrame | None, date_order: str | None
+) -> pl.DataFrame:
+    """Most jobs are eligible at once, and that time need not be read twice."""
+    if submit is None:
+        return read_job_times(table["eligible"], date_order, columns.NO_TIME)
+    later = table["eligible"].ne_missing(table["submit"]).arg_true()
+    others = read_job_times(table["eligible"].gather(later), date_order, columns.NO_TIME)
+    return pl.DataFrame([part.clone().scatter(later, others[part.name]) for part in submit])
 
 
 def _read(texts: pl.Series, date_order: str | None) -> pl.DataFrame | None:

@@ -319,12 +319,14 @@ def test_jobs_round_trip(jobs, by_slots):
     assert found("user", "name", "nodes", "cores") == [
         (job["user"], job["name"], job["nodes"], job["nodes"] * job["each"]) for job in jobs
     ]
+    assert found("hosts") == [",".join(f"n{n}" for n in range(job["nodes"])) for job in jobs]
 
 
 LINES = [
     *(make(id) for make in (queued, started, ended, deleted) for id in "123456"),
     *(ended(type="R"), "03/01/2024 03:20:00;R;2;", "03/01/2024 03:20:00;Q;7;queue=b"),
     torque("exec_host=a/0-3,7+b/0*2 Resource_List.nodes=2:ppn=8:gpus=1 Resource_List.pmem=1gb"),
+    torque("exec_host=a/0 Resource_List.qos=high resvID=R1 resources_used.energy_used=900"),
 ]
 
 
@@ -333,3 +335,5 @@ LINES = [
 @given(mangled(LINES, [*";=\"'+:/", " end=", " queue=", " jobname="]))
 def test_any_junk_is_accounted_for(pieces):
     check_accounted_for(pbs.PbsFormat(), pieces)
+    own = (("gpus", "Resource_List.nodect"), ("hosts", "exec_host"), ("submit", "qtime"))
+    check_accounted_for(pbs.PbsFormat((*own, ("cpu_seconds", "user"))), pieces)

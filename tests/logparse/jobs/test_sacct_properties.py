@@ -14,6 +14,7 @@ from logparse.jobs.sacct import cells, text
 from tests.logparse.jobs.test_sacct import XDMOD_ROW, Read
 
 NAMES = ["JobID", "User", "Start", "End", "Elapsed", "NCPUS", "State", "AllocTRES", "JobName"]
+NAMES += ["QOS", "ExitCode", "ConsumedEnergyRaw"]
 SLIPS = [*'|||\n\n"#,.:-_[ 09xé\0\x1f', "Unknown", "JobID", ".batch", "\n|\n", "9" * 30]
 
 
@@ -45,7 +46,10 @@ def row(number, name, seconds, cores):
         "Elapsed": f"{days}-" * bool(days) + f"{datetime.min + timedelta(seconds=rest):%H:%M:%S}",
         "NCPUS": str(cores),
         "State": "COMPLETED",
-        "AllocTRES": f"cpu={cores},node=1",
+        "AllocTRES": f"billing={2 * cores},cpu={cores},energy={seconds + 1},node=1",
+        "QOS": f"q{number}",
+        "ExitCode": f"{number}:0",
+        "ConsumedEnergyRaw": str(seconds + 1),
         "JobName": name,
     }
 
@@ -66,6 +70,14 @@ def jobs_named(names):
 def test_any_order_and_any_name_round_trips(order, jobs):
     expected = [(f"u{number}", *job) for number, job in enumerate(jobs)]
     assert records(table(order, jobs), "user", "name", "elapsed", "cores") == expected
+
+
+@pytest.mark.slow
+@settings(max_examples=25)
+@given(st.permutations(NAMES), jobs_named(st.text("||a1,=", min_size=1, max_size=8)))
+def test_the_further_fields_round_trip(order, jobs):
+    expected = [(f"q{n}", f"{n}:0", 2 * cores, s + 1) for n, (_, s, cores) in enumerate(jobs)]
+    assert records(table(order, jobs), "qos", "exit_code", "billing", "energy_joules") == expected
 
 
 @pytest.mark.slow
