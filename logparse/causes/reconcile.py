@@ -23,7 +23,7 @@ class Causes(ParseReport):
 
 def reconcile(lines: ParsedRows, zone: str | None = None, cluster: str | None = None) -> Causes:
     """Join all files' causes. Of the lines about one thing at one time, the last is kept."""
-    rows, listed, files, members = lines
+    rows, listed, files, members, *_ = lines
     rows = join([rows], SCHEMA)  # where every line was rejected, there are no columns yet
     rows, impossible, recheck = plausible.with_possible_times(rows, pl.col("time"))
     odd = (pl.col("since") < plausible.EARLIEST) | (pl.col("since") > plausible.latest())

@@ -31,7 +31,7 @@ class Gpus(ParseReport):
 
 def reconcile(lines: ParsedRows, zone: str | None = None, cluster: str | None = None) -> Gpus:
     """Join all files' readings. Of the rows about one GPU at one time, the last is kept."""
-    rows, listed, files, members = lines
+    rows, listed, files, members, *_ = lines
     if rows.is_empty():  # where every line was rejected, there are no columns yet
         rows = join([rows], STORED)
     times = sum(rows[name].count() for name in OFFSETS)

@@ -55,7 +55,7 @@ def _may_be_repeated_hour(lost: pl.DataFrame) -> pl.Series:
 
 def reconcile(lines: ParsedRows, zone: str | None = None, cluster: str | None = None) -> Snapshots:
     """Join all files' samples. `cluster` names the lines that name none."""
-    rows, listed, files, members = lines
+    rows, listed, files, members, *_ = lines
     means = any(member.means for member in members)
     rows, not_numbers = _without_text(rows)
     rows = _completed(rows, means)
