@@ -6,6 +6,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,15 +16,15 @@ import polars as pl
 
 from logparse import problems, segment
 from logparse.batch import Options
-from logparse.files.cache import INDEX, RUNS, Shelf, new_name
+from logparse.files.cache import INDEX, RUNS, FrameStore, new_name
 from logparse.files.find import HEADER_ONLY, Fingerprint, Found, Listing, Skipped, find_files
-from logparse.files.stored import Lost
+from logparse.files.stored import CacheDamaged
 from logparse.kinds import JOBS, KINDS, SAMPLES
 from logparse.profiles import PILOTS, RANKS
 from logparse.segment import PROBLEMS, Entry, Member, ParsedRows, Segment
 
 if TYPE_CHECKING:
-    from logparse.read import Earlier
+    from logparse.read import ParsedPiece
 
 # A segment with fewer rows is merged into the next one written, so that few ever pile up.
 SMALL_SEGMENT = 50_000
@@ -46,8 +47,9 @@ class Catalog:
         self._paths, self._options, self._cache_folder = list(paths), options, cache
         # With several paths, their spelling is part of each file's name, which may lend a date.
         spelling = sorted(os.fspath(path) for path in self._paths) if len(self._paths) > 1 else ""
-        self._shelf, self._runs = (
-            Shelf(cache, self._paths, title, f"{options!a} {spelling!a}") for title in (INDEX, RUNS)
+        self._store, self._runs = (
+            FrameStore(cache, self._paths, title, f"{options!a} {spelling!a}")
+            for title in (INDEX, RUNS)
         )
         self._entries: dict[str, Entry] = {}
         self._segments: dict[str, Segment] = {}
@@ -63,7 +65,7 @@ class Catalog:
         listings, vanished = self._list()
         files = [file for listing in listings for file in listing.files]
         away = {file.path for item in listings if item.root in vanished for file in item.files}
-        lost = {name for name in self._stored() if not self._shelf[name].looks_whole()}
+        lost = {name for name in self._stored() if not self._store[name].looks_intact()}
         entries = {
             file.path: entry
             for file in files
@@ -77,7 +79,7 @@ class Catalog:
 
             pieces = self._pieces_of(stale, lost)
             parsed, members, unreadable = read_files(
-                stale, self._options, self._shelf, pieces, progress
+                stale, self._options, self._store, pieces, progress
             )
             name = new_name()
             self._segments[name] = parsed
@@ -108,11 +110,11 @@ class Catalog:
         return changed
 
     def _load(self) -> None:
-        note = self._shelf.load(_Note) or _Note({})
+        note = self._store.load(_Note) or _Note({})
         for name in {entry.segment for entry in note.entries.values()}:
-            with contextlib.suppress(Lost):
+            with contextlib.suppress(CacheDamaged):
                 parts = (*KINDS, PROBLEMS)
-                self._segments[name] = {p: self._shelf[f"{name}.{p}"].read() for p in parts}
+                self._segments[name] = {p: self._store[f"{name}.{p}"].read() for p in parts}
         self._entries = {
             os.fsdecode(path): e for path, e in note.entries.items() if e.segment in self._segments
         }
@@ -122,10 +124,10 @@ class Catalog:
         for name, frames in self._segments.items():
             for part, frame in frames.items():
                 names.append(f"{name}.{part}")
-                if not self._shelf[names[-1]].looks_whole():
-                    self._shelf.put(names[-1], frame, in_memory=True)
+                if not self._store[names[-1]].looks_intact():
+                    self._store.put(names[-1], frame, in_memory=True)
         note = _Note({os.fsencode(path): entry for path, entry in self._entries.items()})
-        self._shelf.save(note, names, len(self._entries))
+        self._store.save(note, names, len(self._entries))
         if not any(m.kind == JOBS for entry in self._entries.values() for m in entry.members):
             self._runs.discard()
 
@@ -134,22 +136,22 @@ class Catalog:
         members = (member for entry in self._entries.values() for member in entry.members)
         return {piece.stored for member in members for piece in member.pieces if piece.blocks}
 
-    def _pieces_of(self, files: list[Found], lost: set[str]) -> dict[bytes, "Earlier"]:
+    def _pieces_of(self, files: list[Found], lost: set[str]) -> dict[bytes, "ParsedPiece"]:
         """What was parsed of these files before they changed."""
-        from logparse.read import Earlier
+        from logparse.read import ParsedPiece
 
         pieces = {}
         for entry in filter(None, (self._entries.get(file.path) for file in files)):
             for member in (member for member in entry.members if member.pieces):
                 listed = self._segments[entry.segment][PROBLEMS][slice(*member.problems)]
                 whole = (piece for piece in member.pieces if piece.stored not in lost)
-                pieces |= {piece.digest: Earlier(piece, listed) for piece in whole}
+                pieces |= {piece.digest: ParsedPiece(piece, listed) for piece in whole}
         return pieces
 
     def check(self) -> None:
         """Test all stored records in full, so that the next update replaces the damaged ones."""
         for name in self._stored():
-            self._shelf[name].is_sound()
+            self._store[name].is_intact()
 
     def _list(self) -> tuple[list[Listing], list[str]]:
         """List the paths. One that had files and has none, as if unmounted, keeps its listing."""
@@ -265,9 +267,26 @@ class Catalog:
             files=pl.Series("file", [name for name, _, _ in named], pl.String),
             members=members,
             names=[name for name, _, _ in named],
-            records=self._shelf,
+            records=self._store,
             runs=self._runs,
+            parse_again=partial(_parse_again, self.listings, self._options),
         )
+
+
+def _parse_again(
+    listings: list[Listing], options: Options, names: set[str]
+) -> tuple[list[Member], FrameStore]:
+    from logparse.read import read_files
+
+    files = [
+        file
+        for listing in listings
+        for file in listing.files
+        if any(f"{name}/".startswith(f"{file.name}/") for name in names)
+    ]
+    store = FrameStore(None, [], INDEX, "")
+    _, members, _ = read_files(files, options, store, {})
+    return [member for own in members.values() for member in own], store
 
 
 def _is_current(entry: Entry, file: Found, lost: set[str]) -> bool:

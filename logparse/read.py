@@ -14,7 +14,7 @@ import polars as pl
 from logparse import batch, limits, problems, profiles
 from logparse.batch import Batch, Content, Format, NotALog, Options, Origin, Text, in_each_piece
 from logparse.files import unpack
-from logparse.files.cache import Shelf
+from logparse.files.cache import FrameStore
 from logparse.files.find import UNREADABLE, Found, readable
 from logparse.files.text import is_binary, line_blocks
 from logparse.files.unpack import Stream
@@ -32,7 +32,7 @@ _Piece = tuple[Format, int, bytes]
 _PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05", b"ccopy_reg\n", b"cpandas.")
 
 
-class Earlier(NamedTuple):
+class ParsedPiece(NamedTuple):
     """A piece of accounting that need not be parsed again if its text comes again."""
 
     piece: Piece
@@ -66,15 +66,15 @@ class _Reading:
 def read_files(
     files: list[Found],
     options: Options,
-    shelf: Shelf,
-    earlier: dict[bytes, Earlier],
+    store: FrameStore,
+    earlier: dict[bytes, ParsedPiece],
     progress: Progress | None = None,
 ) -> tuple[Segment, dict[str, list[Member]], set[str]]:
     """Read files. Returns their rows, each path's members, and the paths that are unreadable.
 
-    Records of jobs go to the `shelf` as they come. `earlier` has pieces by their digest.
+    Records of jobs go to the `store` as they come. `earlier` has pieces by their digest.
     """
-    reader = _Reader(files, options, Records(shelf), earlier, progress)
+    reader = _Reader(files, options, Records(store), earlier, progress)
     # Polars spreads each batch over the cores. Several at once fill the pauses between steps.
     workers = 3
     with ThreadPoolExecutor(workers) as pool:
@@ -97,7 +97,7 @@ class _Reader:
         files: list[Found],
         options: Options,
         records: Records,
-        earlier: dict[bytes, Earlier],
+        earlier: dict[bytes, ParsedPiece],
         progress: Progress | None,
     ) -> None:
         self._records, self._earlier = records, earlier

@@ -1,6 +1,6 @@
 """Parsed files, many to a frame, and where each one's rows are."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,7 +11,7 @@ from logparse.files.find import Fingerprint
 from logparse.kinds import SAMPLES
 
 if TYPE_CHECKING:
-    from logparse.files.cache import Shelf
+    from logparse.files.cache import FrameStore
 
 PROBLEMS = "problems"
 
@@ -82,8 +82,10 @@ class ParsedRows(NamedTuple):
     files: pl.Series  # the name for each number in a `file` column
     members: list[Member]  # likewise
     names: list[str]  # likewise, and never masked or shown
-    records: "Shelf"  # where those pieces are
-    runs: "Shelf"  # and what they were last reconciled into
+    records: "FrameStore"  # where those pieces are
+    runs: "FrameStore"  # and what they were last reconciled into
+    # Parses the files that have these names anew, for records that the cache has lost.
+    parse_again: Callable[[set[str]], tuple[list[Member], "FrameStore"]]
 
 
 def gather(ranges: Iterable[tuple[pl.DataFrame, tuple[int, int]]]) -> list[pl.DataFrame]:

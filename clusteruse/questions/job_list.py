@@ -18,9 +18,9 @@ def matching(runs: Runs, window: Window, search: str = "") -> pl.LazyFrame:
     rows = runs.listed(window)
     for word in search.split():
         pattern = f"(?i){pl.escape_regex(word)}"
-        # All the labels share one short list, which is quicker to search than their columns.
-        labels = pl.Categories().to_series()
-        labels = labels.filter(labels.str.contains(pattern)).cast(pl.Categorical).implode()
+        # The list of labels is short, and quicker to search than their columns.
+        labels = pl.concat(map(runs.jobs.labels, _LABELS))
+        labels = labels.filter(labels.cast(pl.String).str.contains(pattern)).implode()
         rows = rows.filter(
             pl.any_horizontal(pl.col(_TEXTS).str.contains(pattern), pl.col(_LABELS).is_in(labels))
         )

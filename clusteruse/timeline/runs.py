@@ -12,7 +12,7 @@ from clusteruse.windows import Clock, Window, micros, step_edges
 from logparse.jobs.records import FINISHED, RUNNING, WAITING
 
 if TYPE_CHECKING:
-    from logparse.jobs.reconcile import Jobs, Part
+    from logparse.jobs.reconcile import Jobs, Partition
 
 IS_FINISHED, IS_RUNNING, IS_WAITING = map(pl.col("phase").eq, (FINISHED, RUNNING, WAITING))
 # Slurm's Eligible can lie after the start, or be unknown.
@@ -51,10 +51,10 @@ class Runs:
     @property
     def rows(self) -> pl.LazyFrame:
         """The runs of any phase, with the columns of `Jobs.runs`."""
-        return self.rows_of(self.jobs.parts)
+        return self.rows_of(self.jobs.partitions)
 
-    def rows_of(self, parts: Sequence["Part"]) -> pl.LazyFrame:
-        rows = self.jobs.scan(parts)
+    def rows_of(self, partitions: Sequence["Partition"]) -> pl.LazyFrame:
+        rows = self.jobs.scan(partitions)
         if len(self.clusters) < len(self.jobs.spans):
             rows = rows.filter(self.of_these_clusters)
         return rows.filter(self.tests) if self.tests else rows
@@ -163,8 +163,12 @@ class Runs:
         return _clipped(pieces, start, end)
 
     def _touching(self, start: int, end: int) -> pl.LazyFrame:
-        parts = [p for p in self.jobs.parts if p.extent.since < end and start < p.extent.until]
-        return self.rows_of(parts).filter(IS_FINISHED | IS_RUNNING, end > _SINCE, start < _UNTIL)
+        partitions = [
+            p for p in self.jobs.partitions if p.extent.since < end and start < p.extent.until
+        ]
+        return self.rows_of(partitions).filter(
+            IS_FINISHED | IS_RUNNING, end > _SINCE, start < _UNTIL
+        )
 
 
 def _clipped(rows: pl.LazyFrame, start: pl.Expr, end: pl.Expr) -> pl.LazyFrame:

@@ -20,11 +20,11 @@ import msgspec
 import polars as pl
 
 from logparse import limits
-from logparse.files.stored import Seal, Stored, as_parquet
+from logparse.files.stored import FileStamp, StoredFrame, as_parquet
 from logparse.files.writing import atomic_write
 
-INDEX, RUNS = "index", "runs"  # the shelves: of parsed files, and of reconciled runs
-HELD_BYTES = 256 * limits.MB  # of a shelf with no folder. The rest goes to temporary files
+INDEX, RUNS = "index", "runs"  # the stores: of parsed files, and of reconciled runs
+HELD_BYTES = 256 * limits.MB  # of a store with no folder. The rest goes to temporary files
 _FOLDER = re.compile(r"logs-[0-9a-f]{24}")
 _FILE = re.compile(r"index|runs|\.?[0-9a-f]{16}\.([a-z.]+\.parquet|part)")
 _ORPHAN_SECONDS = 600  # until then, a file that no index names may be another process's next
@@ -36,11 +36,11 @@ class _Index(msgspec.Struct):
     version: str
     paths: list[bytes]
     count: int  # of the logs' files
-    seals: dict[str, tuple[Seal, int]]  # each with its ctime, which shows every rewrite
+    stamps: dict[str, tuple[FileStamp, int]]  # each with its ctime, which shows every rewrite
     note: msgspec.Raw
 
 
-class Shelf:
+class FrameStore:
     """Frames by name, and a note on what they are, for one set of paths.
 
     Where there is no `root`, or it cannot be written, they last as long as the process.
@@ -54,21 +54,21 @@ class Shelf:
         self._folder = root and root / f"logs-{digest}"
         self._title, self._version = title, f"{_code_version()} {options}" if root else ""
         self._ending = ".parquet" if title == INDEX else f".{title}.parquet"
-        self._frames: dict[str, Stored] = {}
-        self._filed: dict[str, tuple[Seal, int]] = {}  # those that are in the folder
+        self._frames: dict[str, StoredFrame] = {}
+        self._filed: dict[str, tuple[FileStamp, int]] = {}  # those that are in the folder
         self.note: object = None  # as last loaded or saved
 
-    def __getitem__(self, name: str) -> Stored:
-        return self._frames.get(name) or Stored()
+    def __getitem__(self, name: str) -> StoredFrame:
+        return self._frames.get(name) or StoredFrame()
 
     def load(self, kind: type[Note]) -> Note | None:
         """The note. The first time it comes from the folder, with the frames that are unchanged."""
         index = self.note is None and self._folder and _read_index(self._folder / self._title)
         if index and index.version == self._version:
             self.note = msgspec.msgpack.decode(index.note, type=kind | None)
-            self._filed = index.seals
-            for name in filter(self._is_filed, index.seals):
-                self._frames[name] = Stored(path=self._file(name), seal=index.seals[name][0])
+            self._filed = index.stamps
+            for name in filter(self._is_filed, index.stamps):
+                self._frames[name] = StoredFrame(path=self._file(name), stamp=index.stamps[name][0])
         return self.note if isinstance(self.note, kind) else None
 
     def put(self, name: str, frame: pl.DataFrame, *, in_memory: bool = False) -> None:
@@ -77,8 +77,8 @@ class Shelf:
         if self._is_writable():
             with contextlib.suppress(OSError, pl.exceptions.PolarsError):
                 stored = self._write(name, as_parquet(frame))
-        if in_memory or not Stored.has_room():
-            stored = Stored(frame)
+        if in_memory or not StoredFrame.has_room():
+            stored = StoredFrame(frame)
         self._frames[name] = stored or self._set_aside(frame)
 
     def save(self, note: object, names: Iterable[str], count: int = 0) -> None:
@@ -90,7 +90,7 @@ class Shelf:
             self._remove_unused(self._folder)
             # The disk was full, or another process has removed them.
             for name, stored in self._frames.items():
-                if not self._is_filed(name) and stored.looks_whole():
+                if not self._is_filed(name) and stored.looks_intact():
                     frame = stored.frame
                     self._write(name, stored.content() if frame is None else as_parquet(frame))
             raw = msgspec.Raw(msgspec.msgpack.encode(note))
@@ -99,14 +99,14 @@ class Shelf:
             with atomic_write(self._folder / self._title, mode=0o600, sync=False) as out:
                 out.write(zlib.crc32(content).to_bytes(4) + content)
 
-    def as_it_is(self) -> "Shelf":
+    def snapshot(self) -> "FrameStore":
         """A copy to read from, which keeps its frames when this one drops them."""
         return copy.copy(self)
 
     def discard(self) -> None:
         """Drop all that it holds, in the folder too."""
         if index := self._folder and _read_index(self._folder / self._title):
-            self._filed |= index.seals
+            self._filed |= index.stamps
         if self._filed or self._frames:
             self.save(None, [])
 
@@ -126,22 +126,22 @@ class Shelf:
                 return _is_private(self._folder)
         return False
 
-    def _write(self, name: str, content: bytes | memoryview) -> Stored:
+    def _write(self, name: str, content: bytes | memoryview) -> StoredFrame:
         with atomic_write(self._file(name), mode=0o600, sync=False) as out:
-            stored = Stored.written(memoryview(content), out)
-        if stored.seal:
-            self._filed[name] = stored.seal, self._file(name).stat().st_ctime_ns
+            stored = StoredFrame.written(memoryview(content), out)
+        if stored.stamp:
+            self._filed[name] = stored.stamp, self._file(name).stat().st_ctime_ns
         return stored
 
-    def _set_aside(self, frame: pl.DataFrame) -> Stored:
+    def _set_aside(self, frame: pl.DataFrame) -> StoredFrame:
         """Keep a frame in memory while there is room, and then in a file that has no name."""
         held = (each.frame for each in list(self._frames.values()))
         if sum(f.estimated_size() for f in (frame, *held) if f is not None) > HELD_BYTES:
             import tempfile
 
             with contextlib.suppress(OSError), tempfile.TemporaryFile() as file:
-                return Stored.written(as_parquet(frame), file)
-        return Stored(frame)
+                return StoredFrame.written(as_parquet(frame), file)
+        return StoredFrame(frame)
 
     def _remove_unused(self, folder: Path) -> None:
         own = re.compile(rf"(\w+\.\w+){re.escape(self._ending)}|.*\.part")
@@ -151,7 +151,7 @@ class Shelf:
                     age = time.time() - file.stat().st_mtime
                     if match[1] in self._filed or age > _ORPHAN_SECONDS:
                         file.unlink()
-        self._filed = {name: seal for name, seal in self._filed.items() if name in self._frames}
+        self._filed = {name: stamp for name, stamp in self._filed.items() if name in self._frames}
 
 
 def new_name() -> str:

@@ -21,14 +21,14 @@ from logparse import limits
 _ROW_GROUP = 65_536
 
 
-class Lost(OSError):
+class CacheDamaged(OSError):
     """A stored frame is missing or damaged. What it was made from must be read again."""
 
     def __init__(self) -> None:
         super().__init__("the cache was damaged while it was in use; try again")
 
 
-class Seal(NamedTuple):
+class FileStamp(NamedTuple):
     """What a file was like when it was written."""
 
     checksum: int
@@ -36,15 +36,18 @@ class Seal(NamedTuple):
     modified_ns: int
 
 
-class Stored:
+class StoredFrame:
     """One of `frame`, `file` and `path` says where it is. A path is opened when it is needed."""
 
-    _open: "weakref.WeakSet[Stored]" = weakref.WeakSet()
+    _open: "weakref.WeakSet[StoredFrame]" = weakref.WeakSet()
 
     def __init__(
-        self, frame: pl.DataFrame | None = None, path: Path | None = None, seal: Seal | None = None
+        self,
+        frame: pl.DataFrame | None = None,
+        path: Path | None = None,
+        stamp: FileStamp | None = None,
     ) -> None:
-        self.frame, self.path, self.seal = frame, path, seal
+        self.frame, self.path, self.stamp = frame, path, stamp
         self.file: IO[bytes] | None = None
         self._checked = self._damaged = False
         self._distinct: dict[str, pl.DataFrame] = {}
@@ -68,12 +71,12 @@ class Stored:
         return True
 
     @classmethod
-    def written(cls, content: memoryview, file: IO[bytes]) -> "Stored":
+    def written(cls, content: memoryview, file: IO[bytes]) -> "StoredFrame":
         """Write Parquet to a file that is open for reading too."""
         file.write(content)
         file.flush()
         status = os.fstat(file.fileno())
-        stored = cls(seal=Seal(zlib.crc32(content), len(content), status.st_mtime_ns))
+        stored = cls(stamp=FileStamp(zlib.crc32(content), len(content), status.st_mtime_ns))
         stored._hold(os.dup(file.fileno()))
         stored._checked = True
         return stored
@@ -85,37 +88,37 @@ class Stored:
                 if self.has_room():
                     self._hold(os.open(self.path, os.O_RDONLY | os.O_NONBLOCK))
                 else:
-                    self.frame = pl.read_parquet(self._sound(self.path.read_bytes()))
-        return (self.frame is not None or self.file is not None) and self.looks_whole()
+                    self.frame = pl.read_parquet(self._verified(self.path.read_bytes()))
+        return (self.frame is not None or self.file is not None) and self.looks_intact()
 
-    def looks_whole(self) -> bool:
+    def looks_intact(self) -> bool:
         """A quick test, which passes damage that left the file's size and time as they were."""
         if self.frame is not None:
             return True
         with suppress(OSError):
             status = os.stat(self.file.fileno() if self.file else self.path or "")
-            if self.seal and not self._damaged:
-                return (status.st_size, status.st_mtime_ns) == self.seal[1:]
+            if self.stamp and not self._damaged:
+                return (status.st_size, status.st_mtime_ns) == self.stamp[1:]
         return False
 
-    def is_sound(self) -> bool:
+    def is_intact(self) -> bool:
         """A full test. The checksum is worked out the first time."""
         if not self.hold():
             return False
         with self._lock:
-            if self.frame is None and self.seal and not self._checked:
+            if self.frame is None and self.stamp and not self._checked:
                 checksum = 0
                 with suppress(OSError):
                     for block in self._blocks():
                         checksum = zlib.crc32(block, checksum)
-                self._checked, self._damaged = True, checksum != self.seal.checksum
+                self._checked, self._damaged = True, checksum != self.stamp.checksum
         return not self._damaged
 
     def read(self, start: int = 0, end: int | None = None) -> pl.DataFrame:
-        """These rows of it. Raises Lost."""
+        """These rows of it. Raises CacheDamaged."""
         length = None if end is None else end - start
         if not self.hold():
-            raise Lost
+            raise CacheDamaged
         if self.frame is not None:
             return self.frame.slice(start, length)
         return pl.scan_parquet(self.content()).slice(start, length).collect()
@@ -132,22 +135,22 @@ class Stored:
             os.unlink(self.path or "")
 
     def content(self) -> bytes:
-        """The file's bytes. Raises Lost."""
+        """The file's bytes. Raises CacheDamaged."""
         try:
-            if self.file and self.seal:
-                return self._sound(os.pread(self.file.fileno(), self.seal.size, 0))
+            if self.file and self.stamp:
+                return self._verified(os.pread(self.file.fileno(), self.stamp.size, 0))
         except OSError:
             self._damaged = True
-        raise Lost
+        raise CacheDamaged
 
-    def _sound(self, content: bytes) -> bytes:
-        if not self.seal or zlib.crc32(content) != self.seal.checksum:
-            raise Lost
+    def _verified(self, content: bytes) -> bytes:
+        if not self.stamp or zlib.crc32(content) != self.stamp.checksum:
+            raise CacheDamaged
         return content
 
     def _blocks(self) -> Iterator[bytes]:
-        if self.file and self.seal:
-            for start in range(0, self.seal.size, limits.MB // 4):
+        if self.file and self.stamp:
+            for start in range(0, self.stamp.size, limits.MB // 4):
                 yield os.pread(self.file.fileno(), limits.MB // 4, start)
 
     def _hold(self, descriptor: int) -> None:
@@ -162,7 +165,7 @@ def as_parquet(frame: pl.DataFrame) -> memoryview:
     return content.getbuffer()
 
 
-def scan(frames: Sequence[Stored], schema: pl.Schema | None = None) -> pl.LazyFrame:
+def scan(frames: Sequence[StoredFrame], schema: pl.Schema | None = None) -> pl.LazyFrame:
     """Sound frames as one."""
     held = [each.frame.lazy() for each in frames if each.frame is not None]
     if files := [each.file for each in frames if each.frame is None and each.file]:

@@ -10,7 +10,7 @@ from itertools import accumulate, groupby
 import polars as pl
 
 from logparse import segment
-from logparse.files.cache import Shelf, new_name
+from logparse.files.cache import FrameStore, new_name
 from logparse.jobs.records import CHANGE, SCHEMA
 from logparse.segment import Piece, beside, repeated
 
@@ -23,8 +23,8 @@ _UNNUMBERED_BLOCKS = 256
 class Records:
     """Takes the batches of one reading."""
 
-    def __init__(self, shelf: Shelf) -> None:
-        self._shelf, self._name = shelf, f"{new_name()}.records"
+    def __init__(self, store: FrameStore) -> None:
+        self._store, self._name = store, f"{new_name()}.records"
         self._waiting: list[pl.DataFrame] = []
 
     def add(self, rows: pl.DataFrame, pieces: list[Piece], counts: list[int]) -> None:
@@ -52,7 +52,7 @@ class Records:
     def store(self) -> None:
         if self._waiting:
             rows = pl.concat(self._waiting, how="diagonal")
-            self._shelf.put(self._name, rows.select(c.name for c in rows if c.count()))
+            self._store.put(self._name, rows.select(c.name for c in rows if c.count()))
             self._name, self._waiting = f"{new_name()}.records", []
 
 
@@ -66,13 +66,13 @@ def _blocks(ids: pl.Series) -> pl.Series:
     return (numbers // BLOCK).alias("block")
 
 
-def records_of(pieces: Iterable[tuple[int, Piece]], shelf: Shelf) -> pl.DataFrame:
-    """The records of these pieces in their order, each with its `file` and `block`. Raises Lost."""
+def records_of(pieces: Iterable[tuple[int, Piece]], store: FrameStore) -> pl.DataFrame:
+    """The records of these pieces in their order, each with its `file` and `block`. Raises CacheDamaged."""
     filled = [(file, piece) for file, piece in pieces if piece.blocks]
     ranges = []
     for name, neighbours in groupby((piece for _, piece in filled), lambda piece: piece.stored):
         starts, ends = zip(*(piece.rows for piece in neighbours), strict=True)
-        first, frame = min(starts), shelf[name].read(min(starts), max(ends))
+        first, frame = min(starts), store[name].read(min(starts), max(ends))
         ranges += [(frame, (a - first, b - first)) for a, b in zip(starts, ends, strict=True)]
     rows = segment.join(segment.gather(ranges), pl.Schema({**SCHEMA, "block": pl.Int64}))
     files = repeated((file for file, _ in filled), (p.rows[1] - p.rows[0] for _, p in filled))

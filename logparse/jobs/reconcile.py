@@ -6,22 +6,21 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 
 import polars as pl
 
 from logparse import parse_report
 from logparse.batch import INFORMATIONAL, MERGED, STEP
 from logparse.files import stored
-from logparse.files.stored import Lost, Stored
-from logparse.jobs.ledger import (
+from logparse.files.stored import CacheDamaged, StoredFrame
+from logparse.jobs.manifest import (
     COMPARED,
     RUN_SCHEMA,
+    Assumptions,
     Extent,
-    Ledger,
-    Plan,
-    Premises,
-    Share,
+    Manifest,
+    PartitionPlan,
     Span,
     in_place,
 )
@@ -30,21 +29,21 @@ from logparse.segment import ParsedRows
 
 
 @dataclass(eq=False)
-class Part:
+class Partition:
     """Some of the runs, from about one stretch of time. A name always stands for the same ones."""
 
     extent: Extent
-    stored: Stored
-    remake: Callable[[], pl.DataFrame]
+    stored: StoredFrame
+    rebuild: Callable[[], pl.DataFrame]
 
-    def sound(self) -> Stored:
-        """Where its runs are. If that is damaged they are reconciled again, which may raise Lost."""
-        return self.stored if self.stored.is_sound() else self._remade
+    def intact(self) -> StoredFrame:
+        """Its runs, reconciled again if their file is damaged. Raises CacheDamaged."""
+        return self.stored if self.stored.is_intact() else self._rebuilt
 
     @cached_property
-    def _remade(self) -> Stored:
+    def _rebuilt(self) -> StoredFrame:
         self.stored.remove()
-        return Stored(self.remake())
+        return StoredFrame(self.rebuild())
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +62,7 @@ class Jobs(ParseReport):
     opens, closes  Whether it is the run's first, and its last.
     """
 
-    parts: tuple[Part, ...]
-    open_part: Part | None  # the one of them that has all the unfinished runs
+    partitions: tuple[Partition, ...]  # the last has all the unfinished runs, and is in memory
     spans: dict[str | None, Span]  # by cluster
     recorded: frozenset[str]  # the columns that have a value somewhere
     cores: list[tuple[datetime, int]]  # the machine's size from a time on, where headers say
@@ -78,24 +76,31 @@ class Jobs(ParseReport):
     @property
     def runs(self) -> pl.LazyFrame:
         """All of them, in no order."""
-        return self.scan(self.parts)
+        return self.scan(self.partitions)
 
-    def scan(self, parts: Sequence[Part]) -> pl.LazyFrame:
-        """The runs of some parts. Only the columns that a question needs are decoded."""
-        if sum(not part.stored.is_checked for part in parts) > 1:
+    def scan(self, partitions: Sequence[Partition]) -> pl.LazyFrame:
+        """The runs of some partitions. Only the columns that a question needs are decoded."""
+        if sum(not partition.stored.is_checked for partition in partitions) > 1:
             with ThreadPoolExecutor(2) as pool:
-                list(pool.map(Part.sound, parts))
-        return stored.scan([part.sound() for part in parts], RUN_SCHEMA).with_columns(self._shown)
+                list(pool.map(Partition.intact, partitions))
+        return stored.scan(
+            [partition.intact() for partition in partitions], RUN_SCHEMA
+        ).with_columns(self._shown)
 
     @cached_property
     def runaways(self) -> pl.DataFrame:
-        return self._frame("runaways").sort("start", "id")
+        return (
+            self.scan(self.partitions[-1:])
+            .filter("runaway", "closes")
+            .sort("start", "id")
+            .collect()
+        )
 
     def labels(self, column: str) -> pl.Series:
         """The values that a column has in the runs, and in the records that conflict."""
         frames = [frame.select(column) for frame in self._frames.values() if column in frame]
         if column in self.recorded:
-            frames += [part.sound().distinct(column) for part in self.parts]
+            frames += [partition.intact().distinct(column) for partition in self.partitions]
         values = pl.concat([RUN_SCHEMA.to_frame().select(column), *frames]).unique()
         return _shown(values, self._shown).to_series().drop_nulls()
 
@@ -114,7 +119,9 @@ class Jobs(ParseReport):
         )
 
     def is_outdated(self) -> bool:
-        return super().is_outdated() or not all(part.stored.looks_whole() for part in self.parts)
+        return super().is_outdated() or not all(
+            partition.stored.looks_intact() for partition in self.partitions
+        )
 
     def _frame(self, key: str) -> pl.DataFrame:
         return _shown(self._frames.get(key, RUN_SCHEMA.to_frame()), self._shown)
@@ -135,11 +142,11 @@ def _shown(frame: pl.DataFrame, columns: Sequence[pl.Expr]) -> pl.DataFrame:
 
 
 def reconcile(lines: ParsedRows, zone: str | None = None, cluster: str | None = None) -> Jobs:
-    """Raises Lost if records are needed that the cache no longer has."""
-    earlier = lines.runs.load(Ledger)
-    plan = Plan(lines, earlier)
-    ledger, frames = _current(plan, lines, zone, earlier)
-    totals, members, file = ledger.totals, lines.members, in_place(list(plan.files.values()))
+    """Raises CacheDamaged if records are needed that the cache no longer has."""
+    earlier = lines.runs.load(Manifest)
+    plan = PartitionPlan(lines, earlier)
+    manifest, frames = _current(plan, lines, zone, earlier)
+    totals, members, file = manifest.totals, lines.members, in_place(list(plan.files.values()))
     listed = lines.problems
     if "problems" in frames:
         listed = pl.concat([listed, frames.pop("problems").with_columns(file)])
@@ -150,28 +157,28 @@ def reconcile(lines: ParsedRows, zone: str | None = None, cluster: str | None = 
     zones = {member.zone or "UTC" for member in members}
     sized = ((time, plan.members[number].cores) for number, time in totals.first_runs.items())
 
-    def part(extent: Extent, share: Share | None) -> Part:
-        def remake() -> pl.DataFrame:
-            from logparse.jobs.share import reconciled
-
-            if share is None:
-                raise Lost
-            return reconciled(plan, share.blocks, ledger.premises, records).runs
-
-        return Part(extent, lines.runs[extent.name], remake)
-
-    records = lines.records.as_it_is()
-    parts = [part(share.runs, share) for share in ledger.shares if share.runs.rows]
-    open_part = part(totals.open_runs, None) if totals.open_runs.rows else None
+    lines = lines._replace(records=lines.records.snapshot())
+    partitions = [
+        Partition(
+            entry.runs,
+            lines.runs[entry.runs.name],
+            partial(_reconciled_again, plan, entry.blocks, manifest.assumptions, lines),
+        )
+        for entry in manifest.partitions
+        if entry.runs.rows
+    ]
+    open_runs = frames.pop("open", RUN_SCHEMA.to_frame())
+    unfinished = Partition(totals.open_runs, StoredFrame(open_runs), open_runs.clone)
     return Jobs(
         line_counts(members, listed, lost, conflicts, tally.total()),
         lines.files,
         zone or (None if totals.is_local else zones.pop() if len(zones) == 1 else "UTC"),
         totals.warnings,
         listed,
-        recheck=min(filter(None, (share.ahead for share in ledger.shares)), default=None),
-        parts=(*parts, *filter(None, [open_part])),
-        open_part=open_part,
+        recheck=min(
+            filter(None, (partition.ahead for partition in manifest.partitions)), default=None
+        ),
+        partitions=(*partitions, unfinished),
         spans=dict(totals.spans),
         recorded=totals.recorded,
         cores=sorted((time, cores) for time, cores in sized if cores),
@@ -183,34 +190,56 @@ def reconcile(lines: ParsedRows, zone: str | None = None, cluster: str | None = 
     )
 
 
+def _reconciled_again(
+    plan: PartitionPlan, blocks: tuple[int, int], assumptions: Assumptions, lines: ParsedRows
+) -> pl.DataFrame:
+    """A partition's runs, from the cached records or else the logs, unless those have changed."""
+    from logparse.jobs.partition import reconciled
+    from logparse.jobs.pieces import records_of
+
+    pieces = plan.pieces(blocks)
+    try:
+        records = records_of(pieces, lines.records)
+    except CacheDamaged:
+        names = dict(zip(plan.files.values(), lines.names, strict=True))
+        members, store = lines.parse_again({names[file] for file, _ in pieces})
+        again = {piece.digest: piece for member in members for piece in member.pieces}
+        if any(piece.digest not in again for _, piece in pieces):
+            raise
+        records = records_of([(file, again[piece.digest]) for file, piece in pieces], store)
+    return reconciled(plan, blocks, assumptions, records).runs
+
+
 def _current(
-    plan: Plan, lines: ParsedRows, zone: str | None, earlier: Ledger | None
-) -> tuple[Ledger, dict[str, pl.DataFrame]]:
-    """The ledger of these lines, and the frames of its totals."""
-    shelf, premises, kept = lines.runs, Premises(zone), []
+    plan: PartitionPlan, lines: ParsedRows, zone: str | None, earlier: Manifest | None
+) -> tuple[Manifest, dict[str, pl.DataFrame]]:
+    """The manifest of these lines, and the frames of its totals."""
+    store, assumptions, kept = lines.runs, Assumptions(zone), []
 
-    def with_frames(ledger: Ledger) -> tuple[Ledger, dict[str, pl.DataFrame]]:
-        return ledger, {key: shelf[name].read() for key, name in ledger.totals.frames.items()}
+    def with_frames(manifest: Manifest) -> tuple[Manifest, dict[str, pl.DataFrame]]:
+        return manifest, {key: store[name].read() for key, name in manifest.totals.frames.items()}
 
-    if earlier and earlier.premises.zone == zone:
-        premises = earlier.premises
+    if earlier and earlier.assumptions.zone == zone:
+        assumptions = earlier.assumptions
         kept = [
             s
-            for s in plan.unchanged(earlier.shares)
-            if not s.runs.rows or shelf[s.runs.name].hold()
+            for s in plan.unchanged(earlier.partitions)
+            if not s.runs.rows or store[s.runs.name].hold()
         ]
-        if kept == earlier.shares and plan.files == earlier.files and not any(plan.beside(kept)):
-            last = earlier.totals.open_runs
-            with contextlib.suppress(Lost):
-                if not last.rows or shelf[last.name].is_sound():
-                    return with_frames(earlier)
+        if (
+            kept == earlier.partitions
+            and plan.files == earlier.files
+            and not any(plan.missing(kept))
+        ):
+            with contextlib.suppress(CacheDamaged):
+                return with_frames(earlier)
 
     from logparse.jobs import totals  # a command on unchanged logs is spared the imports
 
     try:
-        left = totals.unpacked(shelf[earlier.leftovers].read()) if earlier and kept else {}
-    except Lost:
-        kept, left = [], {}
-    ledger = totals.updated(plan, lines, premises, kept, left)
-    shelf.save(ledger, ledger.names)
-    return with_frames(ledger)
+        summary = totals.unpacked(store[earlier.summaries].read()) if earlier and kept else {}
+    except CacheDamaged:
+        kept, summary = [], {}
+    manifest = totals.updated(plan, lines, assumptions, kept, summary)
+    store.save(manifest, manifest.names)
+    return with_frames(manifest)

@@ -1,4 +1,4 @@
-"""Bringing the ledger up to date: the shares that changed, and then what all of them come to."""
+"""Bringing the manifest up to date: the partitions that changed, and then what all of them come to."""
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -8,119 +8,136 @@ import polars as pl
 from logparse import parse_report
 from logparse.batch import INFORMATIONAL, MERGED
 from logparse.files import stored
-from logparse.files.cache import Shelf, new_name
+from logparse.files.cache import FrameStore, new_name
 from logparse.jobs import repeats
 from logparse.jobs.checks import Checks
 from logparse.jobs.intervals import Histories
-from logparse.jobs.ledger import (
+from logparse.jobs.manifest import (
     RUN_SCHEMA,
+    Assumptions,
     Extent,
-    Ledger,
-    Plan,
-    Premises,
-    Share,
+    Manifest,
+    PartitionEntry,
+    PartitionPlan,
     Span,
     Totals,
     in_place,
 )
+from logparse.jobs.partition import Summaries, of_runs, reconciled
+from logparse.jobs.pieces import records_of
 from logparse.jobs.records import RUNNING
 from logparse.jobs.runs import WITHOUT_LIMIT, Horizon, counted_runs, reached
-from logparse.jobs.share import Leftovers, of_runs, reconciled
 from logparse.problems import WARNING, and_more, problems, quoted
 from logparse.segment import ParsedRows
 
-_SHARE = pl.col("share")  # the first block of the share that left a row over
+_PARTITION = pl.col("partition")  # the first block of the partition that a summary's row is from
 _NO_BLOCKS = (-1, -1)
 
 
 def updated(
-    plan: Plan, lines: ParsedRows, premises: Premises, kept: list[Share], earlier: Leftovers
-) -> Ledger:
-    """Reconcile the jobs that are in none of the `kept` shares. Raises Lost."""
-    shelf = lines.runs
+    plan: PartitionPlan,
+    lines: ParsedRows,
+    assumptions: Assumptions,
+    kept: list[PartitionEntry],
+    earlier: Summaries,
+) -> Manifest:
+    """Reconcile the jobs that are in none of the `kept` partitions. Raises CacheDamaged."""
+    store = lines.runs
 
-    def made(blocks: tuple[int, int]) -> tuple[Share, Leftovers]:
-        runs, left, passed, ahead = reconciled(plan, blocks, premises, lines.records)
-        share = Share(blocks, plan.digest(blocks), _stored(runs, shelf), passed, ahead)
-        return share, {
-            key: f.with_columns(share=pl.lit(blocks[0], pl.Int64)) for key, f in left.items()
+    def made(blocks: tuple[int, int]) -> tuple[PartitionEntry, Summaries]:
+        runs, summary, passed, ahead = reconciled(
+            plan, blocks, assumptions, records_of(plan.pieces(blocks), lines.records)
+        )
+        partition = PartitionEntry(blocks, plan.digest(blocks), _extent(runs), passed, ahead)
+        if runs.height:
+            store.put(partition.runs.name, runs)
+        return partition, {
+            key: f.with_columns(partition=pl.lit(blocks[0], pl.Int64)) for key, f in summary.items()
         }
 
-    # Polars spreads each step over the cores. A second share fills the pauses between steps.
+    # Polars spreads each step over the cores. A second partition fills the pauses between steps.
     with ThreadPoolExecutor(2) as pool:
-        new = list(pool.map(made, list(plan.beside(kept)) or [_NO_BLOCKS] * (not kept)))
-    is_kept = _SHARE.is_in([share.blocks[0] for share in kept])
+        new = list(pool.map(made, list(plan.missing(kept)) or [_NO_BLOCKS] * (not kept)))
+    is_kept = _PARTITION.is_in([partition.blocks[0] for partition in kept])
     every = [{key: frame.filter(is_kept) for key, frame in earlier.items()}] if kept else []
-    every += [left for _, left in new]
-    left = {key: pl.concat((each[key] for each in every), how="diagonal") for key in every[0]}
-    if (found := _premises(left, premises.zone)) != premises:
+    every += [summary for _, summary in new]
+    summary = {key: pl.concat((each[key] for each in every), how="diagonal") for key in every[0]}
+    if (found := _assumptions(summary, assumptions.zone)) != assumptions:
         return updated(plan, lines, found, [], {})
-    shares = sorted([*kept, *(share for share, _ in new)], key=lambda share: share.blocks)
-    totals = _totals(plan, shares, left, premises, shelf)
-    return Ledger(premises, plan.files, shares, _put(_packed(left), shelf), totals)
+    partitions = sorted(
+        [*kept, *(partition for partition, _ in new)], key=lambda partition: partition.blocks
+    )
+    totals = _totals(plan, partitions, summary, assumptions, store)
+    return Manifest(assumptions, plan.files, partitions, _put(_packed(summary), store), totals)
 
 
-def _packed(left: Leftovers) -> pl.DataFrame:
+def _packed(summary: Summaries) -> pl.DataFrame:
     """Many small frames as one row, so that they take one file."""
-    return pl.DataFrame([frame.to_struct(key).implode() for key, frame in left.items()])
+    return pl.DataFrame([frame.to_struct(key).implode() for key, frame in summary.items()])
 
 
-def unpacked(row: pl.DataFrame) -> Leftovers:
+def unpacked(row: pl.DataFrame) -> Summaries:
     return {column.name: column[0].struct.unnest() for column in row}
 
 
-def _put(frame: pl.DataFrame, shelf: Shelf) -> str:
-    shelf.put(name := f"{new_name()}.totals", frame, in_memory=True)
+def _put(frame: pl.DataFrame, store: FrameStore) -> str:
+    store.put(name := f"{new_name()}.totals", frame, in_memory=True)
     return name
 
 
-def _stored(runs: pl.DataFrame, shelf: Shelf) -> Extent:
-    name = f"{new_name()}.share"
-    if runs.height:
-        shelf.put(name, runs)
+def _extent(runs: pl.DataFrame) -> Extent:
     queued = pl.min_horizontal(pl.col("submit", "eligible").min().to_physical(), pl.min("since"))
     times = runs.select(queued=queued, since=pl.min("since"), until=pl.max("until"))
-    return Extent(name, runs.height, *times.fill_null(0).row(0))
+    return Extent(f"{new_name()}.partition", runs.height, *times.fill_null(0).row(0))
 
 
-def _premises(left: Leftovers, zone: str | None) -> Premises:
-    clusters, facts = left["clusters"]["cluster"].unique(), left["facts"]
+def _assumptions(summary: Summaries, zone: str | None) -> Assumptions:
+    clusters, facts = summary["clusters"]["cluster"].unique(), summary["facts"]
     only = clusters.drop_nulls()[0] if len(clusters) == 2 and clusters.has_nulls() else None
-    return Premises(zone, only, bool(facts["dates"].sum() or not facts["resets"].sum()))
+    return Assumptions(zone, only, bool(facts["dates"].sum() or not facts["resets"].sum()))
 
 
 def _totals(
-    plan: Plan, shares: list[Share], left: Leftovers, premises: Premises, shelf: Shelf
+    plan: PartitionPlan,
+    partitions: list[PartitionEntry],
+    summary: Summaries,
+    assumptions: Assumptions,
+    store: FrameStore,
 ) -> Totals:
-    facts = left["facts"]
+    facts = summary["facts"]
     sums, most = facts.sum().row(0, named=True), facts.max().row(0, named=True)
     without_limit = max(most["longest"] or 0, WITHOUT_LIMIT)
-    spans = _spans(left, without_limit)
+    spans = _spans(summary, without_limit)
     newest = {name: span.newest for name, span in spans.items()}
-    runs = _open_runs(left, Horizon(newest, _pulls(left, without_limit), without_limit))
-    open_runs = _stored(runs, shelf)
+    runs = _open_runs(summary, Horizon(newest, _pulls(summary, without_limit), without_limit))
+    open_runs = _extent(runs)
     files = list(plan.files.values())
     told = {
-        key: pl.concat([left[key].drop("share"), frame]) for key, frame in of_runs(runs).items()
+        key: pl.concat([summary[key].drop("partition"), frame])
+        for key, frame in of_runs(runs).items()
     }
-    recorded = frozenset(left["recorded"]["column"])
-    warnings = _zone_warnings(sums) if premises.zone is None and sums["local"] else []
+    recorded = frozenset(summary["recorded"]["column"])
+    warnings = _zone_warnings(sums) if assumptions.zone is None and sums["local"] else []
     unsized, uncounted = (
         told[key].sort(in_place(files), "line", "id") for key in ("unsized", "uncounted")
     )
     warnings += _core_warnings(unsized) if "cores" in recorded else []
     warnings += _gpu_warnings(uncounted)
     if 0 < len(raw := plan.files_with("raw_ids")) < len(files):
-        parts = [shelf[e.name] for e in (*(share.runs for share in shares), open_runs) if e.rows]
-        if not all(part.is_sound() for part in parts):
-            raise stored.Lost
-        warnings += repeats.tasks_under_two_ids(stored.scan(parts, RUN_SCHEMA), raw)
+        parts = [store[each.runs.name] for each in partitions if each.runs.rows]
+        if not all(part.is_intact() for part in parts):
+            raise stored.CacheDamaged
+        warnings += repeats.tasks_under_two_ids(
+            stored.scan([*parts, stored.StoredFrame(runs)], RUN_SCHEMA), raw
+        )
     firsts = told["firsts"].group_by("file").agg(pl.min("since").cast(pl.Datetime("us")))
     frames = {
-        "problems": pl.concat([left["problems"].drop("share"), _state_warnings(left["states"])]),
-        "lost": left["lost"].drop("share"),
-        "kept": left["kept"].drop("share"),
-        "runaways": runs.filter("runaway", "closes"),
+        "problems": pl.concat(
+            [summary["problems"].drop("partition"), _state_warnings(summary["states"])]
+        ),
+        "lost": summary["lost"].drop("partition"),
+        "kept": summary["kept"].drop("partition"),
+        "open": runs,
     }
     return Totals(
         open_runs,
@@ -132,13 +149,13 @@ def _totals(
         most_gpus=most["most_gpus"],
         has_intervals=bool(sums["changed"]),
         is_local=bool(sums["local"]),
-        frames={key: _put(frame, shelf) for key, frame in frames.items() if frame.height},
+        frames={key: _put(frame, store) for key, frame in frames.items() if frame.height},
     )
 
 
-def _spans(left: Leftovers, without_limit: float) -> dict[str | None, Span]:
-    running = left["open"].filter(pl.col("phase") == RUNNING)
-    told = [left["spans"], running.select("cluster", newest=reached(without_limit))]
+def _spans(summary: Summaries, without_limit: float) -> dict[str | None, Span]:
+    running = summary["open"].filter(pl.col("phase") == RUNNING)
+    told = [summary["spans"], running.select("cluster", newest=reached(without_limit))]
     bounds = (
         pl.concat(told, how="diagonal")
         .group_by("cluster")
@@ -150,22 +167,22 @@ def _spans(left: Leftovers, without_limit: float) -> dict[str | None, Span]:
     return {name: Span(min(start, end - second), end) for name, start, end in bounds.rows()}
 
 
-def _pulls(left: Leftovers, without_limit: float) -> dict[int, int]:
+def _pulls(summary: Summaries, without_limit: float) -> dict[int, int]:
     """When each file with a running job's Elapsed was exported, as nearly as it shows."""
     last = reached(without_limit).max().dt.epoch("us")
-    files = left["reaches"].group_by("file").agg(pl.col("timed").any(), last=last)
+    files = summary["reaches"].group_by("file").agg(pl.col("timed").any(), last=last)
     return dict(files.filter("timed").select("file", "last").rows())
 
 
-def _open_runs(left: Leftovers, horizon: Horizon) -> pl.DataFrame:
-    """Finish the runs that reach to the newest time. Their shares have listed their problems."""
-    rows = left["open"].sort("share", "row")
-    numbers = rows.select("share", "row").with_row_index("number")
+def _open_runs(summary: Summaries, horizon: Horizon) -> pl.DataFrame:
+    """Finish the runs that reach to the newest time. Their partitions have listed their problems."""
+    rows = summary["open"].sort("partition", "row")
+    numbers = rows.select("partition", "row").with_row_index("number")
     rows, changed, intervals = (
-        frame.join(numbers, on=["share", "row"], maintain_order="left")
-        .drop("share", "row")
+        frame.join(numbers, on=["partition", "row"], maintain_order="left")
+        .drop("partition", "row")
         .rename({"number": "row"})
-        for frame in (rows, left["changed"], left["intervals"])
+        for frame in (rows, summary["changed"], summary["intervals"])
     )
     histories = Histories(changed, intervals, pl.Series(dtype=pl.UInt32), [])
     return counted_runs(rows, histories, horizon, Checks()).select(RUN_SCHEMA.names()).collect()

@@ -1,7 +1,7 @@
 """Which jobs are reconciled together, and where their runs are stored.
 
-A share is a range of job numbers, and so nearly a stretch of time. It is reconciled again only
-when one of the pieces that hold its records has changed. A first read has no shares to keep.
+A partition is a range of job numbers, and so nearly a stretch of time. It is reconciled again only
+when one of the pieces that hold its records has changed. A first read has no partitions to keep.
 """
 
 import hashlib
@@ -18,7 +18,7 @@ from logparse import plausible
 from logparse.jobs.records import SCHEMA
 from logparse.segment import ParsedRows, Piece
 
-SHARE_RECORDS = 250_000
+PARTITION_RECORDS = 250_000
 # Two records of one run are in conflict where both have one of these, and differ.
 COMPARED = ["end", "cores", "gpus", "user", "account", "queue", "state"]
 RUN_SCHEMA = pl.Schema(
@@ -35,8 +35,8 @@ class Span(NamedTuple):
     newest: datetime
 
 
-class Premises(NamedTuple):
-    """What holds for all the records, and seldom changes. If it does, no share is kept."""
+class Assumptions(NamedTuple):
+    """What holds for all the records, and seldom changes. If it does, no partition is kept."""
 
     zone: str | None
     cluster: str | None = None  # the only one that is named, if some records name none
@@ -53,7 +53,7 @@ class Extent(NamedTuple):
     until: int
 
 
-class Share(msgspec.Struct, array_like=True, gc=False):
+class PartitionEntry(msgspec.Struct, array_like=True, gc=False):
     blocks: tuple[int, int]  # the first and the last
     digest: bytes  # of the pieces that it was made from
     runs: Extent  # those that are closed
@@ -66,7 +66,7 @@ class Share(msgspec.Struct, array_like=True, gc=False):
 
 
 class Totals(msgspec.Struct):
-    """What all the shares come to."""
+    """What all the partitions come to."""
 
     open_runs: Extent
     spans: list[tuple[str | None, Span]]
@@ -77,32 +77,29 @@ class Totals(msgspec.Struct):
     most_gpus: int | None
     has_intervals: bool
     is_local: bool
-    frames: dict[str, str]  # the names of the problems, conflicts and runaways, where there are any
+    frames: dict[
+        str, str
+    ]  # the names of the problems, conflicts and open runs, where there are any
 
 
-class Ledger(msgspec.Struct):
-    premises: Premises
+class Manifest(msgspec.Struct):
+    assumptions: Assumptions
     # Stored rows keep their `file`, where its place among the files shifts as others are added.
     files: dict[str, int]
-    shares: list[Share]
-    leftovers: str  # the name of what the totals are made from
+    partitions: list[PartitionEntry]
+    summaries: str  # the name of what the totals are made from
     totals: Totals
 
     @property
-    def extents(self) -> list[Extent]:
-        every = [*(share.runs for share in self.shares), self.totals.open_runs]
-        return [extent for extent in every if extent.rows]
-
-    @property
     def names(self) -> list[str]:
-        runs = (extent.name for extent in self.extents)
-        return [*runs, self.leftovers, *self.totals.frames.values()]
+        runs = (each.runs.name for each in self.partitions if each.runs.rows)
+        return [*runs, self.summaries, *self.totals.frames.values()]
 
 
-class Plan:
-    """The pieces of all files by block, and the shares that they make."""
+class PartitionPlan:
+    """The pieces of all files by block, and the partitions that they make."""
 
-    def __init__(self, lines: ParsedRows, earlier: Ledger | None) -> None:
+    def __init__(self, lines: ParsedRows, earlier: Manifest | None) -> None:
         self.files = _numbered(lines.names, earlier.files if earlier else {})
         self.members = dict(zip(self.files.values(), lines.members, strict=True))
         self._pieces: list[tuple[int, Piece]] = []
@@ -124,19 +121,19 @@ class Plan:
         self._blocks = sorted(self._sizes)
 
     def pieces(self, blocks: tuple[int, int]) -> list[tuple[int, Piece]]:
-        """Those that a share is made from, in the order written, each with its file."""
+        """Those that a partition is made from, in the order written, each with its file."""
         return [self._pieces[place] for place in self._places(blocks)]
 
     def digest(self, blocks: tuple[int, int]) -> bytes:
         return hashlib.sha256(b"".join(self._digests[p] for p in self._places(blocks))).digest()
 
-    def unchanged(self, shares: list[Share]) -> list[Share]:
+    def unchanged(self, partitions: list[PartitionEntry]) -> list[PartitionEntry]:
         now = plausible.latest()
-        return [s for s in shares if s.holds_at(now) and s.digest == self.digest(s.blocks)]
+        return [s for s in partitions if s.holds_at(now) and s.digest == self.digest(s.blocks)]
 
-    def beside(self, kept: list[Share]) -> Iterator[tuple[int, int]]:
-        """The first and last block of each share that is needed beside these."""
-        firsts = [share.blocks[0] for share in kept]
+    def missing(self, kept: list[PartitionEntry]) -> Iterator[tuple[int, int]]:
+        """The first and last block of each partition that is needed beside these."""
+        firsts = [partition.blocks[0] for partition in kept]
         gaps = defaultdict(list)
         for block in self._blocks:
             before = bisect_right(firsts, block)
@@ -146,7 +143,7 @@ class Plan:
             first, size = blocks[0], 0
             for block, following in zip(blocks, [*blocks[1:], None], strict=True):
                 size += self._sizes[block]
-                if following is None or size + self._sizes[following] > SHARE_RECORDS:
+                if following is None or size + self._sizes[following] > PARTITION_RECORDS:
                     yield first, block
                     first, size = following or 0, 0
 

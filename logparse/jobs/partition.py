@@ -1,4 +1,4 @@
-"""Reconciling one share of the jobs: their closed runs, and what is left over for the totals."""
+"""Reconciling one partition of the jobs: their closed runs, and summaries for the totals."""
 
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -7,11 +7,9 @@ import polars as pl
 
 from logparse import plausible
 from logparse.batch import INFORMATIONAL, MERGED
-from logparse.files.cache import Shelf
 from logparse.jobs import intervals, repeats
 from logparse.jobs.checks import Checks
-from logparse.jobs.ledger import COMPARED, RUN_SCHEMA, Plan, Premises
-from logparse.jobs.pieces import records_of
+from logparse.jobs.manifest import COMPARED, RUN_SCHEMA, Assumptions, PartitionPlan
 from logparse.jobs.records import CHANGE, FINISHED, RESIZING, RUNNING, TIMES, WITHDRAWN
 from logparse.jobs.runs import NO_HORIZON, WITHOUT_LIMIT, are_open, counted_runs, reached
 from logparse.jobs.sacct.values import STATES
@@ -21,32 +19,33 @@ from logparse.times import as_utc, runs_to_utc
 
 _PHASE, _START, _END = pl.col("phase"), pl.col("start"), pl.col("end")
 
-# Small frames by what they tell of. `totals` makes the figures of the whole from those of all shares.
-Leftovers = dict[str, pl.DataFrame]
+# Small frames by what they tell of. `totals` makes the figures of the whole from those of all partitions.
+Summaries = dict[str, pl.DataFrame]
 
 
 class Reconciled(NamedTuple):
     runs: pl.DataFrame
-    leftovers: Leftovers
-    passed: datetime | None  # as on a Share
+    summaries: Summaries
+    passed: datetime | None  # as on a PartitionEntry
     ahead: datetime | None
 
 
 def reconciled(
-    plan: Plan, blocks: tuple[int, int], premises: Premises, records: Shelf
+    plan: PartitionPlan, blocks: tuple[int, int], assumptions: Assumptions, records: pl.DataFrame
 ) -> Reconciled:
-    rows = _with_nearest_offsets(records_of(plan.pieces(blocks), records))
+    """Reconcile the jobs in these blocks. `records` are those of `plan.pieces(blocks)`."""
+    rows = _with_nearest_offsets(records)
     rows = rows.filter(pl.col("block").is_between(*blocks)).drop("block").rechunk()
-    zone, checks = premises.zone, Checks(premises.dated)
-    left = {"clusters": rows.select(pl.col("cluster").unique())}
-    if premises.cluster is not None:  # so that records with no name meet their repeats
-        rows = rows.with_columns(pl.col("cluster").fill_null(premises.cluster))
+    zone, checks = assumptions.zone, Checks(assumptions.dated)
+    summary = {"clusters": rows.select(pl.col("cluster").unique())}
+    if assumptions.cluster is not None:  # so that records with no name meet their repeats
+        rows = rows.with_columns(pl.col("cluster").fill_null(assumptions.cluster))
     rows, changes = _without_changes(rows, zone, checks)
     facts = _of_clocks(rows)
     rows = runs_to_utc(rows, TIMES, zone)
     passed, ahead = _around_the_present(rows, changes)
     rows, changes = checks.times(rows, plan.files_with("undated")), checks.changes(changes)
-    left["states"] = _unknown_states(rows)
+    summary["states"] = _unknown_states(rows)
     rows = beside(rows, pl.int_range(rows.height, dtype=pl.UInt32, eager=True).alias("row"))
 
     rows, ids = repeats.told_apart(rows, plan.files_with("shared_ids"))
@@ -56,7 +55,7 @@ def reconciled(
     differs = pl.any_horizontal(lost[key] != kept[key] for key in COMPARED)
     conflicting = pl.select(differs.fill_null(False)).to_series()
     for name, frame in (("lost", lost), ("kept", kept)):
-        left[name] = frame.select("file", "line", *COMPARED).filter(conflicting)
+        summary[name] = frame.select("file", "line", *COMPARED).filter(conflicting)
     overtaken = repeats.outdated(rows).unique()
     counted = pl.repeat(True, rows.height, eager=True).scatter(lost["row"], False)
     rows = beside(rows, counted.scatter(overtaken, False).alias("counted"))
@@ -69,19 +68,19 @@ def reconciled(
     for row, reason in histories.warnings:
         checks.listed.append(problems(rows.slice(row, 1), WARNING, reason))
     rows = beside(rows.drop("id"), ids)
-    left |= _bounds(rows, changes, histories) | {"recorded": _recorded(rows)}
+    summary |= _bounds(rows, changes, histories) | {"recorded": _recorded(rows)}
     facts |= _of_sizes(rows)
 
     absorbed = int(rows["counted"].gather(histories.absorbed).sum())
     rows = rows.with_columns(rows["counted"].clone().scatter(histories.absorbed, False))
     withdrawn = rows.select((pl.col("counted") & (_PHASE == WITHDRAWN)).sum()).item()
-    rows = beside(rows, are_open(rows, left["spans"]))
+    rows = beside(rows, are_open(rows, summary["spans"]))
     runs = counted_runs(rows, histories, NO_HORIZON, checks).filter(~pl.col("open"))
-    left["open"] = rows.filter("counted", "open")
-    is_open = pl.col("row").is_in(left["open"]["row"].implode())
-    left["changed"] = histories.runs.filter(is_open)
-    left["intervals"] = histories.intervals.filter(is_open)
-    left["problems"] = pl.concat(checks.listed)
+    summary["open"] = rows.filter("counted", "open")
+    is_open = pl.col("row").is_in(summary["open"]["row"].implode())
+    summary["changed"] = histories.runs.filter(is_open)
+    summary["intervals"] = histories.intervals.filter(is_open)
+    summary["problems"] = pl.concat(checks.listed)
     facts |= {
         "runs": int(rows["counted"].sum()) - withdrawn,
         INFORMATIONAL: withdrawn,
@@ -91,12 +90,12 @@ def reconciled(
         "dates": checks.has_dates,
         "resets": checks.has_resets,
     }
-    left["facts"] = pl.DataFrame([facts]).cast(pl.Int64)
+    summary["facts"] = pl.DataFrame([facts]).cast(pl.Int64)
     closed = runs.select(RUN_SCHEMA.names()).collect(engine="in-memory")
-    return Reconciled(closed, left | of_runs(closed), passed, ahead)
+    return Reconciled(closed, summary | of_runs(closed), passed, ahead)
 
 
-def of_runs(runs: pl.DataFrame) -> Leftovers:
+def of_runs(runs: pl.DataFrame) -> Summaries:
     """Each file's first run, and by file the runs whose cores or GPUs cannot be counted."""
     rows = runs.lazy()
     ran = rows.filter(pl.col("run_seconds") > 0, "closes")
@@ -187,7 +186,7 @@ def _unknown_states(rows: pl.DataFrame) -> pl.DataFrame:
     return odd.group_by("file", "state").agg(pl.col("line").min(), pl.len())
 
 
-def _bounds(rows: pl.DataFrame, changes: pl.DataFrame, histories: intervals.Histories) -> Leftovers:
+def _bounds(rows: pl.DataFrame, changes: pl.DataFrame, histories: intervals.Histories) -> Summaries:
     """The `spans` of the clusters, and how far each file `reaches`.
 
     A span is from the first run on: a job held for months says nothing of the runs.
