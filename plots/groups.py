@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from bokeh.models import (
     Axis,
+    CategoricalColorMapper,
     ColumnDataSource,
+    CustomJS,
     FixedTicker,
     InlineStyleSheet,
     LinearColorMapper,
@@ -68,6 +70,15 @@ def heat_document(
     shades = LinearColorMapper(palette=Blues256[225:15:-1], low=0, high=high)
     shade = transform("value", shades)
     cells = chart.rect("column", "row", 0.96, 0.9, source=source, fill_color=shade, line_color=None)
+    dark = CategoricalColorMapper(factors=["pale", "deep"], palette=["#1d2430", "#ffffff"])
+    source.data["ground"] = ["deep" if mark.value > 0.55 * high else "pale" for mark in marks]
+    texts = chart.text(
+        "column", "row", "text", source=source, anchor="center", text_font_size=theme.TEXT_SIZE
+    )
+    texts.glyph.text_color = transform("ground", dark)
+    needs = len(columns) * (8 * max(len(mark.text) for mark in marks) + 8)
+    fit = CustomJS(args={"texts": texts}, code=f"texts.visible = cb_obj.inner_width >= {needs}")
+    chart.js_on_change("inner_width", fit)
     theme.add_hover(chart, cells, "@label<br><b>@text</b>")
     theme.add_scale(chart, shades, percent=False)
     place = """

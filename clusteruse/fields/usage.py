@@ -45,6 +45,7 @@ USAGE_METRICS: dict[str, Metric] = by_key(
         UTILIZATION,
         expr=percent_of(*((cores * _SECONDS).filter(_SIZED).sum() for cores in (_USED, _TOTAL))),
         coverage="coverage_percent",
+        needs=(),
     ),
     replace(JOB_METRICS["core_hours"], expr=core_hours(_USED), needs=()),
     _mean("cpu_used", "Mean cores in use", "cores were assigned to jobs"),

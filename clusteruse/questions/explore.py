@@ -74,8 +74,10 @@ class Selection:
     def table(self, start: int = 0, length: int | None = None) -> pl.DataFrame:
         """The list of `jobs --list`, or a page of it. Clusters follow one another."""
         tables, zones = [], {part.runs.clock for _, part in self.parts}
-        for _, part in self.parts:
-            rows = part.runs.listed(part.window).with_columns(**part.columns)
+        for dataset, part in self.parts:
+            rows = part.runs.listed(part.window)
+            if dataset.settings.is_named:  # whatever its records call it
+                rows = rows.with_columns(cluster=part.columns["cluster"])
             table = job_list.run_table(part.runs, job_list.in_order(rows).slice(start, length))
             walls = pl.selectors.datetime().dt.replace_time_zone(None)
             tables.append(table if len(zones) == 1 else table.with_columns(walls))
@@ -244,15 +246,20 @@ def answer_for(selection: Selection, query: Query) -> Answer:
     }
     notes += _caveats(metrics, bases, parts)
     answer = Answer(
-        frame.select(*query.by, *query.metrics),
+        _tidy(frame.select(*query.by, *query.metrics)),
         (*by, *metrics),
         selection.window,
         selection.clock,
-        lambda: {key: total[key] for key in query.metrics},
+        lambda: _tidy(pl.DataFrame([total]).select(query.metrics)).row(0, named=True),
         notes=tuple(notes),
         rests_on={key: basis.runs for key, basis in bases.items()},
     )
     return _top(answer, selection, query) if query.top and by else answer
+
+
+def _tidy(figures: pl.DataFrame) -> pl.DataFrame:
+    """Drop the last digits, which depend on the order of a sum: 2, and not 1.9999999999999998."""
+    return figures.with_columns(pl.col(pl.Float64).round_sig_figs(12))
 
 
 def _refuse_if_large(grouping: Grouping) -> None:

@@ -81,9 +81,9 @@ class Grouping:
     def bases(self) -> dict[str, Basis]:
         """What each metric rests on, for those that some of their runs do not record."""
         lacking = {
-            each.key: each.rests_on
-            for each in self.metrics
-            if each.rests_on and self._aggregated[f"lacks {each.key}"].any()
+            key: tests
+            for key, tests in self._rests_on.items()
+            if self._aggregated[f"lacks {key}"].any()
         }
         if not lacking:
             return {}
@@ -151,15 +151,25 @@ class Grouping:
         }
 
     @cached_property
-    def _aggregated(self) -> pl.DataFrame:
-        recorded = {
-            name for part in self.parts for name in (*part.runs.jobs.recorded, *part.columns)
-        }
-        figures = expressions(self.metrics, recorded)
-        figures += [
-            (each.rests_on[0] & ~each.rests_on[1].fill_null(False)).any().alias(f"lacks {each.key}")
+    def _recorded(self) -> set[str]:
+        return {name for part in self.parts for name in (*part.runs.jobs.recorded, *part.columns)}
+
+    @cached_property
+    def _rests_on(self) -> dict[str, tuple[pl.Expr, pl.Expr]]:
+        """For each metric, the runs that it is about and those that record it."""
+        return {
+            each.key: (about, known if self._recorded.issuperset(each.needs) else pl.lit(False))
             for each in self.metrics
             if each.rests_on and self.thorough
+            for about, known in [each.rests_on]
+        }
+
+    @cached_property
+    def _aggregated(self) -> pl.DataFrame:
+        figures = expressions(self.metrics, self._recorded)
+        figures += [
+            (about & ~known.fill_null(False)).any().alias(f"lacks {key}")
+            for key, (about, known) in self._rests_on.items()
         ]
         frames = [
             rows

@@ -17,6 +17,8 @@ MOST_GROUPINGS = 3
 USUAL_METRICS = ("core_hours", "jobs")
 PHASES = (FINISHED, RUNNING, WAITING, WITHDRAWN)
 Filters = dict[str, list[str]]
+_FLAGS = {"start": "from", "end": "to"}
+_CODE_WIDTH = 66
 
 # What the trade also calls them. A search for like spellings would offer something else.
 _SYNONYMS = {"partition": "queue", "project": "account", "jobname": "name", "cores": "size"}
@@ -142,13 +144,14 @@ def as_python(query: Query, settings: Settings) -> str:
     opened = [*map(repr, paths), *(f"{name}={value!r}" for name, value in named.items())]
     asked = {"by": list(query.by), "where": query.where, "exclude": query.exclude, **_others(query)}
     arguments = [repr(list(query.metrics)), *(f"{k}={v!r}" for k, v in asked.items() if v)]
-    return (
-        f"import clusteruse\n\nsite = clusteruse.open({', '.join(opened)})\n"
-        f"answer = site.query({', '.join(arguments)})"
-    )
+    calls = _call("site = clusteruse.open", opened), _call("site.query", arguments)
+    return "\n".join(["import clusteruse", "", *calls])
 
 
-_FLAGS = {"start": "from", "end": "to"}
+def _call(name: str, arguments: list[str]) -> str:
+    line = f"{name}({', '.join(arguments)})"
+    lines = "".join(f"    {each},\n" for each in arguments)
+    return line if len(line) <= _CODE_WIDTH else f"{name}(\n{lines})"
 
 
 def _source(settings: Settings) -> tuple[list[str], dict[str, str | int]]:

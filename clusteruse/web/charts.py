@@ -129,6 +129,7 @@ def show_figure(document: str, key: str) -> None:
 
 
 def show_timeline(scope: state.Scope, panels: tuple[Panel, ...], message: dict[str, Any]) -> None:
+    """The message may have a `hint`, to stand before the usual gestures."""
     timeline = scope.timeline
     maintenance = maintenance_of(scope.dataset.settings, timeline.name.cluster, timeline.clock)
     draw_timeline(timeline, scope.window, panels, message, timeline.keys, maintenance)
@@ -190,4 +191,6 @@ def link_timeline(
             on_out_change=zoom_out,
         )
     hatched = len(message["shaded"]["left"])
-    st.caption(("**Hatched: planned maintenance.** " if hatched else "") + _GESTURES)
+    st.caption(
+        "**Hatched: planned maintenance.** " * bool(hatched) + message.get("hint", "") + _GESTURES
+    )

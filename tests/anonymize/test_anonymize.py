@@ -11,7 +11,7 @@ import pytest
 from clusteruse.anonymize import pseudonyms
 from clusteruse.anonymize.pseudonyms import VARIABLE, find_key
 from clusteruse.questions.allocations import standing
-from clusteruse.questions.jobs import matching
+from clusteruse.questions.job_list import matching
 from clusteruse.questions.nodes import down_now, wait_reasons
 from clusteruse.settings import load_settings
 from clusteruse.site import Site

@@ -57,6 +57,12 @@ def summary(*arguments):
     return json.loads(result.out)
 
 
+def query(*arguments):
+    result = cli("query", "--json", *arguments)
+    assert result.code == 0, result.err
+    return json.loads(result.out)
+
+
 def jobs(*arguments):
     result = cli("jobs", "--json", *arguments)
     assert result.code == 0, result.err

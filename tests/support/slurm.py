@@ -71,7 +71,7 @@ NodeName=DEFAULT CPUs=8 RealMemory=1000
 NodeName=n1 NodeAddr=127.0.0.1 NodeHostname={host} Port={ports[1]} Gres=gpu:model:2{shards}
 NodeName=n2 NodeAddr=127.0.0.1 Port={ports[2]} State=DOWN Reason=maintenance
 NodeName=n3 NodeAddr=127.0.0.1 Port={ports[3]} State=FUTURE
-PartitionName=batch Nodes=n1,n2,n3 Default=YES State=UP
+PartitionName=batch Nodes=n1,n2,n3 Default=YES State=UP{weights}
 PartitionName=secret Nodes=n1 Hidden=YES State=UP
 """
 
@@ -117,6 +117,7 @@ class LocalSlurm:
         self.folder = folder
         self.env = env
         self.daemons = []
+        self.database = None  # MariaDB's socket, with accounting
 
     def run(self, *command):
         """The output of a command that talks to this Slurm."""
@@ -185,7 +186,7 @@ class LocalSlurm:
 
 
 @contextlib.contextmanager
-def local_slurm(folder, *, accounting=False, wide=False):
+def local_slurm(folder, *, accounting=False, wide=False, weights=None):
     """Start Slurm in `folder` and yield a LocalSlurm. Its jobs and daemons end with the block."""
     path = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin"])
     programs = PROGRAMS + ACCOUNTING_PROGRAMS * accounting
@@ -209,6 +210,7 @@ def local_slurm(folder, *, accounting=False, wide=False):
         ports = [holder.getsockname()[1] for holder in holders]
         host = socket.gethostname().partition(".")[0]
         places = {"host": host, "ports": ports, "folder": folder, "sockets": sockets}
+        places["weights"] = f" TRESBillingWeights={weights}" if weights else ""
         places["shards"] = ",shard:8" * wide
         configuration = CONFIGURATION + WIDE * wide + ACCOUNTING * accounting
         (folder / "slurm.conf").write_text(configuration.format(**places))
@@ -251,7 +253,8 @@ def _accounting(slurm, places):
     database += ("--innodb-log-file-size=8M", "--innodb-flush-log-at-trx-commit=0")
     slurm.run("mariadb-install-db", *database, "--skip-test-db")
     address = ("--bind-address=127.0.0.1", f"--port={places['ports'][5]}")
-    address += (f"--socket={places['sockets']}/mariadb",)
+    slurm.database = places["sockets"] / "mariadb"
+    address += (f"--socket={slurm.database}",)
     with _daemon(slurm, "mariadbd", *database, *address, f"--init-file={grant}"):
         log = slurm.folder / "mariadbd.out"
         slurm.wait_for(lambda: "ready for connections" in log.read_text(), "its database")

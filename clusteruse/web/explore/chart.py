@@ -55,7 +55,7 @@ def _unit(metric: Metric, values: pl.Series) -> tuple[str, float]:
     if metric.unit != Unit.SECONDS:
         return ", in %" * (metric.unit == Unit.PERCENT), 1
     longest: Any = values.max()
-    name, size = next((each for each in _LENGTHS if longest >= 3 * each[1]), _LENGTHS[-1])
+    name, size = next((each for each in _LENGTHS if longest >= 5 * each[1]), _LENGTHS[-1])
     return f", in {name}", size
 
 
@@ -185,7 +185,8 @@ def _over_time(
         message = bucket_lines_view(scope.timeline, answer.window, edges, points)
         if often.height > _LAYERS:
             said = f"These are the {_LAYERS} of {often.height:,} that have a value most often. "
-    charts.show_timeline(scope, (panel,), message)
+    hint = f"{said}Click {'a bar' if labels else 'a time'} to narrow to it. "
+    charts.show_timeline(scope, (panel,), message | {"hint": hint})
 
     def picked(places: list[int]) -> None:
         match places:
@@ -193,6 +194,4 @@ def _over_time(
                 own = groups.get(labels[layer], {}) if 0 <= layer < len(labels) else {}
                 narrow(buckets.row(place, named=True) | own)
 
-    with st.container(gap=None):
-        st.caption(f"{said}Click {'a bar' if labels else 'a time'} to narrow to it.")
-        charts.on_click(picked)
+    charts.on_click(picked)

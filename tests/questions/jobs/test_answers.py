@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from clusteruse.questions.allocations import spending, standing
-from clusteruse.questions.jobs import histogram, matching, page_of, waits
+from clusteruse.questions.job_list import matching, page_of
+from clusteruse.questions.jobs import histogram, waits
 from clusteruse.questions.usage import agreement
 from clusteruse.settings import Allocation, Settings
 from clusteruse.site import Site

@@ -16,7 +16,7 @@ from starlette.datastructures import QueryParams
 from clusteruse.settings import Settings
 from clusteruse.site import Site
 from clusteruse.web.service import readings
-from clusteruse.web.service.api import summary_response
+from clusteruse.web.service.api import answer_response
 from clusteruse.web.service.metrics import HELP, metrics_response
 from clusteruse.web.service.routes import routes
 from logparse.snapshots.columns import METRICS
@@ -171,7 +171,7 @@ def test_the_api_gives_what_the_command_prints(url, folder, asked):
         ("summary?cluster=alpha&queue=x", 400, "no queue 'x'"),
         ("summary?cluster=alpha&source=accounting", 400, "no accounting"),
         ("summary?cluster=lost", 503, "absent (No such file"),
-        ("jobs", 404, "try /api/summary"),
+        ("nodes", 404, "try /api/summary"),
     ],
 )
 def test_the_api_says_what_is_wrong(url, asked, status, said):
@@ -232,7 +232,7 @@ def test_a_hung_file_server_gets_an_answer_in_time(tmp_path, monkeypatch):
         raise OSError("Stale file handle")
 
     def error():
-        response = summary_response(settings, QueryParams())
+        response = answer_response("summary", settings, QueryParams())
         assert response.status_code == 503
         return json.loads(response.body)["error"]
 
