@@ -140,7 +140,7 @@ class Catalog:
         """What was parsed of these files before they changed."""
         from logparse.read import ParsedPiece
 
-        pieces = {}
+        pieces: dict[bytes, ParsedPiece] = {}
         for entry in filter(None, (self._entries.get(file.path) for file in files)):
             for member in (member for member in entry.members if member.pieces):
                 listed = self._segments[entry.segment][PROBLEMS][slice(*member.problems)]

@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, ClassVar, NamedTuple
 
 import polars as pl
 
@@ -39,7 +39,7 @@ class FileStamp(NamedTuple):
 class StoredFrame:
     """One of `frame`, `file` and `path` says where it is. A path is opened when it is needed."""
 
-    _open: "weakref.WeakSet[StoredFrame]" = weakref.WeakSet()
+    _open: ClassVar["weakref.WeakSet[StoredFrame]"] = weakref.WeakSet()
 
     def __init__(
         self,
@@ -75,6 +75,7 @@ class StoredFrame:
         """Write Parquet to a file that is open for reading too."""
         file.write(content)
         file.flush()
+        os.lseek(file.fileno(), 0, os.SEEK_SET)  # Polars reads a file from where it stands
         status = os.fstat(file.fileno())
         stored = cls(stamp=FileStamp(zlib.crc32(content), len(content), status.st_mtime_ns))
         stored._hold(os.dup(file.fileno()))

@@ -19,7 +19,7 @@ from logparse.times import as_utc, runs_to_utc
 
 _PHASE, _START, _END = pl.col("phase"), pl.col("start"), pl.col("end")
 
-# Small frames by what they tell of. `totals` makes the figures of the whole from those of all partitions.
+# Small frames by subject. `totals` makes the figures of the whole from those of all partitions.
 Summaries = dict[str, pl.DataFrame]
 
 

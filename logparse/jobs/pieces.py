@@ -67,13 +67,13 @@ def _blocks(ids: pl.Series) -> pl.Series:
 
 
 def records_of(pieces: Iterable[tuple[int, Piece]], store: FrameStore) -> pl.DataFrame:
-    """The records of these pieces in their order, each with its `file` and `block`. Raises CacheDamaged."""
+    """These pieces' records in order, each with its `file` and `block`. Raises CacheDamaged."""
     filled = [(file, piece) for file, piece in pieces if piece.blocks]
     ranges = []
     for name, neighbours in groupby((piece for _, piece in filled), lambda piece: piece.stored):
         starts, ends = zip(*(piece.rows for piece in neighbours), strict=True)
         first, frame = min(starts), store[name].read(min(starts), max(ends))
         ranges += [(frame, (a - first, b - first)) for a, b in zip(starts, ends, strict=True)]
-    rows = segment.join(segment.gather(ranges), pl.Schema({**SCHEMA, "block": pl.Int64}))
+    rows = segment.join(segment.gather(ranges), pl.Schema(SCHEMA | {"block": pl.Int64()}))
     files = repeated((file for file, _ in filled), (p.rows[1] - p.rows[0] for _, p in filled))
     return beside(rows, files.alias("file"))

@@ -1,4 +1,4 @@
-"""Bringing the manifest up to date: the partitions that changed, and then what all of them come to."""
+"""Bringing the manifest up to date: the partitions that changed, and then the totals of all."""
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -175,7 +175,7 @@ def _pulls(summary: Summaries, without_limit: float) -> dict[int, int]:
 
 
 def _open_runs(summary: Summaries, horizon: Horizon) -> pl.DataFrame:
-    """Finish the runs that reach to the newest time. Their partitions have listed their problems."""
+    """Finish the runs that reach to the newest time. Their problems are already listed."""
     rows = summary["open"].sort("partition", "row")
     numbers = rows.select("partition", "row").with_row_index("number")
     rows, changed, intervals = (
