@@ -29,13 +29,12 @@ def run_jobs(slurm):
     slurm.wait_for(lambda: slurm.run(*known).count("UserName=nobody") == 2, "the new users")
 
     def allocate(user, account, *options):
-        before = set(slurm.jobs("%i"))
-        slurm.run("salloc", "--no-shell", f"--uid={user}", f"--account={account}", *options)
-        return (set(slurm.jobs("%i")) - before).pop()
+        return slurm.submit(f"--uid={user}", f"--account={account}", "--chdir=/", *options)
 
     allocate("root", "bio", "--ntasks=2", "--gres=gpu:1")
     early = [allocate("nobody", "bio", "--ntasks=1"), allocate("root", "geo", "--ntasks=2")]
     late = allocate("nobody", "geo", "--ntasks=3", "--gres=gpu:1")
+    slurm.wait_for(lambda: slurm.jobs("%T") == ["RUNNING"] * 4, "four running jobs")
     time.sleep(2)
     slurm.run("scancel", *early)
     time.sleep(2)

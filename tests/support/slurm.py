@@ -203,6 +203,7 @@ def local_slurm(folder, *, accounting=False, wide=False, weights=None):
     with contextlib.ExitStack() as stack:
         # A socket's path may not exceed 107 bytes, which one under `folder` could.
         sockets = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm-")))
+        sockets.chmod(0o711)  # for the jobs of other users
         # The ports of the two absent nodes stay bound, so Slurm never calls a stranger on them.
         holders = [stack.enter_context(socket.socket()) for _ in range(6 + len(WORKERS))]
         for holder in holders:

@@ -204,7 +204,7 @@ def test_a_question_can_be_built_with_the_keyboard(viewer, url):
         page.keyboard.type(typed)
         page.get_by_role("option").filter(has_text=typed).first.wait_for()
         page.keyboard.press("Enter")
-        page.keyboard.press("Escape")
+        page.keyboard.press("Tab")
 
     choose("Figures", "Billing hours")
     expect(dashboard.figure("Billing hours")).to_have_text("108")
