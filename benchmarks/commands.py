@@ -90,6 +90,17 @@ def on_the_archive(folder, samples, rounds):
     return {name: typical(found) for name, found in runs.items()}
 
 
+def raw_export(folder, samples, target):
+    """With nothing cached, which takes the most memory."""
+    done = run(CLUSTERUSE, "export", folder, "--no-cache", "-o", target)
+    with target.open("rb") as content:
+        found = sum(block.count(b"{") for block in iter(lambda: content.read(1 << 20), b""))
+    target.unlink()
+    if found != samples:
+        raise SystemExit(f"{target}: {found} samples, not {samples}")
+    return done
+
+
 def at_ten_times(folder, many, single, samples, rounds):
     runs = {"once": [], "many": [], "single": []}
     for _ in range(rounds):

@@ -32,6 +32,19 @@ def ten_times(work):
     return folder, single
 
 
+def three_times(work):
+    """The newest three of those ten copies, as links: 2.7 million samples."""
+    folder = work / "three-times"
+    if not folder.exists():
+        files = sorted(ten_times(work)[0].iterdir())
+        (part := work / "three-times.part").mkdir(exist_ok=True)
+        for file in files[len(files) * 7 // 10 :]:
+            (part / file.name).unlink(missing_ok=True)
+            (part / file.name).hardlink_to(file)
+        part.rename(folder)
+    return folder
+
+
 def accounting(work, name, maker, *arguments):
     """Its path and right answers. Made by another process, so that this one stays small."""
     path, truth = work / name, work / f"{name}.truth.json"

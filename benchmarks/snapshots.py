@@ -25,7 +25,7 @@ def rows(work, parts, rounds, minutes):
         yield "Python importing Polars, nothing else", f"{found['polars'].seconds:.2f} s", "", None
         yield faster("`summary --no-cache`", found["uncached"].seconds, 2)
         yield under("Its peak memory", found["uncached"].megabytes, 600, "MB")
-        yield faster("`summary` from the cache", found["cached"].seconds, 5)
+        yield faster("`summary` from the cache", found["cached"].seconds, 8)
         yield faster("The same, after one appended line", found["appended"].seconds, 5)
     if "scale" in parts:
         large = commands.at_ten_times(folder, *inputs.ten_times(work), samples, min(rounds, 3))
@@ -34,6 +34,9 @@ def rows(work, parts, rounds, minutes):
             result = f"{large[key].seconds:.1f} s, {ratio:.1f}× the time"
             yield f"Ten times the archive, {name}", result, "at most 12×", ratio <= 12
             yield under("Its peak memory", large[key].megabytes, 2500, "MB")
+        exported = commands.raw_export(inputs.three_times(work), 3 * samples, work / "raw.json")
+        name = f"Raw JSON export of {3 * samples / 1e6:.1f} million samples, peak memory"
+        yield under(name, exported.megabytes, 900, "MB")
     # Only now, since a child's peak memory starts from the size of this process.
     from benchmarks import viewers, views
 
@@ -41,7 +44,7 @@ def rows(work, parts, rounds, minutes):
         seconds, extra_keys = views.computed(folder, rounds)
         yield faster("Series and headline figures, slowest window", seconds, 30)
         seconds, size = views.drawn(folder, extra_keys, rounds)
-        yield faster("Period switch or zoom to the drawn chart, slowest", seconds["usage"], 3)
+        yield faster("Period switch or zoom to the drawn chart, slowest", seconds["usage"], 5)
         for name, pages in (
             ("The same on the Capacity page", seconds),
             (

@@ -16,7 +16,7 @@ from clusteruse.timeline.snapshots import ACCOUNTED, SnapshotTimeline
 from clusteruse.windows import Window
 from clusteruse.words import format_step
 
-_ROWS_AT_ONCE = 250_000
+_ROWS_AT_ONCE = 100_000
 _MOST_BUCKETS = 5_000_000
 
 
@@ -85,13 +85,18 @@ def write_table(table: pl.DataFrame, kind: str, out: IO[bytes]) -> None:
         out.write(content.getbuffer())
         return
     if kind == "json":
-        out.write(with_text_times(table).write_json().encode() + b"\n")
+        out.write(b"[")
+        for place, rows in enumerate(table.iter_slices(_ROWS_AT_ONCE)):
+            with_text_times(rows).write_json(content := io.BytesIO())
+            out.write(b"," * bool(place))
+            out.write(content.getbuffer()[1:-1])
+        out.write(b"]\n")
         return
     # An apostrophe keeps a spreadsheet from running text as a formula. Where its locale splits
     # at semicolons, or it splits at tabs, a cell may start after one of those too.
     inert = pl.selectors.string().str.replace_all(r"(^|[;\t])([\s\"]*[-+=@])", "$1'$2")
-    table = table.with_columns(inert.str.replace_all(r"[\r\n]", " "))
+    inert = inert.str.replace_all(r"[\r\n]", " ")
     for start in range(0, table.height or 1, _ROWS_AT_ONCE):
-        rows = with_text_times(table.slice(start, _ROWS_AT_ONCE))
+        rows = with_text_times(table.slice(start, _ROWS_AT_ONCE).with_columns(inert))
         rows.write_csv(content := io.BytesIO(), include_header=not start)
         out.write(content.getbuffer())
