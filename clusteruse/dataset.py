@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, cast
 import polars as pl
 
 from clusteruse.errors import InputError
-from clusteruse.memo import Memo
+from clusteruse.memo import Memo, PartitionMemo
 from clusteruse.profiles import Profiles
 from clusteruse.settings import Settings
 from clusteruse.timeline import ACCOUNTING, SNAPSHOTS, Timeline
@@ -41,6 +41,7 @@ class Dataset:
     origin: Settings  # as its Site was given them: for finding that Site, and never to show
     profiles: Profiles  # pilot sessions and the ranks of training jobs
     site_memo: Memo = field(default_factory=Memo)  # passes to each later Dataset of its Site
+    partition_memo: PartitionMemo = field(default_factory=PartitionMemo)  # and so does this
     memo: Memo = field(default_factory=Memo)  # for what rests on several kinds
 
     @classmethod
@@ -149,7 +150,7 @@ class Dataset:
                 f"the accounting holds no cluster {cluster!r}; pick from: {', '.join(clusters)}"
             )
         recorded = clusters[cluster] if cluster else self.jobs.spans
-        return Runs(self.jobs, tuple(recorded), self.memos[JOBS])
+        return Runs(self.jobs, tuple(recorded), self.memos[JOBS], self.partition_memo)
 
     def timeline(self, name: SeriesName, source: str | None = None) -> Timeline:
         """A series over time, from both of its sources unless `source` picks one."""

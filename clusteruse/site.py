@@ -12,7 +12,7 @@ import polars as pl
 
 from clusteruse.dataset import Dataset
 from clusteruse.errors import InputError
-from clusteruse.memo import Memo
+from clusteruse.memo import Memo, PartitionMemo
 from clusteruse.profiles import ProfileCaches, Profiles
 from clusteruse.settings import Settings
 from logparse import limits
@@ -68,6 +68,7 @@ class Site:
         self._outdated = True
         self._held: dict[str, _Held] = {}
         self._memo, self._profile_caches = Memo(), ProfileCaches()
+        self._partition_memo = PartitionMemo()
         self._lock = threading.Lock()
         self._worker: threading.Thread | None = None
         self._started = self._finished = -float("inf")
@@ -129,7 +130,9 @@ class Site:
                 self._profile_caches,
             ),
             site_memo=self._memo,
+            partition_memo=self._partition_memo,
         )
+        self._partition_memo.keep(dataset.jobs.partitions if dataset.jobs else ())
         if (jobs := dataset.jobs) and _hides_gpus(jobs, dataset.snapshots):
             dataset.tables[JOBS] = jobs.without_gpus(_UNTRACKED_GPUS)
         return dataset

@@ -69,12 +69,12 @@ class Mask:
 
     def _job_names(self, jobs: "Jobs") -> "Jobs":
         """Mask runs as they are read, since the cache has them as the logs do."""
-        masked = [self.pseudonyms.when_read("job", pl.col("name"))]
+        masked = []
         for kind in _LABELS:
             if len(names := jobs.labels(kind)):
                 hidden = self.pseudonyms.labels(kind, names)
                 masked.append(pl.col(kind).replace_strict(names, hidden, default=None))
-        return jobs.with_columns(*masked)
+        return jobs.with_columns(*masked, self.pseudonyms.when_read("job", pl.col("name")))
 
     def _causes(self, causes: "Causes") -> "Causes":
         """Withhold why nodes are down. Why jobs wait is in the scheduler's codes, which stay."""

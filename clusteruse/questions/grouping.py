@@ -9,6 +9,7 @@ import polars as pl
 
 from clusteruse.fields import WAIT_METRICS, Dimension, Metric
 from clusteruse.query import expressions
+from clusteruse.questions.rollups import rolled_up
 from clusteruse.timeline.runs import IS_FINISHED, TASKS, Runs, hours
 from clusteruse.windows import Clock, Window, micros
 from logparse.jobs.records import REVOKED
@@ -190,7 +191,11 @@ class Grouping:
         for key, names in buckets.names.items():
             places = self._times[key].search_sorted(names)
             keys[f"by {key}"] = _BUCKET.map_batches(places.gather, pl.UInt32, is_elementwise=True)
-        runs = part.runs.cut(buckets.edges) if buckets.names else part.runs.within(part.window)
+        runs = None if self.thorough else rolled_up(part.runs, buckets.edges, self.metrics, self.by)
+        if runs is None:
+            runs = part.runs.cut(buckets.edges)
+        else:
+            keys |= {f"by {each.key}": pl.col(each.key) for each in self.by if not each.edges}
         frames = [self._with_columns(part, runs).with_columns(**keys)]
         if any(each.key == "submitted_jobs" for each in self.metrics):
             submitted = self._with_columns(part, _submitted(part, buckets.edges))

@@ -92,13 +92,8 @@ def _is_among(key: str, values: Sequence[str]) -> pl.Expr:
 
 def values_of(runs: Runs, key: str) -> list[str]:
     """What a filter can choose from."""
-
-    def distinct(whole: Runs) -> list[str]:
-        values = whole.rows.filter(IS_FINISHED | IS_RUNNING).select(DIMENSIONS[key].expr.unique())
-        names = values.collect().to_series().cast(pl.String)
-        return names.sort(nulls_last=True).fill_null(NOT_RECORDED).to_list()
-
-    return runs.shared(key, distinct)
+    values = runs.distinct(key, DIMENSIONS[key].expr, IS_FINISHED | IS_RUNNING)
+    return values.cast(pl.String).sort(nulls_last=True).fill_null(NOT_RECORDED).to_list()
 
 
 def runaways(runs: Runs) -> list[str]:
@@ -125,4 +120,4 @@ def unfinished(runs: Runs) -> dict[str, int | None]:
         cores = pl.when(chosen).then(pl.col("cores").cast(pl.Int64) * TASKS)
         counts[f"{name}_jobs"] = pl.when(chosen).then(TASKS).sum()
         counts[f"{name}_cores"] = pl.when((cores.count() > 0) | ~chosen.any()).then(cores.sum())
-    return runs.rows.filter(IS_WAITING | running).select(**counts).collect().row(0, named=True)
+    return runs.open_rows.filter(IS_WAITING | running).select(**counts).collect().row(0, named=True)

@@ -10,14 +10,15 @@ import numpy as np
 import polars as pl
 
 from clusteruse.settings import Capacity
-from clusteruse.timeline.levels import Level, Times, Values, levels_of
-from clusteruse.timeline.runs import IS_WAITING, QUEUED_SINCE, TASKS, Runs
+from clusteruse.timeline.levels import ChunkedLevel, Level, Times, Values
+from clusteruse.timeline.run_levels import levels_of_runs
+from clusteruse.timeline.runs import Runs
 from clusteruse.timeline.snapshots import ACCOUNTED, COVERED, SECONDS
 from clusteruse.windows import EARLIEST, micros
 
 # Each percentage, with what it is of.
 RATIOS = {"cpu_percent": ("cpu_used", "cpu_total"), "gpu_percent": ("gpu_used", "gpu_total")}
-_STEPS_AT_ONCE, _DAY = 1_000_000, 86_400_000_000
+_DAY = 86_400_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,10 +29,8 @@ class AccountingTimeline:
     capacity: dict[str, Level]  # under cpu_total and gpu_total, where they are known
 
     @cached_property
-    def levels(self) -> dict[str, Level]:
-        if self.runs.is_filtered:
-            return _levels(self.runs)
-        return self.runs.shared("levels", _levels)
+    def levels(self) -> dict[str, ChunkedLevel]:
+        return levels_of_runs(self.runs)
 
     @property
     def logged(self) -> list[str]:
@@ -56,8 +55,7 @@ class AccountingTimeline:
         if gaps.is_empty():
             return gaps
         running = self.levels["jobs_running"]
-        idle = np.flatnonzero(running.values[:-1] == 0)
-        since, until = running.times[idle], running.times[idle + 1]
+        since, until = running.zeros()
         long = (until - since >= _DAY) & (until > micros(sampled_from))
         bounds = np.concatenate([since[long], until[long]]).clip(micros(sampled_from))
         cuts, inside = self._cuts(gaps, bounds)
@@ -90,12 +88,10 @@ class AccountingTimeline:
         """Each level of `cpu_used` and `cpu_total` in these spans with its SECONDS, in batches."""
         if "cpu_percent" not in self.logged:
             return
-        used, (cuts, inside) = self.levels["cpu_used"], self._cuts(spans, *self._resizes)
-        steps = used.times[slice(*used.times.searchsorted(cuts[[0, -1]]))]
-        stops = np.unique([cuts[0], *steps[::_STEPS_AT_ONCE], cuts[-1]])
-        for start, end in zip(stops[:-1], stops[1:], strict=True):  # noqa: RUF007
-            own = [times[slice(*times.searchsorted([start, end]))] for times in (steps, cuts)]
-            times = np.sort(np.concatenate([*own, [end]]), kind="stable")
+        cuts, inside = self._cuts(spans, *self._resizes)
+        for start, end, used in self.levels["cpu_used"].chunks(cuts[0], cuts[-1]):
+            own = [times[slice(*times.searchsorted([start, end]))] for times in (used.times, cuts)]
+            times = np.sort(np.concatenate([*own, [start, end]]), kind="stable")
             columns = {
                 "cpu_used": used.at(times[:-1]).astype(float),
                 "cpu_total": self.capacity["cpu_total"].at(times[:-1]),
@@ -159,43 +155,3 @@ def capacity_of(
             times = known["time"].dt.epoch("us").to_numpy()
             capacity[key] = Level.of_steps(times, known[key].to_numpy())
     return capacity
-
-
-def _levels(runs: Runs) -> dict[str, Level]:
-    return _busy(runs) | _queued(runs)
-
-
-def _busy(runs: Runs) -> dict[str, Level]:
-    since, until, seconds = pl.col("since"), pl.col("until"), pl.col("seconds")
-    started = runs.rows.filter((seconds > 0) | (pl.col("weight") < 1))
-    has_gpus = (
-        bool(runs.jobs.most_gpus) and started.select((pl.col("gpus") > 0).any()).collect().item()
-    )
-    used = {"jobs_running": "seconds"}
-    used |= {"cpu_used": "core_seconds"} if "cores" in runs.jobs.recorded else {}
-    used |= {"gpu_used": "gpu_seconds"} if has_gpus else {}
-    # Slurm does not say when a suspended job paused, so its use is spread evenly.
-    rates = {key: (pl.col(name) * 1e6 / (until - since)).fill_null(0) for key, name in used.items()}
-    rates["jobs_running"] = (seconds > 0).cast(pl.Int32)
-    whole = pl.all_horizontal((rate - rate.round()).abs() < 1e-6 for rate in list(rates.values()))
-    if started.select(whole.all()).collect().item():
-        rates = {key: rate.round().cast(pl.Int32) for key, rate in rates.items()}
-    return _summed(started.select(since, until, **rates).collect())
-
-
-def _queued(runs: Runs) -> dict[str, Level]:
-    if not runs.knows_waits:
-        return {}
-    since = QUEUED_SINCE.dt.epoch("us").alias("since")
-    started = pl.col("start").is_not_null()
-    left = pl.when(IS_WAITING).then("until").otherwise("since").alias("until")
-    intervals = [
-        runs.rows.filter(chosen, "opens").select(since, left, jobs_queued=tasks.cast(pl.Int32))
-        for chosen, tasks in ((started, pl.lit(1)), (~started, TASKS))
-    ]
-    return _summed(pl.concat(intervals).filter(pl.col("since") < pl.col("until")).collect())
-
-
-def _summed(intervals: pl.DataFrame) -> dict[str, Level]:
-    arrays = {name: intervals.drop_in_place(name).to_numpy() for name in intervals.columns}
-    return levels_of(arrays.pop("since"), arrays.pop("until"), arrays)

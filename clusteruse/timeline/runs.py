@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import partial
 from typing import TYPE_CHECKING
 
 import polars as pl
 
-from clusteruse.memo import Built, Memo
+from clusteruse.memo import Built, Memo, PartitionMemo
 from clusteruse.windows import Clock, Window, micros, step_edges
 from logparse.jobs.records import FINISHED, RUNNING, WAITING
 
@@ -46,6 +47,7 @@ class Runs:
     jobs: "Jobs"
     clusters: tuple[str | None, ...]
     memo: Memo
+    partition_memo: PartitionMemo
     tests: tuple[pl.Expr, ...] = ()  # the filters that narrow them
 
     @property
@@ -54,7 +56,25 @@ class Runs:
         return self.rows_of(self.jobs.partitions)
 
     def rows_of(self, partitions: Sequence["Partition"]) -> pl.LazyFrame:
-        rows = self.jobs.scan(partitions)
+        return self.narrow(self.jobs.scan(partitions))
+
+    @property
+    def open_rows(self) -> pl.LazyFrame:
+        """A few runs, with all the unfinished ones among them."""
+        return self.rows_of(self.jobs.partitions[-1:])
+
+    def touching(self, start: int, end: int, *, queued: bool = False) -> list["Partition"]:
+        """The partitions with runs that may have run between two times, or else waited."""
+        return [
+            each
+            for each in self.jobs.partitions
+            if (each.extent.queued if queued else each.extent.since) < end
+            and start < each.extent.until
+            and each.extent.rows
+        ]
+
+    def narrow(self, rows: pl.LazyFrame) -> pl.LazyFrame:
+        """Keep the rows of these clusters that pass the filters."""
         if len(self.clusters) < len(self.jobs.spans):
             rows = rows.filter(self.of_these_clusters)
         return rows.filter(self.tests) if self.tests else rows
@@ -98,22 +118,39 @@ class Runs:
         """Build something once from all of these clusters' runs, whatever the filters."""
         return self.memo((self.clusters, name), lambda: build(replace(self, tests=())))
 
+    def unfiltered(self, partition: "Partition") -> "Runs":
+        """The runs of one partition, whatever their cluster and the filters."""
+        jobs = replace(self.jobs, partitions=(partition,))
+        return Runs(jobs, tuple(jobs.spans), Memo(), self.partition_memo)
+
+    def distinct(self, name: str, values: pl.Expr, chosen: pl.Expr) -> pl.Series:
+        """The values that the chosen runs of these clusters have, whatever the filters."""
+
+        def of(partition: "Partition") -> pl.DataFrame:
+            rows = self.jobs.scan([partition]).filter(chosen)
+            return rows.select("cluster", value=values).unique().collect()
+
+        def of_all(runs: Runs) -> pl.Series:
+            frames = (
+                self.partition_memo.of([each], name)(self.jobs.hides_gpus, partial(of, each))
+                for each in self.jobs.partitions
+            )
+            return runs.narrow(pl.concat(frames).lazy()).collect()["value"].unique()
+
+        return self.shared(name, of_all)
+
     def silent_days(self, span: Window) -> tuple[int, int]:
         """On how many of a span's whole days no job ended, and how many whole days it has.
 
         That is accounting's only sign of a missing file. A quiet queue or user is none, so filters
         are passed over.
         """
-
-        def quarter_hours(runs: Runs) -> pl.Series:
-            ends = runs.rows.filter(IS_FINISHED, "closes").select((_UNTIL - 1) // _QUARTER_HOUR)
-            return ends.unique().collect().to_series().sort()
-
         midnights = step_edges(span, timedelta(days=1), self.clock).unique(maintain_order=True)
         midnights = midnights.filter(midnights.is_between(span.start, span.end))
         if len(midnights) < 2:
             return 0, 0
-        ends = self.shared("ends", quarter_hours)
+        ends = self.distinct("ends", (_UNTIL - 1) // _QUARTER_HOUR, IS_FINISHED & pl.col("closes"))
+        ends = ends.sort()
         ended = ends.search_sorted(midnights.dt.epoch("us") // _QUARTER_HOUR, side="left").diff()
         return int((ended == 0).sum()), len(midnights) - 1
 
@@ -124,7 +161,15 @@ class Runs:
         the wait of one that `began` there.
         """
         start, end = micros(window.start), micros(window.end)
-        return _clipped(self._touching(start, end), pl.lit(start), pl.lit(end))
+        partitions = self.touching(start, end)
+        # Most partitions lie wholly in a wide window, and their times need not even be read.
+        inside = [p for p in partitions if start <= p.extent.since and p.extent.until <= end]
+        cut = [each for each in partitions if each not in inside]
+        whole = self.rows_of(inside).filter(IS_FINISHED | IS_RUNNING)
+        frames = [_with_share(whole, pl.lit(1.0), pl.lit(True), pl.lit(True))] * bool(inside)
+        if cut or not inside:
+            frames.append(_clipped(self._between(cut, start, end), pl.lit(start), pl.lit(end)))
+        return pl.concat(frames)
 
     def listed(self, window: Window) -> pl.LazyFrame:
         """As `within`, with one row for each run, however many intervals it has."""
@@ -140,6 +185,8 @@ class Runs:
 
     def cut(self, edges: pl.Series) -> pl.LazyFrame:
         """As `within`, with a row for each `bucket` between these times that a run touches."""
+        if len(edges) == 2:
+            return self.within(Window(*edges)).with_columns(bucket=pl.lit(0, pl.UInt32))
         bounds = edges.dt.epoch("us")
         inner = bounds.to_numpy()[1:-1]
 
@@ -155,29 +202,32 @@ class Runs:
             number.map_batches(side.gather, pl.Int64, is_elementwise=True)
             for side in (bounds, bounds[1:])
         )
-        firsts = self._touching(bounds[0], bounds[-1]).with_columns(bucket=bucket(_SINCE))
+        rows = self._between(self.touching(bounds[0], bounds[-1]), bounds[0], bounds[-1])
+        firsts = rows.with_columns(bucket=bucket(_SINCE))
         # Few runs reach a second bucket, and only those need more rows.
         further = pl.int_ranges(number + 1, bucket(_UNTIL - 1) + 1, dtype=pl.UInt32)
         crossing = firsts.filter(end < _UNTIL, number < len(inner))
         pieces = pl.concat([firsts, crossing.with_columns(bucket=further).explode("bucket")])
         return _clipped(pieces, start, end)
 
-    def _touching(self, start: int, end: int) -> pl.LazyFrame:
-        partitions = [
-            p for p in self.jobs.partitions if p.extent.since < end and start < p.extent.until
-        ]
-        return self.rows_of(partitions).filter(
-            IS_FINISHED | IS_RUNNING, end > _SINCE, start < _UNTIL
-        )
+    def _between(self, partitions: Sequence["Partition"], start: int, end: int) -> pl.LazyFrame:
+        rows = self.rows_of(partitions)
+        return rows.filter(IS_FINISHED | IS_RUNNING, end > _SINCE, start < _UNTIL)
 
 
 def _clipped(rows: pl.LazyFrame, start: pl.Expr, end: pl.Expr) -> pl.LazyFrame:
     inside = _UNTIL.clip(upper_bound=end) - _SINCE.clip(lower_bound=start)
+    return _with_share(rows, inside / (_UNTIL - _SINCE), start <= _SINCE, end >= _UNTIL)
+
+
+def _with_share(
+    rows: pl.LazyFrame, share: pl.Expr, starts_inside: pl.Expr, ends_inside: pl.Expr
+) -> pl.LazyFrame:
     return rows.with_columns(
-        share=inside / (_UNTIL - _SINCE),
-        waited=pl.when("opens", start <= _SINCE, _WAITED >= 0).then(_WAITED),
-        ended=IS_FINISHED & pl.col("closes") & (end >= _UNTIL),
-        began=pl.col("opens") & (start <= _SINCE) & pl.col("seconds").is_not_null(),
+        share=share,
+        waited=pl.when("opens", starts_inside, _WAITED >= 0).then(_WAITED),
+        ended=IS_FINISHED & pl.col("closes") & ends_inside,
+        began=pl.col("opens") & starts_inside & pl.col("seconds").is_not_null(),
         wait_seconds=WAIT,
     )
 

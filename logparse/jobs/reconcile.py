@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 
 import polars as pl
 
@@ -83,9 +83,9 @@ class Jobs(ParseReport):
         if sum(not partition.stored.is_checked for partition in partitions) > 1:
             with ThreadPoolExecutor(2) as pool:
                 list(pool.map(Partition.intact, partitions))
-        return stored.scan(
-            [partition.intact() for partition in partitions], RUN_SCHEMA
-        ).with_columns(self._shown)
+        rows = stored.scan([partition.intact() for partition in partitions], RUN_SCHEMA)
+        # One by one, so that a filter on one of them can come before the work on a later one.
+        return reduce(pl.LazyFrame.with_columns, self._shown, rows)
 
     @cached_property
     def runaways(self) -> pl.DataFrame:
