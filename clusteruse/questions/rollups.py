@@ -13,7 +13,9 @@ from clusteruse.fields import DIMENSIONS, FILTERS, WAIT_METRICS, Dimension, Metr
 from clusteruse.timeline.runs import Runs
 
 _LABELS = ("cluster", "phase", *(each.key for each in FILTERS.values()))
-_CLASSES = {key: each.expr.alias(key) for key, each in DIMENSIONS.items() if each.ranked and each.classes}
+_CLASSES = {
+    key: each.expr.alias(key) for key, each in DIMENSIONS.items() if each.ranked and each.classes
+}
 _SUMMED = ("seconds", "core_seconds", "node_seconds", "gpu_seconds")
 _MOST_WAITS = 20_000_000  # that are held in memory, at 30 bytes each
 
