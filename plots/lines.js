@@ -1,6 +1,7 @@
 // Part of timeline.js: means as lines, with their bands.
 
 const DOTS_UP_TO = 150;
+const BAND_POINTS = 800; // more would be closer than two pixels, and take most of a frame to fill
 
 function linePainter({ rows, lines }, report) {
   let view = null;
@@ -14,7 +15,8 @@ function linePainter({ rows, lines }, report) {
       data[`mean${n}`] = mean;
       line.band.data_source.data = low ? bandOf(cells.at, low, high) : { x: [], y: [] };
       line.dots.data_source.data = dotsOf(cells.at, mean);
-      line.mean.glyph.line_width = view.time.length > 1000 ? 1.25 : 1.75;
+      // A browser draws a line of one pixel many times faster than any wider one.
+      line.mean.glyph.line_width = view.time.length > 1000 ? 1 : 1.75;
       line.mean.visible = !view.hidden.includes(line.key);
       setStyle(`row${n}`, "table-row");
     });
@@ -66,12 +68,19 @@ function cellsOf({ time, ends, samples, step, start, end }) {
 }
 
 // One outline for each unbroken run: along the highs, and back along the lows.
+// Neighbours share a point, which has the highest and the lowest of them.
 function bandOf(at, low, high) {
-  const [x, y] = [[], []];
+  const [x, y, shared] = [[], [], Math.ceil(at.length / BAND_POINTS)];
   for (let first = 0, i = 0; i <= at.length; i++) {
     if (i < at.length && !isNaN(low[i])) continue;
-    for (let j = first; j < i; j++) x.push(at[j]), y.push(high[j]);
-    for (let j = i - 1; j >= first; j--) x.push(at[j]), y.push(low[j]);
+    const points = [];
+    for (let from = first; from < i; from += shared) {
+      const to = Math.min(from + shared, i);
+      const [lows, highs] = [low.subarray(from, to), high.subarray(from, to)];
+      points.push([(at[from] + at[to - 1]) / 2, Math.min(...lows), Math.max(...highs)]);
+    }
+    for (const [time, , top] of points) x.push(time), y.push(top);
+    for (const [time, bottom] of points.reverse()) x.push(time), y.push(bottom);
     if (first < i) x.push(NaN), y.push(NaN);
     first = i + 1;
   }
