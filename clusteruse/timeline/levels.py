@@ -105,6 +105,7 @@ class ChunkedLevel:
             starts.append(level.times[idle].clip(start, end))
             ends.append(np.append(level.times, end)[idle + 1].clip(start, end))
         since, until = np.concatenate(starts), np.concatenate(ends)
+        since, until = since[since < until], until[since < until]
         apart = since[1:] != until[:-1]
         return since[np.append(True, apart)][:-1], until[np.append(apart, True)][:-1]
 
