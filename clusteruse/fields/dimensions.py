@@ -42,7 +42,7 @@ def _lengths(key: str, label: str, seconds: pl.Expr) -> Dimension:
     return Dimension(key, label, number, ", ".join(classes), classes=classes)
 
 
-def _stretch(
+def _buckets(
     key: str, help: str, edges: Callable[[Window, Clock], pl.Series], name: pl.Expr
 ) -> Dimension:
     """`name` reads a bucket's `wall` time. Names sort as their times do."""
@@ -81,27 +81,27 @@ GROUPINGS: dict[str, Dimension] = by_key(
     _counts("gpu_count", "GPU count", "gpus", "GPU", (0, 1, 2, 4, 8, 16, 64)),
     _lengths("run_time", "Run time", pl.col("run_seconds")),
     _lengths("wait", "Wait", WAIT),
-    _stretch(
+    _buckets(
         "hour",
         "As `2024-03-04 14:00`. Where the clocks went back, the second ends in `(again)`",
         _every(HOUR),
         pl.concat_str(_WALL.strftime("%Y-%m-%d %H:00"), _AGAIN, ignore_nulls=True),
     ),
-    _stretch("day", "As `2024-03-04`", _every(timedelta(days=1)), _WALL.strftime("%Y-%m-%d")),
-    _stretch(
+    _buckets("day", "As `2024-03-04`", _every(timedelta(days=1)), _WALL.strftime("%Y-%m-%d")),
+    _buckets(
         "week",
         "As `2024-03-04`, its Monday",
         _every(timedelta(days=7)),
         _WALL.truncate("1w").dt.strftime("%Y-%m-%d"),
     ),
-    _stretch("month", "As `2024-03`", month_edges, _WALL.strftime("%Y-%m")),
-    _stretch(
+    _buckets("month", "As `2024-03`", month_edges, _WALL.strftime("%Y-%m")),
+    _buckets(
         "quarter",
         "As `2024-Q1`",
         partial(month_edges, months=3),
         pl.format("{}-Q{}", _WALL.year(), _WALL.quarter()),
     ),
-    _stretch("year", "As `2024`", partial(month_edges, months=12), _WALL.strftime("%Y")),
+    _buckets("year", "As `2024`", partial(month_edges, months=12), _WALL.strftime("%Y")),
 )
 DIMENSIONS: dict[str, Dimension] = GROUPINGS | by_key(
     Dimension(

@@ -67,7 +67,7 @@ class Dimension:
     ranked: bool = False  # whether the Jobs page offers it
     parameter: str | None = None  # its filter in a URL. One that has it is also a flag
     classes: tuple[str, ...] = ()  # the labels, in order, where `expr` numbers classes
-    # For a stretch of time: a window's buckets, and the name of each from the instant it starts.
+    # For a dimension of time: a window's buckets, and the name of each from the instant it starts.
     edges: Callable[[Window, Clock], pl.Series] | None = None
     names: Callable[[pl.Series, Clock], pl.Series] | None = None
 

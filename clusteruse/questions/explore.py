@@ -27,7 +27,7 @@ MOST_ROWS = 1_000_000  # of an answer; a spreadsheet holds a few more
 _FEW_BUCKETS = 200  # up to this, an answer's size is told as quickly by working it out
 _TOO_LARGE = (
     f"that answer would have over {MOST_ROWS:,} rows; "
-    "ask for a shorter window, longer stretches of time or fewer groupings"
+    "ask for a shorter window, longer time buckets or fewer groupings"
 )
 
 
@@ -114,10 +114,10 @@ def select(datasets: Sequence[Dataset], query: Query) -> Selection:
         columns = {"cluster": _cluster_column(names[dataset])}
         if (factor := dataset.settings.co2_kg_per_kwh) is not None:
             columns["co2_kg_per_kwh"] = pl.lit(factor, pl.Float64)
-        stretches = _stretches(own, runs.clock, query) if own else []
+        intervals = _intervals(own, runs.clock, query) if own else []
         nothing = Part(chosen.where(pl.lit(False)), Window(newest, newest + TICK), columns)
-        parts += [(dataset, Part(chosen, each, columns)) for each in stretches]
-        parts += [(dataset, nothing)] * (not stretches)
+        parts += [(dataset, Part(chosen, each, columns)) for each in intervals]
+        parts += [(dataset, nothing)] * (not intervals)
         notes += jobs.runaway_notes(chosen)
     if len(zones := dict.fromkeys(runs.clock.label for _, runs in held)) > 1:
         notes.append(f"Each cluster keeps the days of its own clock: {', '.join(zones)}.")
@@ -188,7 +188,7 @@ def _by_recorded_name(query: Query, names: dict[str | None, str]) -> Query:
     return query.but(where=where, exclude=exclude)
 
 
-def _stretches(window: Window, clock: Clock, query: Query) -> list[Window]:
+def _intervals(window: Window, clock: Clock, query: Query) -> list[Window]:
     """The parts of a window that pass the filters by time."""
     filters = [
         (DIMENSIONS[key], list(values), wanted)
@@ -287,7 +287,7 @@ def _caveats(metrics: list[Metric], bases: dict[str, Basis], parts: list[Part]) 
 
 
 def _top(answer: Answer, selection: Selection, query: Query) -> Answer:
-    """Keep the groups with the most of the first metric, each with all of its stretches of time."""
+    """Keep the groups with the most of the first metric, each with all of its time buckets."""
     names = tuple(key for key in query.by if not DIMENSIONS[key].edges) or query.by
     whole = answer
     if names != query.by and not METRICS[query.metrics[0]].adds_up:

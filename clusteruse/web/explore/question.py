@@ -17,7 +17,7 @@ from clusteruse.web.state import BY, METRIC
 from clusteruse.windows import Clock, Window
 from clusteruse.words import NOT_RECORDED
 
-TIME = "time"  # stands for the stretch that suits the window, and so follows a zoom
+TIME = "time"  # stands for the bucket that suits the window, and so follows a zoom
 _LONGEST_WINDOWS = {"hour": 4, "day": 100, "week": 400, "month": 4000}  # in days
 _FINER = {"year": "month", "quarter": "month", "month": "day", "week": "day", "day": "hour"}
 _LEADS_TO = ("account", "user")  # the groupings that clicks lead through, on the way to the jobs
