@@ -117,3 +117,12 @@ def test_the_example_notebook_runs(tmp_path, monkeypatch):
     shown = [out.data for cell in book.cells for out in cell.get("outputs", []) if "data" in out]
     assert len(shown) == sum(cell.cell_type == "code" for cell in book.cells)
     assert "Core-hours</th>" in shown[1]["text/html"]
+
+
+def test_a_job_on_both_sides_of_an_hour_that_is_left_out_is_listed_once(site):
+    listed = site.jobs(exclude={"hour": "2024-02-01 00:00"})
+    assert listed["id", "core_hours", "gpu_hours"].rows() == [
+        ("1", 24, 0),
+        ("2", 4, 2),
+        ("3", 0, 0),
+    ]

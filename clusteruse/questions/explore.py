@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import groupby
+from operator import itemgetter
 
 import polars as pl
 
@@ -74,23 +75,38 @@ class Selection:
     def table(self, start: int = 0, length: int | None = None) -> pl.DataFrame:
         """The list of `jobs --list`, or a page of it. Clusters follow one another."""
         tables, zones = [], {part.runs.clock for _, part in self.parts}
-        for dataset, part in self.parts:
-            rows = part.runs.listed(part.window)
+        for dataset, part, rows in self._listed():
             if dataset.settings.is_named:  # whatever its records call it
                 rows = rows.with_columns(cluster=part.columns["cluster"])
             table = job_list.run_table(part.runs, job_list.in_order(rows).slice(start, length))
             walls = pl.selectors.datetime().dt.replace_time_zone(None)
             tables.append(table if len(zones) == 1 else table.with_columns(walls))
-            start = max(0, start - _count(part)) if start else 0
+            start = max(0, start - _count(rows)) if start else 0
             length = None if length is None else length - table.height
         return pl.concat(tables)
 
     def count(self) -> int:
-        return sum(_count(part) for _, part in self.parts)
+        return sum(_count(rows) for _, _, rows in self._listed())
+
+    def _listed(self) -> Iterator[tuple[Dataset, Part, pl.LazyFrame]]:
+        for dataset, own in groupby(self.parts, itemgetter(0)):
+            parts = [part for _, part in own]
+            yield dataset, parts[0], _once([part.runs.listed(part.window) for part in parts])
 
 
-def _count(part: Part) -> int:
-    count: int = part.runs.listed(part.window).select(pl.len()).collect().item()
+def _once(intervals: list[pl.LazyFrame]) -> pl.LazyFrame:
+    """One row for each run, with its hours in all the intervals that a filter by time leaves."""
+    if len(intervals) == 1:
+        return intervals[0]
+    place = pl.when(pl.col("start").is_null()).then(pl.struct("file", "line"))
+    run = pl.struct("cluster", "id", "start", place=place)
+    use = pl.col("core_seconds", "node_seconds", "gpu_seconds")
+    summed = pl.when(use.is_not_null()).then((use * pl.col("share")).sum().over(run))
+    return pl.concat(intervals).with_columns(summed, share=1.0).filter(run.is_first_distinct())
+
+
+def _count(rows: pl.LazyFrame) -> int:
+    count: int = rows.select(pl.len()).collect().item()
     return count
 
 
