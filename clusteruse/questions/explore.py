@@ -26,6 +26,7 @@ from clusteruse.words import NOT_RECORDED
 ALL_CLUSTERS = "all"
 MOST_ROWS = 1_000_000  # of an answer; a spreadsheet holds a few more
 _FEW_BUCKETS = 200  # up to this, an answer's size is told as quickly by working it out
+_MOST_ALIKE = 20_000  # values to search for one like a slip; job names run to millions
 _TOO_LARGE = (
     f"that answer would have over {MOST_ROWS:,} rows; "
     "ask for a shorter window, longer time buckets or fewer groupings"
@@ -225,11 +226,22 @@ def _unmatched(held: Sequence[Runs], query: Query) -> Iterator[str]:
     """A filter's value that no run has is more likely a slip than a question."""
     for key, values in (*query.where.items(), *query.exclude.items()):
         dimension = DIMENSIONS[key]
-        if dimension.classes or dimension.edges or key in ("cluster", "phase", "name"):
+        if dimension.classes or dimension.edges or key in ("cluster", "phase"):
             continue
-        known = {value for runs in held for value in jobs.values_of(runs, key)}
-        for value in (each for each in values if not {each, f"{each}:0"} & known):
-            yield f"No run has the {key} {value!r}.{words.nearest(value, known)}"
+        known = pl.concat(_values(runs, key) for runs in held)
+        for value in values:
+            if not known.is_in([value, f"{value}:0"] if key == "exit_code" else [value]).any():
+                yield f"No run has the {key} {value!r}.{words.nearest(value, known[:_MOST_ALIKE])}"
+
+
+def _values(runs: Runs, key: str) -> pl.Series:
+    """Those of waiting jobs too, which count as submitted."""
+
+    def distinct(every: Runs) -> pl.Series:
+        values = every.rows.select(DIMENSIONS[key].expr.unique(maintain_order=True))
+        return values.collect().to_series().cast(pl.String).fill_null(NOT_RECORDED)
+
+    return runs.shared(f"every {key}", distinct)
 
 
 def ask(datasets: Sequence[Dataset], query: Query) -> Answer:

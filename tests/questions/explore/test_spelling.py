@@ -74,3 +74,14 @@ def test_a_value_that_no_run_has_is_named(log):
     answer = query(log, "--where", "account=bioo")
     assert answer["total"]["core_hours"] == 0
     assert answer["notes"] == ["No run has the account 'bioo'. Did you mean 'bio'?"]
+
+
+def test_so_is_a_job_name(log):
+    assert query(log, "--where", "name=fodl")["notes"] == [
+        "No run has the name 'fodl'. Did you mean 'fold'?"
+    ]
+
+
+def test_a_user_whose_jobs_all_wait_is_no_slip(log):
+    answer = query(log, "--metric", "submitted_jobs", "--where", "user=cy")
+    assert (answer["total"], answer["notes"]) == ({"submitted_jobs": 5}, [])
