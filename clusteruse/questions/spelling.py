@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
 
 from clusteruse import words
 from clusteruse.errors import InputError
@@ -19,6 +20,7 @@ PHASES = (FINISHED, RUNNING, WAITING, WITHDRAWN)
 Filters = dict[str, list[str]]
 _FLAGS = {"start": "from", "end": "to"}
 _CODE_WIDTH = 66
+_LAYOUTS = {"hour": "%Y-%m-%d %H:00", "month": "%Y-%m", "quarter": "%Y-Q", "year": "%Y"}
 
 # What the trade also calls them. A search for like spellings would offer something else.
 _SYNONYMS = {"partition": "queue", "project": "account", "jobname": "name", "cores": "size"}
@@ -83,6 +85,7 @@ def _value(dimension: Dimension, typed: str) -> str:
         shape = re.sub(r"\d", r"\\d", example) + r"( \(again\))?"
         if not re.fullmatch(shape, spelled := typed.replace("T", " ").replace("q", "Q")):
             raise InputError(f"{typed[:60]!r} is no {dimension.key}. Write {example!r}.")
+        _check_date(dimension.key, spelled)
         return spelled
     if typed == NOT_RECORDED:
         return typed
@@ -93,6 +96,18 @@ def _value(dimension: Dimension, typed: str) -> str:
             raise InputError(f"{dimension.key} {typed[:60]!r} is none of: {', '.join(choices)}")
         return alike[0]
     return typed.upper() if dimension.key == "state" else typed
+
+
+def _check_date(key: str, spelled: str) -> None:
+    """A time that names no bucket would keep nothing, or with != leave nothing out."""
+    text = re.sub(r"Q[1-4]$", "Q", spelled.removesuffix(" (again)" * (key == "hour")))
+    try:
+        time = datetime.strptime(text, _LAYOUTS.get(key, "%Y-%m-%d"))
+    except ValueError:
+        raise InputError(f"there is no {key} {spelled!r}") from None
+    if key == "week" and time.weekday():
+        monday = (time - timedelta(days=time.weekday())).date()
+        raise InputError(f"a week is named by its Monday. Write '{monday}'.")
 
 
 def read_filter(text: str) -> tuple[str, list[str]]:
