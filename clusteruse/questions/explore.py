@@ -321,7 +321,7 @@ def _top(answer: Answer, selection: Selection, query: Query) -> Answer:
     if names != query.by and not METRICS[query.metrics[0]].adds_up:
         whole = answer_for(selection, query.but(metrics=query.metrics[:1], by=names, top=None))
     leaders = whole.leaders(*names)
-    kept = leaders.head(query.top or 0)
+    kept = leaders.head(min(query.top or 0, leaders.height))
     rows = kept.join(answer.frame, names, nulls_equal=True, maintain_order="left_right")
     left_out = f"These are the top {kept.height:,} of {leaders.height:,}. The total is of them all."
     notes = (*answer.notes, *[left_out] * (kept.height < leaders.height))

@@ -180,6 +180,7 @@ def test_top_keeps_each_leader_whole_and_the_total_of_all(log):
     assert table(answer) == [("2024-01", "ana", 16), ("2024-02", "ana", 20)]
     assert answer["total"] == {"core_hours": 40}
     assert answer["notes"] == ["These are the top 1 of 2. The total is of them all."]
+    assert len(query(log, "--by", "user", "--top", 10**30)["data"]) == 2
     waits = query(log, "--metric", "wait_mean_s", "--by", "user,month", "--top", 1)
     assert table(waits) == [("ben", "2024-02", 3 * 3600)]
     assert table(query(log, "--metric", "core_hours", "--by", "day", "--top", 1)) == [
