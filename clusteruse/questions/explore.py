@@ -117,14 +117,17 @@ def select(datasets: Sequence[Dataset], query: Query) -> Selection:
     first, newest = min(runs.first for _, runs in held), max(runs.newest for _, runs in held)
     if "submitted_jobs" in query.metrics:  # so that All holds every submission
         first = min([first, *filter(None, (_first_submit(runs) for _, runs in held))])
-    lead = _Span(held[0][1].clock, first, newest)
-    window, span = query.window_in(lead), Window(first, newest)
     notes += _unmatched([runs for _, runs in held], query)
     names = {dataset: _cluster_names(dataset, runs) for dataset, runs in held}
     for name in (*query.where.get("cluster", ()), *query.exclude.get("cluster", ())):
         if name not in (known := [n for each in names.values() for n in each.values()]):
             raise InputError(f"no cluster {name!r} has accounting; there is {', '.join(known)}")
-    parts = []
+    # A period still counts back from the newest of them all, so that a bar and its filter agree.
+    held = [
+        each for each in held if any(_is_asked(n, query) for n in names[each[0]].values())
+    ] or held
+    lead = _Span(held[0][1].clock, first, newest)
+    window, span, parts = query.window_in(lead), Window(first, newest), []
     for dataset, runs in held:
         own = query.window_in(replace(lead, clock=runs.clock)).within(span)
         chosen = jobs.filtered(runs, _by_recorded_name(query, names[dataset]))
@@ -193,14 +196,14 @@ def _cluster_column(names: dict[str | None, str]) -> pl.Expr:
     return pl.col("cluster").fill_null(names[None]) if None in names else pl.col("cluster")
 
 
+def _is_asked(cluster: str, query: Query) -> bool:
+    wanted = query.where.get("cluster") or [cluster]
+    return cluster in wanted and cluster not in query.exclude.get("cluster", ())
+
+
 def _by_recorded_name(query: Query, names: dict[str | None, str]) -> Query:
     """Turn filters by cluster into one that leaves out the others, as the records name them."""
-    wanted, unwanted = query.where.get("cluster"), query.exclude.get("cluster", ())
-    others = [
-        recorded or NOT_RECORDED
-        for recorded, name in names.items()
-        if name in unwanted or (wanted and name not in wanted)
-    ]
+    others = [each or NOT_RECORDED for each, name in names.items() if not _is_asked(name, query)]
     where, exclude = {**query.where, "cluster": ()}, {**query.exclude, "cluster": others}
     return query.but(where=where, exclude=exclude)
 

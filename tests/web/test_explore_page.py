@@ -82,6 +82,8 @@ def test_clusters_together(tmp_path):
     assert tiles(page) == {"Core-hours": "80"}
     assert query(*shlex.split(page.code[-2].value)[2:])["total"] == {"core_hours": 80}
     assert [row["cluster"] for row in rows(opened(**asked, by="cluster"))] == ["north", "south"]
+    narrowed = opened(**asked, where="cluster=south")
+    assert sorted(row["Job"] for row in rows(narrowed)) == ["1", "2", "3"]
 
 
 def in_a_browser(test):

@@ -245,6 +245,12 @@ def test_a_centres_month_is_the_sum_of_its_clusters_own(centre):
     assert query(*centre, "--cluster", "all", "--month", "2024-02")["total"]["core_hours"] == 22
 
 
+def test_a_filter_to_one_cluster_answers_on_its_clock(centre):
+    answer = query(*centre, "--metric", "core_hours", "--by", "hour", "--where", "cluster=south")
+    assert (answer["timezone"], answer["from"]) == ("Africa/Johannesburg", "2024-02-01T01:00:00")
+    assert table(answer) == [("2024-02-01 01:00", 10), ("2024-02-01 02:00", 10)]
+
+
 def test_clusters_in_one_export(tmp_path):
     rows = ("1|a|2|@08:00|@09:00", "1|b|4|@08:00|@10:00", "2||1|@08:00|@09:00")
     log = sacct(tmp_path / "jobs.sacct", "JobID|Cluster|NCPUS|Start|End", *rows)
