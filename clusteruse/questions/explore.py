@@ -72,6 +72,7 @@ class Selection:
     clock: Clock
     span: Window  # of the records
     notes: list[str]
+    is_on_record: bool  # whether the clusters that are asked have records of the time that is
 
     def table(self, start: int = 0, length: int | None = None) -> pl.DataFrame:
         """The list of `jobs --list`, or a page of it. Clusters follow one another."""
@@ -114,9 +115,8 @@ def _count(rows: pl.LazyFrame) -> int:
 def select(datasets: Sequence[Dataset], query: Query) -> Selection:
     """Each cluster keeps its own days, so that a centre's month is the sum of its clusters'."""
     held, notes = _clusters(datasets, query)
-    first, newest = min(runs.first for _, runs in held), max(runs.newest for _, runs in held)
-    if "submitted_jobs" in query.metrics:  # so that All holds every submission
-        first = min([first, *filter(None, (_first_submit(runs) for _, runs in held))])
+    spans = {dataset: _span(runs, query) for dataset, runs in held}
+    first, newest = min(s.start for s in spans.values()), max(s.end for s in spans.values())
     notes += _unmatched([runs for _, runs in held], query)
     names = {dataset: _cluster_names(dataset, runs) for dataset, runs in held}
     for name in (*query.where.get("cluster", ()), *query.exclude.get("cluster", ())):
@@ -128,6 +128,7 @@ def select(datasets: Sequence[Dataset], query: Query) -> Selection:
     ] or held
     lead = _Span(held[0][1].clock, first, newest)
     window, span, parts = query.window_in(lead), Window(first, newest), []
+    is_on_record = False
     for dataset, runs in held:
         own = query.window_in(replace(lead, clock=runs.clock)).within(span)
         chosen = jobs.filtered(runs, _by_recorded_name(query, names[dataset]))
@@ -135,19 +136,23 @@ def select(datasets: Sequence[Dataset], query: Query) -> Selection:
         if (factor := dataset.settings.co2_kg_per_kwh) is not None:
             columns["co2_kg_per_kwh"] = pl.lit(factor, pl.Float64)
         intervals = _intervals(own, runs.clock, query) if own else []
+        if recorded := own and own.within(spans[dataset]):
+            is_on_record |= bool(_intervals(recorded, runs.clock, query.but(exclude={})))
         nothing = Part(chosen.where(pl.lit(False)), Window(newest, newest + TICK), columns)
         parts += [(dataset, Part(chosen, each, columns)) for each in intervals]
         parts += [(dataset, nothing)] * (not intervals)
         notes += jobs.runaway_notes(chosen)
     if len(zones := dict.fromkeys(runs.clock.label for _, runs in held)) > 1:
         notes.append(f"Each cluster keeps the days of its own clock: {', '.join(zones)}.")
-    if (inside := window.within(span)) is None:
-        notes.append(f"Nothing is on record in that window; {extent(lead)}.")
-    elif inside.length < 0.97 * window.length:
+    if not is_on_record:
+        since, until = zip(*(spans[dataset].ends for dataset, _ in held), strict=True)
+        logs = extent(_Span(lead.clock, min(since), max(until)))
+        notes.append(f"Nothing is on record in that window; {logs}.")
+    elif (inside := window.within(span)) and inside.length < 0.97 * window.length:
         notes.append(f"The records cover only {span_of(inside, lead.clock)} of that window.")
     elif all(part.window.start == newest for _, part in parts):
         notes.append("The filters leave no time of that window.")
-    return Selection(parts, window, lead.clock, span, notes)
+    return Selection(parts, window, lead.clock, span, notes, is_on_record)
 
 
 def _clusters(
@@ -173,6 +178,12 @@ def _clusters(
     if not held:
         raise InputError(datasets[0].why_empty("job accounting"))
     return held, notes
+
+
+def _span(runs: Runs, query: Query) -> Window:
+    """With submissions where they are asked for, so that All holds each."""
+    submit = _first_submit(runs) if "submitted_jobs" in query.metrics else None
+    return Window(min(runs.first, submit or runs.first), runs.newest)
 
 
 def _first_submit(runs: Runs) -> datetime | None:
@@ -266,7 +277,7 @@ def answer_for(selection: Selection, query: Query) -> Answer:
 
         frame, whole, caveats = with_utilization(frame, selection.parts, by, query)
         total, notes = total | {UTILIZATION.key: whole}, notes + caveats
-    if selection.window.within(selection.span) is None:  # unknown, and not zero
+    if not selection.is_on_record:  # unknown, and not zero
         frame = frame.with_columns(pl.when(False).then(pl.col(query.metrics)))
         total = dict.fromkeys(total)
     frame = grouping.in_order(frame, metrics[0].key) if by else frame

@@ -251,6 +251,17 @@ def test_a_filter_to_one_cluster_answers_on_its_clock(centre):
     assert table(answer) == [("2024-02-01 01:00", 10), ("2024-02-01 02:00", 10)]
 
 
+def test_a_month_after_a_clusters_last_record_is_unknown_however_it_is_asked(centre, tmp_path):
+    row = "2|ana|2|1710000000|1710003600"  # an hour in March
+    write(tmp_path / "north" / "later.sacct", "JobID|User|NCPUS|Start|End", row)
+    asked = (*centre, "--metric", "core_hours", "--month", "2024-03")
+    assert query(*asked, "--cluster", "all")["total"] == {"core_hours": 2}
+    for south in (("--cluster", "south"), ("--where", "cluster=south")):
+        answer = query(*asked, *south)
+        assert answer["total"] == {"core_hours": None}
+        assert "the logs run from 2024-02-01 01:00 to 2024-02-01 03:00" in answer["notes"][-1]
+
+
 def test_clusters_in_one_export(tmp_path):
     rows = ("1|a|2|@08:00|@09:00", "1|b|4|@08:00|@10:00", "2||1|@08:00|@09:00")
     log = sacct(tmp_path / "jobs.sacct", "JobID|Cluster|NCPUS|Start|End", *rows)

@@ -34,7 +34,8 @@ def test_any_values_come_back_from_a_written_filter(values):
         (["phase=Running"], 4),
         (["reservation!=course"], 36),
         (["hour=2024-01-31T22:00,2024-02-01 03:00"], 10),
-        (["month=2023-01"], 0),
+        (["month=2023-01"], None),  # before the records, as with --month
+        (["year!=2024"], 0),
     ],
 )
 def test_filters(log, filters, hours):
