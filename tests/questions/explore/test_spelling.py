@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from clusteruse.questions.spelling import read_filter, write_filter
 from tests.support.explore import four_jobs
-from tests.support.logs import cli, query
+from tests.support.logs import cli, query, write
 
 
 @pytest.fixture
@@ -90,3 +90,10 @@ def test_so_is_a_job_name(log):
 def test_a_user_whose_jobs_all_wait_is_no_slip(log):
     answer = query(log, "--metric", "submitted_jobs", "--where", "user=cy")
     assert (answer["total"], answer["notes"]) == ({"submitted_jobs": 5}, [])
+
+
+def test_a_mistyped_key_of_a_sites_own_field_is_named(log, tmp_path):
+    config = write(tmp_path / "c.toml", "[fields]", 'wckey = "Partition"', 'qos = "Priorty"')
+    assert query(log, "--by", "qos", "--config", config)["notes"] == [
+        "[fields] takes qos from 'Priorty', for which no job has a value. Is it spelled so?"
+    ]
