@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import groupby
+from operator import itemgetter
 
 import polars as pl
 
@@ -25,9 +26,10 @@ from clusteruse.words import NOT_RECORDED
 ALL_CLUSTERS = "all"
 MOST_ROWS = 1_000_000  # of an answer; a spreadsheet holds a few more
 _FEW_BUCKETS = 200  # up to this, an answer's size is told as quickly by working it out
+_MOST_ALIKE = 20_000  # values to search for one like a slip; job names run to millions
 _TOO_LARGE = (
     f"that answer would have over {MOST_ROWS:,} rows; "
-    "ask for a shorter window, longer stretches of time or fewer groupings"
+    "ask for a shorter window, longer time buckets or fewer groupings"
 )
 
 
@@ -70,64 +72,87 @@ class Selection:
     clock: Clock
     span: Window  # of the records
     notes: list[str]
+    is_on_record: bool  # whether the clusters that are asked have records of the time that is
 
     def table(self, start: int = 0, length: int | None = None) -> pl.DataFrame:
         """The list of `jobs --list`, or a page of it. Clusters follow one another."""
         tables, zones = [], {part.runs.clock for _, part in self.parts}
-        for dataset, part in self.parts:
-            rows = part.runs.listed(part.window)
+        for dataset, part, rows in self._listed():
             if dataset.settings.is_named:  # whatever its records call it
                 rows = rows.with_columns(cluster=part.columns["cluster"])
             table = job_list.run_table(part.runs, job_list.in_order(rows).slice(start, length))
             walls = pl.selectors.datetime().dt.replace_time_zone(None)
             tables.append(table if len(zones) == 1 else table.with_columns(walls))
-            start = max(0, start - _count(part)) if start else 0
+            start = max(0, start - _count(rows)) if start else 0
             length = None if length is None else length - table.height
         return pl.concat(tables)
 
     def count(self) -> int:
-        return sum(_count(part) for _, part in self.parts)
+        return sum(_count(rows) for _, _, rows in self._listed())
+
+    def _listed(self) -> Iterator[tuple[Dataset, Part, pl.LazyFrame]]:
+        for dataset, own in groupby(self.parts, itemgetter(0)):
+            parts = [part for _, part in own]
+            yield dataset, parts[0], _once([part.runs.listed(part.window) for part in parts])
 
 
-def _count(part: Part) -> int:
-    count: int = part.runs.listed(part.window).select(pl.len()).collect().item()
+def _once(intervals: list[pl.LazyFrame]) -> pl.LazyFrame:
+    """One row for each run, with its hours in all the intervals that a filter by time leaves."""
+    if len(intervals) == 1:
+        return intervals[0]
+    place = pl.when(pl.col("start").is_null()).then(pl.struct("file", "line"))
+    run = pl.struct("cluster", "id", "start", place=place)
+    use = pl.col("core_seconds", "node_seconds", "gpu_seconds")
+    summed = pl.when(use.is_not_null()).then((use * pl.col("share")).sum().over(run))
+    return pl.concat(intervals).with_columns(summed, share=1.0).filter(run.is_first_distinct())
+
+
+def _count(rows: pl.LazyFrame) -> int:
+    count: int = rows.select(pl.len()).collect().item()
     return count
 
 
 def select(datasets: Sequence[Dataset], query: Query) -> Selection:
     """Each cluster keeps its own days, so that a centre's month is the sum of its clusters'."""
     held, notes = _clusters(datasets, query)
-    first, newest = min(runs.first for _, runs in held), max(runs.newest for _, runs in held)
-    if "submitted_jobs" in query.metrics:  # so that All holds every submission
-        first = min([first, *filter(None, (_first_submit(runs) for _, runs in held))])
-    lead = _Span(held[0][1].clock, first, newest)
-    window, span = query.window_in(lead), Window(first, newest)
+    spans = {dataset: _span(runs, query) for dataset, runs in held}
+    first, newest = min(s.start for s in spans.values()), max(s.end for s in spans.values())
     notes += _unmatched([runs for _, runs in held], query)
     names = {dataset: _cluster_names(dataset, runs) for dataset, runs in held}
     for name in (*query.where.get("cluster", ()), *query.exclude.get("cluster", ())):
         if name not in (known := [n for each in names.values() for n in each.values()]):
             raise InputError(f"no cluster {name!r} has accounting; there is {', '.join(known)}")
-    parts = []
+    # A period still counts back from the newest of them all, so that a bar and its filter agree.
+    held = [
+        each for each in held if any(_is_asked(n, query) for n in names[each[0]].values())
+    ] or held
+    lead = _Span(held[0][1].clock, first, newest)
+    window, span, parts = query.window_in(lead), Window(first, newest), []
+    is_on_record = False
     for dataset, runs in held:
         own = query.window_in(replace(lead, clock=runs.clock)).within(span)
         chosen = jobs.filtered(runs, _by_recorded_name(query, names[dataset]))
         columns = {"cluster": _cluster_column(names[dataset])}
         if (factor := dataset.settings.co2_kg_per_kwh) is not None:
             columns["co2_kg_per_kwh"] = pl.lit(factor, pl.Float64)
-        stretches = _stretches(own, runs.clock, query) if own else []
+        intervals = _intervals(own, runs.clock, query) if own else []
+        if recorded := own and own.within(spans[dataset]):
+            is_on_record |= bool(_intervals(recorded, runs.clock, query.but(exclude={})))
         nothing = Part(chosen.where(pl.lit(False)), Window(newest, newest + TICK), columns)
-        parts += [(dataset, Part(chosen, each, columns)) for each in stretches]
-        parts += [(dataset, nothing)] * (not stretches)
+        parts += [(dataset, Part(chosen, each, columns)) for each in intervals]
+        parts += [(dataset, nothing)] * (not intervals)
         notes += jobs.runaway_notes(chosen)
     if len(zones := dict.fromkeys(runs.clock.label for _, runs in held)) > 1:
         notes.append(f"Each cluster keeps the days of its own clock: {', '.join(zones)}.")
-    if (inside := window.within(span)) is None:
-        notes.append(f"Nothing is on record in that window; {extent(lead)}.")
-    elif inside.length < 0.97 * window.length:
+    if not is_on_record:
+        since, until = zip(*(spans[dataset].ends for dataset, _ in held), strict=True)
+        logs = extent(_Span(lead.clock, min(since), max(until)))
+        notes.append(f"Nothing is on record in that window; {logs}.")
+    elif (inside := window.within(span)) and inside.length < 0.97 * window.length:
         notes.append(f"The records cover only {span_of(inside, lead.clock)} of that window.")
     elif all(part.window.start == newest for _, part in parts):
         notes.append("The filters leave no time of that window.")
-    return Selection(parts, window, lead.clock, span, notes)
+    return Selection(parts, window, lead.clock, span, notes, is_on_record)
 
 
 def _clusters(
@@ -155,6 +180,12 @@ def _clusters(
     return held, notes
 
 
+def _span(runs: Runs, query: Query) -> Window:
+    """With submissions where they are asked for, so that All holds each."""
+    submit = _first_submit(runs) if "submitted_jobs" in query.metrics else None
+    return Window(min(runs.first, submit or runs.first), runs.newest)
+
+
 def _first_submit(runs: Runs) -> datetime | None:
     first: datetime | None = runs.shared(
         "first submit", lambda every: every.rows.select(pl.col("submit").min()).collect().item()
@@ -176,19 +207,19 @@ def _cluster_column(names: dict[str | None, str]) -> pl.Expr:
     return pl.col("cluster").fill_null(names[None]) if None in names else pl.col("cluster")
 
 
+def _is_asked(cluster: str, query: Query) -> bool:
+    wanted = query.where.get("cluster") or [cluster]
+    return cluster in wanted and cluster not in query.exclude.get("cluster", ())
+
+
 def _by_recorded_name(query: Query, names: dict[str | None, str]) -> Query:
     """Turn filters by cluster into one that leaves out the others, as the records name them."""
-    wanted, unwanted = query.where.get("cluster"), query.exclude.get("cluster", ())
-    others = [
-        recorded or NOT_RECORDED
-        for recorded, name in names.items()
-        if name in unwanted or (wanted and name not in wanted)
-    ]
+    others = [each or NOT_RECORDED for each, name in names.items() if not _is_asked(name, query)]
     where, exclude = {**query.where, "cluster": ()}, {**query.exclude, "cluster": others}
     return query.but(where=where, exclude=exclude)
 
 
-def _stretches(window: Window, clock: Clock, query: Query) -> list[Window]:
+def _intervals(window: Window, clock: Clock, query: Query) -> list[Window]:
     """The parts of a window that pass the filters by time."""
     filters = [
         (DIMENSIONS[key], list(values), wanted)
@@ -209,11 +240,22 @@ def _unmatched(held: Sequence[Runs], query: Query) -> Iterator[str]:
     """A filter's value that no run has is more likely a slip than a question."""
     for key, values in (*query.where.items(), *query.exclude.items()):
         dimension = DIMENSIONS[key]
-        if dimension.classes or dimension.edges or key in ("cluster", "phase", "name"):
+        if dimension.classes or dimension.edges or key in ("cluster", "phase"):
             continue
-        known = {value for runs in held for value in jobs.values_of(runs, key)}
-        for value in (each for each in values if not {each, f"{each}:0"} & known):
-            yield f"No run has the {key} {value!r}.{words.nearest(value, known)}"
+        known = pl.concat(_values(runs, key) for runs in held)
+        for value in values:
+            if not known.is_in([value, f"{value}:0"] if key == "exit_code" else [value]).any():
+                yield f"No run has the {key} {value!r}.{words.nearest(value, known[:_MOST_ALIKE])}"
+
+
+def _values(runs: Runs, key: str) -> pl.Series:
+    """Those of waiting jobs too, which count as submitted."""
+
+    def distinct(every: Runs) -> pl.Series:
+        values = every.rows.select(DIMENSIONS[key].expr.unique(maintain_order=True))
+        return values.collect().to_series().cast(pl.String).fill_null(NOT_RECORDED)
+
+    return runs.shared(f"every {key}", distinct)
 
 
 def ask(datasets: Sequence[Dataset], query: Query) -> Answer:
@@ -235,7 +277,7 @@ def answer_for(selection: Selection, query: Query) -> Answer:
 
         frame, whole, caveats = with_utilization(frame, selection.parts, by, query)
         total, notes = total | {UTILIZATION.key: whole}, notes + caveats
-    if selection.window.within(selection.span) is None:  # unknown, and not zero
+    if not selection.is_on_record:  # unknown, and not zero
         frame = frame.with_columns(pl.when(False).then(pl.col(query.metrics)))
         total = dict.fromkeys(total)
     frame = grouping.in_order(frame, metrics[0].key) if by else frame
@@ -287,13 +329,13 @@ def _caveats(metrics: list[Metric], bases: dict[str, Basis], parts: list[Part]) 
 
 
 def _top(answer: Answer, selection: Selection, query: Query) -> Answer:
-    """Keep the groups with the most of the first metric, each with all of its stretches of time."""
+    """Keep the groups with the most of the first metric, each with all of its time buckets."""
     names = tuple(key for key in query.by if not DIMENSIONS[key].edges) or query.by
     whole = answer
     if names != query.by and not METRICS[query.metrics[0]].adds_up:
         whole = answer_for(selection, query.but(metrics=query.metrics[:1], by=names, top=None))
     leaders = whole.leaders(*names)
-    kept = leaders.head(query.top or 0)
+    kept = leaders.head(min(query.top or 0, leaders.height))
     rows = kept.join(answer.frame, names, nulls_equal=True, maintain_order="left_right")
     left_out = f"These are the top {kept.height:,} of {leaders.height:,}. The total is of them all."
     notes = (*answer.notes, *[left_out] * (kept.height < leaders.height))

@@ -180,6 +180,7 @@ def test_top_keeps_each_leader_whole_and_the_total_of_all(log):
     assert table(answer) == [("2024-01", "ana", 16), ("2024-02", "ana", 20)]
     assert answer["total"] == {"core_hours": 40}
     assert answer["notes"] == ["These are the top 1 of 2. The total is of them all."]
+    assert len(query(log, "--by", "user", "--top", 10**30)["data"]) == 2
     waits = query(log, "--metric", "wait_mean_s", "--by", "user,month", "--top", 1)
     assert table(waits) == [("ben", "2024-02", 3 * 3600)]
     assert table(query(log, "--metric", "core_hours", "--by", "day", "--top", 1)) == [
@@ -242,6 +243,23 @@ def test_a_centres_month_is_the_sum_of_its_clusters_own(centre):
         "Each cluster keeps the days of its own clock: UTC, Africa/Johannesburg.",
     ]
     assert query(*centre, "--cluster", "all", "--month", "2024-02")["total"]["core_hours"] == 22
+
+
+def test_a_filter_to_one_cluster_answers_on_its_clock(centre):
+    answer = query(*centre, "--metric", "core_hours", "--by", "hour", "--where", "cluster=south")
+    assert (answer["timezone"], answer["from"]) == ("Africa/Johannesburg", "2024-02-01T01:00:00")
+    assert table(answer) == [("2024-02-01 01:00", 10), ("2024-02-01 02:00", 10)]
+
+
+def test_a_month_after_a_clusters_last_record_is_unknown_however_it_is_asked(centre, tmp_path):
+    row = "2|ana|2|1710000000|1710003600"  # an hour in March
+    write(tmp_path / "north" / "later.sacct", "JobID|User|NCPUS|Start|End", row)
+    asked = (*centre, "--metric", "core_hours", "--month", "2024-03")
+    assert query(*asked, "--cluster", "all")["total"] == {"core_hours": 2}
+    for south in (("--cluster", "south"), ("--where", "cluster=south")):
+        answer = query(*asked, *south)
+        assert answer["total"] == {"core_hours": None}
+        assert "the logs run from 2024-02-01 01:00 to 2024-02-01 03:00" in answer["notes"][-1]
 
 
 def test_clusters_in_one_export(tmp_path):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from clusteruse.questions.spelling import read_filter, write_filter
 from tests.support.explore import four_jobs
-from tests.support.logs import cli, query
+from tests.support.logs import cli, query, write
 
 
 @pytest.fixture
@@ -34,7 +34,8 @@ def test_any_values_come_back_from_a_written_filter(values):
         (["phase=Running"], 4),
         (["reservation!=course"], 36),
         (["hour=2024-01-31T22:00,2024-02-01 03:00"], 10),
-        (["month=2023-01"], 0),
+        (["month=2023-01"], None),  # before the records, as with --month
+        (["year!=2024"], 0),
     ],
 )
 def test_filters(log, filters, hours):
@@ -56,6 +57,10 @@ def test_filters(log, filters, hours):
         (["--where", "user="], "lacks a value"),
         (["--where", "size=3"], "is none of: 1 core, 2-4 cores"),
         (["--where", "month=2024-1"], "is no month. Write '2024-03'."),
+        (["--where", "week=2024-01-31"], "by its Monday. Write '2024-01-29'."),
+        (["--where", "day!=2024-02-30"], "there is no day '2024-02-30'"),
+        (["--where", "quarter=2024-Q5"], "there is no quarter"),
+        (["--where", "hour=2024-01-31 22:30"], "there is no hour"),
         (["--top", "3"], "needs --by"),
         (["--by", "user", "--top", "0"], "1 or more"),
         (["--month", "2024-01", "--from", "2024-01-05"], "--month cannot be combined"),
@@ -74,3 +79,21 @@ def test_a_value_that_no_run_has_is_named(log):
     answer = query(log, "--where", "account=bioo")
     assert answer["total"]["core_hours"] == 0
     assert answer["notes"] == ["No run has the account 'bioo'. Did you mean 'bio'?"]
+
+
+def test_so_is_a_job_name(log):
+    assert query(log, "--where", "name=fodl")["notes"] == [
+        "No run has the name 'fodl'. Did you mean 'fold'?"
+    ]
+
+
+def test_a_user_whose_jobs_all_wait_is_no_slip(log):
+    answer = query(log, "--metric", "submitted_jobs", "--where", "user=cy")
+    assert (answer["total"], answer["notes"]) == ({"submitted_jobs": 5}, [])
+
+
+def test_a_mistyped_key_of_a_sites_own_field_is_named(log, tmp_path):
+    config = write(tmp_path / "c.toml", "[fields]", 'wckey = "Partition"', 'qos = "Priorty"')
+    assert query(log, "--by", "qos", "--config", config)["notes"] == [
+        "[fields] takes qos from 'Priorty', for which no job has a value. Is it spelled so?"
+    ]
