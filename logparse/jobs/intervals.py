@@ -89,7 +89,7 @@ def histories_of(rows: pl.DataFrame, changes: pl.DataFrame) -> Histories:
     runs, intervals, absorbed, warnings = [], [], [], []
     changes_by_job = _by_job(changes.sort("end", maintain_order=True))
     started = rows.drop_nulls("start").filter((pl.col("phase") == RUNNING) | pl.col("counted"))
-    for job, own in _by_job(started.sort("start", "phase", "counted", "end")).items():
+    for job, own in _by_job(started.sort("start", "phase", "counted", "end", "row")).items():
         events = changes_by_job.get(job, [])
         chains = list(_chains(own, events))
         for number, chain in enumerate(chains):

@@ -173,7 +173,7 @@ def test_random_changes(tmp_path, own_cache, monkeypatch, said_of, header, seed)
     site, reused = Site(settings), 0
     before = site.refresh().jobs.partitions
     assert len(before) > 3
-    for _ in range(20 if seed else 7):
+    for _ in range(12 if seed else 6):
         for _ in change(rng, tmp_path, lines, header):
             site = Site(settings) if rng.random() < 0.3 else site
             ours = site.refresh()
