@@ -39,7 +39,8 @@ def row(id, submit, start, end, cores=2, state="COMPLETED", user="ana", cluster=
     elapsed = f"{ran // DAY}-{stamp(ran, '%H:%M:%S')}"
     times = "|".join(map(stamp, (submit, start, end)))
     tres = f"cpu={cores},gres/gpu={cores // 4},node=1"
-    return f"{id}|{cluster}|{user}|p{cores}|q{cores % 3}|{state}|{times}|{elapsed}|20-00:00:00|{tres}\n"
+    labels = f"{cluster}|{user}|p{cores}|q{cores % 3}|{state}"
+    return f"{id}|{labels}|{times}|{elapsed}|20-00:00:00|{tres}\n"
 
 
 def daily(numbers):
