@@ -30,7 +30,7 @@ def command(
     from clusteruse.questions import job_list, jobs
     from clusteruse.questions.quality import balance
     from clusteruse.render.documents import jobs_document
-    from clusteruse.render.files import answer_table, write_table
+    from clusteruse.render.files import answer_table, write_parts, write_table
 
     if as_json and as_csv:
         raise InputError("--json cannot be combined with --csv")
@@ -40,11 +40,12 @@ def command(
     query = options.query_from(dataset, flags).but(by=(by,) if by else (), running=False)
     runs = jobs.runs_for(dataset, query)
     if as_list:
-        table = job_list.run_table(runs, job_list.in_order(runs.listed(query.window_in(runs))))
+        tables = job_list.in_parts(runs, query.window_in(runs))
         if as_json or as_csv:
-            write_table(table, "json" if as_json else "csv", sys.stdout.buffer)
+            write_parts(tables, "json" if as_json else "csv", sys.stdout.buffer)
         else:
-            terminal.print_columns([_LISTED, *table.select(_LISTED).iter_rows()], unknown="-")
+            rows = (row for table in tables for row in table.select(_LISTED).iter_rows())
+            terminal.print_columns([_LISTED, *rows], unknown="-")
     elif as_csv:
         write_table(answer_table(jobs.ask_runs(runs, query)), "csv", sys.stdout.buffer)
     elif as_json:

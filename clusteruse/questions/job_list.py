@@ -1,9 +1,12 @@
 """The runs behind a figure, a row for each: to search, to page through and to hand out."""
 
+from collections.abc import Iterator
+from itertools import pairwise
+
 import polars as pl
 
 from clusteruse.timeline.runs import IS_FINISHED, IS_RUNNING, Runs, hours
-from clusteruse.windows import Window
+from clusteruse.windows import Window, micros
 from logparse.jobs.records import TIMES
 
 # What each order of the list sorts by, largest first.
@@ -11,6 +14,7 @@ ORDERS = {"usage": hours("cores"), "latest": pl.col("until"), "wait": pl.col("wa
 _NAMES = ("cluster", "id", "name", "user", "group", "account", "queue", "state")
 _TEXTS = ("id", "name")
 _LABELS = tuple(name for name in _NAMES if name not in _TEXTS)
+_RUNS_AT_ONCE, _SAMPLED = 200_000, 1000
 
 
 def matching(runs: Runs, window: Window, search: str = "") -> pl.LazyFrame:
@@ -29,6 +33,17 @@ def matching(runs: Runs, window: Window, search: str = "") -> pl.LazyFrame:
 
 def in_order(rows: pl.LazyFrame) -> pl.LazyFrame:
     return rows.sort("since", "file", "line")
+
+
+def in_parts(runs: Runs, window: Window) -> Iterator[pl.DataFrame]:
+    """The window's whole `run_table` in order, a stretch of time at once. There is always one."""
+    since = pl.col("since")
+    sample = runs.within(window).select(since.gather_every(_SAMPLED)).collect().to_series().sort()
+    cuts = sample.gather_every(_RUNS_AT_ONCE // _SAMPLED)[1:].unique(maintain_order=True)
+    earliest = min(each.extent.since for each in runs.jobs.partitions)
+    for start, end in pairwise([earliest, *cuts, micros(window.end)]):
+        rows = runs.only(runs.touching(start, end)).listed(window)
+        yield run_table(runs, in_order(rows.filter(since >= start, since < end)))
 
 
 def page_of(runs: Runs, rows: pl.LazyFrame, order: str, start: int, length: int) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """Tables as they are handed out: on the page, in downloads and by `export`."""
 
 import io
+from collections.abc import Iterable
 from datetime import timedelta
 from typing import IO
 
@@ -83,10 +84,20 @@ def write_table(table: pl.DataFrame, kind: str, out: IO[bytes]) -> None:
     if kind == "parquet":
         table.write_parquet(content := io.BytesIO())
         out.write(content.getbuffer())
-        return
+    else:
+        write_parts([table], kind, out)
+
+
+def write_parts(tables: Iterable[pl.DataFrame], kind: str, out: IO[bytes]) -> None:
+    """Write one table as JSON or CSV, holding only a part of it at a time."""
+    slices = (
+        table.slice(start, _ROWS_AT_ONCE)
+        for table in tables
+        for start in range(0, table.height or 1, _ROWS_AT_ONCE)
+    )
     if kind == "json":
         out.write(b"[")
-        for place, rows in enumerate(table.iter_slices(_ROWS_AT_ONCE)):
+        for place, rows in enumerate(rows for rows in slices if rows.height):
             with_text_times(rows).write_json(content := io.BytesIO())
             out.write(b"," * bool(place))
             out.write(content.getbuffer()[1:-1])
@@ -96,7 +107,7 @@ def write_table(table: pl.DataFrame, kind: str, out: IO[bytes]) -> None:
     # at semicolons, or it splits at tabs, a cell may start after one of those too.
     inert = pl.selectors.string().str.replace_all(r"(^|[;\t])([\s\"]*[-+=@])", "$1'$2")
     inert = inert.str.replace_all(r"[\r\n]", " ")
-    for start in range(0, table.height or 1, _ROWS_AT_ONCE):
-        rows = with_text_times(table.slice(start, _ROWS_AT_ONCE).with_columns(inert))
-        rows.write_csv(content := io.BytesIO(), include_header=not start)
+    for place, rows in enumerate(slices):
+        text = with_text_times(rows.with_columns(inert))
+        text.write_csv(content := io.BytesIO(), include_header=not place)
         out.write(content.getbuffer())

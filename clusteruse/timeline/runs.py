@@ -118,10 +118,12 @@ class Runs:
         """Build something once from all of these clusters' runs, whatever the filters."""
         return self.memo((self.clusters, name), lambda: build(replace(self, tests=())))
 
+    def only(self, partitions: Sequence["Partition"]) -> "Runs":
+        return replace(self, jobs=replace(self.jobs, partitions=tuple(partitions)), memo=Memo())
+
     def unfiltered(self, partition: "Partition") -> "Runs":
         """The runs of one partition, whatever their cluster and the filters."""
-        jobs = replace(self.jobs, partitions=(partition,))
-        return Runs(jobs, tuple(jobs.spans), Memo(), self.partition_memo)
+        return replace(self.only([partition]), clusters=tuple(self.jobs.spans), tests=())
 
     def distinct(self, name: str, values: pl.Expr, chosen: pl.Expr) -> pl.Series:
         """The values that the chosen runs of these clusters have, whatever the filters."""
