@@ -6,12 +6,13 @@ import os
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks import gpus, jobs, pilots, ranks, snapshots, table
+from benchmarks import gpus, history, jobs, pilots, ranks, snapshots, table
 
 ROOT = Path(__file__).resolve().parents[1]
 TABLES = {
     "snapshots": (snapshots, ["Polars", "Streamlit", "DuckDB"]),
-    "jobs": (jobs, ["Polars", "Streamlit", "DuckDB", "pbsparse"]),
+    "jobs": (jobs, ["Polars", "DuckDB", "pbsparse"]),
+    "history": (history, ["Polars", "Streamlit", "DuckDB"]),
     "gpus": (gpus, ["Polars"]),
     "pilots": (pilots, ["Polars", "radical.analytics"]),
     "ranks": (ranks, ["Polars", "msprof-analyze"]),
@@ -23,8 +24,8 @@ _WITH_REAL_FILES = ("pilots", "ranks")
 def measure(kind, parts, options):
     if kind == "snapshots":
         rows = snapshots.rows(options.work, parts, options.rounds, options.minutes)
-    elif kind == "jobs":
-        rows = jobs.rows(options.work, parts, options.rounds)
+    elif kind in ("jobs", "history"):
+        rows = TABLES[kind][0].rows(options.work, parts, options.rounds)
     elif kind == "gpus":
         rows = gpus.rows(options.work, options.rounds)
     else:
@@ -37,7 +38,7 @@ def main():
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--minutes", type=float, default=5, help="of the many-viewers run")
-    parser.add_argument("--work", type=Path, default=ROOT / "build" / "bench", help="needs 10 GB")
+    parser.add_argument("--work", type=Path, default=ROOT / "build" / "bench", help="needs 15 GB")
     parser.add_argument(
         "--data",
         type=Path,

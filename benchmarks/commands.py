@@ -1,6 +1,7 @@
 """Whole commands, taking turns so that a busy machine slows them all alike."""
 
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -34,11 +35,19 @@ def run(*command):
     return Run(seconds, usage.ru_maxrss * 1024 / 1e6, printed)
 
 
-def summary(path, samples, *flags):
+def spent(done):
+    return f"{done.seconds:.2f} s, {done.megabytes:,.0f} MB"
+
+
+def check(found, expected, what):
     """A quick wrong answer is no result."""
+    if not math.isclose(found, expected, rel_tol=1e-9):
+        raise SystemExit(f"{what}: {found}, not {expected}")
+
+
+def summary(path, samples, *flags):
     done = run(CLUSTERUSE, "summary", "--json", path, *flags)
-    if (found := json.loads(done.printed)["samples"]) != samples:
-        raise SystemExit(f"{path}: {found} samples, not {samples}")
+    check(json.loads(done.printed)["samples"], samples, f"{path}, samples")
     return done
 
 
@@ -96,8 +105,7 @@ def raw_export(folder, samples, target):
     with target.open("rb") as content:
         found = sum(block.count(b"{") for block in iter(lambda: content.read(1 << 20), b""))
     target.unlink()
-    if found != samples:
-        raise SystemExit(f"{target}: {found} samples, not {samples}")
+    check(found, samples, f"{target}, samples")
     return done
 
 

@@ -1,10 +1,11 @@
 """Synthetic `sacct -P` output, in Open XDMoD's 26 columns and three more, under a header.
 
-make_jobs.py PATH ROWS [--monthly]        (prints each user's core-seconds)
+make_jobs.py PATH ROWS [--monthly] [--packed] [--clusters N]    (prints each user's core-seconds)
 """
 
+import argparse
+import gzip
 import json
-import sys
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -30,11 +31,19 @@ _NAMES = ["relax", "train_resnet", "md-production", "bash", "Job", "align sample
 
 
 def write_sacct(
-    path: Path, rows: int, *, years: int = 4, monthly: bool = False, seed: int = 1
+    path: Path,
+    rows: int,
+    *,
+    years: int = 4,
+    monthly: bool = False,
+    packed: bool = False,
+    clusters: int = 1,
+    seed: int = 1,
 ) -> dict[str, int]:
     """Write that many finished jobs, and return each user's core-seconds.
 
     With `monthly`, `path` is a folder of exports, and a job is in each month that it touches.
+    With `packed`, they are compressed by gzip.
     """
     rng, months = np.random.default_rng(seed), 12 * years
     totals: Counter[str] = Counter()
@@ -49,9 +58,14 @@ def write_sacct(
             jobs = pl.concat([carried, jobs])
         carried = jobs.filter(pl.col("end") >= (after - _EPOCH).total_seconds())
         opens = monthly or index == 0
-        target = path / f"{first:%Y-%m}.txt" if monthly else path
+        target = path / f"{first:%Y-%m}.txt{'.gz' * packed}" if monthly else path
+        text = (
+            _as_text(jobs, clusters)
+            .write_csv(separator="|", quote_style="never", include_header=opens)
+            .encode()
+        )
         with target.open("wb" if opens else "ab") as file:
-            _as_text(jobs).write_csv(file, separator="|", quote_style="never", include_header=opens)
+            file.write(gzip.compress(text, 1) if packed else text)
     return dict(totals)
 
 
@@ -98,7 +112,7 @@ def _jobs(
     ).with_columns(User=pl.format("user{}", pl.col("user").cast(pl.String).str.zfill(3)))
 
 
-def _as_text(jobs: pl.DataFrame) -> pl.DataFrame:
+def _as_text(jobs: pl.DataFrame, clusters: int) -> pl.DataFrame:
     number, user, gpus, nodes, host = map(pl.col, ("number", "user", "gpus", "nodes", "host"))
     started, state = pl.col("started"), pl.col("state")
     gres = pl.when(gpus > 0).then(pl.format("gres/gpu:a100={},gres/gpu={},", gpus, gpus))
@@ -112,7 +126,9 @@ def _as_text(jobs: pl.DataFrame) -> pl.DataFrame:
         .then(pl.format("{}_{}", number // 50 * 50, number % 50))
         .otherwise(number.cast(pl.String)),
         JobIDRaw=number,
-        Cluster=pl.lit("synthetic"),
+        Cluster=pl.format("synthetic{}", number % clusters)
+        if clusters > 1
+        else pl.lit("synthetic"),
         Partition=pl.when(gpus > 0)
         .then(pl.lit("gpu"))
         .when(pl.col("limit") > 86400)
@@ -162,5 +178,10 @@ def _duration(seconds: pl.Expr) -> pl.Expr:
 
 
 if __name__ == "__main__":
-    used = write_sacct(Path(sys.argv[1]), int(sys.argv[2]), monthly="--monthly" in sys.argv)
-    print(json.dumps(used))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("path", type=Path)
+    parser.add_argument("rows", type=int)
+    parser.add_argument("--monthly", action="store_true")
+    parser.add_argument("--packed", action="store_true")
+    parser.add_argument("--clusters", type=int, default=1)
+    print(json.dumps(write_sacct(**vars(parser.parse_args()))))

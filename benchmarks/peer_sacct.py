@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """The peer for the sacct benchmark: DuckDB adding up core-seconds by user in one query.
 
-    peer_sacct.py FILE        (needs: pip install duckdb)
+    peer_sacct.py FILE_OR_GLOB        (needs: pip install duckdb)
 
-It reads four columns of the 26. It does less than clusteruse: no steps, duplicates, suspended
+It reads four columns of the 29. It does less than clusteruse: no steps, duplicates, suspended
 time, GPUs or waits, and no account of the lines that it cannot read.
 """
 

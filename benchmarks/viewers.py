@@ -35,7 +35,7 @@ def connected(url):
 
 
 def view(socket, query):
-    """Whether the page came whole, and its line on the newest sample."""
+    """Whether the page came whole, and its line on the newest sample or record."""
     request = BackMsg()
     request.rerun_script.query_string = query
     socket.send(request.SerializeToString())
@@ -44,7 +44,7 @@ def view(socket, query):
         message = ForwardMsg.FromString(socket.recv(timeout=120))
         element = message.delta.new_element
         kinds.append(element.WhichOneof("type"))
-        if element.markdown.body.startswith("Newest sample"):
+        if element.markdown.body.startswith("Newest "):
             newest = element.markdown.body
         if message.WhichOneof("type") == "script_finished":
             if message.script_finished != ForwardMsg.FINISHED_EARLY_FOR_RERUN:
@@ -61,7 +61,7 @@ def timed(url, query):
         return time.perf_counter() - started
 
 
-def _megabytes(pid):
+def megabytes(pid):
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * 4096 / 1e6
 
 
@@ -70,7 +70,7 @@ def soak(folder, viewers, seconds):
         with connected(url) as socket:
             for period in PERIODS:
                 view(socket, f"period={period}")
-            alone = _megabytes(url.pid)
+            alone = megabytes(url.pid)
         end = time.monotonic() + seconds
 
         def browse(seed):
@@ -86,7 +86,7 @@ def soak(folder, viewers, seconds):
             browsing, memory = pool.map(browse, range(viewers)), []
             while time.monotonic() < end:
                 time.sleep(1)
-                memory.append(_megabytes(url.pid))
+                memory.append(megabytes(url.pid))
                 if len(memory) % 5 == 0:
                     append()
             whole, newest, took = zip(*(each for seen in browsing for each in seen), strict=True)
