@@ -91,7 +91,7 @@ def _query(path):
 
 
 def _core_seconds(done):
-    return {row["user"]: row["core_hours"] * 3600 for row in json.loads(done.printed)["rows"]}
+    return {row["user"]: row["core_hours"] * 3600 for row in json.loads(done.printed)["data"]}
 
 
 def by_user(path, truth, *flags):
