@@ -1,6 +1,5 @@
 """Reading files into one segment: recognized on this thread, parsed in batches on others."""
 
-import hashlib
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -10,6 +9,7 @@ from itertools import chain, pairwise
 from typing import NamedTuple
 
 import polars as pl
+from xxhash import xxh3_128
 
 from logparse import batch, limits, problems, profiles
 from logparse.batch import Batch, Content, Format, NotALog, Options, Origin, Text, in_each_piece
@@ -176,7 +176,7 @@ class _Reader:
         """
         reading = self.readings[file]
         member = reading.member
-        digest = hashlib.sha256(member.pieces[-1].digest if member.pieces else b"")
+        digest = xxh3_128(member.pieces[-1].digest if member.pieces else b"")
         digest.update(ascii(format).encode())
         digest.update(text)
         known = self._earlier.get(digest.digest()) if reading.taken == len(member.pieces) else None

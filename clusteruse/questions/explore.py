@@ -27,6 +27,7 @@ ALL_CLUSTERS = "all"
 MOST_ROWS = 1_000_000  # of an answer; a spreadsheet holds a few more
 _FEW_BUCKETS = 200  # up to this, an answer's size is told as quickly by working it out
 _MOST_ALIKE = 20_000  # values to search for one like a slip; job names run to millions
+_MOST_NAMED = 10  # clusters, in a note
 _TOO_LARGE = (
     f"that answer would have over {MOST_ROWS:,} rows; "
     "ask for a shorter window, longer time buckets or fewer groupings"
@@ -166,7 +167,11 @@ def _clusters(
         names = dict.fromkeys(_cluster_names(dataset, runs).values())
         notes = quality.losses(dataset)
         if len(names) > 1 and not is_together(query):
-            notes.append(f"This adds up the clusters {words.joined(list(names))}.")
+            few = len(names) <= _MOST_NAMED
+            which = (
+                f"the clusters {words.joined(list(names))}" if few else f"{len(names):,} clusters"
+            )
+            notes.append(f"This adds up {which}.")
         return [(dataset, runs)], notes
     held, notes = [], []
     for dataset in datasets:

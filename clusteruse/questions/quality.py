@@ -6,7 +6,6 @@ from clusteruse.query import Query
 from clusteruse.settings import clusters_named_in
 from clusteruse.words import count
 from logparse.files.find import EMPTY, UNREADABLE, Skipped
-from logparse.jobs.mapping import unmatched
 from logparse.parse_report import unaccounted
 from logparse.problems import REJECTED, WARNING
 
@@ -79,7 +78,9 @@ def warnings(dataset: Dataset) -> list[str]:
                 f"{lost / counts['lines']:.0%} of the lines are left out: {counts['rejected']:,} "
                 f"rejected, and {counts['conflicts']:,} in conflict with another line."
             )
-    if dataset.jobs and dataset.accounted:
+    if dataset.settings.fields and dataset.jobs and dataset.accounted:
+        from logparse.jobs.mapping import unmatched  # which brings NumPy, a tenth of a second
+
         notes += unmatched(dataset.settings.fields, dataset.jobs.recorded)
     return notes + _unknown_clusters(dataset)
 

@@ -8,13 +8,13 @@ import os
 import resource
 import threading
 import weakref
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, ClassVar, NamedTuple
 
 import polars as pl
+from xxhash import xxh3_64, xxh3_64_intdigest
 
 from logparse import limits
 
@@ -77,7 +77,7 @@ class StoredFrame:
         file.flush()
         os.lseek(file.fileno(), 0, os.SEEK_SET)  # Polars reads a file from where it stands
         status = os.fstat(file.fileno())
-        stored = cls(stamp=FileStamp(zlib.crc32(content), len(content), status.st_mtime_ns))
+        stored = cls(stamp=FileStamp(xxh3_64_intdigest(content), len(content), status.st_mtime_ns))
         stored._hold(os.dup(file.fileno()))
         stored._checked = True
         return stored
@@ -108,11 +108,11 @@ class StoredFrame:
             return False
         with self._lock:
             if self.frame is None and self.stamp and not self._checked:
-                checksum = 0
+                checksum = xxh3_64()
                 with suppress(OSError):
                     for block in self._blocks():
-                        checksum = zlib.crc32(block, checksum)
-                self._checked, self._damaged = True, checksum != self.stamp.checksum
+                        checksum.update(block)
+                self._checked, self._damaged = True, checksum.intdigest() != self.stamp.checksum
         return not self._damaged
 
     def read(self, start: int = 0, end: int | None = None) -> pl.DataFrame:
@@ -145,7 +145,7 @@ class StoredFrame:
         raise CacheDamaged
 
     def _verified(self, content: bytes) -> bytes:
-        if not self.stamp or zlib.crc32(content) != self.stamp.checksum:
+        if not self.stamp or xxh3_64_intdigest(content) != self.stamp.checksum:
             raise CacheDamaged
         return content
 
