@@ -9,7 +9,7 @@ import polars as pl
 
 from clusteruse.fields import WAIT_METRICS, Dimension, Metric
 from clusteruse.query import expressions
-from clusteruse.questions.rollups import rolled_up
+from clusteruse.questions.rollups import of_wait_lists, rolled_up
 from clusteruse.timeline.runs import IS_FINISHED, TASKS, Runs, hours
 from clusteruse.windows import Clock, Window, micros
 from logparse.jobs.records import REVOKED
@@ -180,9 +180,11 @@ class Grouping:
         rows = pl.concat(frames, how="diagonal_relaxed") if len(frames) > 1 else frames[0]
         if not self.by:
             return rows.select(figures).collect()
+        keys = [pl.col(f"by {each.key}").alias(each.key) for each in self.by]
         if not self.thorough and all(each.key in WAIT_METRICS for each in self.metrics):
             rows = rows.drop_nulls("waited")  # a group without a wait is none
-        keys = [pl.col(f"by {each.key}").alias(each.key) for each in self.by]
+            if rows.collect_schema()["waited"].is_nested():
+                return of_wait_lists(rows.select(*keys, "waited").collect(), figures)
         return rows.group_by(keys).agg(figures).collect()
 
     def _rows(self, part: Part, buckets: Buckets) -> list[pl.LazyFrame]:

@@ -17,13 +17,16 @@ _CLASSES = {
     key: each.expr.alias(key) for key, each in DIMENSIONS.items() if each.ranked and each.classes
 }
 _SUMMED = ("seconds", "core_seconds", "node_seconds", "gpu_seconds")
-_MOST_WAITS = 20_000_000  # that are held in memory, at 30 bytes each
+_MOST_WAITS = 20_000_000  # that are held in memory, at about 15 bytes each
 
 
 def rolled_up(
     runs: Runs, edges: pl.Series, metrics: Sequence[Metric], by: Sequence[Dimension]
 ) -> pl.LazyFrame | None:
-    """Rows with a `bucket` and a column for each of `by`. None if the question needs more."""
+    """Rows with a `bucket` and a column for each of `by`. None if the question needs more.
+
+    Where it is about waits, they come in lists, for `of_wait_lists`.
+    """
     bounds = edges.dt.epoch("us")
     partitions = runs.touching(bounds[0], bounds[-1])
     known = all(each.key in (*_LABELS, *_CLASSES) or each.edges for each in by)
@@ -55,6 +58,16 @@ def rolled_up(
     return runs.narrow(pl.concat(frames))
 
 
+def of_wait_lists(rows: pl.DataFrame, figures: Sequence[pl.Expr]) -> pl.DataFrame:
+    """Aggregate lists of `waited` by the other columns. A group at a time saves memory."""
+    keys = rows.drop("waited").columns
+    groups = (
+        group[:1, keys].hstack(group[["waited"]].explode("waited").select(figures))
+        for group in rows.partition_by(keys)
+    )
+    return pl.concat([rows.clear().explode("waited").group_by(keys).agg(figures), *groups])
+
+
 def _read_only(expressions: Iterable[pl.Expr | None], columns: Sequence[str]) -> bool:
     return all(each is None or set(each.meta.root_names()) <= set(columns) for each in expressions)
 
@@ -76,5 +89,5 @@ def _sums(rows: pl.LazyFrame) -> pl.LazyFrame:
 
 
 def _waits(rows: pl.LazyFrame) -> pl.LazyFrame:
-    """A median needs every value, so these are only the columns, ready to use."""
-    return rows.drop_nulls("waited").select("bucket", *_LABELS, "waited", *_CLASSES.values())
+    """A median needs every value, so like runs share their labels and keep a list of waits."""
+    return rows.drop_nulls("waited").group_by("bucket", *_LABELS, *_CLASSES.values()).agg("waited")
