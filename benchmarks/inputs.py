@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 
@@ -16,33 +17,39 @@ def archive(work):
 
 
 def ten_times(work):
-    """A folder and a single file. Copies lie twelve years apart, which keeps leap days valid."""
+    """A folder and a single file. Only four copies fit after 1980, so the others lie among them."""
     folder, single, part = work / "ten-times", work / "ten-times.log", work / "ten-times.part"
     if not single.exists():
         folder.mkdir(exist_ok=True)
-        files = sorted(archive(work).iterdir())
         with part.open("wb") as out:
-            for shift in range(108, -1, -12):
-                for file in files:
-                    year = str(int(file.name[:4]) - shift)
-                    text = re.sub(rb"(?m)^\d{4}(?=-)", year.encode(), file.read_bytes())
-                    (folder / (year + file.name[4:])).write_bytes(text)
+            for years, seconds in [(36, 0), *product((24, 12, 0), (0, 20, 40))]:
+                for name, text in _shifted(archive(work), years, seconds):
+                    (folder / name).write_bytes(text)
                     out.write(text)
         part.rename(single)
     return folder, single
 
 
 def three_times(work):
-    """The newest three of those ten copies, as links: 2.7 million samples."""
+    """2.7 million samples."""
     folder = work / "three-times"
     if not folder.exists():
-        files = sorted(ten_times(work)[0].iterdir())
         (part := work / "three-times.part").mkdir(exist_ok=True)
-        for file in files[len(files) * 7 // 10 :]:
-            (part / file.name).unlink(missing_ok=True)
-            (part / file.name).hardlink_to(file)
+        for years in (24, 12, 0):
+            for name, text in _shifted(archive(work), years, 0):
+                (part / name).write_bytes(text)
         part.rename(folder)
     return folder
+
+
+def _shifted(folder, years, seconds):
+    """Each file's name and text, years earlier and seconds later. Twelve years keep leap days."""
+    for file in sorted(folder.iterdir()):
+        year = str(int(file.name[:4]) - years)
+        text = re.sub(rb"(?m)^\d{4}(?=-)", year.encode(), file.read_bytes())
+        if seconds:
+            text = re.sub(rb"(?m)^([\d-]+ )?\d\d:\d\d", rb"\g<0>:%d" % seconds, text)
+        yield f"{year}{file.stem[4:]}{'.later' * (seconds // 20)}{file.suffix}", text
 
 
 def accounting(work, name, maker, *arguments):
