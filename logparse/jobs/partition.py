@@ -171,8 +171,9 @@ def _around_the_present(
 ) -> tuple[datetime | None, datetime | None]:
     """Of the times that the checks compare with the present, the nearest on either side of it."""
     ran = (pl.col("elapsed").clip(upper_bound=1e10) * 1e6).cast(pl.Duration("us"))
-    exported = rows.select("start", "end", "elapsed").filter(_END.is_null()).select(_START + ran)
-    times = pl.concat([rows["submit"], rows["start"], rows["end"], changes["end"], *exported])
+    endless = (_END < _START).fill_null(True)  # these reach as far as their Elapsed says
+    implied = rows.select("start", "end", "elapsed").filter(endless).select(_START + ran)
+    times = pl.concat([rows["submit"], rows["start"], rows["end"], changes["end"], *implied])
     time, latest = pl.first(), plausible.latest()
     nearest = times.to_frame().select(
         passed=time.filter(time <= latest).max(), ahead=time.filter(time > latest).min()

@@ -240,6 +240,16 @@ def test_a_time_in_the_future_counts_once_it_has_come(site, monkeypatch):
     assert core_hours(Site(site.settings).refresh()) == core_hours(site.refresh()) == 360
 
 
+def test_a_repaired_end_in_the_future_counts_once_it_has_come(log, site, monkeypatch):
+    """It ends before it starts, so its end is taken from its Elapsed: 2 cores for 10 days."""
+    start = TEN + 70 * DAY
+    append(log, row(70, start, start, start - 60, ran=10 * DAY))
+    with monkeypatch.context() as patch:
+        patch.setattr(plausible, "latest", lambda: datetime(2024, 5, 15))
+        assert core_hours(site.refresh()) == 360
+    assert core_hours(Site(site.settings).refresh()) == core_hours(site.refresh()) == 360 + 480
+
+
 def test_another_zone_or_version_reconciles_everything(log, own_cache, work, monkeypatch):
     load(log, cache=own_cache)
     first = load(log, cache=own_cache, timezone="Asia/Tokyo").runs().first
