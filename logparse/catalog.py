@@ -149,9 +149,9 @@ class Catalog:
         return pieces
 
     def check(self) -> None:
-        """Test all stored records in full, so that the next update replaces the damaged ones."""
-        for name in self._stored():
-            self._store[name].is_intact()
+        """Test all stored records and runs in full, so that the damaged ones are replaced."""
+        self._store.check()
+        self._runs.check()
 
     def _list(self) -> tuple[list[Listing], list[str]]:
         """List the paths. One that had files and has none, as if unmounted, keeps its listing."""

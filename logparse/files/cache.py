@@ -99,6 +99,11 @@ class FrameStore:
             with atomic_write(self._folder / self._title, mode=0o600, sync=False) as out:
                 out.write(zlib.crc32(content).to_bytes(4) + content)
 
+    def check(self) -> None:
+        """Test every frame in full, even those that were sound before."""
+        for stored in self._frames.values():
+            stored.is_intact(anew=True)
+
     def snapshot(self) -> "FrameStore":
         """A copy to read from, which keeps its frames when this one drops them."""
         return copy.copy(self)

@@ -102,12 +102,12 @@ class StoredFrame:
                 return (status.st_size, status.st_mtime_ns) == self.stamp[1:]
         return False
 
-    def is_intact(self) -> bool:
-        """A full test. The checksum is worked out the first time."""
+    def is_intact(self, *, anew: bool = False) -> bool:
+        """A full test. The checksum is worked out the first time, or else `anew`."""
         if not self.hold():
             return False
         with self._lock:
-            if self.frame is None and self.stamp and not self._checked:
+            if self.frame is None and self.stamp and (anew or not self._checked):
                 checksum = xxh3_64()
                 with suppress(OSError):
                     for block in self._blocks():

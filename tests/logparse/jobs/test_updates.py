@@ -293,6 +293,25 @@ def test_a_damaged_cache_costs_only_time(log, site, own_cache, files, damage):
     assert core_hours(Site(site.settings).refresh()) == core_hours(site.refresh()) == 366
 
 
+def test_a_server_gets_over_rot_in_many_records_that_it_wrote(log, site, own_cache):
+    for first in range(60, 120, 10):
+        append(log.with_name(f"{first}.txt"), HEADER + daily(range(first, first + 10)))
+        site.refresh()
+    assert list(map(rot, own_cache.glob("*/*.records.*")))
+    append(log.with_name("late.txt"), HEADER + daily(range(121)))
+    assert core_hours(site.refresh()) == 121 * 6
+
+
+def test_rot_in_several_partitions_beside_raw_ids(log, site, own_cache):
+    append(raw := log.with_name("raw.txt"), HEADER.replace("JobID", "JobIDRaw") + daily([100]))
+    site.refresh()
+    site = Site(site.settings)
+    site.refresh()
+    assert list(map(rot, own_cache.glob("*/*.partition.*")))
+    append(raw, daily([101]))
+    assert core_hours(site.refresh()) == 62 * 6
+
+
 def test_a_held_dataset_outlasts_its_logs_and_its_cache(log, site, own_cache):
     site.refresh()
     held = Site(site.settings).refresh()
