@@ -240,6 +240,16 @@ def test_a_time_in_the_future_counts_once_it_has_come(site, monkeypatch):
     assert core_hours(Site(site.settings).refresh()) == core_hours(site.refresh()) == 360
 
 
+def test_a_repaired_end_in_the_future_counts_once_it_has_come(log, site, monkeypatch):
+    """It ends before it starts, so its end is taken from its Elapsed: 2 cores for 10 days."""
+    start = TEN + 70 * DAY
+    append(log, row(70, start, start, start - 60, ran=10 * DAY))
+    with monkeypatch.context() as patch:
+        patch.setattr(plausible, "latest", lambda: datetime(2024, 5, 15))
+        assert core_hours(site.refresh()) == 360
+    assert core_hours(Site(site.settings).refresh()) == core_hours(site.refresh()) == 360 + 480
+
+
 def test_another_zone_or_version_reconciles_everything(log, own_cache, work, monkeypatch):
     load(log, cache=own_cache)
     first = load(log, cache=own_cache, timezone="Asia/Tokyo").runs().first
@@ -281,6 +291,25 @@ def test_a_damaged_cache_costs_only_time(log, site, own_cache, files, damage):
     assert core_hours(held) == 360
     append(log, daily([60]))
     assert core_hours(Site(site.settings).refresh()) == core_hours(site.refresh()) == 366
+
+
+def test_a_server_gets_over_rot_in_many_records_that_it_wrote(log, site, own_cache):
+    for first in range(60, 120, 10):
+        append(log.with_name(f"{first}.txt"), HEADER + daily(range(first, first + 10)))
+        site.refresh()
+    assert list(map(rot, own_cache.glob("*/*.records.*")))
+    append(log.with_name("late.txt"), HEADER + daily(range(121)))
+    assert core_hours(site.refresh()) == 121 * 6
+
+
+def test_rot_in_several_partitions_beside_raw_ids(log, site, own_cache):
+    append(raw := log.with_name("raw.txt"), HEADER.replace("JobID", "JobIDRaw") + daily([100]))
+    site.refresh()
+    site = Site(site.settings)
+    site.refresh()
+    assert list(map(rot, own_cache.glob("*/*.partition.*")))
+    append(raw, daily([101]))
+    assert core_hours(site.refresh()) == 62 * 6
 
 
 def test_a_held_dataset_outlasts_its_logs_and_its_cache(log, site, own_cache):
