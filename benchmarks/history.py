@@ -22,7 +22,7 @@ _WEEK = ("--from", "2021-03-15", "--to", "2021-03-22")  # no job of February run
 _ZOOMS = ("from=2021-03-01&to=2022-03-01", "from=2021-03-01&to=2021-03-08")
 _JOBS = "page=jobs&period=all"
 _FILTERS = ("users=user000", "accounts=project0", "queues=general", "states=COMPLETED")
-_GROUPINGS = ("user", "account", "group", "queue", "state", "size")
+_GROUPINGS = ("user", "account", "queue", "state", "size")
 VIEWS = {
     "Usage page: All, a year or a week, slowest": (["period=all", *_ZOOMS], 20),
     "Jobs page: zoom to a year or a week, slowest": ([f"page=jobs&{z}" for z in _ZOOMS], 20),
