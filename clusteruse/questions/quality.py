@@ -1,11 +1,14 @@
 """What reading the logs left out, in words."""
 
+from collections.abc import Collection, Iterable
+
 from clusteruse.dataset import Dataset
 from clusteruse.errors import InputError
 from clusteruse.query import Query
 from clusteruse.settings import clusters_named_in
 from clusteruse.words import count
 from logparse.files.find import EMPTY, UNREADABLE, Skipped
+from logparse.jobs.records import OWN
 from logparse.parse_report import unaccounted
 from logparse.problems import REJECTED, WARNING
 
@@ -78,11 +81,18 @@ def warnings(dataset: Dataset) -> list[str]:
                 f"{lost / counts['lines']:.0%} of the lines are left out: {counts['rejected']:,} "
                 f"rejected, and {counts['conflicts']:,} in conflict with another line."
             )
-    if dataset.settings.fields and dataset.jobs and dataset.accounted:
-        from logparse.jobs.mapping import unmatched  # which brings NumPy, a tenth of a second
-
-        notes += unmatched(dataset.settings.fields, dataset.jobs.recorded)
+    if dataset.jobs and dataset.accounted:
+        notes += unmatched_fields(dataset.settings.fields, dataset.jobs.recorded)
     return notes + _unknown_clusters(dataset)
+
+
+def unmatched_fields(fields: Iterable[tuple[str, str]], recorded: Collection[str]) -> list[str]:
+    """Warn of each key that no record has. `recorded` names the columns that have a value."""
+    return [
+        f"[fields] takes {field} from {key!r}, for which no job has a value. Is it spelled so?"
+        for field, key in fields
+        if OWN + field not in recorded
+    ]
 
 
 def _unknown_clusters(dataset: Dataset) -> list[str]:

@@ -3,8 +3,6 @@
 A reader puts the text of each in a column such as `own.qos`.
 """
 
-from collections.abc import Collection
-
 import polars as pl
 
 from logparse.jobs import field_values
@@ -30,12 +28,3 @@ def preferred(rows: pl.DataFrame) -> pl.DataFrame:
         pl.coalesce(name, pl.col(f"^{field}$").cast(SCHEMA[field])).alias(field)
         for name, field in _mapped(rows).items()
     )
-
-
-def unmatched(fields: Fields, recorded: Collection[str]) -> list[str]:
-    """Warn of each key that no record has. `recorded` names the columns that have a value."""
-    return [
-        f"[fields] takes {field} from {key!r}, for which no job has a value. Is it spelled so?"
-        for field, key in fields
-        if OWN + field not in recorded
-    ]

@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 
 from clusteruse.errors import InputError
+from clusteruse.questions.quality import unmatched_fields
 from clusteruse.settings import load_settings
-from logparse.jobs.mapping import unmatched
 from tests.logparse.jobs import test_pbs as pbs
 from tests.logparse.jobs.test_sacct import ELEVEN, HOUR, NOON, TEN, XDMOD_ROW
 from tests.support import job_records
@@ -74,7 +74,7 @@ def test_a_key_that_no_record_has_is_told(tmp_path):
     (tmp_path / "log").write_text(f"{pbs.ended()}\n")
     (tmp_path / "table").write_text(f"ticket,user,start,end\n1,ana,{TEN},{NOON}\n")
     fields = {"id": "ticket", "qos": "queue", "user": "ownr"}
-    assert unmatched(tuple(fields.items()), reconciled(tmp_path, **fields).recorded) == [
+    assert unmatched_fields(tuple(fields.items()), reconciled(tmp_path, **fields).recorded) == [
         "[fields] takes user from 'ownr', for which no job has a value. Is it spelled so?"
     ]
 
