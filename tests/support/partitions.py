@@ -19,13 +19,17 @@ def make_small(monkeypatch, piece_bytes=1200, records=12):
     monkeypatch.setattr(pieces, "BLOCK", 4)
     monkeypatch.setattr(pieces, "STORED_ROWS", 30)
     monkeypatch.setattr(manifest, "PARTITION_RECORDS", records)
+    settle_files(monkeypatch)
+
+
+def settle_files(monkeypatch):
+    """A file changed in the last moments is always read again, which would hide a stale cache."""
     find_files = catalog.find_files
 
     def after_a_tick(*arguments, **options):
         time.sleep(0.02)
         return find_files(*arguments, **options)
 
-    # A file changed in the last moments is always read again, which would hide a stale cache.
     monkeypatch.setattr(catalog, "find_files", after_a_tick)
     monkeypatch.setattr(catalog, "_just_changed", lambda found, now: False)
 

@@ -7,7 +7,6 @@ import random
 import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -22,19 +21,12 @@ from logparse.files import cache
 from logparse.snapshots.reconcile import reconcile
 from tests.support.logs import cli, steady, summary, write
 from tests.support.needs import ROOT
+from tests.support.partitions import settle_files
 
 
 @pytest.fixture(autouse=True)
 def files_have_settled(monkeypatch):
-    """A file changed in the last moments is always read again, which would hide a stale cache."""
-    real = catalog.find_files
-
-    def after_a_tick(*arguments, **options):
-        time.sleep(0.02)
-        return real(*arguments, **options)
-
-    monkeypatch.setattr(catalog, "find_files", after_a_tick)
-    monkeypatch.setattr(catalog, "_just_changed", lambda found, now: False)
+    settle_files(monkeypatch)
 
 
 @pytest.fixture
