@@ -5,7 +5,7 @@ import shutil
 import statistics
 import sys
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from itertools import count
@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks import inputs
 from benchmarks.commands import CLUSTERUSE, check, run, spent, typical, warm
-from benchmarks.table import under
+from benchmarks.table import faster, under
 
 PARTS = ("ten-million", "following")
 APPENDS = 50
@@ -63,18 +63,14 @@ def _commands(work, folder, truth, rounds):
     found = {name: typical(each) for name, each in runs.items()}
     peer = found["peer"].seconds
 
-    def faster(name, done, factor):
-        result = f"{done.seconds:.2f} s, {peer / done.seconds:.1f}× faster"
-        return name, result, f"{factor}× faster", peer / done.seconds >= factor
-
     yield "DuckDB's bare group-by", spent(found["peer"]), "", None
     first = found["first"]
     result = f"{spent(first)}; {first.seconds / peer:.1f}× the time"
     name = "`query --metric core_hours --by user`, first read"
     yield name, result, "under 1,500 MB", first.megabytes < 1500
-    yield faster("The same from the cache", found["cached"], 8)
+    yield faster("The same from the cache", found["cached"].seconds, peer, 8)
     yield under("Its peak memory", found["cached"].megabytes, 600, "MB")
-    yield faster("The same, right after one appended line", found["appended"], 5)
+    yield faster("The same, right after one appended line", found["appended"].seconds, peer, 5)
     ratio = found["week"].seconds / found["month"].seconds
     result = f"{found['week'].seconds:.2f} s, {ratio:.2f}× the time"
     yield (
@@ -107,7 +103,8 @@ def growing(folder):
     """A function that appends a job of 60 core-seconds, newer than all, and returns its end."""
     file = max(folder.iterdir())
     size, added = file.stat().st_size, count(1)
-    header, *_, last = file.read_text().splitlines()
+    with file.open() as lines:  # not all at once: a child's peak memory starts from this process's
+        header, last = next(lines).rstrip("\n"), deque(lines, 1)[0].rstrip("\n")
     cells = dict(zip(header.split("|"), last.split("|"), strict=True))
     after = datetime.fromisoformat(f"{file.stem}-01") + timedelta(days=45)
 
@@ -171,8 +168,7 @@ def _server(folder, rounds):
     seconds = statistics.median(waits[:rounds])
     yield share("From an appended line to the whole Jobs page", seconds, 25)
     yield under("The server's peak memory", int(peak) * 1024 / 1e6, 1500, "MB")
-    third = APPENDS // 3
-    thirds = [statistics.median(memory[n * third : (n + 1) * third]) for n in range(3)]
+    thirds = viewers.by_thirds(memory)
     result = f"{', '.join(f'{each:,.0f}' for each in thirds)} MB"
-    level = max(thirds) < 1500 and thirds[2] < 1.05 * thirds[1]
+    level = max(thirds) < 1500 and viewers.is_level(thirds)
     yield f"Its memory, by thirds of {APPENDS} appends", result, "under 1,500 MB, and level", level

@@ -3,7 +3,7 @@
 import json
 
 from benchmarks import commands, inputs
-from benchmarks.table import under
+from benchmarks.table import faster, under
 
 PARTS = ("commands", "scale", "views", "viewers")
 VIEWERS = 20
@@ -15,18 +15,14 @@ def rows(work, parts, rounds, minutes):
     found = commands.on_the_archive(folder, samples, rounds if "commands" in parts else 1)
     peer = found["peer"].seconds
 
-    def faster(name, seconds, factor):
-        result = f"{seconds:.3g} s, {peer / seconds:.1f}× faster"
-        return name, result, f"{factor}× faster", peer / seconds >= factor
-
     yield "The peer", f"{peer:.2f} s, {found['peer'].megabytes:.0f} MB", "", None
     if "commands" in parts:
         yield "Python reading the bytes, nothing else", f"{found['bytes'].seconds:.2f} s", "", None
         yield "Python importing Polars, nothing else", f"{found['polars'].seconds:.2f} s", "", None
-        yield faster("`summary --no-cache`", found["uncached"].seconds, 2)
+        yield faster("`summary --no-cache`", found["uncached"].seconds, peer, 2)
         yield under("Its peak memory", found["uncached"].megabytes, 600, "MB")
-        yield faster("`summary` from the cache", found["cached"].seconds, 8)
-        yield faster("The same, after one appended line", found["appended"].seconds, 5)
+        yield faster("`summary` from the cache", found["cached"].seconds, peer, 8)
+        yield faster("The same, after one appended line", found["appended"].seconds, peer, 5)
     if "scale" in parts:
         large = commands.at_ten_times(folder, *inputs.ten_times(work), samples, min(rounds, 3))
         for key, name in (("many", "in 31,770 files"), ("single", "in one file")):
@@ -42,9 +38,9 @@ def rows(work, parts, rounds, minutes):
 
     if "views" in parts:
         seconds, extra_keys = views.computed(folder, rounds)
-        yield faster("Series and headline figures, slowest window", seconds, 30)
+        yield faster("Series and headline figures, slowest window", seconds, peer, 30)
         seconds, size = views.drawn(folder, extra_keys, rounds)
-        yield faster("Period switch or zoom to the drawn chart, slowest", seconds["usage"], 5)
+        yield faster("Period switch or zoom to the drawn chart, slowest", seconds["usage"], peer, 5)
         for name, pages in (
             ("The same on the Capacity page", seconds),
             (
@@ -64,6 +60,6 @@ def rows(work, parts, rounds, minutes):
         yield f"{VIEWERS} viewers for {minutes:g} minutes", result, "no errors", not soak.errors
         levels = ", ".join(f"{level:.0f}" for level in soak.thirds)
         result = f"{soak.alone:.0f} MB with one viewer; then {levels} MB"
-        level = soak.thirds[2] < 1.05 * soak.thirds[1]
+        level = viewers.is_level(soak.thirds)
         yield "Server memory, by thirds of that run", result, "last third within 5 %", level
         yield under("For each viewer", max(0, max(soak.thirds) - soak.alone) / VIEWERS, 25, "MB")

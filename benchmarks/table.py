@@ -13,6 +13,11 @@ def under(name, value, limit, unit):
     return name, f"{value:,.0f} {unit}", f"under {limit:,} {unit}", value < limit
 
 
+def faster(name, seconds, peer, factor):
+    result = f"{seconds:.3g} s, {peer / seconds:.1f}× faster"
+    return name, result, f"{factor}× faster", peer / seconds >= factor
+
+
 def printed(rows):
     lines = ["| Measure | Result | Target | Met |", "|---|---|---|---|"]
     for *cells, met in rows:

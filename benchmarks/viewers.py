@@ -65,6 +65,15 @@ def megabytes(pid):
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * 4096 / 1e6
 
 
+def by_thirds(memory):
+    third = len(memory) // 3
+    return [statistics.median(memory[n * third : (n + 1) * third]) for n in range(3)]
+
+
+def is_level(thirds):
+    return thirds[2] < 1.05 * thirds[1]
+
+
 def soak(folder, viewers, seconds):
     with serving([CLUSTERUSE, "serve", folder]) as url, growing(folder) as append:
         with connected(url) as socket:
@@ -90,8 +99,7 @@ def soak(folder, viewers, seconds):
                 if len(memory) % 5 == 0:
                     append()
             whole, newest, took = zip(*(each for seen in browsing for each in seen), strict=True)
-    third = len(memory) // 3
-    thirds = [statistics.median(memory[n * third : (n + 1) * third]) for n in range(3)]
+    thirds = by_thirds(memory)
     return Soak(
         len(whole), whole.count(False), statistics.median(took), len(set(newest)), alone, thirds
     )
