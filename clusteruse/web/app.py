@@ -15,22 +15,16 @@ from clusteruse.web.service.access import refuse_without_gate
 _ICON = """<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16" fill="#1f7fd1">
 <path d="M1 9h4v6H1zM6 2h4v13H6zM11 6h4v9h-4z"/></svg>"""
 _STYLE = """<style>
-[data-testid="stMainBlockContainer"] { padding: 1rem clamp(1rem, 3vw, 3rem) 3rem; }
+[data-testid="stMainBlockContainer"] { padding: 0.4rem clamp(1rem, 3vw, 3rem) 3rem; }
 [data-testid="stHeader"] { background: transparent; pointer-events: none; }
 [data-testid="stHeader"] button { pointer-events: auto; }
 [data-testid="stHeader"] [data-testid="stToolbar"] { pointer-events: none; }
 [data-testid="stStatusWidget"] { pointer-events: auto; }
-h1 { font-size: 1.9rem !important; padding: 0 0 1rem !important; }
-[data-testid="stLayoutWrapper"]:has(> .st-key-graph_description, > .st-key-graph_heading,
-  > .st-key-graph_event_counts, > .st-key-graph_slot_text) {
-  min-width: min(100%, 22rem);
-}
+h1 { font-size: 1.7rem !important; padding: 0 0 1rem !important; }
 [data-testid="stMetric"] { container-type: inline-size; }
 [data-testid="stMetric"] :is(div, p, span) { white-space: normal; }
 [data-testid="stMetricValue"] > * { font-size: min(1em, 18cqi); }
-@media (max-width: 500px) {
-  :is(.st-key-graph_period, .st-key-graph_page) button { padding-inline: 0.45rem; }
-}
+@media (max-width: 500px) { [data-testid="stMainBlockContainer"] { padding-top: 2.4rem; } }
 </style>"""
 
 

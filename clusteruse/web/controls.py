@@ -64,7 +64,8 @@ def pick_series(
             titles,
             index=list(titles).index(name.title),
             key=state.widget_key("series", name.title),
-            width=240,
+            label_visibility="collapsed",
+            width=220,
         )
     asked = SeriesName(chosen.cluster or name.cluster, chosen.queue or name.queue)
     notice = f"The logs hold no {asked.title}. This is {name.title}." if asked != name else None

@@ -1,6 +1,7 @@
 """The one list of pages, and what they share: the heading, notices, window and data quality."""
 
 from collections.abc import Callable, Sequence
+from importlib.resources import files
 from typing import NamedTuple
 
 import streamlit as st
@@ -11,7 +12,7 @@ from clusteruse.questions.gpus.board import board
 from clusteruse.settings import Settings
 from clusteruse.timeline import ACCOUNTING, MIXED
 from clusteruse.timeline.snapshots import UNNAMED, SeriesName
-from clusteruse.web import controls, live, state, tables, usage, widgets
+from clusteruse.web import controls, live, navigation, state, tables, usage
 from clusteruse.web.capacity import show_capacity
 from clusteruse.web.compare import show_comparison
 from clusteruse.web.explore.page import show_explore
@@ -19,8 +20,11 @@ from clusteruse.web.explore.question import is_together
 from clusteruse.web.formatting import plain
 from clusteruse.web.gpus.page import has_gpu_page, last_updated, show_gpus
 from clusteruse.web.jobs import newest_record, show_jobs
+from clusteruse.web.navigation import Entry, Section
 from clusteruse.web.widgets import warn
 from clusteruse.windows import period_window
+
+_STYLE = files("clusteruse.web").joinpath("page.css").read_text(encoding="utf-8")
 
 
 class Held(NamedTuple):
@@ -37,6 +41,7 @@ class Held(NamedTuple):
 
 
 class Page(NamedTuple):
+    section: Section
     label: str
     available: Callable[[Held], object]  # a page is offered once there is data for it
     show: Callable[[Held], None] | None = None  # for a page that has data of its own
@@ -65,8 +70,10 @@ def _show_ranks(held: Held) -> None:
     show_ranks(held.dataset)
 
 
+# In the order of the navigation. The first one with data is the front page.
 PAGES = {
     "usage": Page(
+        Section.OVERVIEW,
         "Usage",
         lambda held: held.sources,
         show_window=usage.show_usage,
@@ -75,7 +82,14 @@ PAGES = {
         source=lambda: state.picked("source"),
         has_report=True,
     ),
+    "compare": Page(
+        Section.OVERVIEW,
+        "Side by side",
+        lambda held: held.sources and held.series > 1,
+        show_window=show_comparison,
+    ),
     "capacity": Page(
+        Section.CAPACITY,
         "Capacity",
         lambda held: held.sources,
         show_window=show_capacity,
@@ -85,6 +99,7 @@ PAGES = {
         has_report=True,
     ),
     "jobs": Page(
+        Section.JOBS,
         "Jobs",
         lambda held: ACCOUNTING in held.sources,
         show_window=show_jobs,
@@ -95,6 +110,7 @@ PAGES = {
         has_report=True,
     ),
     state.EXPLORE: Page(
+        Section.EXPLORE,
         "Explore",
         lambda held: ACCOUNTING in held.sources,
         show_window=show_explore,
@@ -103,6 +119,7 @@ PAGES = {
         source=lambda: ACCOUNTING,
     ),
     "gpus": Page(
+        Section.GPUS,
         "GPUs",
         lambda held: has_gpu_page(held.dataset.origin, held.dataset),
         lambda held: show_gpus(held.dataset.origin, held.dataset),
@@ -113,6 +130,7 @@ PAGES = {
         ),
     ),
     "pilots": Page(
+        Section.PROFILES,
         "Pilots",
         lambda held: held.dataset.profiles.has_pilots,
         _show_pilots,
@@ -120,14 +138,12 @@ PAGES = {
         of_one_job=True,
     ),
     "ranks": Page(
+        Section.PROFILES,
         "Ranks",
         lambda held: held.dataset.profiles.has_ranks,
         _show_ranks,
         about=lambda _: "Inside a training job: where its steps go, and who holds them up",
         of_one_job=True,
-    ),
-    "compare": Page(
-        "Side by side", lambda held: held.sources and held.series > 1, show_window=show_comparison
     ),
 }
 
@@ -149,24 +165,35 @@ def show_page(
     site = live.shared_site(controls.site_settings(settings))
     # Each part has a container that is always there. Streamlit knows an element by its position,
     # and would redraw the charts whenever a notice came or went above them.
+    st.html(f"<style>{_STYLE}</style>")
     top = st.container(gap="small")
     with top:
+        bar = st.container(horizontal=True, vertical_alignment="center", key="graph_bar")
+        sections = bar.container(width="content")
+        bar.space("stretch")
         dataset = live.wait_for(site)
     if dataset is None or (dataset.is_empty and not has_own_page(dataset)):
         if settings.clusters:
-            controls.pick_series(settings, site.settings, dataset)
+            with bar:
+                controls.pick_series(settings, site.settings, dataset)
             state.drawing(None)
         live.explain_nothing(site, dataset)
         live.follow(site, dataset, None)
         if settings.clusters and not embedded:
             state.write_url()
         return
-    with top, st.container(horizontal=True, vertical_alignment="bottom"):
-        heading = st.container(gap="xxsmall", key="graph_heading")
+    with bar:
         name, series, missing = controls.pick_series(settings, site.settings, dataset)
-        held = Held(dataset, name, series, demo)
-        offered = {key: page.label for key, page in PAGES.items() if page.available(held)}
-        key = widgets.pick_page(offered) if len(offered) > 1 else next(iter(offered))
+    held = Held(dataset, name, series, demo)
+    offered = {
+        k: Entry(page.section, page.label) for k, page in PAGES.items() if page.available(held)
+    }
+    key = navigation.current_page(offered)
+    with sections:
+        navigation.show_sections(offered, key)
+    with top, st.container(horizontal=True, vertical_alignment="center"):
+        heading = st.container(gap="xxsmall", key="graph_heading")
+        navigation.show_pages(offered, key)
     page = PAGES[key]
     if not embedded:
         heading.title(plain(page.title(name) if page.title else page.label), anchor=False)

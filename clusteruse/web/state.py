@@ -196,7 +196,7 @@ def take_edits() -> None:
     """
     controls = _controls()
     lists = [name for name in controls.widgets if name.startswith(ASKED)]
-    for name in ("from", "to", "period", "series", "page", *PICKS, *TEXTS, *lists):
+    for name in ("from", "to", "period", "series", "page", "section", *PICKS, *TEXTS, *lists):
         serial, known = controls.widgets.get(name, (0, None))
         value = st.session_state.get(_key(name, serial))
         if value is None or value == known:
@@ -206,7 +206,7 @@ def take_edits() -> None:
         elif name == "series":
             if value in controls.series:
                 view().cluster, view().queue = controls.series[value]
-        elif name == "page":
+        elif name in ("page", "section"):
             view().page = value
         elif name in PICKS:
             view().picks[name] = {label: key for key, label in PICKS[name].items()}[value]

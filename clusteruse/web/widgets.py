@@ -118,23 +118,6 @@ def download_file(
     )
 
 
-def pick_page(labels: Mapping[str, str]) -> str:
-    """One of the pages on offer. One that is not on offer stays chosen for when it is back."""
-    page = state.view().page if state.view().page in labels else next(iter(labels))
-    st.container(width="content", key=state.key_of("page")).segmented_control(
-        "Page",
-        list(labels),
-        default=page,
-        format_func=labels.__getitem__,
-        key=state.widget_key("page", page),
-        required=True,
-        label_visibility="collapsed",
-        size="large",
-        wrap=True,
-    )
-    return page
-
-
 def pick(parameter: str, label: str, among: Sequence[str] = ()) -> str:
     """One of a parameter's values, or of `among`. One that is left out stays for later."""
     labels, value = _offered(parameter, among)

@@ -185,6 +185,9 @@ class Dashboard:
     def period(self, label):
         self.page.locator(".st-key-graph_period").get_by_text(label, exact=True).click()
 
+    def section(self, label):
+        self.page.locator(".st-key-graph_section").get_by_text(label, exact=True).click()
+
     def figure(self, label):
         named = self.page.get_by_test_id("stMetricLabel").filter(
             has_text=re.compile(f"{label}$", re.I)

@@ -39,7 +39,7 @@ def test_no_frame_or_download_has_a_name(viewer, serve, tmp_path):
     download("Download all")
     dashboard.text("Conflicts").last.click()
     expect(dashboard.cell("which was kept")).to_be_attached()
-    page.locator(".st-key-graph_page").get_by_text("Capacity", exact=True).click()
+    dashboard.section("Capacity")
     page.get_by_role("tab", name="Nodes").click()
     expect(dashboard.text("1 node down")).to_be_visible()
     expect(page.locator("td").get_by_text("(withheld)", exact=True).first).to_be_attached()

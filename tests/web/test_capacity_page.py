@@ -106,7 +106,7 @@ def test_clusters_and_queues_side_by_side_and_one_at_a_time(viewer, url):
         page.page.get_by_role("combobox", name="Cluster or queue").click()
         page.page.get_by_role("option", name=name, exact=True).click()
 
-    page.page.locator(".st-key-graph_page").get_by_text("Capacity").click()
+    page.section("Capacity")
     expect(page.text("North capacity")).to_be_visible()
     choose("West")
     expect(page.text("No logs found")).to_be_visible()

@@ -62,7 +62,7 @@ def test_accounting_alone_makes_the_main_page(viewer, url):
 
 def test_stacks_follow_choices_filters_zoom_and_links(viewer, url):
     page = viewer().open(f"{url}/?period=all")
-    choose(page, "page", "Jobs")
+    page.section("Jobs")
     page.wait_for("model('layer0')?.visible && model('rows').data.at.length == 48")
     assert layers(page) == {"ana": 12, "ben": 8}
     orange = page.columns_with(0, theme.ORANGE).nonzero()[0] / page.frame(0)["width"]
@@ -85,9 +85,9 @@ def test_stacks_follow_choices_filters_zoom_and_links(viewer, url):
 
     other = viewer().open(page.page.url)
     assert list(layers(other)) == ["geo"]
-    choose(other, "page", "Usage")
+    other.section("Overview")
     expect(other.figure("Mean cores in use")).to_have_text("2")
-    choose(other, "page", "Jobs")
+    other.section("Jobs")
     expect(other.figure("Users")).to_have_text("1")
     expect(other.page).to_have_url(page.page.url)
 
