@@ -5,12 +5,12 @@ const LANE_GAP = 0.1; // of its height, on each side
 const GAPS_UP_TO = 80;
 const LEAST_SHARE = 1 / 1200; // of the window, so that no stretch that matters is under a pixel
 
-function lanePainter({ rows, lines, charts }) {
+function lanePainter({ rows, lines, charts }, report) {
   let view = null;
 
   function paint(next) {
     view = next;
-    nameLayers(lines, view.layers);
+    nameLayers(lines, view);
     const [left, right] = [view.firsts, view.lasts].map((counts) => Float64Array.from(counts));
     const gap = left.length <= GAPS_UP_TO ? LANE_GAP : 0;
     const down = (share) => left.map((first, i) => first + share * (right[i] - first));
@@ -40,5 +40,6 @@ function lanePainter({ rows, lines, charts }) {
     if (field.startsWith("range")) return elapsedSpan(from, to);
     return `${numberText((to - from) / 1000, 2)} s`;
   };
+  onHiding(lines, () => report("hidden", hiddenLayers(lines, view)));
   return paint;
 }

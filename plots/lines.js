@@ -17,7 +17,7 @@ function linePainter({ rows, lines }, report) {
       line.dots.data_source.data = dotsOf(cells.at, mean);
       // A browser draws a line of one pixel many times faster than any wider one.
       line.mean.glyph.line_width = view.time.length > 1000 ? 1 : 1.75;
-      line.mean.visible = !view.hidden.includes(line.key);
+      line.mean.visible = !view.hidden.includes(view.series[n]);
       setStyle(`row${n}`, "table-row");
     });
     rows.data = data;
@@ -42,7 +42,7 @@ function linePainter({ rows, lines }, report) {
   rows.describe = (row, field) => describe(view, lines, row, field);
   for (const line of lines) {
     line.mean.properties.visible.change.connect(() => {
-      const hidden = lines.filter((l) => !l.mean.visible).map((l) => l.key);
+      const hidden = view.series.filter((_, n) => !lines[n].mean.visible);
       if (report("hidden", hidden)) fitAxes();
     });
   }

@@ -94,7 +94,7 @@ def draw_lines(
         least = 1 if line.second_axis else panel.least_top
         # On an axis of its own size, a count would lie hidden under its percentage.
         scale = {"least": least, "headroom": 2 if line.second_axis else 1}
-        drawn.insert(0, parts | scale | {"key": line.key, "unit": line.unit})
+        drawn.insert(0, parts | scale | {"unit": line.unit})
     items = [
         LegendItem(label={"value": line.short_label or line.label}, renderers=[parts["mean"]])
         for line, parts in zip(panel.lines, drawn, strict=True)

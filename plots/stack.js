@@ -3,14 +3,12 @@
 const BAR_GAP = 0.06; // of its width, on each side
 const LONGEST_LABEL = 22;
 
-function stackPainter({ rows, lines, charts }) {
+function stackPainter({ rows, lines, charts }, report) {
   let view = null;
-  let painting = false;
 
   function paint(next) {
-    [view, painting] = [next, true];
-    nameLayers(lines, view.layers);
-    painting = false;
+    view = next;
+    nameLayers(lines, view);
     pile();
   }
 
@@ -45,14 +43,23 @@ function stackPainter({ rows, lines, charts }) {
     if (field.startsWith("mean")) return number(layer.values[row]);
     return total ? `${Math.round((100 * layer.values[row]) / total)}%` : "";
   };
-  for (const { bars } of lines) bars.properties.visible.change.connect(() => painting || pile());
+  onHiding(lines, () => report("hidden", hiddenLayers(lines, view)) && pile());
   return paint;
 }
 
-function nameLayers(lines, layers) {
+function onHiding(lines, action) {
+  for (const { bars } of lines) bars.properties.visible.change.connect(action);
+}
+
+function hiddenLayers(lines, { layers, series }) {
+  return series.filter((_, n) => layers[n] && !lines[n].bars.visible);
+}
+
+function nameLayers(lines, { layers, series, hidden }) {
   lines.forEach(({ bars, item }, n) => {
     const layer = layers[n];
-    bars.visible = item.visible = Boolean(layer);
+    item.visible = Boolean(layer);
+    bars.visible = item.visible && !hidden.includes(series[n]);
     setStyle(`row${n}`, layer ? "table-row" : "none");
     if (!layer) return;
     const { label, color } = layer;

@@ -51,6 +51,11 @@ BAND_ALPHA, BAND_EDGE_ALPHA = 0.13, 0.3
 TEXT_SIZE, TITLE_SIZE = "12px", "16px"
 PLAIN_FIGURE = "plain"  # the name by which the page knows which figures to free
 
+_LEGEND_STYLE = """
+.bk-grid { gap: 0 10px; }
+.bk-inactive { opacity: 0.45; }
+.bk-inactive .bk-label { text-decoration: line-through; }
+"""
 _TIME_TICKS = files("plots").joinpath("time_ticks.js").read_text(encoding="utf-8")
 _ELAPSED_TEXT = files("plots").joinpath("elapsed.js").read_text(encoding="utf-8")
 _TIME_LABEL = """
@@ -119,9 +124,7 @@ def legend_above(items: list[Any]) -> Legend:
         margin=0,
         background_fill_alpha=0,
         inactive_fill_alpha=0,
-        stylesheets=[
-            InlineStyleSheet(css=".bk-hidden { opacity: 0.35; } .bk-grid { gap: 0 10px; }")
-        ],
+        stylesheets=[InlineStyleSheet(css=_LEGEND_STYLE)],
     )
     legend.update(padding=(4, 0))
     return legend

@@ -8,12 +8,13 @@ from itertools import pairwise
 import polars as pl
 
 from clusteruse.fields.model import Dimension, by_key
-from clusteruse.timeline.runs import WAIT
+from clusteruse.timeline.runs import WAIT, WAITS
 from clusteruse.windows import HOUR, Clock, Window, bar_edges, clipped, month_edges, step_edges
 
 
 def _recorded(key: str, label: str, help: str = "As recorded", **more: object) -> Dimension:
-    return Dimension(key, label, pl.col(key), help, **more)  # type: ignore[arg-type]
+    needs = (key,) * (key not in ("phase", "cluster"))
+    return Dimension(key, label, pl.col(key), help, needs, **more)  # type: ignore[arg-type]
 
 
 def _class_of(value: pl.Expr, limits: Iterable[int]) -> pl.Expr:
@@ -30,16 +31,18 @@ def _counts(
     names = [limits[0], *spans, f"over {limits[-1]}"]
     classes = tuple(f"{name} {noun}{'s' * (name != 1)}" for name in names)
     number = pl.when(count >= limits[0]).then(_class_of(count, (each + 1 for each in limits)))
-    return Dimension(key, label, number, ", ".join(classes), ranked=ranked, classes=classes)
+    return Dimension(
+        key, label, number, ", ".join(classes), (column,), ranked=ranked, classes=classes
+    )
 
 
-def _lengths(key: str, label: str, seconds: pl.Expr) -> Dimension:
+def _lengths(key: str, label: str, seconds: pl.Expr, *needs: str) -> Dimension:
     """Classes of a length, each up to but not including its limit."""
     limits = {"under 1 min": 60, "1-10 min": 600, "10-60 min": 3600, "1-4 h": 14_400}
     limits |= {"4-12 h": 43_200, "12-24 h": 86_400, "1-3 d": 259_200}
     classes = (*limits, "3 d or more")
     number = _class_of(seconds, limits.values())
-    return Dimension(key, label, number, ", ".join(classes), classes=classes)
+    return Dimension(key, label, number, ", ".join(classes), needs, classes=classes)
 
 
 def _buckets(
@@ -80,7 +83,7 @@ GROUPINGS: dict[str, Dimension] = by_key(
     _counts("node_count", "Node count", "nodes", "node", (1, 2, 4, 8, 16, 64, 256)),
     _counts("gpu_count", "GPU count", "gpus", "GPU", (0, 1, 2, 4, 8, 16, 64)),
     _lengths("run_time", "Run time", pl.col("run_seconds")),
-    _lengths("wait", "Wait", WAIT),
+    _lengths("wait", "Wait", WAIT, WAITS),
     _buckets(
         "hour",
         "As `2024-03-04 14:00`. Where the clocks went back, the second ends in `(again)`",

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from clusteruse.fields.model import Metric, Unit, by_key, percent_of
-from clusteruse.timeline.runs import IS_FINISHED, IS_RUNNING, hours
+from clusteruse.timeline.runs import IS_FINISHED, IS_RUNNING, WAITS, hours
 
 LOST_STATES = ("FAILED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL", "BOOT_FAIL", "DEADLINE")
 _COUNTED, _SHARE, _RAN = pl.col("counted"), pl.col("share"), pl.col("seconds")
@@ -62,7 +62,7 @@ def _distinct(column: str, key: str, label: str, help: str) -> Metric:
 
 
 def _of_waits(key: str, label: str, unit: Unit, help: str, expr: pl.Expr) -> Metric:
-    return Metric(key, label, unit, help, expr, rests_on=(_BEGAN, _WAIT.is_not_null()))
+    return Metric(key, label, unit, help, expr, (WAITS,), rests_on=(_BEGAN, _WAIT.is_not_null()))
 
 
 # The order is that of the columns of `jobs --csv`, so a new one goes last.
@@ -132,7 +132,7 @@ JOB_METRICS: dict[str, Metric] = by_key(
         "time_limit_efficiency_percent",
         "Time-limit efficiency",
         "The run time of finished jobs over their time limits.",
-        *(_RUN, _LIMIT),
+        *(_RUN, _LIMIT, "time_limit"),
     ),
     _sum(
         "lost_core_hours",
@@ -289,7 +289,7 @@ METRICS: dict[str, Metric] = by_key(
         "Hours waited",
         "The waits of the jobs that started in the period. A wait runs from when a job became "
         "eligible, or else from when it was submitted.",
-        _WAIT / 3600,
+        *(_WAIT / 3600, WAITS),
         chosen=_BEGAN,
     ),
     _of_waits(
@@ -307,6 +307,7 @@ METRICS: dict[str, Metric] = by_key(
         "A job's wait and run time together, over its run time, as a mean weighted by node-hours "
         "in the period. It is 1 where nobody waits.",
         ((_STRETCHED * _STRETCH_WEIGHT).sum() / _STRETCH_WEIGHT.sum()).fill_nan(None),
+        (WAITS,),
         rests_on=(_IS_STRETCHED, pl.col("wait_seconds").is_not_null()),
     ),
     *_shown("cpu_efficiency_percent", "memory_efficiency_percent", "time_limit_efficiency_percent"),

@@ -63,6 +63,7 @@ class Dimension:
     label: str
     expr: pl.Expr
     help: str = "As recorded"  # of its values
+    needs: tuple[str, ...] = ()  # columns without which it is not offered
     personal: bool = False  # whether its values are names, which a Dataset anonymizes
     ranked: bool = False  # whether the Jobs page offers it
     parameter: str | None = None  # its filter in a URL. One that has it is also a flag

@@ -153,7 +153,7 @@ class Grouping:
 
     @cached_property
     def _recorded(self) -> set[str]:
-        return {name for part in self.parts for name in (*part.runs.jobs.recorded, *part.columns)}
+        return {name for part in self.parts for name in (*part.runs.recorded, *part.columns)}
 
     @cached_property
     def _rests_on(self) -> dict[str, tuple[pl.Expr, pl.Expr]]:

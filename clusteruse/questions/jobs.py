@@ -1,6 +1,6 @@
 """Who used the cluster: one set of runs, narrowed by filters, and its figures by any dimension."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
@@ -49,6 +49,25 @@ def ask_runs(runs: Runs, query: Query) -> Answer:
     fields: tuple[Field, ...] = (*dimensions, *metrics)
     answer = Answer(frame, fields, window, runs.clock, lambda: grouping.total | asked, coverage)
     return answer.in_words() if query.top is None else answer.in_words().ranked(query.top)
+
+
+def offered(runs: Runs, keys: Iterable[str]) -> tuple[str, ...]:
+    """Those of these metrics and dimensions that the cluster has, whatever the window and filters.
+
+    Pages and tables show no others, unless one is asked for by name.
+    """
+    recorded, has_running = runs.shared("offered", _what_it_has)
+    return tuple(
+        key
+        for key in keys
+        if recorded.issuperset((_METRICS.get(key) or DIMENSIONS[key]).needs)
+        and (has_running or key != "running_core_hours")
+    )
+
+
+def _what_it_has(runs: Runs) -> tuple[frozenset[str], bool]:
+    recorded = runs.recorded if runs.has_gpus else runs.recorded - {"gpus", "gpu_type"}
+    return recorded, runs.open_rows.select(IS_RUNNING.any()).collect().item()
 
 
 def histogram(runs: Runs, window: Window, by: str) -> dict[str, int]:

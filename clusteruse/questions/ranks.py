@@ -13,6 +13,7 @@ from clusteruse.profiles import RankJob
 from clusteruse.recipes import Result
 from clusteruse.recipes.builtin.slow_rank import FOUND, NONE_FOUND, UNDECIDED, UNKNOWN_COMMUNICATION
 from clusteruse.recipes.ranklist import named, parse_rank_list
+from clusteruse.recipes.running import NO_RANK
 from clusteruse.words import number
 
 OVERVIEW: dict[str, dict[str, Hashable]] = {
@@ -162,6 +163,13 @@ def largest(table: pl.DataFrame, top: int) -> pl.DataFrame:
     """The first rows of a table of sums, in milliseconds, with each one's `share` of them all."""
     share = 100 * pl.col("SumNs") / pl.col("SumNs").sum()
     return in_milliseconds(table.with_columns(share=share).head(top))
+
+
+def why_empty(result: Result) -> str:
+    """Why a recipe gave no tables, for a reader who never asked for it by name."""
+    fault = result.fault or ""
+    _, no_rank, causes = fault.partition(NO_RANK)
+    return f"These profiles do not record what this needs.{causes}" if no_rank else fault
 
 
 def suspects(result: Result) -> list[int]:

@@ -18,6 +18,7 @@ from logparse.files.find import readable
 from logparse.ranks.events import Sizes
 from logparse.ranks.jobs import Job
 
+NO_RANK = "has no rank to work on."
 _LISTED_RANKS = 16
 _UNTIMED = "for having no usable time"
 _LEAST_DATE_NS = 10**18  # a smaller time counts from its host's boot
@@ -136,7 +137,7 @@ def _reduced(name: str, recipe: Recipe[Any], mapped: list[Mapped], layout: _Layo
     tables: Tables = {}
     fault = None
     if not parts:
-        fault = f"{name} has no rank to work on. {' '.join(losses[:3])}"
+        fault = f"{name} {NO_RANK} {' '.join(losses[:3])}"
     else:
         try:
             tables = _checked(recipe.reduce(parts, run))

@@ -12,7 +12,7 @@ from clusteruse.timeline.levels import AFTER_ALL, BEFORE_ALL, ChunkedLevel, Leve
 from clusteruse.timeline.runs import IS_WAITING, QUEUED_SINCE, TASKS, Runs
 
 if TYPE_CHECKING:
-    from logparse.jobs.reconcile import Partition
+    pass
 
 _SINCE, _UNTIL, _SECONDS = pl.col("since"), pl.col("until"), pl.col("seconds")
 _STARTED = (_SECONDS > 0) | (pl.col("weight") < 1)
@@ -47,15 +47,10 @@ def levels_of_runs(runs: Runs) -> dict[str, ChunkedLevel]:
     def level(intervals: _Intervals, key: str, number: int) -> Level:
         return built((intervals, number), partial(chunk, intervals, number))[key]
 
-    def has_gpus(partition: "Partition") -> bool:
-        rows = runs.rows_of([partition]).select((_STARTED & (pl.col("gpus") > 0)).any())
-        return bool(lasting.of([partition], "gpus")(runs.clusters, rows.collect).item())
-
-    may_have_gpus = "gpus" in runs.jobs.recorded and runs.jobs.most_gpus
     known = {
         "jobs_running": _busy,
         "cpu_used": _busy if "cores" in runs.jobs.recorded else None,
-        "gpu_used": _busy if may_have_gpus and any(map(has_gpus, runs.jobs.partitions)) else None,
+        "gpu_used": _busy if runs.has_gpus else None,
         "jobs_queued": _queued if runs.knows_waits else None,
     }
     return {key: ChunkedLevel(bounds, partial(level, of, key)) for key, of in known.items() if of}

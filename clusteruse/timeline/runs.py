@@ -22,6 +22,7 @@ QUEUED_SINCE = pl.coalesce(
 )
 _WAITED = (pl.col("start") - QUEUED_SINCE).dt.total_microseconds() / 1e6
 WAIT = pl.when(_WAITED >= 0).then(_WAITED)  # in seconds
+WAITS = "waits"  # what a field needs where either of the columns above will do
 
 # Slurm folds an array's tasks that have not started into one row, as 123_[5-9,12-20:2%4].
 _BOUNDS = pl.element().str.extract_groups(r"^(?<a>\d+)(?:-(?<b>\d+))?(?::(?<step>\d+))?").struct
@@ -90,6 +91,24 @@ class Runs:
     @property
     def knows_waits(self) -> bool:
         return bool(self.jobs.recorded & {"submit", "eligible"})
+
+    @property
+    def recorded(self) -> frozenset[str]:
+        """What a field's `needs` can name, of all that the logs have a value for."""
+        return self.jobs.recorded | {WAITS} if self.knows_waits else self.jobs.recorded
+
+    @property
+    def has_gpus(self) -> bool:
+        """Whether any of them held a GPU."""
+        lasting = PartitionMemo() if self.is_filtered else self.partition_memo
+
+        def of(partition: "Partition") -> bool:
+            held = pl.col("seconds").is_not_null() & (pl.col("gpus") > 0)
+            rows = self.rows_of([partition]).select(held.any())
+            return bool(lasting.of([partition], "gpus")(self.clusters, rows.collect).item())
+
+        may_have = "gpus" in self.jobs.recorded and self.jobs.most_gpus
+        return bool(may_have) and any(map(of, self.jobs.partitions))
 
     @property
     def clock(self) -> Clock:

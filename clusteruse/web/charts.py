@@ -44,6 +44,7 @@ _GESTURES = (
     "Drag across a chart to zoom in, and double-click to zoom out. Drag the box in the "
     "navigator to move. Click a legend entry to hide it."
 )
+_REST = "(others)"
 _BRIDGE, _CLICKS = "graph_bridge", "graph_clicks"
 _SCRIPT = files("clusteruse.web").joinpath("bridge.js").read_text(encoding="utf-8")
 _CLICK_SCRIPT = files("clusteruse.web").joinpath("clicks.js").read_text(encoding="utf-8")
@@ -100,6 +101,7 @@ def layers_of(bars: Answer, buckets: int) -> list[dict[str, Any]]:
     return [
         {
             "label": name,
+            "key": _REST if is_rest else name,  # the label counts them, and so changes
             "color": theme.GREY if is_rest else color,
             "values": pl.zeros(buckets, eager=True).scatter(*groups[name, is_rest]["bar", measure]),
         }
@@ -132,7 +134,7 @@ def show_timeline(scope: state.Scope, panels: tuple[Panel, ...], message: dict[s
     """The message may have a `hint`, to stand before the usual gestures."""
     timeline = scope.timeline
     maintenance = maintenance_of(scope.dataset.settings, timeline.name.cluster, timeline.clock)
-    draw_timeline(timeline, scope.window, panels, message, timeline.keys, maintenance)
+    draw_timeline(timeline, scope.window, panels, message, maintenance)
 
 
 def draw_timeline(
@@ -140,34 +142,36 @@ def draw_timeline(
     window: Window,
     panels: tuple[Panel, ...],
     message: dict[str, Any],
-    hideable: Sequence[str] = (),
     maintenance: Sequence[Window] = (),
 ) -> None:
     clock = series.clock  # for the callbacks, which must not hold the samples
-    keys = list(dict.fromkeys([*hideable, *charted_keys(panels)]))
     shaded = shading(clock, list(maintenance), window)
-
-    def hide(hidden: list[Any]) -> None:
-        state.view().hidden = tuple(key for key in keys if key in hidden)
-
     link_timeline(
-        timeline_document(panels, f"Time ({series.clock.label})"),
+        panels,
+        f"Time ({series.clock.label})",
         message | {"shaded": shaded},
         lambda start, end: state.set_range(clock, zoomed_window(clock, start, end)),
         zooming_out(series, window),
-        hide,
     )
 
 
 def link_timeline(
-    figures: tuple[str, str],
+    panels: tuple[Panel, ...],
+    axis_label: str,
     message: dict[str, Any],
     zoom: Callable[[float, float], None],
     zoom_out: Callable[[], None],
-    hide: Callable[[list[Any]], None],
+    *,
+    elapsed: bool = False,
 ) -> None:
-    """Draws what `timeline_document` gave, and calls back with the viewer's gestures."""
-    name, document = figures
+    """Draw the charts, and call back with the viewer's zooms.
+
+    In the link, a hidden line goes by its key and a layer by its `key` or else its label. A message
+    may give `series` in place of those.
+    """
+    name, document = timeline_document(panels, axis_label, elapsed=elapsed)
+    layers = [layer.get("key", layer["label"]) for layer in message.get("layers", ())]
+    series = message.get("series") or layers or charted_keys(panels)
 
     def sent(event: str) -> Any:
         return st.session_state[_BRIDGE].get(event)
@@ -179,13 +183,14 @@ def link_timeline(
 
     def hid() -> None:
         if isinstance(hidden := sent("hidden"), list):
-            hide(hidden)
+            of_other_charts = (each for each in state.view().hidden if each not in series)
+            state.view().hidden = (*of_other_charts, *(each for each in series if each in hidden))
 
     with st.container(gap=None, key="graph_charts"):
         show_figure(document, "graph_bokeh")
         st.components.v2.component("clusteruse_bridge", js=_SCRIPT)(
             key=_BRIDGE,
-            data=pack(message | {"name": name}),
+            data=pack(message | {"name": name, "series": series, "hidden": state.view().hidden}),
             on_zoom_change=zoomed,
             on_hidden_change=hid,
             on_out_change=zoom_out,

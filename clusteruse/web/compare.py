@@ -53,7 +53,7 @@ def show_comparison(scope: state.Scope) -> None:
         said.append(f"A chart has the first {len(theme.LAYERS)} rows")
     st.caption(" · ".join(said))
     message = chart_view(series, window, drawn, keys, overview="cpu_percent")
-    message |= {"sampled": None, "hidden": state.view().hidden}
+    message |= {"sampled": None}
     charts.draw_timeline(series, window, panels, message)
 
 

@@ -1,6 +1,6 @@
 """The Jobs page: who used the cluster, and the job table that leads to each line in the logs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -31,6 +31,7 @@ from plots.distributions import histogram_document
 from plots.panels import stack_panel
 
 _STACKED, _RANKED, _WASTEFUL = len(theme.LAYERS), 10, 15
+_WASTE = (*job_metrics("efficiency"), "lost_core_hours")
 
 _EXAMPLE = """[[allocations]]
 account = "climate"
@@ -43,15 +44,16 @@ def show_jobs(scope: state.Scope) -> None:
     query, window = scope.query, scope.window
     _filters(scope.dataset.runs(query.cluster))
     runs = jobs.runs_for(scope.dataset, query)
-    headline = jobs.ask_runs(runs, query.but(metrics=job_metrics("use")))
+    headline = jobs.ask_runs(runs, query.but(metrics=jobs.offered(runs, job_metrics("use"))))
     with st.container():
         for note in jobs.runaway_notes(runs):
             warn(note)
     tiles([tile(headline, key) for key in headline.metrics])
     with st.container(horizontal=True, vertical_alignment="center"):
         caption = st.container(key="graph_description")
-        measure = MEASURES[widgets.pick("measure", "Measure")]
-        by = widgets.pick("by", "By")
+        measures = [name for name, each in MEASURES.items() if jobs.offered(runs, [each.key])]
+        measure = MEASURES[_pick("measure", "Measure", measures)]
+        by = _pick("by", "By", jobs.offered(runs, state.PICKS["by"]))
     edges, bucket = bar_edges(window, runs.clock)
     bars = jobs.ask_runs(runs, query.but(metrics=(measure.key,), by=("bar", by), top=_STACKED))
     if not runs.jobs.recorded.issuperset(measure.needs):
@@ -65,8 +67,20 @@ def show_jobs(scope: state.Scope) -> None:
     message = stack_view(scope.timeline, window, edges, charts.layers_of(bars, len(edges) - 1))
     charts.show_timeline(scope, (panel,), message)
     _ranking(runs, query.but(by=(by,)), measure.key)
-    with widgets.tabs("tab") as tab:
+    lacks = {
+        "waits": not runs.knows_waits,
+        "efficiency": not jobs.offered(runs, _WASTE),
+        "allocations": len(jobs.offered(runs, ("account", "core_hours"))) < 2,
+    }
+    with widgets.tabs("tab", [tab for tab in _TABS if not lacks.get(tab)]) as tab:
         _TABS[tab](scope, runs)
+
+
+def _pick(parameter: str, label: str, among: Sequence[str]) -> str:
+    """One value is no choice. With none, the page says that the first is not recorded."""
+    if len(among) > 1:
+        return widgets.pick(parameter, label, among)
+    return next(iter(among or state.PICKS[parameter]))
 
 
 def newest_record(scope: state.Scope) -> str:
@@ -86,6 +100,8 @@ def _filters(runs: Runs) -> None:
     grid = st.grid(len(FILTERS), min_column_width=150, gap="xsmall", key="graph_filters")
     for parameter, dimension in FILTERS.items():
         key = state.key_of(parameter)
+        if not (jobs.offered(runs, [dimension.key]) or st.session_state.get(key)):
+            continue
         # A link's value that no run has stays, and matches nothing, rather than show everyone.
         options = [*jobs.values_of(runs, dimension.key), *st.session_state.get(key, [])]
         grid.multiselect(
@@ -100,7 +116,8 @@ def _filters(runs: Runs) -> None:
 
 
 def _ranking(runs: Runs, query: Query, measure: str) -> None:
-    (by,), summed = query.by, [*(each.key for each in MEASURES.values()), "jobs"]
+    (by,) = query.by
+    summed = jobs.offered(runs, [*(each.key for each in MEASURES.values()), "jobs"])
     metrics = tuple(dict.fromkeys([measure, *summed]))
     ranked = jobs.ask_runs(runs, query.but(metrics=metrics, top=_RANKED))
     with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -114,12 +131,9 @@ def _ranking(runs: Runs, query: Query, measure: str) -> None:
 
 
 def _waits(scope: state.Scope, runs: Runs) -> None:
-    if not runs.knows_waits:
-        st.markdown("Waits are **not recorded**: these logs do not say when jobs were submitted.")
-        return
     st.caption(fields.WAIT_METRICS["waits"].help)
     grid = st.grid(2, min_column_width=380, key="graph_waits")
-    for by in ("queue", "size"):
+    for by in jobs.offered(runs, ("queue", "size")) or ("run_time",):
         with grid.container():
             show_answer(jobs.waits(runs, scope.window, by))
 
@@ -128,7 +142,7 @@ def _histograms(scope: state.Scope, runs: Runs) -> None:
     st.caption(
         "Sizes and run times of the jobs that ended in this window; waits of those that started."
     )
-    classed = [key for key, each in DIMENSIONS.items() if each.classes]
+    classed = jobs.offered(runs, (key for key, each in DIMENSIONS.items() if each.classes))
     grid = st.grid(len(classed), min_column_width=280, key="graph_histograms")
     for key in classed:
         counts = jobs.histogram(runs, scope.window, key)
@@ -141,21 +155,25 @@ def _histograms(scope: state.Scope, runs: Runs) -> None:
 
 
 def _efficiency(scope: state.Scope, runs: Runs) -> None:
-    query, figures = scope.query, job_metrics("efficiency")
-    whole = jobs.ask_runs(runs, query.but(metrics=figures))
-    tiles([tile(whole, key) for key in figures], "graph_efficiency")
-
-    st.markdown("**Users by core-hours wasted**, with their efficiency")
-    metrics = tuple(dict.fromkeys(["wasted_core_hours", "lost_core_hours", "core_hours", *figures]))
-    users = jobs.ask_runs(runs, query.but(metrics=metrics, by=("user",), top=_WASTEFUL))
-    show_answer(users, unknown="")
+    query = scope.query
+    if figures := jobs.offered(runs, job_metrics("efficiency")):
+        whole = jobs.ask_runs(runs, query.but(metrics=figures))
+        tiles([tile(whole, key) for key in figures], "graph_efficiency")
+        if whole.total.get("wasted_core_hours") is not None and jobs.offered(runs, ["user"]):
+            st.markdown("**Users by core-hours wasted**, with their efficiency")
+            keys = dict.fromkeys(["wasted_core_hours", "lost_core_hours", "core_hours", *figures])
+            ranked = query.but(metrics=jobs.offered(runs, keys), by=("user",), top=_WASTEFUL)
+            users = jobs.ask_runs(runs, ranked)
+            show_answer(users, unknown="")
+    if not jobs.offered(runs, ["lost_core_hours"]):
+        return
 
     st.markdown(f"**{JOB_METRICS['lost_core_hours'].label}**")
     states = jobs.ask_runs(runs, query.but(metrics=("core_hours", "jobs"), by=("state",)))
     lost = states.ranked(states.frame.height)
     lost = replace(lost, frame=lost.frame.filter(pl.col("state").is_in(fields.LOST_STATES)))
     if lost.frame.is_empty():
-        st.markdown("None." if "state" in runs.jobs.recorded else "States are not recorded.")
+        st.markdown("None.")
         return
     share = {SHARE: bar("Share of all core-hours", theme.RED)}
     show_answer(lost, columns_of(lost, "state") | share | columns_of(lost, *lost.metrics))

@@ -22,12 +22,10 @@ from clusteruse.windows import Clock
 from clusteruse.words import count, duration
 from plots import theme
 from plots.panels import Line, Panel, stack_panel
-from plots.timeline import timeline_document
 
 _ALL = "all"
 _LISTED = 8
 _ZOOM_OUT = 3
-_HIDDEN = "graph_pilot_hidden"
 _LAYERS = {
     "executing": ("Executing", theme.BLUE),
     "staging": ("Staging out", theme.SKY),
@@ -55,6 +53,7 @@ def show_pilots(dataset: Dataset) -> None:
         _problems(unlisted, 0)
         return
     ids = index.newest_first()
+    state.pin("session", ids[0])
     listing = st.container() if len(ids) > 1 else None
     with st.container(horizontal=True, vertical_alignment="bottom"):
         session = widgets.choose("session", "Session", ids, width=400)
@@ -252,13 +251,7 @@ def _chart(timeline: PilotTimeline, tab: str) -> None:
         if asked:
             back: dict[str, Any] = {"on_click": state.set_text, "args": ("zoom", None)}
             st.button("Reset zoom", "graph_back", icon=":material/undo:", type="primary", **back)
-    link_timeline(
-        timeline_document(panels, "Time into the session", elapsed=True),
-        message | {"hidden": st.session_state.get(_HIDDEN, [])},
-        zoom,
-        zoom_out,
-        lambda keys: st.session_state.update({_HIDDEN: [k for k in keys if isinstance(k, str)]}),
-    )
+    link_timeline(panels, "Time into the session", message, zoom, zoom_out, elapsed=True)
 
 
 def _busy(timeline: PilotTimeline, window: Span) -> Drawing:

@@ -35,6 +35,7 @@ def show_ranks(dataset: Dataset) -> None:
     if not (jobs := dataset.profiles.rank_jobs()):
         st.markdown("**No rank could be read.** `clusteruse ranks slow_rank PATH` says why.")
         return
+    state.pin("job", next(iter(jobs)))
     with st.container(horizontal=True, vertical_alignment="bottom"):
         name = widgets.choose("job", "Job", list(jobs), width=330)
         typed = widgets.typed("ranks", "Ranks", "All, or as 0,2,8-15", 180)
@@ -192,7 +193,7 @@ def _ranking(table: pl.DataFrame, names: dict[str, str], what: str) -> None:
 
 def _has_tables(result: Result) -> bool:
     if result.fault:
-        st.markdown(plain(result.fault))
+        st.markdown(plain(ranks.why_empty(result)))
     return not result.fault
 
 
@@ -230,7 +231,7 @@ def _recipes(dataset: Dataset, asked: Question) -> None:
         warn(str(error))
         return
     if result.fault:
-        warn(result.fault)
+        st.markdown(plain(ranks.why_empty(result)))
         return
     with row:
         whole = partial(database_bytes, result.tables)

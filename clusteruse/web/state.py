@@ -84,6 +84,7 @@ TEXTS = {
     "recipe": (),
     "chart": (),
 }
+_SUBJECTS = ("session", "job")
 LONGEST_SEARCH = 200
 EXPLORE, ASKED = "explore", "ask_"  # the page, and how the names of its widgets begin
 METRIC, BY = "metric", "by"
@@ -155,6 +156,11 @@ def set_text(parameter: str, value: str | None) -> None:
     view().texts |= dict.fromkeys(TEXTS[parameter], "") | {parameter: value or ""}
 
 
+def pin(parameter: str, default: str) -> None:
+    """Make a default the choice, so that it is in the link and outlasts a newer one."""
+    view().texts[parameter] = text(parameter) or default
+
+
 def key_of(name: str) -> str:
     return f"graph_{name}"
 
@@ -206,6 +212,8 @@ def take_edits() -> None:
         elif name == "series":
             if value in controls.series:
                 view().cluster, view().queue = controls.series[value]
+                for subject in _SUBJECTS:  # which the other logs need not hold
+                    set_text(subject, None)
         elif name in ("page", "section"):
             view().page = value
         elif name in PICKS:
@@ -360,7 +368,7 @@ def write_url() -> None:
         "to": chosen.end,
         "nodes": "1" if state.get(NODES) else None,
         "keys": ",".join(state.get(KEYS, [])),
-        "hide": ",".join(chosen.hidden),
+        "hide": _listed(list(chosen.hidden)),
         "cluster": chosen.cluster,
         "queue": chosen.queue,
         "page": chosen.page if chosen.page != _FIRST_PAGE else None,

@@ -33,7 +33,7 @@ def show_usage(scope: state.Scope) -> None:
     keys = charts.charted_keys(panels)
     drawn = resample(timeline, window, step_for(timeline, window), keys)
     caption.caption(_description(timeline, drawn, now, before))
-    message = chart_view(timeline, window, drawn, keys) | {"hidden": state.view().hidden}
+    message = chart_view(timeline, window, drawn, keys)
     charts.show_timeline(scope, panels, message)
     with st.container():
         if len(sources) > 1:

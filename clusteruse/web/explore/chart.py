@@ -183,6 +183,7 @@ def _over_time(
             for own in values
         ]
         message = bucket_lines_view(scope.timeline, answer.window, edges, points)
+        message["series"] = shown
         if often.height > _LAYERS:
             said = f"These are the {_LAYERS} of {often.height:,} that have a value most often. "
     hint = f"{said}Click {'a bar' if labels else 'a time'} to narrow to it. "

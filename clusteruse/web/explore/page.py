@@ -52,7 +52,8 @@ def show_explore(scope: state.Scope) -> None:
     span = answer.window.within(selection.span)
     with st.container():
         if answer.dimensions and answer.frame.height and span:
-            narrow = partial(question.narrow, window=span, clock=answer.clock)
+            leads_to = question.leads_to(scope, datasets)
+            narrow = partial(question.narrow, window=span, clock=answer.clock, leads_to=leads_to)
             with st.container(horizontal=True, vertical_alignment="bottom"):
                 st.container().caption(f"**{answer.span}** · {zone_of(answer.clock)}")
                 labels = {key: metric.label for key, metric in answer.metrics.items()}

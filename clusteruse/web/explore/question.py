@@ -11,6 +11,7 @@ from clusteruse.fields import GROUPINGS, METRICS
 from clusteruse.query import Query
 from clusteruse.questions import explore, jobs, spelling
 from clusteruse.questions.grouping import cut
+from clusteruse.timeline.runs import Runs
 from clusteruse.web import state, widgets
 from clusteruse.web.formatting import plain
 from clusteruse.web.state import BY, METRIC
@@ -20,26 +21,24 @@ from clusteruse.words import NOT_RECORDED
 TIME = "time"  # stands for the bucket that suits the window, and so follows a zoom
 _LONGEST_WINDOWS = {"hour": 4, "day": 100, "week": 400, "month": 4000}  # in days
 _FINER = {"year": "month", "quarter": "month", "month": "day", "week": "day", "day": "hour"}
-_LEADS_TO = ("account", "user")  # the groupings that clicks lead through, on the way to the jobs
 _MOST_TIMES = 1000  # that a filter offers
 
 
 class Ready(NamedTuple):
     metrics: list[str]
     by: list[str]
-    needs: tuple[str, ...]  # columns
 
 
 READY = {
-    "Use by account": Ready(["core_hours", "jobs", "users"], ["account"], ("cores", "account")),
-    "Use by user": Ready(["core_hours", "jobs"], ["user"], ("cores", "user")),
-    "Queues over time": Ready(["core_hours"], [TIME, "queue"], ("cores", "queue")),
-    "Waits over time": Ready(["wait_p95_s", "wait_median_s"], [TIME, "queue"], ("submit",)),
-    "Waits by size": Ready(["wait_median_s", "started_jobs"], ["size", "queue"], ("submit",)),
-    "GPU models": Ready(["gpu_hours", "wait_median_s"], ["gpu_type"], ("gpu_type",)),
-    "Node-hours by QOS": Ready(["node_hours", "jobs"], ["qos"], ("nodes", "qos")),
-    "Energy by account": Ready(["energy_kwh"], ["account"], ("energy_joules", "account")),
-    "How jobs end": Ready(["jobs", "core_hours"], ["state"], ()),
+    "Use by account": Ready(["core_hours", "jobs", "users"], ["account"]),
+    "Use by user": Ready(["core_hours", "jobs"], ["user"]),
+    "Queues over time": Ready(["core_hours"], [TIME, "queue"]),
+    "Waits over time": Ready(["wait_p95_s", "wait_median_s"], [TIME, "queue"]),
+    "Waits by size": Ready(["wait_median_s", "started_jobs"], ["size", "queue"]),
+    "GPU models": Ready(["gpu_hours", "wait_median_s"], ["gpu_type"]),
+    "Node-hours by QOS": Ready(["node_hours", "jobs"], ["qos"]),
+    "Energy by account": Ready(["energy_kwh"], ["account"]),
+    "How jobs end": Ready(["jobs", "core_hours"], ["state"]),
 }
 
 
@@ -54,8 +53,12 @@ def has_several_clusters(scope: state.Scope) -> bool:
 
 
 def show_controls(scope: state.Scope, datasets: Sequence[Dataset]) -> None:
-    recorded = {name for each in datasets if each.jobs for name in each.jobs.recorded}
-    ready = {title: each for title, each in READY.items() if recorded.issuperset(each.needs)}
+    offered = _offered(scope, datasets)
+    ready = {
+        title: Ready([key for key in metrics if key in offered], by)
+        for title, (metrics, by) in READY.items()
+        if offered.issuperset([metrics[0], *by])
+    } or {"Jobs over time": Ready(["jobs"], [TIME])}
     if not state.view().asked:
         _start_with(next(iter(ready.values())))
     asked = state.view().asked
@@ -66,11 +69,11 @@ def show_controls(scope: state.Scope, datasets: Sequence[Dataset]) -> None:
             kind = "primary" if is_shown else "secondary"
             st.button(title, on_click=_start_with, args=(each,), type=kind)  # type: ignore[arg-type]
 
-    dimensions = {key: each.label for key, each in GROUPINGS.items()}
-    if not has_several_clusters(scope):
-        del dimensions["cluster"]
+    # What a link asks for keeps its label.
+    offered |= {*asked[METRIC], *asked.get(BY, ()), *(name.rstrip("!=") for name in asked)}
+    dimensions = {key: each.label for key, each in GROUPINGS.items() if key in offered}
     with st.grid(3, min_column_width=260, gap="xsmall", key="graph_question"):
-        metrics = {key: each.label for key, each in METRICS.items()}
+        metrics = {key: each.label for key, each in METRICS.items() if key in offered}
         _choose(METRIC, "Figures", metrics, placeholder="Core-hours and jobs")
         groupings = {TIME: "Time"} | dimensions
         _choose(BY, "By", groupings, placeholder="Nothing: the total", max_selections=3)
@@ -93,6 +96,21 @@ def show_controls(scope: state.Scope, datasets: Sequence[Dataset]) -> None:
             _choose(name, label, dict(zip(values, values, strict=True)), accept_new_options=True)
     if has_several_clusters(scope) and (state.picked("clusters") != "one" or not is_together()):
         widgets.pick("clusters", "Clusters")
+
+
+def _offered(scope: state.Scope, datasets: Sequence[Dataset]) -> set[str]:
+    """The metrics and groupings that any of the clusters has."""
+    keys = {TIME}
+    for runs in _runs(scope, datasets):
+        keys.update(jobs.offered(runs, [*METRICS, *GROUPINGS]))
+    if "energy_kwh" in keys and scope.dataset.settings.co2_kg_per_kwh is not None:
+        keys.add("co2_kg")
+    return keys if has_several_clusters(scope) else keys - {"cluster"}
+
+
+def _runs(scope: state.Scope, datasets: Sequence[Dataset]) -> list[Runs]:
+    cluster = None if is_together() else scope.query.cluster
+    return [each.runs(cluster) for each in datasets if each.accounted]
 
 
 def _start_with(ready: Ready) -> None:
@@ -128,9 +146,13 @@ def _values(key: str, scope: state.Scope, datasets: Sequence[Dataset]) -> list[s
         return [name for each in datasets for name in each.accounted]
     if fixed := spelling.PHASES if key == "phase" else dimension.classes:
         return list(fixed)
-    cluster = None if is_together() else scope.query.cluster
-    held = (each.runs(cluster) for each in datasets if each.accounted)
+    held = _runs(scope, datasets)
     return list(dict.fromkeys(value for runs in held for value in jobs.values_of(runs, key)))
+
+
+def leads_to(scope: state.Scope, datasets: Sequence[Dataset]) -> list[str]:
+    """The groupings that clicks lead through, on the way to the jobs."""
+    return [key for key in ("account", "user") if key in _offered(scope, datasets)]
 
 
 def current(scope: state.Scope) -> Query:
@@ -146,7 +168,9 @@ def current(scope: state.Scope) -> Query:
     return spelling.question(asked[METRIC], by, *spelling.sorted_filters(filters), query)
 
 
-def narrow(group: Mapping[str, str | None], window: Window, clock: Clock) -> None:
+def narrow(
+    group: Mapping[str, str | None], window: Window, clock: Clock, leads_to: Sequence[str]
+) -> None:
     """Ask about one group of the answer, by the next finer grouping; in the end, by none."""
     asked = state.view().asked
     times = [GROUPINGS[key] for key in group if GROUPINGS[key].edges]
@@ -162,5 +186,5 @@ def narrow(group: Mapping[str, str | None], window: Window, clock: Clock) -> Non
     finer = (_FINER.get(key) if key in group else key for key in asked.get(BY, []))
     by = [key for key in dict.fromkeys(finer) if key and not (key == TIME and "hour" in group)]
     if not by and "user=" not in asked:
-        by = [key for key in _LEADS_TO if f"{key}=" not in asked][:1]
+        by = [key for key in leads_to if f"{key}=" not in asked][:1]
     asked[BY] = by
