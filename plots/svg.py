@@ -34,9 +34,42 @@ def area_chart(
     mark: float | None = None,
 ) -> str:
     """Draw each bucket's value as a step. None is a gap, shaded in the second colour."""
-    color, gap = colors
     levels = _levels(max([least_top, mark or 0, *(value or 0 for value in values)]))
-    top, shapes = levels[-1], []
+    shapes = _area(frame, values, colors, levels[-1])
+    if mark is not None:
+        shapes.append(f'<path class="mark" d="M0 {_y(mark, levels[-1])}H{_x(1)}"/>')
+    return _chart(frame, levels, shapes)
+
+
+def wall_chart(frame: Frame, values: Sequence[float | None], color: str, least_top: float) -> str:
+    """An area chart that fills its box both ways, with few labels, which lie outside the box.
+
+    Gaps are blank, since from afar a shaded one looks like full use.
+    """
+    highest = max([least_top, *(value or 0 for value in values)])
+    top = _levels(highest)[-1]
+    parts = [
+        f'<line x2="100%" y1="{y}%" y2="{y}%"/><text x="-.4em" y="{y}%" dy=".33em" '
+        f'text-anchor="end">{level:,.12g}{escape(frame.unit)}</text>'
+        for y, level in ((100, 0), (0, top))
+    ]
+    parts += [
+        f'<text x="{100 * share:.2f}%" y="100%" dy="1.3em" text-anchor="middle">'
+        f"{escape(label)}</text>"
+        for share, label in frame.ticks
+        if 0.03 < share < 0.97
+    ]
+    return (
+        f'<svg class="chart" role="img" aria-label="{escape(frame.description)}">{"".join(parts)}'
+        f'<svg viewBox="0 0 1000 {HEIGHT}" preserveAspectRatio="none">'
+        f"{''.join(_area(frame, values, (color, 'none'), top))}</svg></svg>"
+    )
+
+
+def _area(
+    frame: Frame, values: Sequence[float | None], colors: tuple[str, str], top: float
+) -> list[str]:
+    (color, gap), shapes = colors, []
     buckets = zip(frame.edges, frame.edges[1:], values, strict=False)
     for is_gap, group in groupby(buckets, lambda bucket: bucket[2] is None):
         run = list(group)
@@ -50,9 +83,7 @@ def area_chart(
             f'<path fill="{color}" fill-opacity=".22" d="{start}V{HEIGHT}H{_x(left)}Z"/>',
             f'<path class="line" fill="none" stroke="{color}" d="{start}"/>',
         ]
-    if mark is not None:
-        shapes.append(f'<path class="mark" d="M0 {_y(mark, top)}H{_x(1)}"/>')
-    return _chart(frame, levels, shapes)
+    return shapes
 
 
 def stacked_chart(frame: Frame, layers: Sequence[Layer]) -> str:

@@ -10,7 +10,7 @@ from clusteruse.dataset import Dataset
 from clusteruse.query import Query
 from clusteruse.questions.gpus.board import board
 from clusteruse.settings import Settings
-from clusteruse.timeline import ACCOUNTING, MIXED
+from clusteruse.timeline import ACCOUNTING, MIXED, SNAPSHOTS
 from clusteruse.timeline.snapshots import UNNAMED, SeriesName
 from clusteruse.web import controls, live, navigation, state, tables, usage
 from clusteruse.web.capacity import show_capacity
@@ -21,6 +21,8 @@ from clusteruse.web.formatting import plain
 from clusteruse.web.gpus.page import has_gpu_page, last_updated, show_gpus
 from clusteruse.web.jobs import newest_record, show_jobs
 from clusteruse.web.navigation import Entry, Section
+from clusteruse.web.now import page as now_page
+from clusteruse.web.service.sign_out import show_sign_out
 from clusteruse.web.widgets import warn
 from clusteruse.windows import period_window
 
@@ -34,6 +36,8 @@ class Held(NamedTuple):
     name: SeriesName  # the chosen series
     series: int  # how many there are to choose from
     demo: bool = False
+    embedded: bool = False
+    missing: str | None = None  # says so, if the link asked for another series
 
     @property
     def sources(self) -> list[str]:
@@ -56,6 +60,10 @@ class Page(NamedTuple):
     filtered: bool = False
     has_report: bool = False
     of_one_job: bool = False  # the logs' quality says nothing about such a page
+
+
+def _show_now(held: Held) -> None:
+    now_page.show_now(held.dataset, held.name, held.missing, demo=held.demo, embedded=held.embedded)
 
 
 def _show_pilots(held: Held) -> None:
@@ -81,6 +89,14 @@ PAGES = {
         newest=usage.newest,
         source=lambda: state.picked("source"),
         has_report=True,
+    ),
+    "now": Page(
+        Section.OVERVIEW,
+        "Now",
+        lambda held: SNAPSHOTS in held.sources,
+        _show_now,
+        title=lambda name: f"{name.title} now",
+        about=lambda held: now_page.about(held.dataset, held.name, embedded=held.embedded),
     ),
     "compare": Page(
         Section.OVERVIEW,
@@ -171,6 +187,8 @@ def show_page(
         bar = st.container(horizontal=True, vertical_alignment="center", key="graph_bar")
         sections = bar.container(width="content")
         bar.space("stretch")
+        with bar:
+            show_sign_out()
         dataset = live.wait_for(site)
     if dataset is None or (dataset.is_empty and not has_own_page(dataset)):
         if settings.clusters:
@@ -184,7 +202,7 @@ def show_page(
         return
     with bar:
         name, series, missing = controls.pick_series(settings, site.settings, dataset)
-    held = Held(dataset, name, series, demo)
+    held = Held(dataset, name, series, demo, embedded, missing)
     offered = {
         k: Entry(page.section, page.label) for k, page in PAGES.items() if page.available(held)
     }

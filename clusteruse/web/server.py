@@ -66,7 +66,7 @@ def serve(
         "logger.hideWelcomeMessage": True,
         "logger.level": "warning",
     }
-    middleware = [Middleware(UnderBase, base), Middleware(Gate, access, base, port)]
+    middleware = [Middleware(UnderBase, base), Middleware(Gate, access, base, port, settings.cache)]
     own_routes = routes(settings, base, demo=demo)
     st.App(page, lifespan=announce, routes=own_routes, middleware=middleware).run(config=options)
 

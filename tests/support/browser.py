@@ -55,8 +55,8 @@ class Server(str):
 
 
 @contextmanager
-def serving(command, *, port_flag="--port", **popen):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
+def serving(command, *, port_flag="--port", port=0, **popen):
+    with socket.create_server(("127.0.0.1", port)) as probe:
         port = probe.getsockname()[1]
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with tempfile.TemporaryFile("w+") as log:

@@ -76,7 +76,7 @@ def context(browser):
         )
 
 
-def test_sign_in_zoom_and_download(nginx, serve, context, tmp_path):
+def test_sign_in_zoom_download_and_sign_out(nginx, serve, context, tmp_path):
     log = write(tmp_path / "a.log", *steady("2024-03-01 00:00", 7 * 24, 60))
     config = write(tmp_path / "site.toml", "[sign_in]", 'user_header = "X-Remote-User"')
     environment = os.environ | {"CLUSTERUSE_PASSWORD": PASSWORD}
@@ -115,3 +115,15 @@ def test_sign_in_zoom_and_download(nginx, serve, context, tmp_path):
     for url in (started.value.url, f"{site}/usage/metrics", f"{site}/usage/api/summary"):
         assert (page.request.get(url).status, stranger.request.get(url).status) == (200, 401)
     assert dashboard.complaints == []
+
+    view, second = page.url, page.context.new_page()
+    second.goto(f"{site}/usage/?page=capacity")
+    expect(second.get_by_role("heading", name="Cluster capacity")).to_be_visible()
+    page.get_by_role("button", name="Sign out").click()
+    expect(page).to_have_url(view.replace("/usage/?", "/usage/sign-in?"))
+    # Nobody touched this tab, whose session has ended too.
+    expect(second).to_have_url(f"{site}/usage/sign-in?page=capacity")
+    assert page.request.get(f"{site}/usage/metrics").status == 401
+    sign_in(PASSWORD)
+    dashboard.wait_for_rows("> 0").wait_for_rows("< 50")
+    assert page.url == view

@@ -55,4 +55,5 @@ def test_a_released_link_opens_its_page(tmp_path, key, title):
 def test_a_section_without_data_is_not_offered(tmp_path):
     page = opened(write(tmp_path / "a", *steady("2024-03-01", 3)))
     assert switch(page, "Section").options == ["Overview", "Capacity"]
-    assert switch(page, "Page") is None
+    assert switch(page, "Page").options == ["Usage", "Now"]
+    assert switch(opened(three_jobs(tmp_path / "jobs")), "Page") is None

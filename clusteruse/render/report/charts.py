@@ -44,7 +44,7 @@ def use_chart(series: Timeline, use: Answer, target: float | None) -> Chart | No
     caption += " Grey bands mark time without data." * (None in values)
     target = target if is_share else None
     caption += " The dashed line is the target." * (target is not None)
-    frame = _frame(what, edges, window, series.clock)._replace(unit="%" * is_share)
+    frame = frame_of(what, edges, window, series.clock)._replace(unit="%" * is_share)
     colors = theme.BLUE, theme.PART_COLORS[NO_DATA]
     return Chart(Markup(svg.area_chart(frame, values, colors, 100 * is_share, target)), caption)
 
@@ -57,7 +57,7 @@ def parts_chart(series: SnapshotTimeline, window: Window) -> Chart:
     ]
     caption = f"Cores, averaged over each {bucket}. The table below is the key."
     caption += " Pale bars mark time without data." * bool((cores[NO_DATA] > 0).any())
-    frame = _frame("Cores by what they were doing", edges.to_list(), window, series.clock)
+    frame = frame_of("Cores by what they were doing", edges.to_list(), window, series.clock)
     return Chart(Markup(svg.stacked_chart(frame, layers)), caption)
 
 
@@ -68,7 +68,7 @@ def _step(series: Timeline, window: Window) -> timedelta:
     return next((step for step in STEPS if step >= least), STEPS[-1])
 
 
-def _frame(description: str, edges: list[datetime], window: Window, clock: Clock) -> svg.Frame:
+def frame_of(description: str, edges: list[datetime], window: Window, clock: Clock) -> svg.Frame:
     def share(time: datetime) -> float:
         return min(1.0, max(0.0, (time - window.start) / window.length))
 

@@ -19,6 +19,8 @@ from clusteruse.settings import Settings, SignIn
 
 PASSWORD_VARIABLE = "CLUSTERUSE_PASSWORD"
 MAX_PASSWORD_BYTES = 1024
+# How the gate tells the page to offer Sign out. It grants nothing, so a forged one does no harm.
+SESSION_HEADER = "x-clusteruse-session"
 _LOOPBACK = ("127.0.0.0/8", "::1")
 
 

@@ -1,11 +1,8 @@
 """The checks that every request and websocket passes first: the base path, then sign-in."""
 
-import hashlib
-import secrets
-import time
-from collections.abc import Callable
 from importlib.resources import files
 from math import ceil
+from pathlib import Path
 from urllib.parse import parse_qs
 
 from jinja2 import Environment
@@ -20,8 +17,10 @@ from starlette.responses import (
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
+from clusteruse.web.now import is_kiosk
 from clusteruse.web.service.access import (
     MAX_PASSWORD_BYTES,
+    SESSION_HEADER,
     Access,
     basic_password,
     client_address,
@@ -30,10 +29,9 @@ from clusteruse.web.service.access import (
     proxied_user,
 )
 from clusteruse.web.service.rate_limit import RateLimit
+from clusteruse.web.service.sessions import SCREEN_SECONDS, SESSION_SECONDS, Sessions
 
 HEALTH = "/_stcore/health"  # Streamlit's, which says "ok" and nothing else
-
-SESSION_SECONDS = 7 * 24 * 3600
 
 _POLICY_VIOLATION = 1008
 _MAX_FORM_BYTES = 4 * MAX_PASSWORD_BYTES  # a byte can take three when it is sent
@@ -75,31 +73,6 @@ class UnderBase:
         await answer(scope, receive, send)
 
 
-class Sessions:
-    """The browsers that have given the password. They are in memory, so a restart ends them."""
-
-    def __init__(self, clock: Callable[[], float] = time.time) -> None:
-        self._clock = clock
-        self._ends: dict[bytes, float] = {}
-
-    def begin(self) -> str:
-        now, token = self._clock(), secrets.token_urlsafe(32)
-        self._ends = {key: end for key, end in self._ends.items() if end > now}
-        self._ends[_digest(token)] = now + SESSION_SECONDS
-        return token
-
-    def is_valid(self, token: str) -> bool:
-        return self._ends.get(_digest(token), 0.0) > self._clock()
-
-    def end(self, token: str) -> None:
-        self._ends.pop(_digest(token), None)
-
-
-def _digest(token: str) -> bytes:
-    """Hash a token, so that the time taken to look it up says nothing about it."""
-    return hashlib.sha256(token.encode()).digest()
-
-
 class Refused(Exception):
     def __init__(self, status: int, reason: str, headers: dict[str, str] | None = None) -> None:
         self.status, self.reason, self.headers = status, reason, headers or {}
@@ -108,11 +81,15 @@ class Refused(Exception):
 class Gate:
     """Middleware that passes only those who have signed in, and serves the sign-in form."""
 
-    def __init__(self, app: ASGIApp, access: Access, base: str, port: int) -> None:
+    def __init__(
+        self, app: ASGIApp, access: Access, base: str, port: int, cache: Path | None
+    ) -> None:
         self._app, self._access, self._base = app, access, base
         # Cookies know no ports, and two servers on one host must not sign each other out.
         self._cookie = f"clusteruse_{port}"
-        self._sessions, self._rate_limit = Sessions(), RateLimit()
+        screens = cache / f"screens-{port}.json" if cache and access.password else None
+        self._sessions = Sessions(password=access.password or b"", file=screens)
+        self._rate_limit = RateLimit()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -124,6 +101,7 @@ class Gate:
             answer = await self._form(Request(scope, receive), path)
         elif not is_http and self._sessions.is_valid(token := self._token(request)):
             receive = self._while_signed_in(token, receive, send)
+            scope = {**scope, "headers": [*scope["headers"], (SESSION_HEADER.encode(), b"1")]}
         elif not (is_http and path == HEALTH):
             try:
                 self._admit(request)
@@ -177,26 +155,33 @@ class Gate:
         return PlainTextResponse(f"{refused.reason}\n", refused.status, headers)
 
     async def _form(self, request: Request, path: str) -> Response:
+        may_stay = self._sessions.keeps_screens and is_kiosk(request.query_params)
         if request.method != "POST":
-            return _form_page(signed_in=self._sessions.is_valid(self._token(request)))
+            signed_in = self._sessions.is_valid(self._token(request))
+            return _form_page(signed_in=signed_in, may_stay=may_stay, stay=True)
         response: Response
+        stay, seconds = may_stay, 0
         if path == "/sign-out":
             self._sessions.end(self._token(request))
-            response, token = RedirectResponse(f"{self._base}/sign-in", 303), ""
+            response, token = redirect(f"{self._base}/sign-in", request.scope), ""
         else:
             try:
-                self._check(request, await _typed_password(request))
+                fields = await _typed_fields(request)
+                stay = may_stay and "stay" in fields
+                self._check(request, fields.get("password", [""])[0].encode())
             except Refused as refused:
                 status = 403 if refused.status == 401 else refused.status
-                response = _form_page(fault=refused.reason, status=status)
+                response = _form_page(status, fault=refused.reason, may_stay=may_stay, stay=stay)
                 response.headers.update(refused.headers)
                 return response
             # Always to the page, so there is no target to tamper with. The query keeps the view.
-            response, token = redirect(f"{self._base}/", request.scope), self._sessions.begin()
+            response = redirect(f"{self._base}/", request.scope)
+            token = self._sessions.begin(screen=stay)
+            seconds = SCREEN_SECONDS if stay else SESSION_SECONDS
         response.set_cookie(
             self._cookie,
             token,
-            max_age=SESSION_SECONDS if token else 0,
+            max_age=seconds,
             path=f"{self._base}/",
             secure=is_https(request),
             httponly=True,
@@ -220,7 +205,7 @@ class Gate:
         return checked
 
 
-async def _typed_password(request: Request) -> bytes:
+async def _typed_fields(request: Request) -> dict[str, list[str]]:
     body = b""
     try:
         async for chunk in request.stream():
@@ -228,11 +213,9 @@ async def _typed_password(request: Request) -> bytes:
                 raise Refused(413, "That is too long for a password.")
     except ClientDisconnect as error:
         raise Refused(400, "The form was cut short.") from error
-    return parse_qs(body.decode(errors="replace")).get("password", [""])[0].encode()
+    return parse_qs(body.decode(errors="replace"))
 
 
-def _form_page(
-    *, signed_in: bool = False, fault: str | None = None, status: int = 200
-) -> HTMLResponse:
+def _form_page(status: int = 200, **shown: object) -> HTMLResponse:
     """The sign-in page. It loads nothing, since everything else lies behind the gate."""
-    return HTMLResponse(_FORM_PAGE.render(signed_in=signed_in, fault=fault), status, _FORM_HEADERS)
+    return HTMLResponse(_FORM_PAGE.render(shown), status, _FORM_HEADERS)

@@ -5,8 +5,8 @@ import pytest
 from clusteruse.errors import InputError
 from clusteruse.settings import Settings, SignIn
 from clusteruse.web.service.access import access_for, refuse_without_gate
-from clusteruse.web.service.gate import Sessions
 from clusteruse.web.service.rate_limit import RateLimit
+from clusteruse.web.service.sessions import Sessions
 from tests.support.logs import cli, write
 
 both_commands = pytest.mark.parametrize("command", ["serve", "demo"])
@@ -123,6 +123,40 @@ def test_a_session_lasts_seven_days():
     assert sessions.is_valid(first)
     now += 1
     assert [sessions.is_valid(token) for token in (first, second, "")] == [False, True, False]
+
+
+def test_only_a_wall_screen_outlasts_a_restart(tmp_path):
+    now, file = 0, tmp_path / "cache" / "screens.json"
+
+    def started(password=b"first"):
+        return Sessions(lambda: now, password=password, file=file)
+
+    sessions = started()
+    tokens = [sessions.begin(), sessions.begin(screen=True), sessions.begin(screen=True)]
+    sessions.end(tokens[2])
+    assert [started().is_valid(token) for token in tokens] == [False, True, False]
+    assert not started(b"second").is_valid(tokens[1])
+    assert tokens[1] not in file.read_text()
+    assert file.stat().st_mode & 0o777 == 0o600
+    now = 365 * 86_400 - 1
+    assert started().is_valid(tokens[1])
+    now += 1
+    assert not started().is_valid(tokens[1])
+
+
+@pytest.mark.parametrize("content", [b"", b"[1]", b'{"a": "b"}', b'{"\xff": 1}'])
+def test_a_damaged_file_of_screens_is_named_and_replaced(tmp_path, capsys, content):
+    (file := tmp_path / "screens.json").write_bytes(content)
+    token = Sessions(file=file).begin(screen=True)
+    assert f"{file}: " in capsys.readouterr().err
+    assert Sessions(file=file).is_valid(token)
+
+
+def test_a_screen_signs_in_although_its_session_cannot_be_stored(tmp_path, capsys):
+    (tmp_path / "cache").touch()
+    sessions = Sessions(file=tmp_path / "cache" / "screens.json")
+    assert sessions.is_valid(sessions.begin(screen=True))
+    assert "a restart will undo" in capsys.readouterr().err
 
 
 def test_five_guesses_are_free_and_then_one_in_ten_seconds():

@@ -111,6 +111,17 @@ def test_the_cookie_is_strict_and_expires(by_password):
     assert attributes({"X-Forwarded-Proto": "https"}) == always | {"Secure"}
 
 
+def test_only_a_kiosk_that_asks_stays_signed_in_for_a_year(by_password):
+    def days(query, **more):
+        body = urlencode({"password": PASSWORD} | more)
+        cookie = ask(by_password, f"/usage/sign-in{query}", body=body).headers["Set-Cookie"]
+        return int(cookie.partition("Max-Age=")[2].partition(";")[0]) / 86_400
+
+    kiosk = "?page=now&kiosk=1"
+    assert (days(kiosk, stay="on"), days(kiosk), days("?page=now", stay="on")) == (365, 7, 7)
+    assert 'name="stay"' not in ask(by_password, "/usage/sign-in?page=now").text
+
+
 def test_signing_out_ends_the_session_and_its_websocket(by_password):
     cookie = session(by_password)
     assert "Sign out" in ask(by_password, "/usage/sign-in", cookie).text
