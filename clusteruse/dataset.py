@@ -1,5 +1,6 @@
 """The logs at one moment: all that pages, commands and routes may ask."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, cast
@@ -13,7 +14,8 @@ from clusteruse.settings import Settings
 from clusteruse.timeline import ACCOUNTING, SNAPSHOTS, Timeline
 from clusteruse.timeline.runs import Runs
 from clusteruse.timeline.snapshots import UNNAMED, SeriesName, SnapshotTimeline, timelines_in
-from clusteruse.words import count
+from clusteruse.words import count, listed
+from logparse.batch import Options
 from logparse.files.find import Listing, Skipped
 from logparse.kinds import CAUSES, GPUS, JOBS, SAMPLES
 from logparse.problems import REJECTED
@@ -127,14 +129,14 @@ class Dataset:
         if (cluster := self._own_name(cluster)) not in clusters:
             cause = f"no cluster {cluster!r}" if cluster else "several clusters"
             raise InputError(
-                f"the logs hold {cause}; pick with --cluster from: {', '.join(clusters)}"
+                f"the logs hold {cause}; pick with --cluster from: {self._listed(clusters)}"
             )
         names = [name for name in self.series if name.cluster == cluster]
         for name in names:
             if name.queue == queue or (queue is None and len(names) == 1):
                 return name
         cause = f"no queue {queue!r}" if queue else "no lines for the whole cluster"
-        queues = ", ".join(name.queue for name in names if name.queue)
+        queues = listed([name.queue for name in names if name.queue])
         advice = f"; pick with --queue from: {queues}" if queues else ""
         raise InputError(f"the logs hold {cause}{advice}")
 
@@ -147,7 +149,7 @@ class Dataset:
             raise InputError(self.why_empty("job accounting"))
         if cluster is not None and cluster not in clusters:
             raise InputError(
-                f"the accounting holds no cluster {cluster!r}; pick from: {', '.join(clusters)}"
+                f"the accounting holds no cluster {cluster!r}; pick from: {self._listed(clusters)}"
             )
         recorded = clusters[cluster] if cluster else self.jobs.spans
         return Runs(self.jobs, tuple(recorded), self.memos[JOBS], self.partition_memo)
@@ -174,16 +176,28 @@ class Dataset:
         accounting = AccountingTimeline(runs, capacity)
         return Timeline(name, snapshots if SNAPSHOTS in sources else None, accounting)
 
+    def _listed(self, clusters: Iterable[str]) -> str:
+        return listed([self.settings.full_name(name) for name in clusters])
+
     def _own_name(self, cluster: str | None) -> str | None:
-        """A cluster may also be asked for by the name in its records."""
+        """A cluster may also be asked for by its full name, or by the name in its records."""
+        if cluster and self.settings.is_named and cluster != self.settings.cluster:
+            cluster = cluster.removeprefix(f"{self.settings.cluster}/")
         known = self.accounted.items()
         return next((name for name, recorded in known if cluster and cluster in recorded), cluster)
 
-    def source_line(self, file: str, line: int) -> str | None:
-        """A line of the logs. None if its file has changed, and always with `anonymize`."""
-        from logparse.files.source import source_line
+    def source_line(self, file: str, line: int, job: str | None = None) -> str | None:
+        """The record that starts on a line. `job` is its id, for JSON with several to a line.
 
-        return None if self.settings.anonymize else source_line(self.listings, file, line)
+        None if its file has changed, and always with `anonymize`.
+        """
+        from logparse.jobs.source import source_record
+
+        settings = self.settings
+        options = Options(settings.date_order, settings.columns, settings.fields)
+        return (
+            None if settings.anonymize else source_record(self.listings, file, line, options, job)
+        )
 
     @property
     def files(self) -> list[str]:

@@ -13,6 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from clusteruse.errors import InputError
+from clusteruse.words import listed
 from logparse.files.text import decode
 
 DEFAULT_FILE = Path("clusteruse.toml")
@@ -281,6 +282,10 @@ class Settings(msgspec.Struct, frozen=True):
     def each_store(self) -> tuple["Settings", ...]:
         return self.clusters or (self,)
 
+    def full_name(self, cluster: str) -> str:
+        """How to `pick` a cluster of these logs: `site/a`, where `site` holds several."""
+        return f"{self.cluster}/{cluster}" if self.is_named and cluster != self.cluster else cluster
+
     def pick(self, cluster: str | None) -> tuple["Settings", str | None]:
         """Choose a cluster: its settings, and the name still to look for in its lines."""
         if not self.clusters:
@@ -289,8 +294,11 @@ class Settings(msgspec.Struct, frozen=True):
         wanted = cluster or (self.cluster if len(named) > 1 else next(iter(named)))
         if wanted in named:
             return named[wanted], None
+        for name in sorted(named, key=len, reverse=True):
+            if wanted and wanted.startswith(f"{name}/"):
+                return named[name], wanted.removeprefix(f"{name}/")
         cause = f"no cluster {cluster!r}" if cluster else "several clusters"
-        raise InputError(f"the settings name {cause}; pick with --cluster from: {', '.join(named)}")
+        raise InputError(f"the settings name {cause}; pick with --cluster from: {listed(named)}")
 
 
 def load_settings(
@@ -368,7 +376,7 @@ def _check_clusters(stored: SettingsFile, file: Path) -> None:
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"{file}: two [[clusters]] are named {repeated[0]!r}")
     if names and (unknown := clusters_named_in(stored) - set(names)):
-        raise InputError(f"{file}: cluster = {min(unknown)!r} is none of {', '.join(names)}")
+        raise InputError(f"{file}: cluster = {min(unknown)!r} is none of {listed(names)}")
 
 
 def clusters_named_in(settings: Settings | SettingsFile) -> set[str]:

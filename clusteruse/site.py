@@ -19,7 +19,7 @@ from logparse import limits
 from logparse.batch import Options
 from logparse.catalog import Catalog
 from logparse.files import cache as cache
-from logparse.files.stored import CacheDamaged
+from logparse.files.stored import CacheDamaged as CacheDamaged
 from logparse.kinds import JOBS, KINDS, SAMPLES
 from logparse.parse_report import ParseReport
 from logparse.profiles import PILOTS, RANKS

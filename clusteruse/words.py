@@ -1,19 +1,24 @@
 """Numbers, times and names, as every page, command and report writes them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime, timedelta
+from itertools import islice
 
 from clusteruse.errors import InputError
 
 NOT_RECORDED = "not recorded"
 SPACE = "\u00a0"  # keeps a number with its unit
 _NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
-_LONGEST_NAME = 60
+_LONGEST_NAME, _MOST_LISTED = 60, 10
 
 
 class Figure(str):
     """A number in words, which a table still sets to the right."""
+
+
+class Aside(str):
+    """A note about so little that a page gives it in small print, and not as a warning."""
 
 
 def count(number: int, noun: str) -> str:
@@ -65,6 +70,14 @@ def counted(count: int, noun: str) -> str:
 
 def joined(items: Sequence[str], link: str = "and") -> str:
     return f"{', '.join(items[:-1])} {link} {items[-1]}" if len(items) > 1 else items[0]
+
+
+def listed(names: Collection[str], *, in_prose: bool = False) -> str:
+    """Names for a message, which stays short however many there are."""
+    shown = list(islice(names, _MOST_LISTED))
+    if more := len(names) - len(shown):
+        return f"{', '.join(shown)} and {more:,} more"
+    return joined(shown) if in_prose else ", ".join(shown)
 
 
 def nearest(name: str, choices: Iterable[str], cutoff: float = 0.6) -> str:

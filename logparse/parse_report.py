@@ -25,6 +25,8 @@ class ParseReport:
     _listed: pl.DataFrame
     # The first time that was rejected for lying in the future, which it will not for ever.
     recheck: datetime | None = field(default=None, kw_only=True)
+    # Warnings about so few rows that they are no reason for alarm.
+    asides: list[str] = field(default_factory=list, kw_only=True)
 
     def is_outdated(self) -> bool:
         """Whether it must be reconciled again, although its files are the same."""
@@ -83,6 +85,11 @@ def line_counts(
         "conflicts": conflicts,
         "rejected": int((listed["kind"] == REJECTED).sum()),
     }
+
+
+def are_few(odd: int, runs: int) -> bool:
+    """Whether under one run in a thousand is odd."""
+    return 1000 * odd < runs
 
 
 def unaccounted(counts: dict[str, int]) -> int:

@@ -1,6 +1,8 @@
 // Draws the board that board.py describes. Names from logs only ever become text nodes.
 
 const MOST_IN_LEGEND = 24;
+const LONGEST_NAME = 24;
+const NAME_END = 7; // the characters that stay when a name is cut
 const IDLE = "held but idle";
 
 export default function board({ data, parentElement }) {
@@ -9,17 +11,18 @@ export default function board({ data, parentElement }) {
   if (root.drawn === drawn) return;
   root.drawn = drawn;
   const most = Math.max(1, ...data.servers.map((server) => server.gpus.length));
-  const longest = Math.max(...data.servers.map((server) => server.name.length));
+  const labels = withoutDomains(data.servers.map((server) => server.name));
+  const longest = Math.max(...labels.map((label) => label.length));
   const count = data.servers.length;
   root.dataset.size = count <= 16 ? "roomy" : count <= 60 ? "middle" : "dense";
   root.style.setProperty("--gpus", most);
-  root.style.setProperty("--name", `${Math.min(longest, count <= 16 ? 24 : 14) + 1}ch`);
+  root.style.setProperty("--name", `${Math.min(longest, LONGEST_NAME) + 1}ch`);
   const [legend, servers, tip] = root.children;
   legend.replaceChildren(...data.legend.slice(0, MOST_IN_LEGEND).map(entry));
   if (data.idle) legend.prepend(entry({ label: IDLE, share: data.idle, kind: "idle" }));
   const more = data.legend.length - MOST_IN_LEGEND;
   if (more > 0) legend.append(make("entry", `and ${more} more`));
-  servers.replaceChildren(...data.servers.map(server));
+  servers.replaceChildren(...data.servers.map((each, n) => server(each, labels[n])));
   tip.hidden = true;
 }
 
@@ -50,10 +53,18 @@ function entry(each) {
   return element;
 }
 
-function server({ name, note, down, gpus, why }) {
+// An address stays whole, and so do names that only their domains tell apart.
+function withoutDomains(names) {
+  const short = names.map((name) => (/^[\d.]+$/.test(name) ? name : name.split(".")[0] || name));
+  return short.map((own, n) => (short.indexOf(own) === short.lastIndexOf(own) ? own : names[n]));
+}
+
+function server({ name, note, down, gpus, why }, label) {
+  // Hosts are numbered at the end, so a name that does not fit loses its middle.
+  const shown = make("name", make("start", label.slice(0, -NAME_END)), make("end", label.slice(-NAME_END)));
   const bar = make("bar", ...gpus.map((each) => gpu(name, each, why)));
   if (!gpus.length) bar.append(make("nothing", why));
-  const element = make(down ? "server down" : "server", make("name", name), bar, make("note", note));
+  const element = make(down ? "server down" : "server", shown, bar, make("note", note));
   element.tip = () => [make("title", name), make("", why || note)];
   return element;
 }

@@ -46,8 +46,10 @@ class Mask:
 
     def table(self, kind: str, table: ParseReport) -> ParseReport:
         """Mask the free text of a reconciled table, and of the warnings made in reconciling it."""
-        warnings = [without_example(warning) for warning in table.warnings]
-        table = replace(table, warnings=warnings, _listed=_withheld(table._listed))
+        warnings, asides = (
+            list(map(without_example, each)) for each in (table.warnings, table.asides)
+        )
+        table = replace(table, warnings=warnings, asides=asides, _listed=_withheld(table._listed))
         if kind == JOBS:
             return self._job_names(cast("Jobs", table))
         return self._causes(cast("Causes", table)) if kind == CAUSES else table

@@ -58,7 +58,9 @@ def _print_parts(answer: "Answer") -> None:
     for key, hours, estimated, share in answer.frame.iter_rows():
         part, percent = answer.metrics[key], Figure("" if share is None else words.percent(share))
         rows.append([part.label, part.text(hours), percent, "estimate" * estimated])
-    print_columns(rows)
+    print_columns(row for row in rows if row[1] != words.NOT_RECORDED)
+    if unknown := [answer.metrics[part].label.lower() for part in answer.total["not_recorded"]]:
+        click.echo(f"Not recorded, and so counted in another row: {', '.join(unknown)}.")
     click.echo()
     print_total(answer, _SHOWN)
 

@@ -7,7 +7,7 @@ import click
 from clusteruse.cli import warn
 from clusteruse.cli.options import json_flag, load, time_flags, warn_of_losses, with_settings
 from clusteruse.errors import InputError
-from clusteruse.render.terminal import minute, print_columns, print_json
+from clusteruse.render.terminal import minute, print_columns, print_json, print_table
 from clusteruse.settings import Settings
 from clusteruse.words import amount, count, percent
 
@@ -90,7 +90,7 @@ def _print_board(report: dict[str, Any], now: "Board") -> None:
         rows.append([round(cell) if isinstance(cell, float) else cell for cell in cells])
     if rows[1:]:
         click.echo()
-        print_columns(rows, unknown="-")
+        print_table(rows, unknown="-")
     notes = [
         f"Not reporting: {each['server']}"
         + (f" GPU {each['device']}" if "device" in each else "")
@@ -126,4 +126,4 @@ def _print_users(report: dict[str, Any]) -> None:
             users, since = ", ".join(each["users"]) or None, minute(each["since"])
             rows.append([each["server"], each["device"], users, since, each["gpu_hours"]])
         click.echo()
-        print_columns(rows, unknown="unknown")
+        print_table(rows, unknown="unknown")

@@ -45,7 +45,7 @@ def command(
             write_parts(tables, "json" if as_json else "csv", sys.stdout.buffer)
         else:
             rows = (row for table in tables for row in table.select(_LISTED).iter_rows())
-            terminal.print_columns([_LISTED, *rows], unknown="-")
+            terminal.print_table([_LISTED, *rows], unknown="-")
     elif as_csv:
         write_table(answer_table(jobs.ask_runs(runs, query)), "csv", sys.stdout.buffer)
     elif as_json:
@@ -54,10 +54,11 @@ def command(
         answer = jobs.ask_runs(runs, query)
         terminal.print_heading("Finished jobs", answer)
         if by:
-            terminal.print_groups(
-                answer, ["jobs", *(each.key for each in MEASURES.values()), *_BESIDE_HOURS]
-            )
+            keys = ["jobs", *(each.key for each in MEASURES.values()), *_BESIDE_HOURS]
+            terminal.print_groups(answer, jobs.offered(runs, keys))
             click.echo()
-        terminal.print_total(answer, (*job_metrics("use"), *job_metrics("efficiency")))
+        terminal.print_total(
+            answer, jobs.offered(runs, (*job_metrics("use"), *job_metrics("efficiency")))
+        )
         click.echo(f"\n{balance(runs.jobs.counts)}")
     options.warn_of_losses(dataset, *jobs.notes_on(dataset, runs))

@@ -14,7 +14,7 @@ from clusteruse.cli import warn
 from clusteruse.cli.options import config_flag, json_flag, progress_bar
 from clusteruse.errors import InputError
 from clusteruse.masking import masked_text
-from clusteruse.render.terminal import print_columns, print_json
+from clusteruse.render.terminal import print_columns, print_json, print_table
 from clusteruse.settings import load_settings
 from clusteruse.words import NOT_RECORDED, percent, printable
 
@@ -155,7 +155,7 @@ def _list(reports: list[dict[str, Any]]) -> None:
     for each in reports:
         figures = (each["span_s"], len(each["pilots"]), each["tasks"], each["core_utilization_pct"])
         rows.append([each["session"], _time(each["t_0"]), *figures])
-    print_columns(rows, unknown="-")
+    print_table(rows, unknown="-")
 
 
 def _stat(report: dict[str, Any]) -> None:

@@ -69,7 +69,8 @@ def command(
             write_table(answer.frame, kind, out)
         else:
             terminal.print_heading(", ".join(["Jobs", *spelling.written_filters(query)]), answer)
-            terminal.print_columns(answer.texts(_MOST_PRINTED))
+            named = len(answer.fields if metric else query.by)
+            terminal.print_table(answer.texts(_MOST_PRINTED), keep=named)
             if answer.frame.height > _MOST_PRINTED:
                 warn(f"a table stops at {_MOST_PRINTED:,} rows; for all, use --csv or -o FILE")
     for note in answer.notes:

@@ -14,7 +14,7 @@ from clusteruse.cli import warn
 from clusteruse.cli.options import config_flag, json_flag, progress_bar
 from clusteruse.collect.stopping import stop_on_signals, stop_postponed
 from clusteruse.errors import InputError
-from clusteruse.render.terminal import print_columns, print_json
+from clusteruse.render.terminal import print_columns, print_json, print_table
 from clusteruse.settings import load_settings
 from clusteruse.words import count, printable
 
@@ -131,7 +131,7 @@ def _print_tables(result: "Result") -> None:
         shown = f", the first {_MOST_ROWS}; --json gives all" * (table.height > _MOST_ROWS)
         click.echo("\n" * bool(number) + f"{name}: {count(table.height, 'row')}{shown}")
         if table.height:
-            print_columns(_cells(for_csv(table.head(_MOST_ROWS))), unknown="-")
+            print_table(_cells(for_csv(table.head(_MOST_ROWS))), unknown="-")
 
 
 def _cells(table: "pl.DataFrame") -> list[list[Any]]:

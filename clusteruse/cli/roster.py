@@ -8,7 +8,7 @@ import click
 from clusteruse.cli import warn
 from clusteruse.cli.options import config_flag, json_flag
 from clusteruse.errors import InputError
-from clusteruse.render.terminal import print_columns, print_json
+from clusteruse.render.terminal import print_json, print_table
 from clusteruse.roster import DEFAULT_FILE, Roster
 from clusteruse.settings import load_settings
 from clusteruse.words import printable
@@ -48,4 +48,4 @@ def command(file: str | None, config: str | None, as_json: bool) -> None:
     for heading, rows in tables.items():
         if rows:
             click.echo()
-            print_columns([heading, *rows], unknown="none")
+            print_table([heading, *rows], unknown="none")

@@ -33,7 +33,7 @@ def command(settings: Settings, as_json: bool, **flags: Any) -> None:
         click.echo(f"{usage.nothing_in(timeline)}; {extent(timeline)}.")
     else:
         print_heading(timeline.name.title, answer)
-        print_total(answer, SUMMARY)
+        print_total(answer, usage.offered(timeline, SUMMARY))
         click.echo(f"\n{'. '.join(usage.basis_in_words(timeline, answer))}.\n")
         each = usage.statistics(timeline, window)
 
@@ -41,7 +41,7 @@ def command(settings: Settings, as_json: bool, **flags: Any) -> None:
             written = words.percent if key in PERCENT_KEYS else words.number
             return None if (value := each[statistic][key]) is None else Figure(written(value))
 
-        rows = ([key_label(k), figure(k, "time_mean"), figure(k, "max")] for k in timeline.logged)
+        rows = ([key_label(k), figure(k, "time_mean"), figure(k, "max")] for k in timeline.shown)
         print_columns([["", "mean", "max"], *rows], unknown="no data")
         click.echo(f"\n{balance(dataset.counts)}")
     options.warn_of_losses(dataset, *answer.notes)

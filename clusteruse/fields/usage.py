@@ -47,6 +47,16 @@ USAGE_METRICS: dict[str, Metric] = by_key(
         coverage="coverage_percent",
         needs=(),
     ),
+    Metric(
+        "cpu_percent",
+        "Mean CPU %",
+        Unit.PERCENT,
+        "The mean of the logged percentages. It stands in for utilization where the logs count "
+        "no cores.",
+        time_mean(pl.col("cpu_percent")),
+        ("cpu_percent",),
+        better="more",
+    ),
     replace(JOB_METRICS["core_hours"], expr=core_hours(_USED), needs=()),
     _mean("cpu_used", "Mean cores in use", "cores were assigned to jobs"),
     _mean("cpu_total", "Mean cores installed", "cores the cluster had"),

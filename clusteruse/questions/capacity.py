@@ -1,5 +1,6 @@
 """Where the capacity went, and its patterns by week, load and month."""
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -125,6 +126,17 @@ def ask(timeline: Timeline, query: Query, settings: Settings) -> Answer:
     return Answer(frame, fields, window, timeline.clock, lambda: total, coverage, notes)
 
 
+def offered(snapshots: SnapshotTimeline, keys: Iterable[str]) -> list[str]:
+    """Those of these metrics and parts that the samples have, whatever the window."""
+    every = parts_of(snapshots)
+
+    def part(key: str) -> str:
+        of_uptime = key.startswith(("availability", "utilization_of_up"))
+        return key if key in PARTS else "offline" if of_uptime else "used"
+
+    return [key for key in keys if every[part(key)].count()]
+
+
 def left_to_accounting(timeline: Timeline, window: Window) -> list[str]:
     """A note on the time that the parts leave out, though other figures have it."""
     if not (spans := timeline.filled(window).rows()):
@@ -168,6 +180,7 @@ def side_by_side(every: list[tuple[Timeline, Settings]], window: Window) -> Answ
         row, clock = usage.ask_timeline(timeline, query).frame.row(0, named=True), timeline.clock
         parts = ask(timeline, query, settings).total if timeline.snapshots else {}
         newest = f"{words.minute(clock.wall(timeline.newest))} ({clock.label})"
+        row |= dict.fromkeys(set(keys) - set(usage.offered(timeline, keys)))
         row |= {availability.key: parts.get(availability.key)}
         rows.append(row | {"name": timeline.name.title, "newest": newest})
     fields = [USAGE_METRICS[key] for key in keys]

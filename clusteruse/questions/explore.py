@@ -27,7 +27,6 @@ ALL_CLUSTERS = "all"
 MOST_ROWS = 1_000_000  # of an answer; a spreadsheet holds a few more
 _FEW_BUCKETS = 200  # up to this, an answer's size is told as quickly by working it out
 _MOST_ALIKE = 20_000  # values to search for one like a slip; job names run to millions
-_MOST_NAMED = 10  # clusters, in a note
 _TOO_LARGE = (
     f"that answer would have over {MOST_ROWS:,} rows; "
     "ask for a shorter window, longer time buckets or fewer groupings"
@@ -122,7 +121,7 @@ def select(datasets: Sequence[Dataset], query: Query) -> Selection:
     names = {dataset: _cluster_names(dataset, runs) for dataset, runs in held}
     for name in (*query.where.get("cluster", ()), *query.exclude.get("cluster", ())):
         if name not in (known := [n for each in names.values() for n in each.values()]):
-            raise InputError(f"no cluster {name!r} has accounting; there is {', '.join(known)}")
+            raise InputError(f"no cluster {name!r} has accounting; there is {words.listed(known)}")
     # A period still counts back from the newest of them all, so that a bar and its filter agree.
     held = [
         each for each in held if any(_is_asked(n, query) for n in names[each[0]].values())
@@ -163,19 +162,16 @@ def _clusters(
     if len(datasets) == 1:
         (dataset,) = datasets
         asks_all = query.cluster == ALL_CLUSTERS and ALL_CLUSTERS not in dataset.accounted
-        runs = dataset.runs(None if asks_all or dataset.settings.is_named else query.cluster)
+        is_own = dataset.settings.is_named and query.cluster == dataset.settings.cluster
+        runs = dataset.runs(None if asks_all or is_own else query.cluster)
         names = dict.fromkeys(_cluster_names(dataset, runs).values())
         notes = quality.losses(dataset)
         if len(names) > 1 and not is_together(query):
-            few = len(names) <= _MOST_NAMED
-            which = (
-                f"the clusters {words.joined(list(names))}" if few else f"{len(names):,} clusters"
-            )
-            notes.append(f"This adds up {which}.")
+            notes.append(f"This adds up the clusters {words.listed(names, in_prose=True)}.")
         return [(dataset, runs)], notes
     held, notes = [], []
     for dataset in datasets:
-        notes += [f"{dataset.settings.cluster}: {note}" for note in quality.losses(dataset)]
+        notes += [type(n)(f"{dataset.settings.cluster}: {n}") for n in quality.losses(dataset)]
         if dataset.accounted:
             held.append((dataset, dataset.runs()))
         else:

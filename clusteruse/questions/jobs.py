@@ -14,6 +14,7 @@ from clusteruse.questions.grouping import Grouping, Part
 from clusteruse.timeline.runs import IS_FINISHED, IS_RUNNING, IS_WAITING, TASKS, Runs
 from clusteruse.windows import Window
 from clusteruse.words import NOT_RECORDED
+from logparse.parse_report import are_few
 
 _METRICS = METRICS | JOB_METRICS | WAIT_METRICS | RECORD_METRICS
 _NAMED_RUNAWAYS = 5
@@ -26,7 +27,9 @@ def ask(dataset: Dataset, query: Query) -> Answer:
 
 def notes_on(dataset: Dataset, runs: Runs) -> list[str]:
     clusters = [name for name, own in dataset.accounted.items() if own[0] in runs.clusters]
-    added = [f"this adds up {', '.join(clusters)}; pick one with --cluster"] * (len(clusters) > 1)
+    added = [f"this adds up {words.listed(clusters)}; pick one with --cluster"] * (
+        len(clusters) > 1
+    )
     return added + runaway_notes(runs)
 
 
@@ -124,10 +127,11 @@ def runaway_notes(runs: Runs) -> list[str]:
     if not (ids := runaways(runs)):
         return []
     named = ", ".join(ids[:_NAMED_RUNAWAYS]) + " and more" * (len(ids) > _NAMED_RUNAWAYS)
-    return [
+    note = (
         f"{words.count(len(ids), 'likely runaway')}, with no end long past the time limit, "
         f"counted up to that limit only: {named}."
-    ]
+    )
+    return [words.Aside(note) if are_few(len(ids), runs.jobs.kept_as["runs"]) else note]
 
 
 def unfinished(runs: Runs) -> dict[str, int | None]:

@@ -1,18 +1,20 @@
 """What reading the logs left out, in words."""
 
+import re
 from collections.abc import Collection, Iterable
 
 from clusteruse.dataset import Dataset
 from clusteruse.errors import InputError
 from clusteruse.query import Query
 from clusteruse.settings import clusters_named_in
-from clusteruse.words import count
+from clusteruse.words import Aside, count, listed
 from logparse.files.find import EMPTY, UNREADABLE, Skipped
 from logparse.jobs.records import OWN
 from logparse.parse_report import unaccounted
 from logparse.problems import REJECTED, WARNING
 
 _MANY_LINES, _LARGE_SHARE = 10, 0.02
+_EXAMPLE = re.compile(r", such as (?:.*,(?= seem to )|.*(?=: ))", re.DOTALL)
 
 
 def balance(counts: dict[str, int]) -> str:
@@ -63,7 +65,28 @@ def losses(dataset: Dataset) -> list[str]:
         notes.append(
             f"{count(len(skipped), 'file')} skipped (see `clusteruse check`); first {example}"
         )
-    return notes + warnings(dataset)
+    return notes + warnings(dataset) + asides(dataset)
+
+
+def asides(dataset: Dataset) -> list[str]:
+    """Warnings about a few odd runs, which raise no banner."""
+    return [Aside(each) for kind in dataset.tables.values() for each in kind.asides]
+
+
+def without_example(warning: str) -> str:
+    """For a reader to whom a job's id says nothing."""
+    return _EXAMPLE.sub("", warning)
+
+
+def findings(dataset: Dataset) -> str:
+    """The counts of all that Data quality lists."""
+    counts, lines = dataset.counts, dataset.first(WARNING)
+    said = [f"{counts['rejected']:,} rejected", f"{counts['conflicts']:,} conflicting"]
+    if warned := (lines[0] if lines else 0) + len(warnings(dataset) + asides(dataset)):
+        said.append(count(warned, "warning"))
+    if unread := unread_files(dataset):
+        said.append(f"{count(len(unread), 'file')} skipped")
+    return ", ".join(said)
 
 
 def warnings(dataset: Dataset) -> list[str]:
@@ -102,7 +125,7 @@ def _unknown_clusters(dataset: Dataset) -> list[str]:
     held = {name.cluster for name in dataset.series}
     unknown = named - held - set(dataset.jobs.spans if dataset.jobs else ()) - {settings.cluster}
     return [
-        f"The settings name a cluster {name!r}, but the logs hold {', '.join(sorted(held))}."
+        f"The settings name a cluster {name!r}, but the logs hold {listed(sorted(held))}."
         for name in sorted(filter(None, unknown))
         if held
     ]

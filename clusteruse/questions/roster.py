@@ -8,7 +8,7 @@ import polars as pl
 from clusteruse.questions.gpus.board import Board, Server
 from clusteruse.roster import Roster
 
-REPORTING, MISSING, AMBIGUOUS = "reporting", "missing", "ambiguous"
+REPORTING, MISSING, AMBIGUOUS, STALE = "reporting", "missing", "ambiguous", "stale"
 _MODELS = pl.Schema(
     {
         **dict.fromkeys(("name", "label", "host", "state"), pl.String()),
@@ -45,6 +45,14 @@ def absences(roster: Roster, board: Board | None) -> list[Absence]:
     return absent
 
 
+def refusal(roster: Roster | None) -> str | None:
+    """For wherever the roster is used, other than where it is shown."""
+    if roster is None or roster.fault is None:
+        return None
+    effect = "the last good one is in use" if roster.is_loaded else "missing hosts go unnoticed"
+    return f"The roster was refused, so {effect}. {roster.fault}."
+
+
 def model_table(roster: Roster, board: Board | None, tier: str | None = None) -> pl.DataFrame:
     """A row for each model. The figures are its whole host's, and null unless that reports."""
     rows = []
@@ -54,7 +62,10 @@ def model_table(roster: Roster, board: Board | None, tier: str | None = None) ->
         row: dict[str, object] = {**vars(model), "name": name, "tiers": list(model.tiers)}
         if model.host:
             live = [s for s in _servers(_named(roster, model.host), board) if s.is_reporting]
-            row |= _load(live[0]) if len(live) == 1 else {"state": AMBIGUOUS if live else MISSING}
+            if len(live) != 1:
+                row["state"] = AMBIGUOUS if live else MISSING
+            else:
+                row |= {"state": STALE} if board and board.age() else _load(live[0])
         rows.append({column: row.get(column) for column in _MODELS})
     return pl.DataFrame(rows, _MODELS)
 

@@ -1,6 +1,6 @@
 """How full the cluster was. Figures come from its samples or runs, and never from buckets."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -58,9 +58,22 @@ def ask_timeline(timeline: Timeline, query: Query) -> Answer:
     frame = rows.lazy().with_columns(length).select(*figures, known).collect()
     total = frame.row(0, named=True) | _basis(timeline, window)
     missing = 100 * (timedelta(days=total["silent_days"]) / window.length)
-    notes = tuple(_caveats(timeline, window, total))
+    notes = (*_uncounted(timeline), *_caveats(timeline, window, total))
     coverage = max(0.0, total["known_percent"] - missing)
     return Answer(frame, tuple(metrics), window, timeline.clock, lambda: total, coverage, notes)
+
+
+def offered(timeline: Timeline, keys: Iterable[str]) -> tuple[str, ...]:
+    """Those of these metrics that the series has, whatever the window."""
+    logged = set(timeline.logged)
+    is_sized = logged >= {"cpu_used", "cpu_total"}
+    has = {
+        "utilization_percent": is_sized,
+        "cpu_percent": "cpu_percent" in logged and not is_sized,
+        "core_hours": "cpu_used" in logged,
+        "coverage_percent": is_sized or not timeline.snapshots,
+    }
+    return tuple(key for key in keys if has.get(key, logged.issuperset(USAGE_METRICS[key].needs)))
 
 
 def _basis(timeline: Timeline, window: Window) -> dict[str, Any]:
@@ -77,6 +90,14 @@ def _basis(timeline: Timeline, window: Window) -> dict[str, Any]:
         "last": max([*times.tail(1), *filled["end"].tail(1)], default=None),
         "silent_days": silent,
     }
+
+
+def _uncounted(timeline: Timeline) -> list[str]:
+    lacking = [key for key in ("cpu_used", "cpu_total") if key not in timeline.logged]
+    if not (timeline.snapshots and lacking):
+        return []
+    what = "utilization and core-hours" if "cpu_used" in lacking else "utilization"
+    return [f"For {what}, the samples need {words.joined(lacking)}."]
 
 
 def _caveats(timeline: Timeline, window: Window, total: dict[str, Any]) -> list[str]:

@@ -14,6 +14,8 @@ from clusteruse.words import NOT_RECORDED, Figure, printable
 if TYPE_CHECKING:
     from clusteruse.query import Answer
 
+_NOTHING = (None, NOT_RECORDED)
+
 
 def print_columns(rows: Iterable[Iterable[Any]], unknown: str = NOT_RECORDED) -> None:
     """Columns that hold a number are set to the right."""
@@ -37,6 +39,17 @@ def print_columns(rows: Iterable[Iterable[Any]], unknown: str = NOT_RECORDED) ->
     click.echo(tabulate(cells, tablefmt="plain", colalign=sides, disable_numparse=True))
 
 
+def print_table(rows: Iterable[Iterable[Any]], unknown: str = NOT_RECORDED, keep: int = 1) -> None:
+    """A heading and its rows. Past the first `keep`, a column with nothing recorded is left out."""
+    columns = zip(*rows, strict=True)
+    known = (
+        column
+        for place, column in enumerate(columns)
+        if place < keep or not column[1:] or any(cell not in _NOTHING for cell in column[1:])
+    )
+    print_columns(zip(*known, strict=True), unknown)
+
+
 def print_heading(title: str, answer: "Answer") -> None:
     click.echo(printable(f"{title}: {answer.span} ({answer.clock.label})") + "\n")
 
@@ -47,11 +60,13 @@ def print_groups(answer: "Answer", keys: Iterable[str]) -> None:
     fields = [declared[key] for key in (*answer.dimensions, *keys)]
     rows = answer.frame.iter_rows(named=True)
     cells = ([each.text(row[each.key]) for each in fields] for row in rows)
-    print_columns([[each.label for each in fields], *cells])
+    print_table([[each.label for each in fields], *cells])
 
 
 def print_total(answer: "Answer", keys: Iterable[str]) -> None:
-    print_columns([answer.metrics[key].label, answer.text(key)] for key in keys)
+    """Those of these totals that are recorded."""
+    known = (key for key in keys if answer.total[key] is not None)
+    print_columns([answer.metrics[key].label, answer.text(key)] for key in known)
 
 
 def print_json(value: Any) -> None:

@@ -75,6 +75,16 @@ class Timeline:
         """The keys that have a value somewhere."""
         return list(dict.fromkeys(key for source in self._sources for key in source.logged))
 
+    @cached_property
+    def shown(self) -> list[str]:
+        """The keys that are logged, less those of GPUs where they are always 0."""
+        of_gpus = [key for key in self.logged if key.startswith("gpu_")]
+        samples = self.snapshots.as_logged if self.snapshots else _NO_SAMPLES
+        sampled = any(samples[key].max() for key in of_gpus if key in samples)
+        if sampled or (self.accounting and self.accounting.has_gpus):
+            return self.logged
+        return [key for key in self.logged if key not in of_gpus]
+
     @property
     def unsized(self) -> list[str]:
         """Which of `cpu_used` and `gpu_used` come, in part, from accounting without a capacity."""

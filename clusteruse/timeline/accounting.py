@@ -42,6 +42,11 @@ class AccountingTimeline:
         always = ["jobs_running", "jobs_queued", "cpu_used", "cpu_total", "cpu_percent"]
         return list(dict.fromkeys(always + self.logged))
 
+    @property
+    def has_gpus(self) -> bool:
+        size = self.capacity.get("gpu_total")
+        return "gpu_used" in self.levels or (size is not None and bool((size.values > 0).any()))
+
     def has_percent(self, used: str) -> bool:
         """Whether `cpu_used` or `gpu_used` has a capacity from the first day on."""
         total = self.capacity.get(dict(RATIOS.values())[used])

@@ -21,9 +21,9 @@ _STYLE = """<style>
 [data-testid="stHeader"] [data-testid="stToolbar"] { pointer-events: none; }
 [data-testid="stStatusWidget"] { pointer-events: auto; }
 h1 { font-size: 1.7rem !important; padding: 0 0 1rem !important; }
-[data-testid="stMetric"] { container-type: inline-size; }
+[data-testid="stMetricValue"] { container-type: inline-size; }
 [data-testid="stMetric"] :is(div, p, span) { white-space: normal; }
-[data-testid="stMetricValue"] > * { font-size: min(1em, 18cqi); }
+[data-testid="stMetricValue"] > * { font-size: min(1em, 22cqi); }
 @media (max-width: 500px) { [data-testid="stMainBlockContainer"] { padding-top: 2.4rem; } }
 </style>"""
 

@@ -70,7 +70,7 @@ def _parts(scope: state.Scope, snapshots: SnapshotTimeline) -> None:
     query = Query(period=window.period) if window.period else scope.query
     sampled = scope.dataset.timeline(timeline.name, SNAPSHOTS)
     answer = capacity.ask(sampled, query, scope.dataset.settings)
-    _tiles(answer)
+    _tiles(answer, snapshots)
     estimated = answer.total["estimated"]
     with st.container():
         for note in (*capacity.left_to_accounting(timeline, window), *answer.notes):
@@ -100,7 +100,7 @@ def _parts(scope: state.Scope, snapshots: SnapshotTimeline) -> None:
             show_table(table.with_columns(meaning=pl.Series(meanings)), columns)
 
 
-def _tiles(answer: Answer) -> None:
+def _tiles(answer: Answer, snapshots: SnapshotTimeline) -> None:
     total = answer.total
     planned, missing = total["planned_offline_core_hours"], total["hours_without_data"]
     estimate = "an estimate" * ("offline" in total["estimated"])
@@ -116,7 +116,9 @@ def _tiles(answer: Answer) -> None:
         "coverage_percent": f"{words.amount(missing)} h without data" * (missing >= 0.05),
     }
     notes["offline"] += f"; {words.amount(planned)} planned" if planned else ""
-    shown = {key: tile(answer, key, note, "no data") for key, note in notes.items()}
+    shown = {
+        key: tile(answer, key, notes[key], "no data") for key in capacity.offered(snapshots, notes)
+    }
     unknown = total["not_recorded"]
     blank = {key: shown[key]._replace(value="no data") for key in shown if key in unknown}
     tiles(list((shown | blank).values()))

@@ -1,6 +1,7 @@
 """Which charts a series gets, and their link to the server."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from importlib.resources import files
 from typing import Any
 
@@ -52,7 +53,11 @@ _CLICK_SCRIPT = files("clusteruse.web").joinpath("clicks.js").read_text(encoding
 
 def other_keys(series: Timeline) -> list[str]:
     charted = (*_USAGE, *_NODES, *_JOBS, *series.unsized)
-    return [key for key in series.logged if key not in charted]
+    return [key for key in series.shown if key not in charted]
+
+
+def has_nodes(series: Timeline) -> bool:
+    return any(key in series.logged for key in _NODES)
 
 
 def panels_for(series: Timeline, nodes: bool, extra: list[str]) -> tuple[Panel, ...]:
@@ -60,16 +65,14 @@ def panels_for(series: Timeline, nodes: bool, extra: list[str]) -> tuple[Panel, 
     usage = [Line(key, key_label(key), color, "%") for key, color in _USAGE.items()]
     if nodes:
         usage += [Line(k, key_label(k), c, dash="4 3", second_axis=True) for k, c in _NODES.items()]
-    always = usage[:1] if series.snapshots else []
-    usage = [line for line in usage if line.key in series.logged] or always
+    empty = Panel(f"{series.name.title} % Usage", tuple(usage[:1]), 270, 100, "Nodes")
+    usage = [line for line in usage if line.key in series.shown]
     jobs = [
         Line(key, key_label(key), color, short_label=short)
         for key, (short, color) in _JOBS.items()
         if key in series.logged
     ]
-    panels = (
-        [Panel(f"{series.name.title} % Usage", tuple(usage), 270, 100, "Nodes")] if usage else []
-    )
+    panels = [replace(empty, lines=tuple(usage))] if usage else []
     for key in series.unsized:
         title, color = _COUNTS[key]
         panels.append(Panel(title, (Line(key, title, color),), 210 if panels else 270))
@@ -77,7 +80,7 @@ def panels_for(series: Timeline, nodes: bool, extra: list[str]) -> tuple[Panel, 
     panels += [
         Panel(key_label(key), (Line(key, key_label(key), theme.BLUE),), 180, 0) for key in extra
     ]
-    return tuple(panels)
+    return tuple(panels or [empty])
 
 
 def charted_keys(panels: tuple[Panel, ...]) -> list[str]:

@@ -52,23 +52,33 @@ def pick_series(
     if dataset:
         with suppress(InputError):
             name = dataset.choose(chosen.cluster, chosen.queue)
+
+    def in_full(name: SeriesName) -> SeriesName:
+        return name._replace(cluster=own.full_name(name.cluster))
+
+    shown = in_full(name)
     names = [
         offered
         for each in settings.each_store
-        for offered in (held if each == own else [SeriesName(each.cluster or UNNAMED)])
+        for offered in (
+            map(in_full, held) if each == own else [SeriesName(each.cluster or UNNAMED)]
+        )
     ]
     if len(titles := {name.title: name for name in names}) > 1:
         state.offering(titles)
         st.selectbox(
             "Cluster or queue",
             titles,
-            index=list(titles).index(name.title),
-            key=state.widget_key("series", name.title),
+            index=list(titles).index(shown.title),
+            key=state.widget_key("series", shown.title),
             label_visibility="collapsed",
             width=220,
         )
-    asked = SeriesName(chosen.cluster or name.cluster, chosen.queue or name.queue)
-    notice = f"The logs hold no {asked.title}. This is {name.title}." if asked != name else None
+    # A named cluster that holds several opens on its first.
+    is_any = not chosen.cluster or (own.is_named and chosen.cluster == own.cluster)
+    cluster = shown.cluster if is_any or chosen.cluster == name.cluster else chosen.cluster
+    asked = SeriesName(cluster or UNNAMED, chosen.queue or name.queue)
+    notice = f"The logs hold no {asked.title}. This is {shown.title}." if asked != shown else None
     return name, len(titles), notice
 
 

@@ -18,6 +18,7 @@ from plots import theme
 NumberColumn, ProgressColumn = st.column_config.NumberColumn, st.column_config.ProgressColumn
 _CHANGE_COLORS: dict[str | None, Any] = {None: "off", "more": "normal", "less": "inverse"}
 _PERCENT = "%.1f%%"
+_FEWEST_TILES = 3  # to a row, so that a lone one is no banner
 
 
 class Tile(NamedTuple):
@@ -30,7 +31,7 @@ class Tile(NamedTuple):
 
 
 def tiles(shown: Sequence[Tile], key: str = "graph_headline") -> None:
-    grid = st.grid(len(shown), min_column_width=150, gap="xsmall", key=key)
+    grid = st.grid(max(len(shown), _FEWEST_TILES), min_column_width=150, gap="xsmall", key=key)
     for tile in shown:
         grid.metric(
             tile.label,

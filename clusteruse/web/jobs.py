@@ -23,7 +23,7 @@ from clusteruse.web.formatting import (
     zone_of,
 )
 from clusteruse.web.job_table import show_job_table
-from clusteruse.web.widgets import download, file_name, warn
+from clusteruse.web.widgets import download, file_name
 from clusteruse.windows import bar_edges, extent
 from clusteruse.words import count
 from plots import theme
@@ -46,8 +46,7 @@ def show_jobs(scope: state.Scope) -> None:
     runs = jobs.runs_for(scope.dataset, query)
     headline = jobs.ask_runs(runs, query.but(metrics=jobs.offered(runs, job_metrics("use"))))
     with st.container():
-        for note in jobs.runaway_notes(runs):
-            warn(note)
+        widgets.show_notes(jobs.runaway_notes(runs), "graph_notes")
     tiles([tile(headline, key) for key in headline.metrics])
     with st.container(horizontal=True, vertical_alignment="center"):
         caption = st.container(key="graph_description")

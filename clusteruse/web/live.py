@@ -1,6 +1,8 @@
 """The page's link to the Site: the first load, new lines, and notices about both."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import streamlit as st
 
@@ -11,7 +13,7 @@ from clusteruse.questions.quality import unreadable, warnings
 from clusteruse.questions.roster import missing_hosts
 from clusteruse.roster import roster_for
 from clusteruse.settings import Settings
-from clusteruse.site import REFRESH_SECONDS, Site
+from clusteruse.site import REFRESH_SECONDS, CacheDamaged, Site
 from clusteruse.timeline.snapshots import SeriesName, SnapshotTimeline
 from clusteruse.web import state, tables
 from clusteruse.web.formatting import code, plain
@@ -34,6 +36,22 @@ def wait_for(site: Site) -> Dataset | None:
         dataset = site.current(wait=0.2)
     bar.empty()
     return dataset
+
+
+@contextmanager
+def surviving_damage() -> Iterator[None]:
+    """Any question can find that the cache was damaged, which the next refresh repairs."""
+    try:
+        yield
+    except CacheDamaged:
+        warn("The cache was damaged while it was in use. The logs are being read again.")
+        _redraw_after(time.monotonic() + REFRESH_SECONDS)
+
+
+@st.fragment(run_every=REFRESH_SECONDS + 1)
+def _redraw_after(moment: float) -> None:
+    if time.monotonic() > moment:
+        state.redraw()
 
 
 def other_clusters(settings: Settings, own: Dataset) -> list[Dataset]:
@@ -99,7 +117,7 @@ def follow(
 def _of_gpus(site: Site, dataset: Dataset | None) -> object:
     """What changes the GPU page without any new line."""
     now, roster = board(dataset) if dataset else None, roster_for(site.settings)
-    return now and now.outdated(), roster and missing_hosts(roster, now)
+    return now and now.outdated(), roster and (missing_hosts(roster, now), roster.fault)
 
 
 @st.fragment(run_every=REFRESH_SECONDS + 1)

@@ -170,6 +170,7 @@ def has_own_page(dataset: Dataset) -> bool:
     return any(page.show and page.available(held) for page in PAGES.values())
 
 
+@live.surviving_damage()
 def show_page(
     settings: Settings, *, embedded: bool = False, demo: bool = False, unread: Sequence[str] = ()
 ) -> None:

@@ -4,10 +4,11 @@ import polars as pl
 import streamlit as st
 
 from clusteruse.dataset import Dataset
-from clusteruse.questions.quality import balance, kept_job_lines, unread_files
+from clusteruse.questions.quality import asides, balance, findings, kept_job_lines, warnings
 from clusteruse.render.files import raw_table, resampled_table, with_text_times
 from clusteruse.timeline import Timeline
 from clusteruse.timeline.resample import Resampled
+from clusteruse.web.formatting import plain
 from clusteruse.web.widgets import download, expander, file_name, paged
 from clusteruse.windows import Window
 from clusteruse.words import count
@@ -48,11 +49,7 @@ def show_data(series: Timeline, window: Window, drawn: Resampled) -> None:
 
 
 def show_quality(dataset: Dataset) -> None:
-    counts = dataset.counts
-    found = f"{counts['rejected']:,} rejected, {counts['conflicts']:,} conflicting"
-    if unread := unread_files(dataset):
-        found += f", {count(len(unread), 'file')} skipped"
-    with expander(f"Data quality ({found})", "graph_quality") as is_open:
+    with expander(f"Data quality ({findings(dataset)})", "graph_quality") as is_open:
         if is_open:
             quality_details(dataset)
 
@@ -61,6 +58,8 @@ def quality_details(dataset: Dataset) -> None:
     st.markdown(
         " ".join([f"In all the logs, **{balance(dataset.counts)}**.", *kept_job_lines(dataset)])
     )
+    for warning in warnings(dataset) + asides(dataset):
+        st.markdown(plain(warning))
     listed = dataset.problems
     if listed.height:
         st.caption(

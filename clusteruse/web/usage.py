@@ -28,7 +28,9 @@ def show_usage(scope: state.Scope) -> None:
         caption = st.container(key="graph_description")
         if len(sources) > 1:
             widgets.pick("source", "Drawn from")
-        nodes, extra = controls.chart_options(charts.other_keys(timeline), bool(timeline.snapshots))
+        nodes, extra = controls.chart_options(
+            charts.other_keys(timeline), charts.has_nodes(timeline)
+        )
     panels = charts.panels_for(timeline, nodes, extra)
     keys = charts.charted_keys(panels)
     drawn = resample(timeline, window, step_for(timeline, window), keys)
@@ -46,19 +48,22 @@ def show_usage(scope: state.Scope) -> None:
 def show_headline(scope: state.Scope) -> tuple[Answer, Answer]:
     """Draw the figures, each against the window before. Returns the two answers."""
     timeline = scope.timeline
-    # A note says how to get a utilization. Accounting knows cores, where snapshots know nodes.
-    absent = {"cpu_used"} if timeline.snapshots else {"nodes_offline"}
-    if not timeline.snapshots and "cpu_percent" not in timeline.logged:
-        absent.add("utilization_percent")
-    query = scope.query.but(metrics=tuple(key for key in HEADLINE if key not in absent))
+    # Accounting knows cores, where snapshots know nodes.
+    keys = usage.offered(
+        timeline, (k for k in HEADLINE if k != "cpu_used" or not timeline.snapshots)
+    )
+    query = scope.query.but(metrics=tuple(dict.fromkeys([*keys, "coverage_percent"])))
     now = usage.ask_timeline(timeline, query)
     earlier = window_before(scope.window, timeline.clock)
     before = usage.ask_timeline(timeline, query.but(window=earlier))
     with st.container():
         for note in now.notes:
-            st.info(plain(note), icon=":material/info:")
+            if isinstance(note, words.Aside):
+                st.caption(plain(note))
+            else:
+                st.info(plain(note), icon=":material/info:")
     shown = []
-    for key in query.metrics:
+    for key in keys:
         change = now.change(key, before) if before.total["first"] else None
         figure = tile(now, key, "no comparison", "no data")
         if change:

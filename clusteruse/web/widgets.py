@@ -14,7 +14,7 @@ from clusteruse.web import state
 from clusteruse.web.formatting import plain
 from clusteruse.web.state import LONGEST_SEARCH
 from clusteruse.windows import Clock, Window
-from clusteruse.words import count
+from clusteruse.words import Aside, count
 
 PAGE_ROWS = 100
 _SHOWN_NOTES = 4
@@ -37,9 +37,11 @@ def warn(*texts: str) -> None:
 
 def show_notes(notes: Iterable[str], key: str) -> None:
     """What a reader of the figures must know."""
-    distinct = list(dict.fromkeys(notes))
-    if distinct:
+    notes = dict.fromkeys(notes)
+    if distinct := [note for note in notes if not isinstance(note, Aside)]:
         warn(*distinct[:_SHOWN_NOTES])
+    if asides := [note for note in notes if isinstance(note, Aside)]:
+        st.caption(plain(" ".join(asides)))
     if more := distinct[_SHOWN_NOTES:]:
         with expander(count(len(more), "more note"), key) as is_open:
             if is_open:

@@ -1,6 +1,6 @@
-"""The line of a file that a row came from."""
+"""The text of a file that a row came from."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from logparse import limits
 from logparse.files import unpack
@@ -8,8 +8,15 @@ from logparse.files.find import Listing
 from logparse.files.text import as_windows_1252, line_blocks
 
 
-def source_line(listings: Iterable[Listing], name: str, number: int) -> str | None:
-    """Fetch a line of a listed file, or of a member of one. None if that has changed or gone."""
+def source_line(listings: Iterable[Listing], name: str, number: int, lines: int = 1) -> str | None:
+    """Fetch lines of a listed file, or of a member of one. None if that has changed or gone."""
+    return read_source(listings, name, lambda blocks: _lines(blocks, number, lines))
+
+
+def read_source(
+    listings: Iterable[Listing], name: str, read: Callable[[Iterator[bytes]], str | None]
+) -> str | None:
+    """What `read` finds in the blocks of that file."""
     for listed_file in (listed_file for listing in listings for listed_file in listing.files):
         if name != listed_file.name and not name.startswith(f"{listed_file.name}/"):
             continue
@@ -19,16 +26,25 @@ def source_line(listings: Iterable[Listing], name: str, number: int) -> str | No
                     return None
                 for suffix, stream in unpack.members(file):
                     if listed_file.name + suffix == name and isinstance(stream, unpack.Stream):
-                        return _line(stream, number)
+                        return read(line_blocks(stream))
         except (OSError, limits.Refused, limits.Damaged):
             return None
     return None
 
 
-def _line(stream: unpack.Stream, number: int) -> str | None:
-    for block in line_blocks(stream):
+def _from_line(blocks: Iterator[bytes], number: int) -> Iterator[bytes]:
+    """The blocks, less the lines before this one."""
+    for block in blocks:
         lines = block.count(b"\n") + (not block.endswith(b"\n"))
         if number <= lines:
-            return as_windows_1252(block.split(b"\n", number)[number - 1]).decode()
+            yield block.split(b"\n", number - 1)[-1]
+            yield from blocks
         number -= lines
-    return None
+
+
+def _lines(blocks: Iterator[bytes], number: int, lines: int) -> str | None:
+    text = b""
+    for block in _from_line(blocks, number):
+        if (text := text + block).count(b"\n") >= lines:
+            break
+    return as_windows_1252(b"\n".join(text.split(b"\n", lines)[:lines])).decode() if text else None

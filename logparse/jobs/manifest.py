@@ -72,6 +72,7 @@ class Totals(msgspec.Struct):
     spans: list[tuple[str | None, Span]]
     recorded: frozenset[str]
     warnings: list[str]
+    asides: list[str]
     tally: dict[str, int]
     first_runs: dict[int, datetime]  # by file
     most_gpus: int | None

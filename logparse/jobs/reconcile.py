@@ -178,6 +178,7 @@ def reconcile(lines: ParsedRows, zone: str | None = None, cluster: str | None = 
         recheck=min(
             filter(None, (partition.ahead for partition in manifest.partitions)), default=None
         ),
+        asides=totals.asides,
         partitions=(*partitions, unfinished),
         spans=dict(totals.spans),
         recorded=totals.recorded,

@@ -115,10 +115,10 @@ def _unfolded_since(rows: pl.DataFrame, unfinished: pl.DataFrame) -> pl.DataFram
     return pl.concat([overtaken.select("row"), earlier.select("row")])
 
 
-def tasks_under_two_ids(runs: pl.LazyFrame, raw_files: list[int]) -> list[str]:
+def tasks_under_two_ids(runs: pl.LazyFrame, raw_files: list[int]) -> dict[str, int]:
     """Warn of array tasks that count twice, since JobIDRaw numbers them in an unrelated way."""
     if not raw_files:
-        return []
+        return {}
     runs = runs.filter("closes")
     id, is_raw = pl.col("id"), pl.col("file").is_in(raw_files)
     tasks = runs.filter(~is_raw, id.str.contains("[_+]"))
@@ -128,7 +128,7 @@ def tasks_under_two_ids(runs: pl.LazyFrame, raw_files: list[int]) -> list[str]:
         f"{count:,} of the array tasks, such as {example}, seem to count twice: one export has "
         "only JobIDRaw, which numbers them otherwise. Export it again with JobID."
     )
-    return [warning] if count else []
+    return {warning: count} if count else {}
 
 
 def closed_by_withdrawals(rows: pl.DataFrame) -> pl.DataFrame:

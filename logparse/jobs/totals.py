@@ -117,19 +117,23 @@ def _totals(
         for key, frame in of_runs(runs).items()
     }
     recorded = frozenset(summary["recorded"]["column"])
-    warnings = _zone_warnings(sums) if assumptions.zone is None and sums["local"] else []
+    is_unzoned = assumptions.zone is None and sums["local"]
+    odd = _clock_warnings(sums["short"]) if is_unzoned else {}
     unsized, uncounted = (
         told[key].sort(in_place(files), "line", "id") for key in ("unsized", "uncounted")
     )
-    warnings += _core_warnings(unsized) if "cores" in recorded else []
-    warnings += _gpu_warnings(uncounted)
+    odd |= _core_warnings(unsized) if "cores" in recorded else {}
+    odd |= _gpu_warnings(uncounted)
     if 0 < len(raw := plan.files_with("raw_ids")) < len(files):
         parts = [store[each.runs.name] for each in partitions if each.runs.rows]
         if not all(part.is_intact() for part in parts):
             raise stored.CacheDamaged
-        warnings += repeats.tasks_under_two_ids(
+        odd |= repeats.tasks_under_two_ids(
             stored.scan([*parts, stored.StoredFrame(runs)], RUN_SCHEMA), raw
         )
+    asides = [text for text, count in odd.items() if parse_report.are_few(count, sums["runs"])]
+    warnings = [parse_report.MIXED_TIMES] if is_unzoned and sums["zoned"] else []
+    warnings += [text for text in odd if text not in asides]
     firsts = told["firsts"].group_by("file").agg(pl.min("since").cast(pl.Datetime("us")))
     frames = {
         "problems": pl.concat(
@@ -144,6 +148,7 @@ def _totals(
         list(spans.items()),
         recorded,
         warnings,
+        asides,
         tally={key: sums[key] for key in ("runs", MERGED, INFORMATIONAL, "lost")},
         first_runs=dict(firsts.drop_nulls().rows()),
         most_gpus=most["most_gpus"],
@@ -200,31 +205,32 @@ def _state_warnings(states: pl.DataFrame) -> pl.DataFrame:
     return problems(firsts, WARNING, reason)
 
 
-def _zone_warnings(sums: dict[str, int]) -> list[str]:
-    warnings = [parse_report.MIXED_TIMES] if sums["zoned"] else []
-    if count := sums["short"]:
-        warnings.append(
-            f"The clocks seem to have gone back during {count:,} of the runs, "
-            "which are counted up to an hour short. Set timezone."
-        )
-    return warnings
+def _clock_warnings(count: int) -> dict[str, int]:
+    """As those below, each warning with the number of runs that it is about."""
+    warning = (
+        f"The clocks seem to have gone back during {count:,} of the runs, "
+        "which are counted up to an hour short. Set timezone."
+    )
+    return {warning: count} if count else {}
 
 
-def _core_warnings(unsized: pl.DataFrame) -> list[str]:
+def _core_warnings(unsized: pl.DataFrame) -> dict[str, int]:
     if unsized.is_empty():
-        return []
-    count, example = unsized["len"].sum(), unsized["id"][0]
-    return [
+        return {}
+    count, example = int(unsized["len"].sum()), unsized["id"][0]
+    warning = (
         f"Core-hours leave out {count:,} of the runs, such as {example}: no cores are recorded."
-    ]
+    )
+    return {warning: count}
 
 
-def _gpu_warnings(uncounted: pl.DataFrame) -> list[str]:
+def _gpu_warnings(uncounted: pl.DataFrame) -> dict[str, int]:
     if uncounted.is_empty():
-        return []
+        return {}
     types = uncounted["gpu_type"].cast(pl.String).replace("mps", "MPS").unique()
-    kinds = " and ".join(sorted(types, key=str.lower))
-    return [
-        f"GPU-hours leave out {kinds} use, by {uncounted['len'].sum():,} of the runs, such as "
+    kinds, count = " and ".join(sorted(types, key=str.lower)), int(uncounted["len"].sum())
+    warning = (
+        f"GPU-hours leave out {kinds} use, by {count:,} of the runs, such as "
         f"{uncounted['id'][0]}: the records do not say how many GPUs that is."
-    ]
+    )
+    return {warning: count}

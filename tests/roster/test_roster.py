@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -276,6 +277,9 @@ def test_hosts_against_their_readings(tmp_path):
     assert missing_hosts(roster, now) == ["old", "hung", "g2.c.example", "g10"]
     assert absences(roster, None)[0] == Absence("G1", None, None)
     g1, missing = ("reporting", 40, 25, 1), ("missing", None, None, None)
+    # All collectors have stopped since, so nothing is known of the present.
+    assert model_table(roster, now)["state", "util_pct", "free"].row(1) == ("stale", None, None)
+    now = replace(now, newest=now.clock.now())
     assert model_table(roster, now).select("state", "util_pct", "mem_pct", "free").rows() == [
         *((None, None, None, None), g1, g1, ("ambiguous", None, None, None)),
         *(("reporting", 80, 75, 0), missing, missing, g1),

@@ -114,3 +114,19 @@ def test_250_servers_fit_two_screens_embedded_and_in_a_named_cluster(serve, view
     view.page.get_by_placeholder("Server, user").fill("g249")
     view.page.keyboard.press("Enter")
     expect(view.page.locator(".server .name")).to_have_text(["g249"])
+
+
+def test_long_host_names_can_be_told_apart(serve, viewer, tmp_path):
+    hosts = [f"gpu-node-a100-{n:03}.hpc.example.org" for n in range(1, 81)]
+    hosts += ["a-host-with-a-very-long-name-indeed-7", "twin.a", "twin.b", "192.0.2.7"]
+    write(tmp_path / "a", *(polls(host, 0, "ann")[0] for host in hosts))
+    names = viewer(390).open_board(serve(tmp_path)).page.locator(".server .name")
+    # A part is legible if it is not cut, and lies within its name's column.
+    legible = names.evaluate_all(
+        """(names) => names.map((name) => [...name.children]
+            .filter((part) => part.scrollWidth <= part.clientWidth
+                && part.getBoundingClientRect().right <= name.getBoundingClientRect().right + 1)
+            .map((part) => part.textContent).join(""))"""
+    )
+    short = {host.removesuffix(".hpc.example.org") for host in hosts if "indeed" not in host}
+    assert set(legible) == short | {"ndeed-7"}

@@ -154,3 +154,13 @@ def test_names_stay_text(viewer, serve, tmp_path):
     expect(other.figure("Core-hours")).to_have_text("4")
     expect(other.hover(0, 0.5)).to_contain_text(name)
     expect(viewer().open(f"{url}/?page=jobs&users=zed").figure("Jobs")).to_have_text("0")
+
+
+def test_values_line_up_under_labels_of_any_length(viewer, url):
+    page = viewer(1100).open(f"{url}/?period=all&page=jobs").page
+    labels, values = (
+        [each.bounding_box() for each in page.get_by_test_id(f"stMetric{part}").all()]
+        for part in ("Label", "Value")
+    )
+    assert len({box["y"] for box in labels}) == 1 < len({box["height"] for box in labels})
+    assert len({box["y"] for box in values}) == 1

@@ -7,7 +7,7 @@ from clusteruse import words
 from clusteruse.dataset import Dataset
 from clusteruse.query import SHARE, Answer
 from clusteruse.questions.events import cost
-from clusteruse.questions.quality import unread_files, warnings
+from clusteruse.questions.quality import asides, unread_files, warnings, without_example
 from clusteruse.questions.usage import OTHER_CLOCKS, sources_in_words
 from clusteruse.render.report.facts import COMPLETE_PERCENT, Facts
 from clusteruse.timeline import MIXED, Timeline
@@ -296,4 +296,4 @@ def _lines(dataset: Dataset) -> Iterator[str]:
     yield f"{whole}; {words.joined(aside)}, and these are left out." if aside else f"{whole}."
     if unread := unread_files(dataset):
         yield f"{words.capital(words.counted(len(unread), 'file'))} could not be read in full."
-    yield from warnings(dataset)
+    yield from map(without_example, warnings(dataset) + asides(dataset))

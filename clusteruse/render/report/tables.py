@@ -46,7 +46,7 @@ class Comparison(NamedTuple):
 
 def comparison(facts: Sequence[Facts], jobs_only: bool) -> Comparison:
     now, *before = facts
-    earlier = [each for each in before if each.has_data]
+    earlier = [each for each in before if (each.jobs if jobs_only else each.has_data)]
     shown = [now, *earlier]
     planned = (f.capacity.total["planned_offline_core_hours"] for f in shown if f.capacity)
     has_maintenance = any(planned)
@@ -67,7 +67,9 @@ def comparison(facts: Sequence[Facts], jobs_only: bool) -> Comparison:
         ours, *theirs = (each if each in known else None for each in answers)
         texts = [(t.text(key) if t else UNKNOWN, _change(metric, ours, t)) for t in theirs]
         rows.append(Row(metric, source == "jobs", ours.text(key) if ours else UNKNOWN, texts))
-    return Comparison([each.period.heading for each in shown], rows, _notes(rows, now, before))
+    return Comparison(
+        [each.period.heading for each in shown], rows, _notes(rows, now, before, earlier)
+    )
 
 
 def _change(metric: Metric, now: Answer | None, then: Answer | None) -> str:
@@ -79,8 +81,7 @@ def _change(metric: Metric, now: Answer | None, then: Answer | None) -> str:
     return UNLIKE if change.size is None else change.text or "none"
 
 
-def _notes(rows: list[Row], now: Facts, before: list[Facts]) -> list[str]:
-    earlier = [each for each in before if each.has_data]
+def _notes(rows: list[Row], now: Facts, before: list[Facts], earlier: list[Facts]) -> list[str]:
     notes = []
     if now.capacity and now.use.total["source"] == MIXED:
         notes.append(
@@ -101,7 +102,7 @@ def _notes(rows: list[Row], now: Facts, before: list[Facts]) -> list[str]:
                 f"{words.capital(now.period.phrase)} has {days[0]:,} days and "
                 f"{then.period.phrase} has {days[1]:,}, which affects the totals."
             )
-    if earlier and (absent := [each.period.phrase for each in before if not each.has_data]):
+    if earlier and (absent := [each.period.phrase for each in before if each not in earlier]):
         notes.append(f"There are no records for {words.joined(absent, 'or')}.")
     return notes
 

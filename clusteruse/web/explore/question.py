@@ -58,7 +58,7 @@ def show_controls(scope: state.Scope, datasets: Sequence[Dataset]) -> None:
         title: Ready([key for key in metrics if key in offered], by)
         for title, (metrics, by) in READY.items()
         if offered.issuperset([metrics[0], *by])
-    } or {"Jobs over time": Ready(["jobs"], [TIME])}
+    } or {"Use over time": Ready([key for key in spelling.USUAL_METRICS if key in offered], [TIME])}
     if not state.view().asked:
         _start_with(next(iter(ready.values())))
     asked = state.view().asked
@@ -159,7 +159,8 @@ def current(scope: state.Scope) -> Query:
     """The question as a command would put it, so that one gives the same answer."""
     asked, window, cluster = state.view().asked, scope.window, None
     if has_several_clusters(scope):
-        cluster = explore.ALL_CLUSTERS if is_together() else scope.query.cluster
+        own = scope.dataset.settings.full_name(scope.timeline.name.cluster)
+        cluster = explore.ALL_CLUSTERS if is_together() else own
     start, end = (None, None) if window.period else map(scope.timeline.clock.text, window.ends)
     query = Query(cluster, period=window.period or "all", start=start, end=end)
     suited = (key for key, days in _LONGEST_WINDOWS.items() if window.length <= timedelta(days))

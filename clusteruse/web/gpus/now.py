@@ -19,6 +19,7 @@ from clusteruse.questions.gpus.board import (
     shares_of,
 )
 from clusteruse.questions.gpus.report import counts, user_places
+from clusteruse.questions.gpus.search import Search
 from clusteruse.questions.gpus.usage import Idleness, held_but_idle
 from clusteruse.web import state
 from clusteruse.web.formatting import Tile, number, percent, plain, tiles
@@ -38,11 +39,11 @@ def show_now(dataset: Dataset, board: Board, missing: Sequence[str]) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         st.container(key="graph_description").markdown(_free_by_model(board))
         words = search_box("Search", state.FIND, "Server, user, model, free, idle", 280)
-    wanted = words.casefold().split()
     idle = {each.gpu.key: f"Idle since {board.minute(each.since)}" for each in idleness.idle}
-    matches = {s.name: [g for g in s.gpus if _matches(g, wanted, idle)] for s in board.servers}
-    servers = [s for s in board.servers if matches[s.name] or _has(s.name or "", wanted)]
-    absent = [name for name in missing if _has(name, wanted)]
+    search = Search(words, board, idle, missing)
+    matches = {s.name: list(filter(search.finds, s.gpus)) for s in board.servers}
+    servers = [s for s in board.servers if matches[s.name] or search.finds_server(s.name or "")]
+    absent = list(filter(search.finds_server, missing))
     if not servers and not absent:
         st.markdown("**No GPU matches.**")
         return
@@ -53,7 +54,7 @@ def show_now(dataset: Dataset, board: Board, missing: Sequence[str]) -> None:
     data = {
         "idle": len([gpu for gpu in matching if gpu.key in idle]),
         "legend": [_segment(holder, shares[holder], colors) for holder in holders],
-        "servers": [_server(board, server, wanted, colors, idle) for server in servers]
+        "servers": [_server(board, server, search, colors, idle) for server in servers]
         + [
             {"name": name, "note": "missing", "down": True, "gpus": []}
             | {"why": "In the roster, but never read"}
@@ -99,17 +100,6 @@ def _free_by_model(board: Board) -> str:
     return "Free: " + " · ".join(listed + more)
 
 
-def _has(text: str, words: list[str]) -> bool:
-    return all(word in text.casefold() for word in words)
-
-
-def _matches(gpu: Gpu, words: list[str], idle: _Idle) -> bool:
-    if FREE.casefold() in words and not gpu.is_free:
-        return False
-    texts = [gpu.server or "", gpu.name or "", *gpu.shares]
-    return _has(" ".join(texts + ["idle"] * (gpu.key in idle)), words)
-
-
 def _segment(holder: str, share: float, colors: dict[str, str]) -> dict[str, Any]:
     if holder in NOBODY:
         return {"label": holder, "share": share, "kind": "free" if holder == FREE else "unknown"}
@@ -118,7 +108,7 @@ def _segment(holder: str, share: float, colors: dict[str, str]) -> dict[str, Any
 
 
 def _server(
-    board: Board, server: Server, words: list[str], colors: dict[str, str], idle: _Idle
+    board: Board, server: Server, search: Search, colors: dict[str, str], idle: _Idle
 ) -> dict[str, Any]:
     note, why = f"{server.free} free" if server.free else "", ""
     if not server.is_reporting:
@@ -131,7 +121,7 @@ def _server(
             "segments": [_segment(holder, share, colors) for holder, share in gpu.shares.items()],
             "facts": _facts(gpu),
             "fault": gpu.fault and f"Last read {board.minute(gpu.time)}. Fault: {gpu.fault}",
-            "dim": not _matches(gpu, words, idle),
+            "dim": not search.finds(gpu),
             "idle": idle.get(gpu.key),
         }
         for gpu in server.gpus

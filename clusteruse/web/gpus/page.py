@@ -14,9 +14,11 @@ from clusteruse.questions.roster import (
     AMBIGUOUS,
     MISSING,
     REPORTING,
+    STALE,
     Absence,
     absences,
     model_table,
+    refusal,
 )
 from clusteruse.render.charts import area_view
 from clusteruse.roster import Roster, roster_for
@@ -35,7 +37,7 @@ _TOP = 12
 _COLORS = {FREE: theme.PALE, OTHERS: "#5d6470", UNKNOWN: "#868e9b22"}
 _EVERY_SECONDS = 5
 _MOST_ABSENCES = 12
-_STATES = {REPORTING: "Reporting", MISSING: "Missing", AMBIGUOUS: "Several match"}
+_STATES = {REPORTING: "Reporting", MISSING: "Missing", AMBIGUOUS: "Several match", STALE: "Stale"}
 _IDLE = ["users", "server", "device", "name", "gpu_hours", "since", "util_pct", "mem_used_mib"]
 _TIER = "graph_roster_tier"
 
@@ -63,6 +65,9 @@ def show_gpus(settings: Settings, dataset: Dataset) -> None:
         return
     views = [view for view in state.PICKS["view"] if view != "roster" or roster]
     with widgets.tabs("view", views) as view:
+        with st.container():
+            if view != "roster" and (refused := refusal(roster)):
+                warn(refused)
         if view == "now":
             absent = absences(roster, now) if roster else []
             show_now(dataset, now, [a.host for a in absent if not (a.last_seen or a.fault)])

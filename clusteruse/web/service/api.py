@@ -15,6 +15,7 @@ from clusteruse.query import Query
 from clusteruse.questions import explore, spelling, usage
 from clusteruse.render import documents
 from clusteruse.settings import Settings
+from clusteruse.site import CacheDamaged
 from clusteruse.timeline import ACCOUNTING, SNAPSHOTS
 from clusteruse.web.service.readings import read
 from clusteruse.windows import PERIODS
@@ -75,7 +76,7 @@ ANSWERS: dict[str, Callable[[Settings, QueryParams], str]] = {
 def answer_response(name: str, settings: Settings, given: QueryParams) -> Response:
     try:
         return Response(ANSWERS[name](settings, given), media_type="application/json")
-    except _Unavailable as trouble:
+    except (_Unavailable, CacheDamaged) as trouble:
         return error(503, str(trouble))
     except InputError as fault:
         # The messages are the command line's, and name its flags.

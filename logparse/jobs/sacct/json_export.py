@@ -6,7 +6,9 @@ Each job is spelled as `sacct -P` would, so that one set of rules reads both.
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -97,6 +99,23 @@ def _pieces(blocks: Iterator[bytes]) -> Iterator[_Piece]:
             yield piece
         raise
     yield piece
+
+
+def job_text(blocks: Iterator[bytes], line: int, job_id: str | None) -> str | None:
+    """The job that starts on a line, with a line for each of its keys. None if that is in doubt."""
+    jobs: list[tuple[str, dict[str, Any]]] = []
+    with suppress(Damaged):  # further on, which leaves this job as it is
+        for start, job in takewhile(lambda each: each[0] <= line, Walk(blocks).jobs()):
+            if start == line and isinstance(job, dict):
+                with suppress(ValueError):
+                    jobs.append((_id(job), job))
+    meant = [job for own, job in jobs if own == job_id or len(jobs) == 1]
+    if len(meant) != 1:
+        return None
+    # The steps are long, and would push the user and the times out of sight.
+    items = sorted(meant[0].items(), key=lambda item: item[0] == "steps")
+    keys = ",\n".join(f"  {json.dumps(dict([item]), ensure_ascii=False)[1:-1]}" for item in items)
+    return f"{{\n{keys}\n}}".encode(errors="replace").decode()
 
 
 def rows_of(job: object) -> list[Row]:
