@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from clusteruse import fields
+from clusteruse.render.documents import SUMMARY
 
 PAGE = Path(__file__).with_name("reference.md")
 
@@ -22,7 +23,7 @@ def dimensions():
 
 def rewritten(page):
     tables = {
-        "usage": metrics(m for m in fields.USAGE_METRICS.values() if m.unit != fields.Unit.MEAN),
+        "usage": metrics(fields.USAGE_METRICS[key] for key in SUMMARY),
         "capacity": metrics(fields.CAPACITY_METRICS.values()),
         "parts": metrics([*fields.PARTS.values(), fields.OVER]),
         "jobs": metrics(fields.JOB_METRICS.values()),

@@ -57,7 +57,10 @@ def show_capacity(scope: state.Scope) -> None:
         )
     of_samples = {"events": _events, "nodes": show_nodes, "queue": show_waiting}
     of_any = {"week": _week, "duration": _duration, "months": _months}
-    with widgets.tabs("panel", among=() if snapshots else list(of_any)) as tab:
+    if scope.dataset.causes is None:
+        for tab in {"nodes", "queue"} - {state.picked("panel")}:  # a link learns how to get them
+            del of_samples[tab]
+    with widgets.tabs("panel", among=[*(of_samples if snapshots else ()), *of_any]) as tab:
         if snapshots and tab in of_samples:
             of_samples[tab](scope.dataset, snapshots, scope.window)
         else:

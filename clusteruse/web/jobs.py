@@ -69,7 +69,8 @@ def show_jobs(scope: state.Scope) -> None:
     lacks = {
         "waits": not runs.knows_waits,
         "efficiency": not jobs.offered(runs, _WASTE),
-        "allocations": len(jobs.offered(runs, ("account", "core_hours"))) < 2,
+        "allocations": state.picked("tab") != "allocations"  # a link learns how to set some
+        and not allocations.spending(scope.dataset, query.cluster),
     }
     with widgets.tabs("tab", [tab for tab in _TABS if not lacks.get(tab)]) as tab:
         _TABS[tab](scope, runs)

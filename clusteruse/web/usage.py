@@ -92,6 +92,8 @@ def _newest_sample(series: SnapshotTimeline) -> str:
         )
         if all(row[key] is not None for key in keys)
     ]
+    if row["cpu_used"] is None and row["cpu_percent"] is not None:
+        said.insert(0, f"**{words.percent(row['cpu_percent'])}** of the cores in use")
     time = words.minute(series.clock.wall(series.newest))
     return f"Newest sample, {time}: {' · '.join(said) or '**no counts**'}"
 

@@ -11,7 +11,7 @@ from clusteruse.timeline.snapshots import SnapshotTimeline
 from clusteruse.web import controls
 from clusteruse.web.live import shared_site
 from tests.support.logs import load, steady, write
-from tests.support.pages import scope_of
+from tests.support.pages import scope_of, tiles
 
 
 @pytest.mark.slow
@@ -23,7 +23,7 @@ def test_a_session_holds_no_earlier_samples(tmp_path):
     for count in range(1, 7):
         write(tmp_path / "a.log", *steady("2024-03-01", count, 60, "cluster=held, cpu_used=12"))
         page.run()
-    assert page.metric[1].value == "72"
+    assert tiles(page)["Core-hours"] == "72"
     gc.collect()
     alive = [
         o for o in gc.get_objects() if type(o) is SnapshotTimeline and o.name.cluster == "held"

@@ -119,7 +119,16 @@ def test_samples_of_cores_alone(tmp_path):
     usage = opened(log)
     assert tiles(usage) == {"Utilization": "50.0%", "Core-hours": "50", "Coverage": "100.0%"}
     assert not usage.toggle
-    assert tiles(opened(log, page="capacity")) == {"Utilization": "50.0%", "Coverage": "100.0%"}
+    capacity = opened(log, page="capacity")
+    assert tiles(capacity) == {"Utilization": "50.0%", "Coverage": "100.0%"}
+    assert [tab.label for tab in capacity.tabs] == ["Events", "Week", "Load duration", "Months"]
+    assert "These logs do not say which nodes" in said(opened(log, page="capacity", panel="nodes"))
+
+
+def test_gpus_without_power_readings_have_no_energy(tmp_path):
+    for more in ("", ", power_w=1000"):
+        log = write(tmp_path / str(len(more)), *polls("g1", 0, "ann", count=7, more=more))
+        assert ("Energy" in tiles(opened(log, view="history"))) == bool(more)
 
 
 def test_percentages_alone_are_not_under_a_coverage_of_nothing(tmp_path):
@@ -127,6 +136,7 @@ def test_percentages_alone_are_not_under_a_coverage_of_nothing(tmp_path):
     log = write(tmp_path / "a", *lines)
     page = opened(log)
     assert tiles(page) == {"Mean CPU %": "45.0%"}
+    assert "**75.0%** of the cores in use" in said(page)
     assert "the samples need cpu_used and cpu_total" in said(page)
     assert tiles(opened(log, page="capacity")) == {}
     assert "Coverage" not in cli("summary", log).out

@@ -94,7 +94,7 @@ def _show_history(dataset: Dataset) -> None:
         notice.warning(plain(fault), icon=":material/warning:")
     controls.window_controls(past, window)
     used = usage.totals(past, window)
-    _history_tiles(used)
+    _history_tiles(used, bool(dataset.gpus and dataset.gpus.rows["power_w"].count()))
     with st.container(horizontal=True, vertical_alignment="center"):
         caption = st.container(key="graph_description")
         draw = usage.thinned if widgets.pick("polls", "Polls") == "thinned" else usage.bucket_means
@@ -120,17 +120,18 @@ def _show_history(dataset: Dataset) -> None:
         _ranking(past, window, used.ranking())
 
 
-def _history_tiles(used: Totals) -> None:
+def _history_tiles(used: Totals, has_power: bool) -> None:
     held, free, kwh, power = used.held_hours, used.free_hours, used.kwh, used.power_percent
+    energy = Tile(
+        "Energy",
+        None if kwh is None else f"{amount(kwh)} kWh",
+        f"from {words.percent(power)} of the GPU-time" if power else None,
+    )
     tiles(
         [
             Tile(f"{GPU_HOURS} held", None if held is None else amount(held)),
             Tile(f"{GPU_HOURS} free", None if free is None else amount(free)),
-            Tile(
-                "Energy",
-                None if kwh is None else f"{amount(kwh)} kWh",
-                f"from {words.percent(power)} of the GPU-time" if power else None,
-            ),
+            *[energy] * has_power,
             Tile(
                 "Coverage",
                 words.percent(used.coverage_percent),

@@ -73,7 +73,8 @@ def test_no_gpu_column_is_not_zero_gpu_hours(log):
     found = jobs(log)
     for key in ("gpu_hours", "users", "cpu_efficiency_percent", "memory_efficiency_percent"):
         assert found[key] is None
-    assert "not recorded" in next(s for s in cli("jobs", log).out.splitlines() if "GPU" in s)
+    assert "GPU" not in cli("jobs", log).out
+    assert "not recorded" in cli("query", log, "--metric", "gpu_hours").out
 
 
 @pytest.mark.parametrize("exports", [["march"], ["march", "april"]])
