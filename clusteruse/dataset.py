@@ -14,14 +14,18 @@ from clusteruse.settings import Settings
 from clusteruse.timeline import ACCOUNTING, SNAPSHOTS, Timeline
 from clusteruse.timeline.runs import Runs
 from clusteruse.timeline.snapshots import UNNAMED, SeriesName, SnapshotTimeline, timelines_in
+from clusteruse.timeline.spans import cut, joined, spans_of
+from clusteruse.windows import LATEST, Window
 from clusteruse.words import count, listed
 from logparse.batch import Options
 from logparse.files.find import Listing, Skipped
-from logparse.kinds import CAUSES, GPUS, JOBS, SAMPLES
+from logparse.kinds import CAUSES, EVENTS, GPUS, JOBS, SAMPLES
 from logparse.problems import REJECTED
 
 if TYPE_CHECKING:
+    from clusteruse.timeline.downtime import Downtime
     from logparse.causes.reconcile import Causes
+    from logparse.events.reconcile import Events
     from logparse.gpus.reconcile import Gpus
     from logparse.jobs.reconcile import Jobs
     from logparse.parse_report import ParseReport
@@ -69,6 +73,10 @@ class Dataset:
     @property
     def causes(self) -> "Causes | None":
         return cast("Causes | None", self.tables.get(CAUSES))
+
+    @property
+    def events(self) -> "Events | None":
+        return cast("Events | None", self.tables.get(EVENTS))
 
     @property
     def gpus(self) -> "Gpus | None":
@@ -173,8 +181,28 @@ class Dataset:
         own = [size for size in given if size.cluster in {name.cluster, *runs.clusters} - {None}]
         sizes = own or [size for size in given if size.cluster is None]
         capacity = capacity_of(runs, sizes, snapshots.as_logged if snapshots else None)
-        accounting = AccountingTimeline(runs, capacity)
-        return Timeline(name, snapshots if SNAPSHOTS in sources else None, accounting)
+        if (downtime := self._downtime(runs)) and "cores" not in dict(self.settings.flags):
+            capacity = downtime.sizes(capacity)
+        accounting = AccountingTimeline(runs, capacity, self._pulled(runs))
+        return Timeline(name, snapshots if SNAPSHOTS in sources else None, accounting, downtime)
+
+    def _downtime(self, runs: Runs) -> "Downtime | None":
+        """What slurmdbd recorded of these runs' cluster. Its times are UTC, so theirs must be."""
+        if self.events is None or runs.clock.zone is None:
+            return None
+        from clusteruse.timeline.downtime import Downtime
+
+        own = self.events.rows.filter(runs.of_these_clusters).drop_nulls("start")
+        return self.memos[EVENTS](runs.clusters, lambda: Downtime(own)) if own.height else None
+
+    def _pulled(self, runs: Runs) -> pl.DataFrame:
+        """The spans for which the collector has pulled all of these runs."""
+        collectors = self.events.collectors if self.events and runs.clock.zone else []
+        spans = [Window(*c.pulled) for c in collectors if c.pulled and c.cluster in runs.clusters]
+        if not spans:
+            return spans_of()
+        # Before the first run, slurmdbd may have purged them.
+        return cut(joined(spans_of(*spans)), Window(runs.first, LATEST))
 
     def _listed(self, clusters: Iterable[str]) -> str:
         return listed([self.settings.full_name(name) for name in clusters])

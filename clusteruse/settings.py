@@ -3,7 +3,7 @@
 import os
 import re
 import zoneinfo
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
@@ -367,6 +367,15 @@ def load_settings(
     flags |= {"date_order": date_order, "columns": columns, "cores": cores}
     used = tuple((name, value) for name, value in flags.items() if value)
     return replace(settings_for(stored, stored.cluster), clusters=named, flags=used)
+
+
+def unused_settings(paths: Iterable[Path], config: str | None) -> Iterator[str]:
+    """Mention settings in a log folder. They are not obeyed unasked, as others may write there."""
+    used = os.path.realpath(DEFAULT_FILE if config is None else config)
+    for file in (path / DEFAULT_FILE for path in paths):
+        own = os.path.expanduser(file)
+        if os.path.isfile(own) and os.path.realpath(own) != used:
+            yield f"{file} is not used; name it with --config if you trust it"
 
 
 def _check_clusters(stored: SettingsFile, file: Path) -> None:

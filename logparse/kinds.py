@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from logparse.parse_report import ParseReport
     from logparse.segment import ParsedRows
 
-SAMPLES, JOBS, CAUSES, GPUS = "samples", "jobs", "causes", "gpus"
+SAMPLES, JOBS, CAUSES, EVENTS, GPUS = "samples", "jobs", "causes", "events", "gpus"
 _LINE = {"line": pl.UInt32()}
 _FOOTER_BYTES = 1 << 18  # of a Parquet file, which names its columns there
 # Something that each GPU format opens with.
@@ -77,6 +77,10 @@ def _may_hold_causes(content: "Content") -> bool:
     return b'"why"' in content.start[:SAMPLE_BYTES]
 
 
+def _may_hold_events(content: "Content") -> bool:
+    return b'"event"' in content.start[:SAMPLE_BYTES]
+
+
 def _may_hold_gpus(content: "Content") -> bool:
     columns = " ".join(content.options.columns).encode(errors="replace")
     return bool(_GPU_SIGN.search((content.start[:SAMPLE_BYTES] + columns).lower()))
@@ -105,6 +109,13 @@ KINDS = {
         order=1,  # a node's reason may look like a sample
         formats=("reader",),
         sign=_may_hold_causes,
+        reads_binary=True,
+    ),
+    EVENTS: Kind(
+        "events",
+        order=1,
+        formats=("reader",),
+        sign=_may_hold_events,
         reads_binary=True,
     ),
     GPUS: Kind(

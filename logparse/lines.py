@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import polars as pl
 
@@ -18,6 +18,8 @@ from logparse.unfinished import MARK
 _HEADER_LINES = 1000
 _OPENING_LINES = 12
 _OPENING_BYTES = 4096  # of each line
+
+Decoded = TypeVar("Decoded")
 
 
 def opening_lines(start: bytes, comment: str = "#") -> list[str]:
@@ -46,6 +48,11 @@ def mostly(lines: list[str], is_record: Callable[[str], object]) -> bool:
 def whole_lines(blocks: Iterator[bytes], is_whole: Callable[[str], bool]) -> Iterator[bytes]:
     """Yield UTF-8 that ends in a newline. A last line without one stays with those before it."""
     return terminated(map(with_replacements, _last_line_joined(blocks)), is_whole)
+
+
+def whole_json_lines(blocks: Iterator[bytes], decode: Callable[[str], object]) -> Iterator[bytes]:
+    """As `whole_lines`, for a `decode` that returns text where it cannot read a line."""
+    return whole_lines(blocks, lambda line: line[0] == "#" or not isinstance(decode(line), str))
 
 
 def _last_line_joined(blocks: Iterator[bytes]) -> Iterator[bytes]:
@@ -116,6 +123,17 @@ def sound_lines(batch: Text, comments: str = "#") -> LineBatch:
         rows = rows.filter(~pl.col("line").is_in(blank.implode()))
     lines = LineBatch(rows, [], blank, ends, [])
     return lines._replace(rows=lines.reject(rows, _damage(b"\0" in batch.content)))
+
+
+def decoded_lines(
+    batch: Text, decode: Callable[[str], Decoded | str]
+) -> tuple[LineBatch, pl.Series, list[Decoded]]:
+    """Decode each line, and reject those for which `decode` gives a reason. Also their numbers."""
+    lines = sound_lines(batch)
+    decoded = [decode(line) for line in lines.rows["text"].to_list()]
+    faults = pl.Series([d if isinstance(d, str) else None for d in decoded], dtype=pl.String)
+    numbers = lines.reject(lines.rows, pl.lit(faults))["line"]
+    return lines, numbers, [d for d in decoded if not isinstance(d, str)]
 
 
 @cache

@@ -19,8 +19,19 @@ from clusteruse.errors import InputError
 from clusteruse.words import printable
 
 _READING = ("summary", "capacity", "jobs", "query", "gpus", "report", "status", "export", "check")
-COMMANDS = ("serve", "demo", *_READING, "pilots", "ranks", "collect", "roster", "cache")
-_WITH_POLARS = set(COMMANDS) - {"collect", "roster"}
+# Those between the first and the last are the sections of the page's navigation.
+GROUPS = {
+    "Start": ("serve", "init", "demo"),
+    "Overview": ("summary", "status", "report", "export"),
+    "Capacity": ("capacity",),
+    "Jobs": ("jobs",),
+    "Explore": ("query",),
+    "GPUs": ("gpus", "roster"),
+    "Profiles": ("pilots", "ranks"),
+    "Logs": ("collect", "check", "cache"),
+}
+COMMANDS = tuple(name for names in GROUPS.values() for name in names)
+_WITH_POLARS = set(COMMANDS) - {"collect", "init", "roster"}
 _UNKNOWN, _INTERNAL, _SIGNALLED = 3, 70, 128  # a signal's number is added to the last
 _MAX_PLUGIN_TEXT = 400
 
@@ -34,6 +45,15 @@ class _LazyGroup(click.Group):
             return None
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, COMMANDS))
+        for title, names in GROUPS.items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            limit = formatter.width - 6 - width
+            rows = [(f"{each.name:<{width}}", each.get_short_help_str(limit)) for each in commands]
+            with formatter.section(title):
+                formatter.write_dl(rows)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with _broken_pipe_passed_on():
@@ -144,7 +164,7 @@ def main() -> NoReturn:
         return code
 
     def start() -> int:
-        if name != "collect":  # which has no threads, and cron starts it often
+        if name not in ("collect", "init"):  # which have no threads, and cron starts one often
             ulimits.tune_allocators()
         if needs_polars and not serves:
             return ulimits.supervise(lambda: _guarded(words, work))

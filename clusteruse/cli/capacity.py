@@ -34,13 +34,16 @@ def command(settings: Settings, as_json: bool, **flags: Any) -> None:
 
     dataset = options.load(settings)
     query = options.query_from(dataset, flags)
-    if (name := dataset.choose(query.cluster, query.queue)) not in dataset.sampled:
+    name = dataset.choose(query.cluster, query.queue)
+    # Without slurmdbd's outages, the jobs have nothing to add and need not be opened.
+    source = SNAPSHOTS if name in dataset.sampled and dataset.events is None else None
+    timeline = dataset.timeline(name, source).of_parts
+    if timeline is None or timeline.snapshots is None:
         raise InputError(
             "accounting does not say where capacity went; `clusteruse collect` records that"
         )
-    timeline = dataset.timeline(name, SNAPSHOTS)
     answer = capacity.ask(timeline, query, dataset.settings)
-    events = listed_events(dataset, dataset.sampled[name], answer.window)
+    events = listed_events(dataset, timeline.snapshots, answer.window)
     if as_json:
         print_json(capacity_document(dataset, timeline, answer, events))
     else:

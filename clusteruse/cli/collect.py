@@ -15,10 +15,16 @@ from clusteruse.collect.logfiles import logged_name
 from clusteruse.collect.running import Outcome, sample_times
 from clusteruse.collect.stopping import Stopped, stop_on_signals
 from clusteruse.errors import InputError
-from clusteruse.settings import Settings, load_settings
+from clusteruse.settings import Settings, load_settings, unused_settings
 from clusteruse.words import parse_span
 
 _EARLIEST = date(2000, 1, 1)  # before Slurm; each day since --from costs a query
+
+scheduler_flag = click.option(
+    "--scheduler",
+    type=click.Choice(["slurm", "pbs"], case_sensitive=False),
+    help="pbs also means OpenPBS and Torque.  [default: the one on PATH]",
+)
 
 
 @click.command("collect")
@@ -30,11 +36,7 @@ _EARLIEST = date(2000, 1, 1)  # before Slurm; each day since --from costs a quer
     metavar="DATE",
     help="With --jobs, go back to this day.  [default: where it left off; at first, 30 days]",
 )
-@click.option(
-    "--scheduler",
-    type=click.Choice(["slurm", "pbs"], case_sensitive=False),
-    help="pbs also means OpenPBS and Torque.  [default: the one on PATH]",
-)
+@scheduler_flag
 @click.option("--by-queue", is_flag=True, help="Add a line for each partition or queue.")
 @click.option("--cluster", metavar="NAME", help="Which of the settings' [[clusters]] this is.")
 @click.option("--out", metavar="DIR", help="Where to write.  [default: the first log folder]")
@@ -68,7 +70,7 @@ def command(
     If the scheduler hangs or fails, the line's values are empty and the exit code is 1.
 
     With --jobs, bring the daily files of Slurm's job records up to date instead. That can be
-    repeated or interrupted at any time.
+    repeated or interrupted at any time. A folder that `init` set up gets its outages too.
 
     With --gpus, append a line for each of this host's GPUs to a file of the host's own instead.
     """
@@ -95,16 +97,18 @@ def command(
             raise InputError("--by-queue is for samples; job records name their queue already")
         if label:
             raise InputError("--jobs --cluster needs [[clusters]] in the settings; or use --out")
-        first_day = None if since is None else _first_day(since, zone)
-        collect = _puller(scheduler, folder, timeout_seconds, first_day)
+        first = None if since is None else first_day(since, zone)
+        collect = _puller(scheduler, folder, timeout_seconds, first)
     elif since is None:
         from clusteruse.collect.sampling import SCHEDULERS, Sampler, scheduler_on_path
 
-        chosen = SCHEDULERS[scheduler] if scheduler else scheduler_on_path()
+        chosen = SCHEDULERS[scheduler or scheduler_on_path()]
         collect = Sampler(chosen, folder, timeout_seconds, with_seconds, by_queue, label).take
     else:
         raise InputError("--from needs --jobs: a sample can only be taken of the present")
-    _make_writable(folder)
+    make_writable(folder, "; name another folder with --out")
+    for note in unused_settings([folder], config):
+        warn(note)
 
     try:
         with stop_on_signals():
@@ -136,6 +140,7 @@ def _cluster_settings(
 def _puller(
     scheduler: str | None, folder: Path, timeout: int, since: date | None
 ) -> Callable[[datetime], Outcome]:
+    from clusteruse.collect.history import STATUS, History
     from clusteruse.collect.jobs import pull_jobs
 
     if scheduler == "pbs":
@@ -145,7 +150,10 @@ def _puller(
 
     def pull(time: datetime) -> Outcome:
         nonlocal since
-        outcome = pull_jobs(folder, time.astimezone(UTC).date(), since=since, timeout=timeout)
+        if (folder / STATUS).exists():
+            outcome = History(folder, timeout).pull(time, since)
+        else:
+            outcome = pull_jobs(folder, time.astimezone(UTC).date(), since=since, timeout=timeout)
         if not outcome.failed:
             since = None  # later pulls resume
         return outcome
@@ -153,7 +161,7 @@ def _puller(
     return pull
 
 
-def _first_day(text: str, zone: ZoneInfo | None) -> date:
+def first_day(text: str, zone: ZoneInfo | None) -> date:
     """The day in UTC on which the user's day begins."""
     try:
         day = date.fromisoformat(text)
@@ -171,15 +179,15 @@ def _seconds(text: str, flag: str) -> int:
     return int(span.total_seconds())
 
 
-def _make_writable(folder: Path) -> None:
+def make_writable(folder: Path, advice: str) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except FileExistsError as error:
-        raise InputError(f"{folder} is not a folder; name one with --out") from error
+        raise InputError(f"{folder} is not a folder{advice}") from error
     except OSError as error:
         raise InputError(f"cannot create {folder}: {error.strerror}") from error
     if not os.access(folder, os.W_OK | os.X_OK):
-        raise InputError(f"cannot write in {folder}; name another folder with --out")
+        raise InputError(f"cannot write in {folder}{advice}")
 
 
 def _report(outcome: Outcome) -> None:

@@ -11,7 +11,7 @@ import click
 
 from clusteruse.cli import warn
 from clusteruse.errors import InputError
-from clusteruse.settings import Settings, load_settings
+from clusteruse.settings import Settings, load_settings, unused_settings
 
 if TYPE_CHECKING:
     from clusteruse.dataset import Dataset
@@ -29,39 +29,52 @@ def combined(*decorators: Callable[[Command], Command]) -> Callable[[Command], C
     return lambda command: functools.reduce(lambda f, d: d(f), reversed(decorators), command)
 
 
+settings_flags = combined(
+    click.argument("paths", nargs=-1, metavar="[PATH]..."),
+    config_flag,
+    click.option("--timezone", metavar="ZONE", help="The site's zone, as Europe/Berlin."),
+    click.option(
+        "--date-order",
+        type=click.Choice(["day-first", "month-first"]),
+        help="How to read a date such as 01/02/2024.",
+    ),
+    click.option(
+        "--columns", metavar="'A|B|...'", help="Of sacct or nvidia-smi output without a header."
+    ),
+    click.option(
+        "--cores",
+        type=click.IntRange(1, 2**31 - 1),
+        metavar="N",
+        help="The machine's size, for percentages from accounting.",
+    ),
+    click.option("--roster", metavar="FILE", help="The GPU roster.  [default: ./gpu_roster.yaml]"),
+    click.option("--no-cache", is_flag=True, help="Neither read nor write the cache."),
+)
+
+
+def take_settings_flags(flags: dict[str, Any]) -> dict[str, Any]:
+    """Remove those flags, and return them as `load_settings` takes them."""
+    names = ("config", "timezone", "date_order", "columns", "cores", "roster")
+    return {name: flags.pop(name) for name in names} | {"cache": not flags.pop("no_cache")}
+
+
+def settings_from(paths: tuple[str, ...], named: dict[str, Any]) -> Settings:
+    if "" in paths:
+        raise InputError("a PATH is empty")
+    settings = load_settings(paths, **named)
+    folders = (path for each in settings.each_store for path in each.paths)
+    for note in unused_settings(folders, named["config"]):
+        warn(note)
+    return settings
+
+
 def with_settings(command: Command) -> Command:
     """Add the flags that say what to read, and pass them on as one `settings` argument."""
 
-    @combined(
-        click.argument("paths", nargs=-1, metavar="[PATH]..."),
-        config_flag,
-        click.option("--timezone", metavar="ZONE", help="The site's zone, as Europe/Berlin."),
-        click.option(
-            "--date-order",
-            type=click.Choice(["day-first", "month-first"]),
-            help="How to read a date such as 01/02/2024.",
-        ),
-        click.option(
-            "--columns", metavar="'A|B|...'", help="Of sacct or nvidia-smi output without a header."
-        ),
-        click.option(
-            "--cores",
-            type=click.IntRange(1, 2**31 - 1),
-            metavar="N",
-            help="The machine's size, for percentages from accounting.",
-        ),
-        click.option(
-            "--roster", metavar="FILE", help="The GPU roster.  [default: ./gpu_roster.yaml]"
-        ),
-        click.option("--no-cache", is_flag=True, help="Neither read nor write the cache."),
-    )
+    @settings_flags
     @functools.wraps(command)
-    def wrapper(paths: tuple[str, ...], no_cache: bool, **flags: Any) -> Any:
-        names = ("config", "timezone", "date_order", "columns", "cores", "roster")
-        named = {name: flags.pop(name) for name in names}
-        if "" in paths:
-            raise InputError("a PATH is empty")
-        settings = load_settings(paths, cache=not no_cache, **named)
+    def wrapper(paths: tuple[str, ...], **flags: Any) -> Any:
+        settings = settings_from(paths, take_settings_flags(flags))
         if "cluster" in flags:
             settings, flags["cluster"] = settings.pick(flags["cluster"])
         return command(settings, **flags)

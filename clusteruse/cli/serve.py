@@ -2,12 +2,15 @@
 
 import os
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import click
 
 from clusteruse.cli import warn
-from clusteruse.cli.options import combined, with_settings
+from clusteruse.cli.collect import scheduler_flag
+from clusteruse.cli.options import combined, settings_flags, settings_from, take_settings_flags
+from clusteruse.errors import InputError
 from clusteruse.settings import Settings
 
 server_flags = combined(
@@ -27,11 +30,27 @@ server_flags = combined(
 
 
 @click.command("serve")
-@with_settings
+@click.option("--collect", is_flag=True, help="Set the one PATH up, and keep collecting into it.")
+@scheduler_flag
+@settings_flags
 @server_flags
-def command(settings: Settings, **flags: Any) -> None:
-    """Serve the dashboard. With no PATH, read log/clusteruse/, or show a demo if it has no logs."""
-    start(settings, demo=False, **flags)
+def command(paths: tuple[str, ...], collect: bool, scheduler: str | None, **flags: Any) -> None:
+    """Serve the dashboard. With no PATH, read log/clusteruse/, or show a demo if it has no logs.
+
+    On a host with Slurm or PBS, `clusteruse serve DIR --collect` does all the set-up.
+    """
+    named = take_settings_flags(flags)
+    if not collect:
+        if scheduler:
+            raise InputError("--scheduler needs --collect")
+        start(settings_from(paths, named), demo=False, **flags)
+        return
+    if len(paths) != 1:
+        raise InputError("--collect needs one folder, as in `clusteruse serve ~/usage --collect`")
+    from clusteruse.cli.init import Collected
+
+    site = Collected(paths[0], scheduler, **named)
+    start(site.settings, demo=False, beside=site.collecting(), **flags)
 
 
 def start(
@@ -43,6 +62,7 @@ def start(
     no_auth: bool,
     base_path: str,
     browse: bool,
+    beside: AbstractContextManager[None] | None = None,
 ) -> None:
     from clusteruse.web.service.access import access_for, checked_base, is_loopback
 
@@ -56,4 +76,5 @@ def start(
 
     # Over SSH, a text browser would take the terminal.
     has_screen = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
-    serve(settings, access, host, port, base, demo=demo, browse=browse and bool(has_screen))
+    browse = browse and bool(has_screen)
+    serve(settings, access, host, port, base, beside or nullcontext(), demo=demo, browse=browse)

@@ -6,7 +6,7 @@ is replaced whole or not at all, and a finished run is never removed.
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -68,7 +68,7 @@ class JobFolder:
             return None
 
     def save_progress(self, progress: Progress) -> None:
-        self._replace(self._progress, msgspec.json.encode(progress) + b"\n")
+        self.replace(self._progress, msgspec.json.encode(progress) + b"\n")
 
     def newest_day(self) -> date | None:
         for file in sorted(self._path.glob("jobs-????-??-??.sacct"), reverse=True):
@@ -84,7 +84,7 @@ class JobFolder:
         for record in records:
             old = runs.get(record.run)
             runs[record.run] = merge_records(old, record) if old else record
-        self._replace(file, format_records(runs.values()).encode())
+        self.replace(file, format_records(runs.values()).encode())
         return len(runs) - known
 
     def unfinished(self) -> list[Record]:
@@ -92,11 +92,11 @@ class JobFolder:
 
     def set_unfinished(self, records: list[Record]) -> None:
         if records:
-            self._replace(self._path / UNFINISHED, format_records(records).encode())
+            self.replace(self._path / UNFINISHED, format_records(records).encode())
         else:
             (self._path / UNFINISHED).unlink(missing_ok=True)
 
-    def _replace(self, file: Path, content: bytes) -> None:
+    def replace(self, file: Path, content: bytes) -> None:
         """Write a file that differs, and sync it so that the progress never runs ahead of it."""
         with contextlib.suppress(FileNotFoundError):
             if file.read_bytes() == content:
@@ -118,16 +118,29 @@ def _read(file: Path) -> list[Record]:
 def pull_jobs(path: Path, today: date, *, since: date | None, timeout: float) -> Outcome:
     """Pull up to now. A scheduler or disk that fails is reported in the outcome, not raised."""
     folder = JobFolder(path)
-    try:
+
+    def pull() -> str:
         with folder.locked(timeout):
-            return Outcome(_pull(folder, Sacct(timeout), today, since))
+            return pull_recent(folder, Sacct(timeout), today, since)
+
+    return reported(path, pull)
+
+
+def reported(path: Path, pull: Callable[[], str]) -> Outcome:
+    try:
+        return Outcome(pull())
     except (SchedulerError, ForeignFile) as error:
         return Outcome(failed=True, messages=[str(error)])
     except OSError as error:
         return Outcome(failed=True, messages=[f"cannot write in {path}: {error.strerror}"])
 
 
-def _pull(folder: JobFolder, sacct: Sacct, today: date, since: date | None) -> str:
+def pull_day(folder: JobFolder, sacct: Sacct, day: date) -> int:
+    """Pull the jobs that ended on a past day, and return how many were not on file."""
+    return _store_finished(folder, sacct.ended_on(day))
+
+
+def pull_recent(folder: JobFolder, sacct: Sacct, today: date, since: date | None) -> str:
     known = _resume_point(folder, today)
     progress = known or Progress(since or today - _FIRST_RUN)
     progress = Progress(min(progress.resume, since or today), progress.pulled)
@@ -136,7 +149,7 @@ def _pull(folder: JobFolder, sacct: Sacct, today: date, since: date | None) -> s
     first, added = progress.resume, 0
     for day in (first + timedelta(days=n) for n in range((today - first).days + 1)):
         if day < today:
-            added += _store_finished(folder, sacct.ended_on(day))
+            added += pull_day(folder, sacct, day)
         else:
             records = _current_records(folder, sacct, today)
             # In this order, a crash leaves a job in both files and never in neither.

@@ -15,7 +15,7 @@ from pathlib import Path
 from filelock import lock_descriptor
 
 from clusteruse.collect.running import Outcome
-from clusteruse.collect.stopping import stop_postponed
+from clusteruse.collect.stopping import pause, stop_postponed
 from logparse.unfinished import MARK, looks_finished
 
 # On every line, in the order of existing archives, whose readers may go by position.
@@ -144,7 +144,7 @@ def _lock(descriptor: int, timeout: float) -> None:
         while not lock_descriptor(descriptor, blocking=False):
             if time.monotonic() >= deadline:
                 raise OSError(errno.EAGAIN, "another process keeps it locked")
-            time.sleep(0.02)
+            pause(0.02)
     except OSError as error:
         # Lustre may be mounted without flock. One write, or one rename, must then do.
         if error.errno not in _LOCKS_UNSUPPORTED:

@@ -10,7 +10,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 
-from clusteruse.collect.stopping import stop_postponed
+from clusteruse.collect.stopping import pause, stop_postponed
+
+_STOP_CHECK_SECONDS = 0.5
 
 
 class SchedulerError(Exception):
@@ -57,7 +59,7 @@ def run_command(
         # Stopped inside Popen, we would not know which process to kill.
         with stop_postponed():
             process = _start(command, env, inherited)
-        output, stderr = process.communicate(timeout=max(deadline - time.monotonic(), 0))
+        output, stderr = _communicate(process, deadline)
     except subprocess.TimeoutExpired as error:
         raise CommandTimeout(f"{command[0]} timed out and was killed (see --timeout)") from error
     finally:
@@ -93,6 +95,14 @@ def _start(
         raise SchedulerError(f"{command[0]} cannot be run: {error.strerror}") from error
 
 
+def _communicate(process: subprocess.Popen[bytes], deadline: float) -> tuple[bytes, bytes]:
+    while (left := deadline - time.monotonic()) > _STOP_CHECK_SECONDS:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return process.communicate(timeout=_STOP_CHECK_SECONDS)
+        pause(0)
+    return process.communicate(timeout=max(left, 0))
+
+
 def _kill_group(process: subprocess.Popen[bytes]) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
@@ -111,7 +121,7 @@ def sample_times(every: int, zone: tzinfo | None) -> Iterator[datetime]:
         while (now := time.time()) < due:
             # Sleep briefly and look again, in case the clock is set back.
             due = min(due, _next_multiple(now, every, zone))
-            time.sleep(min(due - now, 10))
+            pause(min(due - now, 10))
 
 
 def _next_multiple(now: float, every: int, zone: tzinfo | None) -> int:

@@ -131,9 +131,12 @@ SCHEDULERS = {
 }
 
 
-def scheduler_on_path() -> Scheduler:
-    installed = [each for each in SCHEDULERS.values() if all(map(shutil.which, each.programs))]
-    if not installed:
+def installed_schedulers() -> list[str]:
+    return [name for name, each in SCHEDULERS.items() if all(map(shutil.which, each.programs))]
+
+
+def scheduler_on_path() -> str:
+    if not (installed := installed_schedulers()):
         raise InputError(
             "no scheduler found: PATH has neither scontrol and squeue (Slurm) "
             "nor pbsnodes and qstat (PBS)"

@@ -3,10 +3,11 @@
 import contextlib
 import signal
 import threading
+import time
 from collections.abc import Iterator
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_thread = threading.local()  # its `postponed` signals, while it postpones them
+_thread = threading.local()  # its `postponed` signals, and the `stop` event that it obeys
 
 
 class Stopped(BaseException):
@@ -49,3 +50,16 @@ def stop_postponed() -> Iterator[None]:
         _thread.postponed = None
         if postponed:
             raise Stopped(postponed[0])
+
+
+def stop_on_event(stop: threading.Event) -> None:
+    """Let an event stop this thread at its next `pause`, since only the main one gets signals."""
+    _thread.stop = stop
+
+
+def pause(seconds: float) -> None:
+    """Sleep, or raise Stopped once this thread is to stop."""
+    if (stop := getattr(_thread, "stop", None)) is None:
+        time.sleep(seconds)
+    elif stop.wait(seconds):
+        raise Stopped(signal.SIGTERM)

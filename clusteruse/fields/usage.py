@@ -75,7 +75,8 @@ USAGE_METRICS: dict[str, Metric] = by_key(
     ),
 )
 
-# Capacity metrics aggregate the snapshots' rows with each of PARTS, and whether they are `planned`.
+# Capacity metrics aggregate the snapshots' rows with each of PARTS, and
+# the share of their offline cores that is `planned`.
 
 
 def _part(key: str, label: str, help: str) -> Metric:
@@ -134,7 +135,8 @@ CAPACITY_METRICS: dict[str, Metric] = by_key(
         "planned_offline_core_hours",
         "Offline as planned",
         Unit.HOURS,
-        "The core-hours offline inside the maintenance windows of the settings.",
+        "The core-hours offline in the settings' maintenance windows, or in Slurm's maintenance "
+        "reservations.",
         _PLANNED,
     ),
     Metric(
@@ -157,6 +159,12 @@ CAPACITY_METRICS: dict[str, Metric] = by_key(
         "Hours without data",
         Unit.HOURS,
         "The time that is in none of the parts.",
+    ),
+    Metric(
+        "hours_from_slurmdbd",
+        "Hours from slurmdbd",
+        Unit.HOURS,
+        "The time without snapshots for which the parts rest on Slurm's records.",
     ),
     Metric(
         "unsized_core_hours",

@@ -25,7 +25,7 @@ from clusteruse.query import Answer, Query, expressions
 from clusteruse.questions import usage
 from clusteruse.settings import Settings
 from clusteruse.timeline import Timeline, with_keys
-from clusteruse.timeline.snapshots import COVERED, SECONDS, SnapshotTimeline
+from clusteruse.timeline.snapshots import ACCOUNTED, COVERED, PLANNED, SECONDS, SnapshotTimeline
 from clusteruse.windows import HOUR, TICK, Window, maintenance_of, month_edges, step_edges
 
 NO_DATA = "no_data"
@@ -50,7 +50,8 @@ def parts_of(snapshots: SnapshotTimeline) -> pl.DataFrame:
 def split(samples: pl.DataFrame) -> pl.DataFrame:
     """For each sample: `time`, SECONDS, COVERED, its cores used, `total`, each of PARTS, and OVER.
 
-    A part that a sample says nothing of is null, and its cores fall to the later parts.
+    A part that a sample says nothing of is null, and its cores fall to the later parts. PLANNED
+    is the share of its offline cores that the scheduler had reserved for maintenance.
     """
 
     def logged(key: str) -> pl.Expr:
@@ -84,22 +85,26 @@ def split(samples: pl.DataFrame) -> pl.DataFrame:
         # Rounded, or a trace of the estimates' fractions would be left as idle.
         rows = rows.with_columns((left - pl.col(part.capitalize()).fill_null(0)).round(9))
     named = {name: pl.col(name.capitalize()) for name in ("total", *PARTS)}
-    rows = rows.select("time", SECONDS, COVERED, _USED, _TOTAL, **named, **{OVER.key: "Over"})
+    planned = pl.when(pl.col("Offline") > 0).then(logged(PLANNED) / pl.col("Offline"))
+    named |= {OVER.key: pl.col("Over"), PLANNED: planned.clip(upper_bound=1).fill_null(0)}
+    rows = rows.select("time", SECONDS, COVERED, _USED, _TOTAL, **named)
     return rows.collect().rechunk()
 
 
 def ask(timeline: Timeline, query: Query, settings: Settings) -> Answer:
-    """The parts of the capacity, from the timeline's snapshots alone, which it must have.
+    """The parts of the capacity, for a timeline that has them: see `Timeline.of_parts`.
 
     The frame has a row for each `part`: its `core_hours`, its `share` of those installed, and
     whether it is `estimated`. The total lists the parts that are `estimated` and `not_recorded`.
     """
+    timeline = timeline.backfilled
     snapshots, window = timeline.snapshots, query.window_in(timeline)
     assert snapshots is not None
     rows, samples = timeline.sampled(window, parts_of(snapshots)), timeline.sampled(window)
     maintenance = maintenance_of(settings, timeline.name.cluster, timeline.clock)
     parts, seconds = [*PARTS.values(), OVER], window.length.total_seconds()
-    marks = _is_planned(rows["time"], maintenance), pl.lit(seconds).alias(LENGTH)
+    planned = pl.max_horizontal(pl.lit(_is_planned(rows["time"], maintenance)), PLANNED)
+    marks = planned.alias("planned"), pl.lit(seconds).alias(LENGTH)
     sums = expressions([*CAPACITY_METRICS.values(), *parts], ())
     total = (
         rows.lazy().with_columns(marks).select(sums).collect(engine="in-memory").row(0, named=True)
@@ -113,6 +118,8 @@ def ask(timeline: Timeline, query: Query, settings: Settings) -> Answer:
     installed, coverage = total["installed_core_hours"], total["coverage_percent"]
     total |= {} if installed else {part.key: None for part in parts}
     total["hours_without_data"] = round(seconds / 3600 * (1 - coverage / 100), 9)
+    rebuilt = samples[SECONDS].filter(samples[ACCOUNTED]).sum() if ACCOUNTED in samples else 0
+    total["hours_from_slurmdbd"] = rebuilt / 3600
     total["estimated"] = list(filter(is_estimate, _MEASURED_BY))
     total["not_recorded"] = [part for part in PARTS if not rows[part].count()]
     listed = [
@@ -139,17 +146,24 @@ def offered(snapshots: SnapshotTimeline, keys: Iterable[str]) -> list[str]:
 
 def left_to_accounting(timeline: Timeline, window: Window) -> list[str]:
     """A note on the time that the parts leave out, though other figures have it."""
-    if not (spans := timeline.filled(window).rows()):
+    if not (spans := timeline.backfilled.filled(window).rows()):
         return []
     length = words.length(sum((end - start for start, end in spans), timedelta()))
+    basis = "snapshots and slurmdbd's outages" if timeline.downtime else "snapshots alone"
     return [
-        f"The parts, availability and events rest on snapshots alone. For {length} of this period "
+        f"The parts, availability and events rest on {basis}. For {length} of this period "
         "there is only accounting, which does not say why cores were not in use."
     ]
 
 
 def _caveats(total: dict[str, Any]) -> list[str]:
     notes = []
+    if hours := total["hours_from_slurmdbd"]:
+        notes.append(
+            f"For {words.length(timedelta(hours=hours))} without snapshots, the parts rest on "
+            "slurmdbd's jobs, outages and reservations. Cores that were stranded then, or idle "
+            "while jobs queued, count as idle."
+        )
     if unsized := total["unsized_core_hours"]:
         notes.append(
             f"Another {words.number(unsized)} core-hours were used while the size of "
@@ -178,7 +192,7 @@ def side_by_side(every: list[tuple[Timeline, Settings]], window: Window) -> Answ
     rows = []
     for timeline, settings in every:
         row, clock = usage.ask_timeline(timeline, query).frame.row(0, named=True), timeline.clock
-        parts = ask(timeline, query, settings).total if timeline.snapshots else {}
+        parts = ask(timeline, query, settings).total if timeline.of_parts else {}
         newest = f"{words.minute(clock.wall(timeline.newest))} ({clock.label})"
         row |= dict.fromkeys(set(keys) - set(usage.offered(timeline, keys)))
         row |= {availability.key: parts.get(availability.key)}
@@ -261,7 +275,8 @@ def by_hour_of_week(timeline: Timeline, window: Window, settings: Settings) -> N
 def _rows_with_parts(
     timeline: Timeline, window: Window, edges: pl.Series | None = None
 ) -> list[pl.DataFrame]:
-    """The window's rows from each source. Accounting does not know what was offline."""
+    """The window's rows from each source. Jobs alone do not say what was offline."""
+    timeline = timeline.backfilled
     sampled = timeline.sampled(window, parts_of(timeline.snapshots) if timeline.snapshots else None)
     sources = (sampled, timeline.accounted(window, [], edges))
     return [with_keys(r, ["cpu_used", "cpu_total", "offline"]) for r in sources if r is not None]

@@ -13,7 +13,8 @@ from clusteruse.dataset import Dataset
 from clusteruse.questions.capacity import parts_of
 from clusteruse.questions.nodes import node_list, nodes_down_during
 from clusteruse.settings import Settings, Thresholds
-from clusteruse.timeline.snapshots import ENDS, SECONDS, SnapshotTimeline
+from clusteruse.timeline.snapshots import ENDS, PLANNED, SECONDS, SnapshotTimeline
+from clusteruse.timeline.spans import joined, spans_of
 from clusteruse.windows import Window, maintenance_of
 
 Flags = NDArray[np.bool_]
@@ -75,9 +76,7 @@ def events(series: SnapshotTimeline, window: Window, settings: Settings) -> pl.D
     return (
         touching.with_columns(
             core_hours_lost_in_window=pl.Series(inside, dtype=pl.Float64),
-            planned_percent=_planned(
-                touching, maintenance_of(settings, series.name.cluster, series.clock)
-            ),
+            planned_percent=_planned(touching, _maintenance(series, settings)),
         )
         .with_columns(planned=pl.col("planned_percent") > 50)
         .sort("core_hours_lost", end - start, start, descending=True, nulls_last=True)
@@ -117,12 +116,22 @@ def cost(
 
 def nodes_of(dataset: Dataset, series: SnapshotTimeline, event: dict[str, Any]) -> list[str] | None:
     """The nodes that were down in an outage, where that is recorded."""
-    if event["kind"] != "outage" or dataset.causes is None:
+    if event["kind"] != "outage":
         return None
     # A node that came back as it began is recorded some seconds after the sample's time.
     start = event["start"] + min(_LATENESS, (event["end"] - event["start"]) / 2)
-    down = nodes_down_during(dataset, series, Window(start, event["end"]))
-    return down["node"].cast(str).unique().sort().to_list() or None
+    during = Window(start, event["end"])
+    down = set(nodes_down_during(dataset, series, during)["node"])
+    if downtime := dataset.timeline(series.name).downtime:
+        down |= downtime.nodes_down(during)
+    return sorted(down) or None
+
+
+def _maintenance(series: SnapshotTimeline, settings: Settings) -> list[Window]:
+    """The settings' windows, and the time in which most offline cores were reserved for it."""
+    windows = spans_of(*maintenance_of(settings, series.name.cluster, series.clock))
+    reserved = parts_of(series).filter(pl.col(PLANNED) > 0.5).select(start="time", end=ENDS)
+    return [Window(*span) for span in joined(windows, reserved).rows()]
 
 
 def _planned(listed: pl.DataFrame, maintenance: list[Window]) -> pl.Series:

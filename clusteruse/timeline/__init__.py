@@ -10,15 +10,16 @@ import polars as pl
 
 from clusteruse.memo import Memo
 from clusteruse.timeline.snapshots import COVERED, ENDS, SECONDS, SeriesName, SnapshotTimeline
+from clusteruse.timeline.spans import common, cut, joined, spans_of
 from clusteruse.windows import Clock, Window
 
 if TYPE_CHECKING:
     from clusteruse.timeline.accounting import AccountingTimeline
+    from clusteruse.timeline.downtime import Downtime
 
 SNAPSHOTS, ACCOUNTING, MIXED = "snapshots", "accounting", "mixed"
 _START, _END = pl.col("start"), pl.col("end")
 _NO_SAMPLES = pl.DataFrame(schema={"time": datetime, SECONDS: float, COVERED: bool})
-_SPANS = pl.Schema({"start": pl.Datetime("us"), "end": pl.Datetime("us")})
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,18 +29,39 @@ class Timeline:
     name: SeriesName
     snapshots: SnapshotTimeline | None
     accounting: "AccountingTimeline | None"
+    downtime: "Downtime | None" = None
     memo: Memo = field(default_factory=Memo, init=False)
+
+    @property
+    def backfilled(self) -> "Timeline":
+        """The same, with slurmdbd's downtime and jobs as snapshots of the time that has none."""
+        if self.downtime is None or self.accounting is None:
+            return self
+        from clusteruse.timeline.downtime import backfilled
+
+        name, sources = self.name, (self.snapshots, self.accounting, self.downtime)
+        return self.memo(
+            "backfilled", lambda: Timeline(name, backfilled(name, *sources), self.accounting)
+        )
+
+    @property
+    def of_parts(self) -> "Timeline | None":
+        """Only the time for which it is known where the capacity went. None without any."""
+        snapshots = self.backfilled.snapshots
+        return Timeline(self.name, snapshots, None) if snapshots else None
 
     @cached_property
     def _filled(self) -> pl.DataFrame:
         """The `start` and `end` of each span that is taken from accounting."""
         if self.accounting is None:
-            return _SPANS.to_frame()
+            return spans_of()
         runs = self.accounting.runs
         if self.snapshots is None:
-            return pl.DataFrame([(runs.first, runs.end)], _SPANS, orient="row")
-        gaps = _cut(self.snapshots.gaps(), Window(runs.first, runs.end))
-        return self.accounting.with_jobs(gaps, self.snapshots.first)
+            return spans_of(Window(runs.first, runs.end))
+        gaps, pulled = self.snapshots.gaps(), self.accounting.pulled
+        recorded = cut(gaps, Window(runs.first, runs.end))
+        filled = self.accounting.with_jobs(recorded, self.snapshots.first)
+        return joined(filled, common(pulled, gaps)) if pulled.height else filled
 
     @cached_property
     def _sources(self) -> "list[SnapshotTimeline | AccountingTimeline]":
@@ -110,7 +132,7 @@ class Timeline:
         """The `start` and `end` of each part of a window that is taken from accounting."""
         # A period holds the whole of its newest sample, and so ends an interval later than it says.
         lag = self.end - self.newest if window.includes_end else timedelta()
-        return _cut(self._filled, Window(window.start + lag, window.end + lag))
+        return cut(self._filled, Window(window.start + lag, window.end + lag))
 
     def accounted(
         self, window: Window, keys: Sequence[str], edges: pl.Series | None = None
@@ -159,10 +181,6 @@ class Timeline:
             each.select(source=pl.lit(key), start=_START, end=_END) for key, each in spans.items()
         )
         return pl.concat(named).sort("start")
-
-
-def _cut(spans: pl.DataFrame, window: Window) -> pl.DataFrame:
-    return spans.select(pl.all().clip(window.start, window.end)).filter(_START < _END)
 
 
 def with_keys(rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:

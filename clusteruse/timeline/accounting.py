@@ -1,7 +1,7 @@
 """Cores in use, jobs running and jobs queued over time, rebuilt from the runs."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, time, timedelta
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,7 @@ from clusteruse.timeline.levels import ChunkedLevel, Level, Times, Values
 from clusteruse.timeline.run_levels import levels_of_runs
 from clusteruse.timeline.runs import Runs
 from clusteruse.timeline.snapshots import ACCOUNTED, COVERED, SECONDS
+from clusteruse.timeline.spans import spans_of
 from clusteruse.windows import EARLIEST, micros
 
 # Each percentage, with what it is of.
@@ -27,6 +28,8 @@ class AccountingTimeline:
 
     runs: Runs
     capacity: dict[str, Level]  # under cpu_total and gpu_total, where they are known
+    # The spans for which every job is known to be on file, so that one without any was idle.
+    pulled: pl.DataFrame = field(default_factory=spans_of)
 
     @cached_property
     def levels(self) -> dict[str, ChunkedLevel]:

@@ -30,6 +30,11 @@ class Level:
     def at(self, times: Times) -> Values:
         return self.values[self._step_at(times)]
 
+    def without_repeats(self) -> "Level":
+        before, after = self.values[:-1], self.values[1:]
+        differs = np.append(True, (before != after) & ~(np.isnan(before) & np.isnan(after)))
+        return Level(self.times[differs], self.values[differs])
+
     def over(self, edges: Times) -> tuple[Values, Values, Values]:
         """The mean, least and greatest value between each two of these strictly rising times."""
         firsts, lasts = self._step_at(edges[:-1]), self._step_at(edges[1:] - 1)

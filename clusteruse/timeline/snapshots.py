@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 UNNAMED = "Cluster"
 # Working columns. Keys are lower-cased, so these never meet one.
 SECONDS, GAP_AFTER, COVERED, ACCOUNTED = "Seconds", "Gap after", "Covered", "Accounted"
+PLANNED = "Planned cores"  # those in the scheduler's maintenance reservations
 ENDS = pl.col("time") + (pl.col(SECONDS) * 1e6).round().cast(pl.Duration("us"))
 _LONE_SAMPLE_SECONDS = 300.0
 _FEWEST_FOR_A_DAY = 12

@@ -6,7 +6,7 @@ import threading
 import tomllib
 import webbrowser
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager
 from importlib.resources import files
 from typing import Any
 
@@ -32,10 +32,12 @@ def serve(
     host: str,
     port: int | None,
     base: str,
+    beside: AbstractContextManager[None],
     *,
     demo: bool,
     browse: bool,
 ) -> None:
+    """`beside` is entered once the server is up, and left when it stops."""
     port = _free_port(host, port)
     shown = {"0.0.0.0": "localhost", "::": "localhost"}.get(host, host)
     url = f"http://{f'[{shown}]' if ':' in shown else shown}:{port}{base and f'{base}/'}"
@@ -57,7 +59,8 @@ def serve(
         print(f"clusteruse is at {url}  (Ctrl-C stops it)", flush=True)
         if browse:
             threading.Timer(0.5, webbrowser.open, [url]).start()
-        yield
+        with beside:
+            yield
 
     options = streamlit_options() | {"server.address": host, "server.port": port}
     options |= {

@@ -5,7 +5,7 @@ The collector imports this too, so it loads no Polars.
 """
 
 from datetime import UTC, datetime, timedelta
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import msgspec
 
@@ -14,6 +14,7 @@ HOLDS_FOR = timedelta(hours=1)
 
 _EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC)
 
+Decoded = TypeVar("Decoded")
 Time = Annotated[datetime, msgspec.Meta(tz=True)]
 Name = Annotated[str, msgspec.Meta(min_length=1)]
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
@@ -93,8 +94,12 @@ def encode(line: Line) -> str:
 
 def decode(text: str) -> Line | str:
     """Decode one line, or say why it cannot be read."""
+    return decode_with(_decoder, text)
+
+
+def decode_with(decoder: msgspec.json.Decoder[Decoded], text: str) -> Decoded | str:
     try:
-        return _decoder.decode(text)
+        return decoder.decode(text)
     except msgspec.ValidationError as error:
         return f"not as `collect` writes it: {str(error)[:120]}"
     except (msgspec.DecodeError, RecursionError):

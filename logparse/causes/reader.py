@@ -10,7 +10,7 @@ import polars as pl
 from logparse.batch import Batch, Content, Pieces, Text
 from logparse.causes.lines import Down, Line, Listed, Waiting, decode
 from logparse.kinds import CAUSES
-from logparse.lines import mostly, opening_lines, sound_lines, whole_lines
+from logparse.lines import decoded_lines, mostly, opening_lines, whole_json_lines
 from logparse.segment import Member
 
 _TIME = pl.Datetime("us")
@@ -38,10 +38,7 @@ _OURS = re.compile(r'\{.*"why" *: *"(?:nodes?|jobs)-')
 def pieces(content: Content) -> Pieces | None:
     if not mostly(opening_lines(content.start), _OURS.match):
         return None
-    ended = whole_lines(
-        content.blocks, lambda line: line[0] == "#" or not isinstance(decode(line), str)
-    )
-    return zip(repeat(_Format()), ended)
+    return zip(repeat(_Format()), whole_json_lines(content.blocks, decode))
 
 
 @dataclass(frozen=True)
@@ -50,12 +47,8 @@ class _Format:
         member.kind = CAUSES
 
     def parse(self, text: Text) -> Batch:
-        lines = sound_lines(text)
-        decoded = [decode(line) for line in lines.rows["text"].to_list()]
-        faults = pl.Series([d if isinstance(d, str) else None for d in decoded], dtype=pl.String)
-        numbers = lines.reject(lines.rows, pl.lit(faults))["line"]
-        rows = _rows(numbers, [d for d in decoded if not isinstance(d, str)])
-        return lines.batch(rows)
+        lines, numbers, decoded = decoded_lines(text, decode)
+        return lines.batch(_rows(numbers, decoded))
 
 
 def _rows(numbers: pl.Series, lines: list[Line]) -> pl.DataFrame:

@@ -15,7 +15,8 @@ from logparse import profiles
 Fingerprint = tuple[int, int, int, int]
 
 UNREADABLE, EMPTY, HEADER_ONLY = "cannot be read", "empty", "only a header or comments"
-_NO_LOGS = {".gitkeep", ".clusteruse"}  # the second has the collector's half-written files
+# .clusteruse has the collector's half-written files.
+_NO_LOGS = {".gitkeep", ".clusteruse", "clusteruse.toml"}
 
 
 class Found(NamedTuple):

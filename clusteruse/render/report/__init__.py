@@ -63,15 +63,16 @@ def render_report(dataset: Dataset, query: Query) -> str:
 
 def _losses(timeline: Timeline, now: Facts) -> dict[str, Any]:
     sections: dict[str, Any] = {"parts": None, "events": None}
-    if timeline.snapshots is None or now.capacity is None:
+    snapshots = timeline.backfilled.snapshots
+    if snapshots is None or now.capacity is None:
         return sections
     if now.capacity.total["installed_core_hours"]:
         sections["parts"] = {
-            "chart": parts_chart(timeline.snapshots, now.period.window),
+            "chart": parts_chart(snapshots, now.period.window),
             "answer": now.capacity,
             "notes": tables.part_notes(now.capacity),
         }
-    if now.events or now.use.total["samples"]:
+    if now.events or now.use.total["samples"] or now.is_backfilled:
         listed, others = tables.notable(now.events)
         sections["events"] = {
             "rows": tables.event_rows(listed, timeline.clock),

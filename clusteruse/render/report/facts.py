@@ -10,10 +10,10 @@ from clusteruse.fields import OUTAGES, RECORD_METRICS, job_metrics
 from clusteruse.query import Answer, Query
 from clusteruse.questions import capacity, jobs, usage
 from clusteruse.questions.events import listed_events
-from clusteruse.timeline import ACCOUNTING, Timeline
+from clusteruse.timeline import ACCOUNTING, MIXED, Timeline
 from clusteruse.timeline.runs import Runs
 from clusteruse.windows import Clock, Window, months_later, title_of
-from clusteruse.words import NOT_RECORDED
+from clusteruse.words import NOT_RECORDED, percent
 
 COMPLETE_PERCENT = 99.0  # with less coverage, a sentence says how much there is
 JOB_FIGURES = (*job_metrics("use"), "cpu_efficiency_percent", *RECORD_METRICS)
@@ -33,13 +33,28 @@ class Period:
 class Facts:
     period: Period
     use: Answer
-    capacity: Answer | None  # None without snapshots
+    capacity: Answer | None  # None without snapshots or slurmdbd's outages
     events: list[dict[str, Any]]
     jobs: Answer | None  # None where no record reaches the window
 
     @property
     def has_data(self) -> bool:
         return self.use.total["first"] is not None or self.jobs is not None
+
+    @property
+    def is_backfilled(self) -> bool:
+        return self.capacity is not None and self.capacity.total["hours_from_slurmdbd"] > 0
+
+    @property
+    def partial_parts(self) -> str | None:
+        """The time that the parts rest on, in words, if use is known for more."""
+        if self.capacity is None:
+            return None
+        share = f"{percent(self.capacity.coverage)} of the time"
+        if not self.is_backfilled:
+            return f"{share} that has readings" if self.use.total["source"] == MIXED else None
+        is_partial = self.capacity.coverage < 0.99 * self.use.total["known_percent"]
+        return f"{share} for which downtime is on record" if is_partial else None
 
     @property
     def outages(self) -> list[dict[str, Any]] | None:
@@ -65,10 +80,11 @@ def facts_of(dataset: Dataset, timeline: Timeline, runs: Runs | None, period: Pe
     use, records = usage.ask_timeline(timeline, query), None
     if runs and runs.first < window.end and runs.end > window.start:
         records = jobs.ask_runs(runs, query.but(metrics=JOB_FIGURES))
-    if timeline.snapshots is None or use.total["source"] == ACCOUNTING:
+    backfilled = timeline.backfilled
+    if backfilled.snapshots is None or backfilled.source(window) == ACCOUNTING:
         return Facts(period, use, None, [], records)
     parts = capacity.ask(timeline, query, dataset.settings)
-    events = listed_events(dataset, timeline.snapshots, window)
+    events = listed_events(dataset, backfilled.snapshots, window)
     outages = sum(event["kind"] == "outage" for event in events)
     total = parts.total | {
         OUTAGES.key: None if parts.total["availability_percent"] is None else outages

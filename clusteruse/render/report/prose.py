@@ -10,7 +10,7 @@ from clusteruse.questions.events import cost
 from clusteruse.questions.quality import asides, unread_files, warnings, without_example
 from clusteruse.questions.usage import OTHER_CLOCKS, sources_in_words
 from clusteruse.render.report.facts import COMPLETE_PERCENT, Facts
-from clusteruse.timeline import MIXED, Timeline
+from clusteruse.timeline import Timeline
 from clusteruse.timeline.runs import Runs
 from clusteruse.windows import Timed
 
@@ -136,9 +136,8 @@ def _change(now: Facts, then: Facts, by_share: bool) -> str | None:
 
 
 def _sampled_part(now: Facts) -> Iterator[str]:
-    if now.capacity and now.use.total["source"] == MIXED and now.capacity.coverage:
-        share = words.percent(now.capacity.coverage)
-        yield f"What follows is known only for the {share} of the time that has readings."
+    if now.capacity and now.partial_parts and now.capacity.coverage:
+        yield f"What follows is known only for the {now.partial_parts}."
 
 
 def _unused(now: Facts) -> Iterator[str]:
@@ -250,9 +249,10 @@ def _samples(timeline: Timeline, now: Facts) -> Iterator[str]:
     if not use["measured"] or not now.capacity:
         yield f"None in {when} gives both the cores in use and the cores installed."
         return
+    rebuilt = timedelta(hours=now.capacity.total["hours_from_slurmdbd"]) / now.period.window.length
     yield (
         f"{words.capital(when)} has {words.count(use['measured'], 'usable reading')}, covering "
-        f"{now.capacity.text('coverage_percent')} of the time."
+        f"{words.percent(max(now.capacity.coverage - 100 * rebuilt, 0))} of the time."
     )
     if sources := sources_in_words(timeline, now.period.window):
         yield f"{sources}."
@@ -278,7 +278,9 @@ def _records(runs: Runs, now: Facts) -> Iterator[str]:
         )
     elif runs.newest < now.period.window.end + timedelta(days=1):
         yield "Jobs that were still running then may be missing, so the last days may read low."
-    if now.capacity:
+    if now.is_backfilled:
+        yield "For time without readings, downtime is from the scheduler’s own record of outages."
+    elif now.capacity:
         yield "Readings and job records are kept separately, so their core-hours can differ."
     else:
         yield "Job records do not show downtime, so availability and outages cannot be reported."

@@ -10,7 +10,6 @@ from clusteruse.fields import PARTS, Metric
 from clusteruse.query import Answer
 from clusteruse.questions.events import KINDS, cost, described
 from clusteruse.render.report.facts import JOB_FIGURES, Facts
-from clusteruse.timeline import MIXED
 from clusteruse.windows import Clock
 
 Events = list[dict[str, Any]]
@@ -83,11 +82,8 @@ def _change(metric: Metric, now: Answer | None, then: Answer | None) -> str:
 
 def _notes(rows: list[Row], now: Facts, before: list[Facts], earlier: list[Facts]) -> list[str]:
     notes = []
-    if now.capacity and now.use.total["source"] == MIXED:
-        notes.append(
-            "Availability, outages and the utilization of cores up rest on the "
-            f"{words.percent(now.capacity.coverage)} of the time that has readings."
-        )
+    if time := now.partial_parts:
+        notes.append(f"Availability, outages and the utilization of cores up rest on the {time}.")
     if any(change == UNLIKE for row in rows for _, change in row.earlier):
         notes.append(f"{UNLIKE} Not compared, since the two periods are not equally well recorded.")
     if any(UNKNOWN in (row.value, *(value for value, _ in row.earlier)) for row in rows):
@@ -112,6 +108,8 @@ def part_notes(parts: Answer) -> list[str]:
     if unknown := [PARTS[part].label.lower() for part in parts.total["not_recorded"]]:
         said = words.joined(unknown, "or")
         notes.append(f"The logs do not say which cores were {said}; those count in another row.")
+    elif parts.total["hours_from_slurmdbd"]:
+        notes.append("In time without readings, cores that were free for any reason count as idle.")
     return notes
 
 

@@ -1,0 +1,1 @@
+"""Outages, reservations and sizes from slurmdbd, and what the collector could see."""
