@@ -45,7 +45,7 @@ def _repeat(
     """A warning is given when it is new, so that a scheduler that is down fills no log."""
     stop_on_event(stop)
     last, succeeded = Outcome(), None
-    rest = task.every - SAMPLE_SECONDS
+    rest = task.every - SAMPLE_SECONDS / 2 if task.every > SAMPLE_SECONDS else 0
     with suppress(Stopped):
         for time in sample_times(SAMPLE_SECONDS, zone):
             if succeeded is not None and 0 <= time.timestamp() - succeeded < rest:
