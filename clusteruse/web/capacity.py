@@ -16,7 +16,7 @@ from clusteruse.questions import capacity
 from clusteruse.questions.capacity import NO_DATA, WEEKDAYS
 from clusteruse.questions.events import KINDS, cost, described, events, nodes_of
 from clusteruse.render.charts import stack_view
-from clusteruse.timeline import SNAPSHOTS, Timeline
+from clusteruse.timeline import Timeline
 from clusteruse.timeline.snapshots import SnapshotTimeline
 from clusteruse.web import charts, state, widgets
 from clusteruse.web.formatting import (
@@ -46,22 +46,25 @@ _NOTHING = "No cores installed were counted in this window."
 
 
 def show_capacity(scope: state.Scope) -> None:
-    snapshots = scope.timeline.snapshots
-    if snapshots:
-        _parts(scope, snapshots)
+    snapshots, backfilled = scope.timeline.snapshots, scope.timeline.backfilled.snapshots
+    if backfilled:
+        _parts(scope, backfilled)
     else:
         show_headline(scope)
         st.caption(
             "Accounting does not say why cores were not in use. `clusteruse collect` records that, "
             "and this page then shows downtime, outages and what jobs wait for."
         )
-    of_samples = {"events": _events, "nodes": show_nodes, "queue": show_waiting}
+    of_samples = {"nodes": show_nodes, "queue": show_waiting}
     of_any = {"week": _week, "duration": _duration, "months": _months}
-    if scope.dataset.causes is None:
-        for tab in {"nodes", "queue"} - {state.picked("panel")}:  # a link learns how to get them
-            del of_samples[tab]
-    with widgets.tabs("panel", among=[*(of_samples if snapshots else ()), *of_any]) as tab:
-        if snapshots and tab in of_samples:
+    tabs = {"events"} if backfilled else set()
+    if snapshots:
+        # A link to a tab that needs the collector's reasons learns there how to get them.
+        tabs |= {t for t in of_samples if scope.dataset.causes or t == state.picked("panel")}
+    with widgets.tabs("panel", among=[*tabs, *of_any]) as tab:
+        if backfilled and tab == "events":
+            _events(scope.dataset, backfilled, scope.window)
+        elif snapshots and tab in of_samples:
             of_samples[tab](scope.dataset, snapshots, scope.window)
         else:
             of_any[tab](scope.dataset, scope.timeline, scope.window)
@@ -71,8 +74,7 @@ def _parts(scope: state.Scope, snapshots: SnapshotTimeline) -> None:
     timeline, window = scope.timeline, scope.window
     # As the command asks it, so All is that of the snapshots.
     query = Query(period=window.period) if window.period else scope.query
-    sampled = scope.dataset.timeline(timeline.name, SNAPSHOTS)
-    answer = capacity.ask(sampled, query, scope.dataset.settings)
+    answer = capacity.ask(Timeline(timeline.name, snapshots, None), query, scope.dataset.settings)
     _tiles(answer, snapshots)
     estimated = answer.total["estimated"]
     with st.container():

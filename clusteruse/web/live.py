@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import streamlit as st
 
+from clusteruse.collect.sampling import installed_schedulers
 from clusteruse.dataset import Dataset
 from clusteruse.memo import Memo
 from clusteruse.questions.gpus.board import board
@@ -65,12 +66,23 @@ def other_clusters(settings: Settings, own: Dataset) -> list[Dataset]:
     return [dataset for _, dataset in others if dataset and not dataset.is_empty]
 
 
+def offer_to_collect() -> str | None:
+    """The one command that reads this host's scheduler, if it has one."""
+    if not (installed := installed_schedulers()):
+        return None
+    name, choice = {"slurm": "Slurm", "pbs": "PBS"}[installed[0]], f" --scheduler {installed[0]}"
+    command = "clusteruse serve ~/usage --collect" + choice * (len(installed) > 1)
+    return f"This host has {name}. To see its own cluster, run `{command}`."
+
+
 def explain_nothing(site: Site, dataset: Dataset | None) -> None:
     if dataset is None:
         st.error(plain(f"The logs cannot be shown: {site.fault}"), icon=":material/error:")
         return
     places = "\n".join(f"- {code(place)}" for place in dataset.places())
     st.warning(f"**No logs found.** Looked in:\n{places}", icon=":material/search_off:")
+    if offer := offer_to_collect():
+        st.markdown(offer)
     st.markdown(
         "A log is a scheduler's job accounting, or has lines such as "
         "`2025-03-01 00:05, cpu_used=15906, cpu_total=33160`. "

@@ -247,17 +247,18 @@ def _scope(settings: Settings, held: Held, page: Page) -> tuple[state.Scope, str
     source = page.source() if page.source() in held.sources else None
     timeline = held.dataset.timeline(held.name, source)
     window, fault = state.current_window(timeline)
-    if page.from_samples and timeline.snapshots and window.includes_end and window.period:
-        window = period_window(timeline.snapshots, window.period)
+    if page.from_samples and timeline.of_parts and window.includes_end and window.period:
+        window = period_window(timeline.of_parts, window.period)
     query = Query(*held.name, source, window=window, where=state.filters() if page.filtered else {})
     return state.Scope(settings, held.dataset, timeline, window, query), fault
 
 
 def _show_notices(notices: list[str | None], demo: bool) -> None:
     if demo:
+        own = "To see your own, run `clusteruse serve PATH`, or put logs in `log/clusteruse/`."
         st.info(
-            "**Demo: a simulated cluster.** These figures are synthetic. To see your own, run "
-            "`clusteruse serve PATH`, or put logs in `log/clusteruse/`.",
+            "**Demo: a simulated cluster.** These figures are synthetic. "
+            + (live.offer_to_collect() or own),
             icon=":material/science:",
         )
     for notice in filter(None, notices):

@@ -18,7 +18,6 @@ from tests.support.slurm import local_slurm
 pytestmark = pytest.mark.slurm
 
 HOUR = 3600
-TIMES = {"job": "submit eligible start end", "step": "start end", "event": "start end"}
 
 
 def run_jobs(slurm):
@@ -46,22 +45,13 @@ def run_jobs(slurm):
     return moment
 
 
-def move_back(slurm, seconds):
-    for table, names in TIMES.items():
-        moved = (f"time_{n} = IF(time_{n} > 0, time_{n} - {seconds}, 0)" for n in names.split())
-        update = f"UPDATE local_{table}_table SET {', '.join(moved)}"
-        slurm.run(
-            "mariadb", "--no-defaults", f"--socket={slurm.database}", "slurm_acct_db", "-e", update
-        )
-
-
 def test_hours_by_account_and_user_equal_sreports(tmp_path, monkeypatch):
     monkeypatch.setenv("TZ", "UTC")
     (tmp_path / "host").mkdir()
     host = Host(tmp_path / "host")
     with local_slurm(tmp_path / "slurm", accounting=True, weights="CPU=2.5,GRES/gpu=10") as slurm:
         moment = run_jobs(slurm)
-        move_back(slurm, moment % HOUR + HOUR)
+        slurm.move_times(f"{{}} - {moment % HOUR + HOUR}")
         end = datetime.fromtimestamp(moment - moment % HOUR - HOUR, UTC)
         start, end = (f"{t:%Y-%m-%dT%H:%M}" for t in (end - timedelta(hours=1), end))
         slurm.run("sacctmgr", "-i", "rollup", start, end)

@@ -117,7 +117,10 @@ def test_other_commands_only_mention_a_log_folders_settings(tmp_path):
     file = write(tmp_path / "clusteruse.toml", 'cluster = "Mine"')
     passed_over, named = cli("summary", tmp_path), cli("summary", tmp_path, "--config", file)
     assert "Mine" not in passed_over.out
-    assert passed_over.err == f"clusteruse: {file} is not used; name it with --config if you trust it\n"
+    assert (
+        passed_over.err
+        == f"clusteruse: {file} is not used; name it with --config if you trust it\n"
+    )
     assert ("Mine" in named.out, named.err) == (True, "")
 
 

@@ -171,6 +171,15 @@ class LocalSlurm:
         self.run("scontrol", "update", "nodename=n1", "comment=")
         self.wait_until_idle()
 
+    def move_times(self, formula):
+        """Rewrite every time in the accounting database. In the SQL, {} stands for the time."""
+        times = {"job": "submit eligible start end"}
+        for table, names in (times | dict.fromkeys(("step", "event", "resv"), "start end")).items():
+            columns = (f"time_{name}" for name in names.split())
+            moved = ", ".join(f"{c} = IF({c} > 0, {formula.format(c)}, 0)" for c in columns)
+            database = ("--no-defaults", f"--socket={self.database}", "slurm_acct_db")
+            self.run("mariadb", *database, "-e", f"UPDATE local_{table}_table SET {moved}")
+
     def wait_until_idle(self):
         self.wait_for(lambda: "State=IDLE " in self.run("scontrol", "show", "node", "n1"), "n1")
 

@@ -32,7 +32,9 @@ def test_every_line_is_accounted_for(tmp_path):
 @given(st.integers(0, 110), st.integers(0, 5), st.text(max_size=4).filter(str.isprintable))
 def test_a_damaged_line_harms_no_other(tmp_path_factory, place, length, text):
     line, folder = reserved(0, 1, 1, 2), tmp_path_factory.mktemp("events")
-    write(folder / "e", *down(0, 1, *range(4)), f"{{{line[1:][:place]}{text}{line[place + length :]}")
+    write(
+        folder / "e", *down(0, 1, *range(4)), f"{{{line[1:][:place]}{text}{line[place + length :]}"
+    )
     events = load(folder).events
     assert events.rows["node"].head(4).to_list() == ["n0", "n1", "n2", "n3"]
     assert events.counts["kept"] + events.counts["rejected"] == events.counts["lines"] == 5

@@ -35,7 +35,7 @@ def test_an_outage_before_any_snapshot(tmp_path):
     assert (found["availability_percent"], found["hours_from_slurmdbd"]) == pytest.approx((94, 10))
     assert found["not_recorded"] == ["stranded", "idle_with_queue"]
     assert outages(found) == [
-        ("2024-03-04T02:00", "2024-03-04T04:00", pytest.approx(60), False, ["n1", "n2", "n3"])
+        ("2024-03-04T02:00:00", "2024-03-04T04:00:00", pytest.approx(60), False, ["n1", "n2", "n3"])
     ]
     assert hours(tmp_path, "--from", "2024-03-04 03:30")["offline"] == 15
 
@@ -47,7 +47,7 @@ def test_snapshots_win_and_an_outage_across_both_is_one(tmp_path):
     assert hours(tmp_path) == {"used": 200, "offline": 3 * 30 + 50, "idle": 660}
     assert found["hours_from_slurmdbd"] == pytest.approx(9)
     assert [each[:3] for each in outages(found)] == [
-        ("2024-03-04T02:00", "2024-03-04T06:00", pytest.approx(140))
+        ("2024-03-04T02:00:00", "2024-03-04T06:00:00", pytest.approx(140))
     ]
 
 
@@ -101,7 +101,9 @@ def test_the_size_is_that_of_its_time_without_future_nodes(tmp_path):
     pulled_folder(tmp_path / "logs", 10, BUSY, *sizes, future, size=False)
     today = write(tmp_path / "today.toml", "[[capacity]]", "cores = 100")
     found = capacity(tmp_path / "logs", "--config", today)
-    assert (found["installed_core_hours"], found["core_hours"]["offline"]) == pytest.approx((800, 0))
+    assert (found["installed_core_hours"], found["core_hours"]["offline"]) == pytest.approx(
+        (800, 0)
+    )
     assert summary(tmp_path / "logs", "--config", today)["utilization_percent"] == pytest.approx(25)
     assert summary(tmp_path / "logs", "--cores", 40)["utilization_percent"] == pytest.approx(50)
 
