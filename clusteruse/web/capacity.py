@@ -57,10 +57,10 @@ def show_capacity(scope: state.Scope) -> None:
         )
     of_samples = {"nodes": show_nodes, "queue": show_waiting}
     of_any = {"week": _week, "duration": _duration, "months": _months}
-    tabs = {"events"} if backfilled else set()
+    tabs = ["events"] if backfilled else []
     if snapshots:
         # A link to a tab that needs the collector's reasons learns there how to get them.
-        tabs |= {t for t in of_samples if scope.dataset.causes or t == state.picked("panel")}
+        tabs += [t for t in of_samples if scope.dataset.causes or t == state.picked("panel")]
     with widgets.tabs("panel", among=[*tabs, *of_any]) as tab:
         if backfilled and tab == "events":
             _events(scope.dataset, backfilled, scope.window)
