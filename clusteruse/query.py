@@ -159,7 +159,7 @@ class Answer:
         sums = groups.agg(pl.when(first.count() > 0).then(first.sum()))
         return sums.sort(first, descending=True, nulls_last=True, maintain_order=True).select(names)
 
-    def ranked(self, top: int) -> "Answer":
+    def ranked(self, top: int | None = None) -> "Answer":
         """Rank the last dimension by the first metric, and join the groups past `top` into one.
 
         SHARE is each row's percentage of that metric. Groups with nothing at all are dropped.
@@ -168,7 +168,7 @@ class Answer:
         summed = [key for key, metric in self.metrics.items() if metric.adds_up]
         rows = self.frame.filter(pl.any_horizontal(pl.col(summed) > 0))
         order = replace(self, frame=rows).leaders(name).to_series()
-        leaders = order.head(top if len(order) > top + 1 else top + 1)
+        leaders = order.head(top) if top is not None and len(order) > top + 1 else order
         place = pl.col(name).replace_strict(leaders, range(len(leaders)), default=None)
         is_leader = pl.col(name).is_in(leaders.implode())
         kept = rows.filter(is_leader).with_columns(is_rest=False)
@@ -205,6 +205,12 @@ class Answer:
         if not then:
             return None if now else Change(0)
         return Change(round(100 * (now / then - 1), 1), "%")
+
+
+def in_natural_order(names: pl.Expr) -> pl.Expr:
+    """What to sort names by, so that case does not count and n9 comes before n10."""
+    padded = names.cast(pl.String).str.to_lowercase().str.replace_all("[0-9]+", "0" * 20 + "$0")
+    return padded.str.replace_all("0*([0-9]{20})", "$1")
 
 
 def expressions(metrics: Sequence[Metric], recorded: Collection[str]) -> list[pl.Expr]:

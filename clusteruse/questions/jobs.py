@@ -68,6 +68,11 @@ def offered(runs: Runs, keys: Iterable[str]) -> tuple[str, ...]:
     )
 
 
+def site_has(runs: Runs) -> frozenset[str]:
+    """The columns that the cluster has anything in."""
+    return runs.shared("offered", _what_it_has)[0]
+
+
 def _what_it_has(runs: Runs) -> tuple[frozenset[str], bool]:
     recorded = runs.recorded if runs.has_gpus else runs.recorded - {"gpus", "gpu_type"}
     return recorded, runs.open_rows.select(IS_RUNNING.any()).collect().item()

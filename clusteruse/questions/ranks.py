@@ -159,10 +159,10 @@ def in_milliseconds(table: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(pl.selectors.ends_with("Ns") / 1e6)
 
 
-def largest(table: pl.DataFrame, top: int) -> pl.DataFrame:
-    """The first rows of a table of sums, in milliseconds, with each one's `share` of them all."""
+def with_shares(table: pl.DataFrame) -> pl.DataFrame:
+    """A table of sums in milliseconds, with each row's `share` of them all."""
     share = 100 * pl.col("SumNs") / pl.col("SumNs").sum()
-    return in_milliseconds(table.with_columns(share=share).head(top))
+    return in_milliseconds(table.with_columns(share=share))
 
 
 def why_empty(result: Result) -> str:

@@ -43,11 +43,9 @@ def export_table(dataset: Dataset, query: Query, step: timedelta | None) -> pl.D
     return resampled_table(timeline, resample(timeline, window, step))
 
 
-def raw_table(
-    snapshots: SnapshotTimeline, window: Window, start: int = 0, length: int | None = None
-) -> pl.DataFrame:
+def raw_table(snapshots: SnapshotTimeline, window: Window) -> pl.DataFrame:
     """A window's samples as logged, each with the file and line that it came from."""
-    samples = snapshots.as_logged.slice(*snapshots.places(window)).slice(start, length)
+    samples = snapshots.as_logged.slice(*snapshots.places(window))
     table = samples.select("time", *snapshots.keys, snapshots.files.gather(samples["file"]), "line")
     return _labelled(table, snapshots)
 

@@ -1,8 +1,7 @@
 """The Capacity page: where the cores went, what broke, and the patterns of use."""
 
-import zlib
 from datetime import datetime, timedelta
-from typing import Any
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -19,20 +18,11 @@ from clusteruse.render.charts import stack_view
 from clusteruse.timeline import Timeline
 from clusteruse.timeline.snapshots import SnapshotTimeline
 from clusteruse.web import charts, state, widgets
-from clusteruse.web.formatting import (
-    bar,
-    columns_of,
-    length,
-    number,
-    show_table,
-    text,
-    tile,
-    tiles,
-    zone_of,
-)
+from clusteruse.web.formatting import tile, tiles, zone_of
 from clusteruse.web.nodes import show_nodes, show_waiting
+from clusteruse.web.table import Column, Found, Row, bar, columns_of, minutes, number, show_table
 from clusteruse.web.usage import show_headline
-from clusteruse.web.widgets import download, file_name, pager
+from clusteruse.web.widgets import download, file_name
 from clusteruse.windows import Window, bar_edges, extent
 from plots import theme
 from plots.distributions import duration_document, week_document
@@ -40,8 +30,6 @@ from plots.panels import stack_panel
 
 _LAYERS = {part.key: part.label for part in (*PARTS.values(), OVER)} | {NO_DATA: "No snapshots"}
 _COSTS = {"core_hours_lost": "Core-hours lost", "core_hours_lost_in_window": "In this window"}
-_PAGE_ROWS = 15
-_CLICKS = "graph_event_clicks"
 _NOTHING = "No cores installed were counted in this window."
 
 
@@ -100,9 +88,12 @@ def _parts(scope: state.Scope, snapshots: SnapshotTimeline) -> None:
             parts = [answer.metrics[key] for key in answer.frame["part"]]
             meanings = [part.help + " (an estimate)" * (part.key in estimated) for part in parts]
             table = answer.frame.with_columns(part=pl.Series([part.label for part in parts]))
-            columns = {"part": "Part", "core_hours": number("Core-hours", table["core_hours"])}
-            columns |= {"share": bar("Share"), "meaning": "Cores that were"}
-            show_table(table.with_columns(meaning=pl.Series(meanings)), columns)
+            columns = {
+                "part": Column("Part"),
+                "core_hours": number("Core-hours", table["core_hours"]),
+            }
+            columns |= {"share": bar("Share"), "meaning": Column("Cores that were")}
+            show_table("Parts", table.with_columns(meaning=pl.Series(meanings)), columns)
 
 
 def _tiles(answer: Answer, snapshots: SnapshotTimeline) -> None:
@@ -142,43 +133,42 @@ def _events(dataset: Dataset, series: SnapshotTimeline, window: Window) -> None:
         if len(counts) > 1:
             kind = widgets.pick("events", "Kind", among=["all", *(k for k in KINDS if k in counts)])
             listed = listed if kind == "all" else listed.filter(kind=kind)
-        zoned = listed.with_columns(clock.zoned(pl.col("start", "end")))
-        name = file_name("clusteruse-events", clock, window)
-        download("Download events", "csv", name, lambda: zoned)
-    place = st.empty()
-    rows = listed.slice(pager("graph_event_page", listed.height, _PAGE_ROWS), _PAGE_ROWS)
-    details = [described(e | {"nodes": nodes_of(dataset, series, e)}) for e in rows.to_dicts()]
-    seconds = (pl.col("end") - pl.col("start")).dt.total_seconds()
-    shown = rows.select(
-        pl.col("kind").replace_strict(KINDS).alias("Event"),
-        clock.zoned(pl.col("start")).dt.strftime("%Y-%m-%d %H:%M").alias("Start"),
-        length(pl.when(seconds > 0).then(seconds)).alias("Length"),
-        *(
-            pl.Series(label, [cost(each, key) for each in rows.to_dicts()])
-            for key, label in _COSTS.items()
-        ),
-        pl.Series("Details", details),
+    lasted = (pl.col("end") - pl.col("start")).dt.total_seconds()
+    table = listed.with_columns(
+        clock.zoned(pl.col("start", "end")),
+        seconds=pl.when(lasted > 0).then(lasted),
+        window=pl.struct("start", "end"),
+        event=pl.col("kind").replace_strict(KINDS),
     )
-    if shown["Core-hours lost"].equals(shown["In this window"]):
-        shown = shown.drop("In this window")
-    # A new table after each click and for other rows, or the selection would act again.
-    clicks = st.session_state.get(_CLICKS, 0)
-    identity = zlib.crc32("".join(shown["Event"] + shown["Start"]).encode())
-    picked = place.dataframe(
-        shown,
-        hide_index=True,
-        placeholder="",
-        column_config={label: text(label) for label in _COSTS.values()},
-        height="content",
-        key=f"graph_event_table_{identity}_{clicks}",
-        on_select="rerun",
-        selection_mode="single-cell",
+
+    def details(row: Row) -> str:
+        return described(row | {"nodes": nodes_of(dataset, series, row | row["window"])})
+
+    columns = {
+        "event": Column("Event"),
+        "start": minutes("Start"),
+        "end": minutes("End"),
+        "seconds": Column("Length", words.duration),
+        **{key: Column(label, of_row=partial(cost, key=key)) for key, label in _COSTS.items()},
+        "details": Column("Details", of_row=details),
+    }
+    if listed["core_hours_lost"].equals(listed["core_hours_lost_in_window"]):
+        del columns["core_hours_lost_in_window"]
+
+    def downloads(found: Found) -> None:
+        name, keys = file_name("clusteruse-events", clock, window), listed.columns
+        download("Download events", "csv", name, lambda: found().select(keys))
+
+    show_table(
+        "Events",
+        table,
+        columns,
+        "",
+        heading=lambda: st.caption("Ranked by core-hours lost. Click an event to open its window."),
+        downloads=downloads,
+        identity=("kind", "start"),
+        on_pick=lambda row: state.set_range(clock, _around(**row["window"])),
     )
-    st.caption("Ranked by core-hours lost. Click an event to open its window.")
-    for row, _ in picked.selection.cells[:1]:
-        state.set_range(clock, _around(rows["start"][row], rows["end"][row]))
-        st.session_state[_CLICKS] = clicks + 1
-        state.redraw()
 
 
 def _around(start: datetime, end: datetime) -> Window:
@@ -230,8 +220,8 @@ def _duration(dataset: Dataset, series: Timeline, window: Window) -> None:
     charts.show_figure(duration_document("Load duration", curve, target), "graph_duration")
 
 
-def _points(label: str) -> Any:
-    return st.column_config.NumberColumn(label, format="%+.1f", alignment="right")
+def _points(label: str) -> Column:
+    return Column(label, "{:+.1f}".format)
 
 
 def _months(dataset: Dataset, timeline: Timeline, window: Window) -> None:
@@ -240,13 +230,16 @@ def _months(dataset: Dataset, timeline: Timeline, window: Window) -> None:
     if months.is_empty():
         st.markdown("The logs begin after this window.")
         return
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.container().caption(
+
+    def heading() -> None:
+        st.caption(
             "Whole calendar months up to the window's end. Differences are in percentage points."
             + ("" if target else " Set `target_percent` to compare with a target.")
         )
+
+    def downloads(found: Found) -> None:
         name = file_name("clusteruse-months", answer.clock, window)
-        download("Download months", "csv", name, lambda: months)
+        download("Download months", "csv", name, lambda: found().select(months.columns))
 
     def against(others: list[float | None]) -> pl.Series:
         pairs = zip(months["utilization_percent"], others, strict=True)
@@ -260,4 +253,11 @@ def _months(dataset: Dataset, timeline: Timeline, window: Window) -> None:
     columns = columns_of(answer, "month", "utilization_percent", bars=["utilization_percent"])
     columns |= {"over": _points(f"Against {target:g}% target")} if target else {}
     columns |= columns_of(answer, "utilization_percent_year_before") | {"change": _points("Change")}
-    show_table(table, columns | columns_of(answer) | columns, "no data")
+    show_table(
+        "Months",
+        table,
+        columns | columns_of(answer) | columns,
+        "no data",
+        heading=heading,
+        downloads=downloads,
+    )

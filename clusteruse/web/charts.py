@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from importlib.resources import files
 from typing import Any
 
 import polars as pl
@@ -12,7 +11,7 @@ from clusteruse.fields import key_label
 from clusteruse.query import IS_REST, Answer
 from clusteruse.render.charts import shading, zoomed_window
 from clusteruse.timeline import Timeline
-from clusteruse.web import state
+from clusteruse.web import components, state
 from clusteruse.web.controls import zooming_out
 from clusteruse.windows import Timed, Window, maintenance_of
 from plots import theme
@@ -47,8 +46,6 @@ _GESTURES = (
 )
 _REST = "(others)"
 _BRIDGE, _CLICKS = "graph_bridge", "graph_clicks"
-_SCRIPT = files("clusteruse.web").joinpath("bridge.js").read_text(encoding="utf-8")
-_CLICK_SCRIPT = files("clusteruse.web").joinpath("clicks.js").read_text(encoding="utf-8")
 
 
 def other_keys(series: Timeline) -> list[str]:
@@ -120,7 +117,7 @@ def on_click(picked: Callable[[list[int]], None]) -> None:
         if isinstance(places, list) and all(isinstance(each, int) for each in places):
             picked(places)
 
-    component = st.components.v2.component("clusteruse_clicks", js=_CLICK_SCRIPT)
+    component = st.components.v2.component("clusteruse_clicks", js=components.source("clicks.js"))
     component(key=_CLICKS, on_click_change=clicked)
 
 
@@ -191,7 +188,7 @@ def link_timeline(
 
     with st.container(gap=None, key="graph_charts"):
         show_figure(document, "graph_bokeh")
-        st.components.v2.component("clusteruse_bridge", js=_SCRIPT)(
+        st.components.v2.component("clusteruse_bridge", js=components.source("bridge.js"))(
             key=_BRIDGE,
             data=pack(message | {"name": name, "series": series, "hidden": state.view().hidden}),
             on_zoom_change=zoomed,

@@ -7,7 +7,8 @@ from clusteruse.render.charts import chart_view
 from clusteruse.settings import Settings
 from clusteruse.timeline import Timeline
 from clusteruse.web import charts, live, state
-from clusteruse.web.formatting import columns_of, plain, show_answer, zone_of
+from clusteruse.web.formatting import plain, zone_of
+from clusteruse.web.table import columns_of, show_answer
 from clusteruse.web.widgets import warn
 from plots import theme
 from plots.panels import Line, Panel
@@ -33,7 +34,9 @@ def show_comparison(scope: state.Scope) -> None:
     every = clusters | queues
     answer = capacity.side_by_side(list(every.values()), window)
     columns = {"name": "Cluster or queue", **columns_of(answer, bars=["utilization_percent"])}
-    show_answer(answer, columns | {"newest": "Newest data"}, unknown="no data")
+    show_answer(
+        "Clusters and queues", answer, columns | {"newest": "Newest data"}, unknown="no data"
+    )
     st.caption("Each row stands by itself, and nothing is added up.")
     if len({each.clock.zone is None for each, _ in every.values()}) > 1:
         warn("Some of these have no timezone, so their times may be hours apart.")

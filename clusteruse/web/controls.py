@@ -5,30 +5,33 @@ No callback holds a Timeline. Streamlit keeps callbacks, and each would keep an 
 
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from clusteruse import words
 from clusteruse.dataset import Dataset
 from clusteruse.errors import InputError
 from clusteruse.fields import key_label
 from clusteruse.settings import Settings
 from clusteruse.timeline.snapshots import UNNAMED, SeriesName
-from clusteruse.web import state
+from clusteruse.web import components, state
 from clusteruse.web.live import shared_site
-from clusteruse.web.widgets import file_name
+from clusteruse.web.widgets import download_file, file_name
 from clusteruse.windows import (
-    EARLIEST,
-    LATEST,
     PERIODS,
+    TICK,
     Timed,
     Window,
+    is_whole_days,
     period_window,
     widened,
 )
 
 MOST_EXTRA_CHARTS = 6
 _ZOOM_OUT = 4
+_RANGE_WIDTH = 380
 
 
 def site_settings(settings: Settings) -> Settings:
@@ -87,7 +90,7 @@ def window_controls(series: Timed, window: Window) -> DeltaGenerator:
     labels = {key: period.label for key, period in PERIODS.items()} | {state.CUSTOM: "Custom"}
     period = st.session_state[state.PERIOD]
     state.drawing((series.clock, window))
-    row = st.container(horizontal=True, vertical_alignment="bottom", gap="small")
+    row = st.container(horizontal=True, gap="xsmall", key="graph_window")
     with row:
         st.container(width="content", key=state.PERIOD).segmented_control(
             "Period",
@@ -97,23 +100,10 @@ def window_controls(series: Timed, window: Window) -> DeltaGenerator:
             key=state.widget_key("period", period),
             on_change=state.take_edits,  # for a host that reads the period before it calls us
             required=True,
-            size="large",
+            label_visibility="collapsed",
             wrap=True,
         )
-        ends = st.container(horizontal=True, width="content", key="graph_range")
-        for name, instant in (("From", window.start), ("To", window.end)):
-            shown = min(max(series.clock.wall(instant), EARLIEST), LATEST)
-            shown = shown.replace(second=0, microsecond=0)
-            ends.datetime_input(
-                name,
-                shown,
-                key=state.widget_key(name.lower(), shown),
-                min_value=EARLIEST,
-                max_value=LATEST,
-                format="YYYY-MM-DD",
-                step=60,
-                width=168,
-            )
+        components.mount("window", state.RANGE, _ends(series, window), width=_RANGE_WIDTH)
         st.button(
             "Zoom out",
             icon=":material/zoom_out:",
@@ -130,6 +120,22 @@ def window_controls(series: Timed, window: Window) -> DeltaGenerator:
                 on_click=state.go_home,
             )
     return row
+
+
+def _ends(series: Timed, window: Window) -> dict[str, object]:
+    wall = series.clock.wall
+
+    def days(first: datetime, end: datetime) -> list[str]:
+        return [wall(each).date().isoformat() for each in (first, max(first, end - TICK))]
+
+    return {
+        "from": words.minute(wall(window.start)),
+        "to": words.minute(wall(window.end)),
+        "days": days(*window.ends),
+        "isWholeDays": is_whole_days(window, series.clock),
+        "logged": days(series.first, series.end),
+        "fault": state.range_fault(),
+    }
 
 
 def zooming_out(series: Timed, window: Window) -> Callable[[], None]:
@@ -158,16 +164,9 @@ def report_button(scope: state.Scope) -> None:
         assert now is not None  # a site that has had data never goes back to none
         return render_report(now, query).encode()
 
-    st.download_button(
-        "Report",
-        content,
-        file_name=f"{file_name('clusteruse-report', scope.timeline.clock, scope.window)}.html",
-        mime="text/html",
-        icon=":material/description:",
-        help="This window, with any filters, as one file to forward or print.",
-        on_click="ignore",
-        key="graph_report",
-    )
+    name = f"{file_name('clusteruse-report', scope.timeline.clock, scope.window)}.html"
+    about = "This window, with any filters, as one file to forward or print."
+    download_file("Report", name, "text/html", content, icon="description", help=about)
 
 
 def chart_options(others: list[str], has_nodes: bool) -> tuple[bool, list[str]]:

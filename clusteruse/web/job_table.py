@@ -1,22 +1,51 @@
 """The table of jobs, which leads to each one's line in the logs."""
 
-import zlib
+from functools import partial
 
 import polars as pl
 import streamlit as st
 
+from clusteruse import words
 from clusteruse.dataset import Dataset
-from clusteruse.questions import job_list
-from clusteruse.timeline.runs import Runs
+from clusteruse.questions import job_list, jobs
+from clusteruse.timeline.runs import WAITS, Runs
 from clusteruse.web import state, widgets
-from clusteruse.web.formatting import code, length, number
-from clusteruse.web.widgets import download, expander, file_name, pager, search_box
-from clusteruse.windows import Window
+from clusteruse.web.table import (
+    Column,
+    Details,
+    Order,
+    Pages,
+    Row,
+    length,
+    minutes,
+    number,
+    show_pages,
+)
+from clusteruse.web.widgets import download, expander, file_name
+from clusteruse.windows import Window, period_window
 from clusteruse.words import count
 
-_PAGE_ROWS = 50
+_PAGE_ROWS = 20
 _MOST_DOWNLOADED = 1_000_000
 _SHOWN_CHARACTERS = 5000
+_FIGURES = ("usage", "start", "latest", "ran", "wait", "cores", "gpus")
+# By the keys of job_list.ORDERS, each with the column of the logs that it needs.
+_COLUMNS = {
+    "id": (Column("Job"), "id"),
+    **{key: (Column(key.capitalize()), key) for key in ("name", "user", "account", "queue")},
+    "state": (Column("State"), None),
+    "start": (minutes("Start"), "start"),
+    "latest": (minutes("End"), "end"),
+    "ran": (length("Ran"), "start"),
+    "wait": (length("Waited"), WAITS),
+    "cores": (number("Cores"), "cores"),
+    "gpus": (number("GPUs"), "gpus"),
+    "usage": (Column("Core-hours", words.number, "Those within the window"), None),
+    "qos": (Column("QOS"), "qos"),
+    "exit_code": (Column("Exit code"), "exit_code"),
+    "hosts": (Column("Hosts", words.name), "hosts"),
+    "source": (Column("Source"), None),
+}
 
 
 def show_jobs_that_ran(dataset: Dataset, runs: Runs, window: Window) -> None:
@@ -30,71 +59,81 @@ def show_jobs_that_ran(dataset: Dataset, runs: Runs, window: Window) -> None:
             show_job_table(dataset, ran, window)
 
 
-def show_job_table(dataset: Dataset, runs: Runs, window: Window) -> None:
-    with st.container(horizontal=True, vertical_alignment="center"):
-        hint = "Search id, name, user, account, queue or state"
-        search = search_box("Search jobs", state.SEARCH, hint, 380)
-        order = widgets.pick("order", "Order")
-        rows = job_list.matching(runs, window, search or "")
-        total = rows.select(pl.len()).collect().item()
-        if 0 < total <= _MOST_DOWNLOADED:
-            name = file_name("clusteruse-jobs", runs.clock, window)
-            label = f"Download {count(total, 'job')}"
-            download(label, "csv", name, lambda: job_list.run_table(runs, job_list.in_order(rows)))
+def search_box(placeholder: str, width: widgets.Width) -> str:
+    return widgets.search_box("Search jobs", state.SEARCH, placeholder, width)
+
+
+def show_job_table(dataset: Dataset, runs: Runs, window: Window, search: str | None = None) -> None:
+    """It has a search box of its own, unless the page has one and gives its `search`."""
+    toolbar = st.container(horizontal=True, vertical_alignment="center", gap="xsmall")
+    said = toolbar.container(key="graph_table_jobs_heading")
+    if search is None:
+        with toolbar:
+            search = search_box("Id, name, user, account, queue or state", 330)
+    rows = job_list.matching(runs, window, search)
+    total = rows.select(pl.len()).collect().item()
     if not total:
+        with said:
+            _explain_no_match(runs, window, search)
+        return
+    hidden = dataset.settings.anonymize
+    hint = "Names are pseudonyms." if hidden else "Click a job to see its line in the logs."
+    if total > _MOST_DOWNLOADED:
+        hint += " To download this many, use `clusteruse jobs --list`."
+    said.markdown(
+        f"**{count(total, 'job')}**{' found' * bool(search.strip())} :small[:gray[{hint}]]"
+    )
+
+    def pages(order: Order) -> Pages:
+        if total <= _MOST_DOWNLOADED:
+            with toolbar:
+                download(
+                    "Download jobs",
+                    "csv",
+                    file_name("clusteruse-jobs", runs.clock, window),
+                    lambda: job_list.run_table(runs, job_list.ordered(rows, *order)),
+                )
+        return Pages(
+            total, total, _PAGE_ROWS, lambda *at: _shown(job_list.page_of(runs, rows, *order, *at))
+        )
+
+    recorded = jobs.site_has(runs)
+    columns = {k: column for k, (column, needs) in _COLUMNS.items() if needs in (None, *recorded)}
+    identity = ("source", "id", "start")
+    show_pages("Jobs", state.ORDER, columns, _FIGURES, pages, identity, partial(_source, dataset))
+
+
+def _explain_no_match(runs: Runs, window: Window, search: str) -> None:
+    elsewhere = 0
+    if search.strip() and window.period != "all":
+        rows = job_list.matching(runs, period_window(runs, "all"), search)
+        elsewhere = rows.select(pl.len()).collect().item()
+    if not elsewhere:
         st.markdown("No job matches.")
         return
-    place = st.empty()
-    table = job_list.page_of(
-        runs, rows, order, pager("graph_job_page", total, _PAGE_ROWS), _PAGE_ROWS
+    st.markdown("No job matches in this window.")
+    label = f"Show {count(elsewhere, 'job')} from other times"
+    st.button(
+        label, "graph_search_all", on_click=st.session_state.update, args=({state.PERIOD: "all"},)
     )
-    shown = _shown(table)
-    # A new table for other rows, or a selection would pass to whichever job took its place.
-    identity = zlib.crc32("\n".join(shown["Source"]).encode())
-    picked = place.dataframe(
-        shown,
-        hide_index=True,
-        placeholder="",
-        column_config={"Core-hours": number("Core-hours", shown["Core-hours"])},
-        key=f"graph_job_table_{identity}",
-        on_select="rerun",
-        selection_mode="single-cell",
-    )
-    for row, _ in picked.selection.cells[:1]:
-        _show_source(dataset, *table.select("id", "file", "line").row(row))
-    hidden = dataset.settings.anonymize
-    said = "Names are pseudonyms." if hidden else "Click a job to see its line in the logs."
-    more = " To download this many jobs, use `clusteruse jobs --list`." * (total > _MOST_DOWNLOADED)
-    st.caption(f"{said} Core-hours are those within the window.{more}")
 
 
 def _shown(table: pl.DataFrame) -> pl.DataFrame:
-    shown = table.select(
-        pl.col("id").alias("Job"),
-        pl.col("name", "user", "account", "queue").name.map(str.capitalize),
-        pl.when("runaway").then(pl.lit("likely runaway")).otherwise("state").alias("State"),
-        pl.col("start").dt.strftime("%Y-%m-%d %H:%M").alias("Start"),
-        length(pl.col("run_seconds")).alias("Ran"),
-        length(pl.col("wait_seconds")).alias("Waited"),
-        pl.col("cores").alias("Cores"),
-        pl.col("gpus").alias("GPUs"),
-        (pl.col("core_hours") + pl.col("running_core_hours")).alias("Core-hours"),
-        pl.col("qos").alias("QOS"),
-        pl.col("exit_code").alias("Exit code"),
-        pl.col("hosts").alias("Hosts"),
-        pl.format("{}:{}", "file", "line").alias("Source"),
+    return table.with_columns(
+        state=pl.when("runaway").then(pl.lit("likely runaway")).otherwise("state"),
+        latest="end",
+        ran="run_seconds",
+        wait="wait_seconds",
+        usage=pl.col("core_hours") + pl.col("running_core_hours"),
+        source=pl.format("{}:{}", "file", "line"),
     )
-    return shown.drop(c.name for c in shown if not c.count() and c.name != "Core-hours")
 
 
-def _show_source(dataset: Dataset, job: str, file: str, line: int) -> None:
-    st.markdown(f"Job {code(job)} is line {line:,} of {code(file)}")
+def _source(dataset: Dataset, run: Row) -> Details:
+    place = f"Job {run['id']} is at line {run['line']:,} of {run['file']}."
     if dataset.settings.anonymize:
-        st.markdown("Its text is withheld, since `anonymize` is set.")
-        return
-    text = dataset.source_line(file, line)
+        return Details(f"{place} Its text is withheld, since anonymize is set.")
+    text = dataset.source_line(run["file"], run["line"])
     if text is None:
-        st.markdown("That file has just changed, or cannot be read.")
-    else:
-        cut = "…" if len(text) > _SHOWN_CHARACTERS else ""
-        st.code(text[:_SHOWN_CHARACTERS] + cut, language=None, wrap_lines=True)
+        return Details(f"{place} That file has just changed, or cannot be read.")
+    return Details(place, text[:_SHOWN_CHARACTERS] + "…" * (len(text) > _SHOWN_CHARACTERS))

@@ -14,15 +14,9 @@ from clusteruse.render.charts import stack_view
 from clusteruse.render.files import answer_table
 from clusteruse.timeline.runs import Runs
 from clusteruse.web import charts, live, state, widgets
-from clusteruse.web.formatting import (
-    bar,
-    columns_of,
-    show_answer,
-    tile,
-    tiles,
-    zone_of,
-)
-from clusteruse.web.job_table import show_job_table
+from clusteruse.web.formatting import tile, tiles, zone_of
+from clusteruse.web.job_table import search_box, show_job_table
+from clusteruse.web.table import Found, bar, columns_of, show_answer, titled
 from clusteruse.web.widgets import download, file_name
 from clusteruse.windows import bar_edges, extent
 from clusteruse.words import count
@@ -30,7 +24,7 @@ from plots import theme
 from plots.distributions import histogram_document
 from plots.panels import stack_panel
 
-_STACKED, _RANKED, _WASTEFUL = len(theme.LAYERS), 10, 15
+_STACKED, _RANKED = len(theme.LAYERS), 10
 _WASTE = (*job_metrics("efficiency"), "lost_core_hours")
 
 _EXAMPLE = """[[allocations]]
@@ -42,8 +36,11 @@ to = 2026-12-31"""
 
 def show_jobs(scope: state.Scope) -> None:
     query, window = scope.query, scope.window
-    _filters(scope.dataset.runs(query.cluster))
+    search = _filters(scope.dataset.runs(query.cluster))
     runs = jobs.runs_for(scope.dataset, query)
+    if search.strip():  # no figure follows it, so none is shown beside it
+        show_job_table(scope.dataset, runs, window, search)
+        return
     headline = jobs.ask_runs(runs, query.but(metrics=jobs.offered(runs, job_metrics("use"))))
     with st.container():
         widgets.show_notes(jobs.runaway_notes(runs), "graph_notes")
@@ -96,8 +93,11 @@ def newest_record(scope: state.Scope) -> str:
     return f"Newest record, {time}: {' · '.join(said) or unseen}"
 
 
-def _filters(runs: Runs) -> None:
-    grid = st.grid(len(FILTERS), min_column_width=150, gap="xsmall", key="graph_filters")
+def _filters(runs: Runs) -> str:
+    """Returns the words of the job search, which stands first among them."""
+    grid = st.grid(len(FILTERS) + 1, min_column_width=150, gap="xsmall", key="graph_filters")
+    with grid:
+        search = search_box("Find a job", "stretch")
     for parameter, dimension in FILTERS.items():
         key = state.key_of(parameter)
         if not (jobs.offered(runs, [dimension.key]) or st.session_state.get(key)):
@@ -113,21 +113,29 @@ def _filters(runs: Runs) -> None:
             select_all=False,
             persist_state="session",
         )
+    return search
 
 
 def _ranking(runs: Runs, query: Query, measure: str) -> None:
     (by,) = query.by
     summed = jobs.offered(runs, [*(each.key for each in MEASURES.values()), "jobs"])
     metrics = tuple(dict.fromkeys([measure, *summed]))
-    ranked = jobs.ask_runs(runs, query.but(metrics=metrics, top=_RANKED))
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        st.container().markdown(f"##### Ranked by {DIMENSIONS[by].label.lower()}", anchors=False)
+    ranked = jobs.ask_runs(runs, query.but(metrics=metrics)).ranked()
+
+    def downloads(found: Found) -> None:
+        def every_figure() -> pl.DataFrame:
+            names = found().select(name=by)
+            return names.join(
+                answer_table(jobs.ask_runs(runs, query)), "name", maintain_order="left"
+            )
+
         name = file_name(f"clusteruse-by-{by}", runs.clock, ranked.window)
-        download(
-            "Download every figure", "csv", name, lambda: answer_table(jobs.ask_runs(runs, query))
-        )
+        download("Download every figure", "csv", name, every_figure)
+
     share = {SHARE: bar("Share", help=f"Of all {JOB_METRICS[measure].label}")}
-    show_answer(ranked, columns_of(ranked, by) | share | columns_of(ranked, *summed))
+    columns = columns_of(ranked, by) | share | columns_of(ranked, *summed)
+    heading = titled(f"Ranked by {DIMENSIONS[by].label.lower()}")
+    show_answer("Ranking", ranked, columns, heading=heading, downloads=downloads, page_rows=_RANKED)
 
 
 def _waits(scope: state.Scope, runs: Runs) -> None:
@@ -135,7 +143,7 @@ def _waits(scope: state.Scope, runs: Runs) -> None:
     grid = st.grid(2, min_column_width=380, key="graph_waits")
     for by in jobs.offered(runs, ("queue", "size")) or ("run_time",):
         with grid.container():
-            show_answer(jobs.waits(runs, scope.window, by))
+            show_answer(f"Waits by {by}", jobs.waits(runs, scope.window, by))
 
 
 def _histograms(scope: state.Scope, runs: Runs) -> None:
@@ -160,23 +168,24 @@ def _efficiency(scope: state.Scope, runs: Runs) -> None:
         whole = jobs.ask_runs(runs, query.but(metrics=figures))
         tiles([tile(whole, key) for key in figures], "graph_efficiency")
         if whole.total.get("wasted_core_hours") is not None and jobs.offered(runs, ["user"]):
-            st.markdown("**Users by core-hours wasted**, with their efficiency")
             keys = dict.fromkeys(["wasted_core_hours", "lost_core_hours", "core_hours", *figures])
-            ranked = query.but(metrics=jobs.offered(runs, keys), by=("user",), top=_WASTEFUL)
-            users = jobs.ask_runs(runs, ranked)
-            show_answer(users, unknown="")
+            users = jobs.ask_runs(runs, query.but(metrics=jobs.offered(runs, keys), by=("user",)))
+            title = "Users by core-hours wasted"
+            show_answer(title, users.ranked(), unknown="", heading=titled(title))
     if not jobs.offered(runs, ["lost_core_hours"]):
         return
 
-    st.markdown(f"**{JOB_METRICS['lost_core_hours'].label}**")
+    titled(JOB_METRICS["lost_core_hours"].label)()
     states = jobs.ask_runs(runs, query.but(metrics=("core_hours", "jobs"), by=("state",)))
-    lost = states.ranked(states.frame.height)
+    lost = states.ranked()
     lost = replace(lost, frame=lost.frame.filter(pl.col("state").is_in(fields.LOST_STATES)))
     if lost.frame.is_empty():
         st.markdown("None.")
         return
     share = {SHARE: bar("Share of all core-hours", theme.RED)}
-    show_answer(lost, columns_of(lost, "state") | share | columns_of(lost, *lost.metrics))
+    show_answer(
+        "Failures", lost, columns_of(lost, "state") | share | columns_of(lost, *lost.metrics)
+    )
 
 
 def _allocations(scope: state.Scope, runs: Runs) -> None:
@@ -196,7 +205,7 @@ def _allocations(scope: state.Scope, runs: Runs) -> None:
         return
     first = columns_of(answer, "account", "spent_percent", bars=["spent_percent"])
     columns = first | {"outlook": "At the present rate"} | columns_of(answer) | first
-    show_answer(answer, columns | {"dates": "Dates"}, unknown="")
+    show_answer("Allocations", answer, columns | {"dates": "Dates"}, unknown="")
 
 
 _TABS: dict[str, Callable[[state.Scope, Runs], None]] = {
@@ -204,5 +213,5 @@ _TABS: dict[str, Callable[[state.Scope, Runs], None]] = {
     "histograms": _histograms,
     "efficiency": _efficiency,
     "allocations": _allocations,
-    "list": lambda scope, runs: show_job_table(scope.dataset, runs, scope.window),
+    "list": lambda scope, runs: show_job_table(scope.dataset, runs, scope.window, ""),
 }

@@ -16,7 +16,7 @@ from clusteruse.roster import roster_for
 from clusteruse.settings import Settings
 from clusteruse.site import REFRESH_SECONDS, CacheDamaged, Site
 from clusteruse.timeline.snapshots import SeriesName, SnapshotTimeline
-from clusteruse.web import state, tables
+from clusteruse.web import expanders, state
 from clusteruse.web.formatting import code, plain
 from clusteruse.web.widgets import warn
 from clusteruse.words import format_roughly
@@ -89,9 +89,9 @@ def explain_nothing(site: Site, dataset: Dataset | None) -> None:
         "`clusteruse collect` writes both. This page opens as soon as there is one."
     )
     if dataset.counts["lines"]:
-        tables.quality_details(dataset)
+        expanders.quality_details(dataset)
     else:
-        tables.show_skipped(dataset)
+        expanders.show_skipped(dataset)
 
 
 def notices(site: Site, dataset: Dataset | None, series: SnapshotTimeline | None) -> list[str]:

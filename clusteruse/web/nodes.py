@@ -6,11 +6,11 @@ import streamlit as st
 from clusteruse.dataset import Dataset
 from clusteruse.questions import nodes
 from clusteruse.timeline.snapshots import SnapshotTimeline
-from clusteruse.web.formatting import bar, length, number, show_table, zone_of
+from clusteruse.web.formatting import zone_of
+from clusteruse.web.table import Column, Columns, Row, bar, decimals, number, show_table
 from clusteruse.windows import Window
-from clusteruse.words import count, percent
+from clusteruse.words import count, duration, minute, percent
 
-_RANKED = 15
 _NO_REASON = "none given"
 
 
@@ -44,21 +44,34 @@ def show_nodes(dataset: Dataset, series: SnapshotTimeline, window: Window) -> No
 
 def _show_down(down: pl.DataFrame, series: SnapshotTimeline) -> None:
     """Nodes that went down together share a row, so that an outage does not bury the rest."""
-    dated = pl.when("dated")
-    since = series.clock.zoned(pl.col("since")).dt.strftime("%Y-%m-%d %H:%M")
-    table = (
-        down.with_columns(since=dated.then(since).otherwise("before " + since))
-        .group_by("since", "reason", "state", "dated", maintain_order=True)
-        .agg("node", pl.col("seconds").max())
+    table = down.group_by("since", "reason", "state", "dated", maintain_order=True).agg(
+        "node", pl.col("seconds").max()
     )
-    lasted = length(pl.col("seconds"))
-    table = table.with_columns(
-        node=pl.Series([nodes.node_list(names) for names in table["node"].to_list()]),
-        lasted=dated.then(lasted).otherwise("over " + lasted),
-        state=pl.col("state").str.replace_all(",", ", ").str.replace_all("_", " "),
+    table = _named(table).with_columns(
+        series.clock.zoned(pl.col("since")),
+        pl.col("state").str.replace_all(",", ", ").str.replace_all("_", " "),
     )
-    columns = {"node": "Node", "reason": "Reason", "lasted": "For", "since": "Since"}
-    show_table(table, columns | {"state": "State"}, unknown=_NO_REASON)
+
+    def lasted(row: Row) -> str:
+        return "over " * (not row["dated"]) + duration(row["seconds"])
+
+    def since(row: Row) -> str:
+        return "before " * (not row["dated"]) + minute(row["since"])
+
+    columns: Columns = {
+        "node": "Node",
+        "reason": "Reason",
+        "seconds": Column("For", of_row=lasted),
+        "since": Column("Since", of_row=since),
+        "state": "State",
+    }
+    show_table("Nodes down", table, columns, _NO_REASON, holds="names")
+
+
+def _named(groups: pl.DataFrame) -> pl.DataFrame:
+    """Each group's nodes as a host list, and spelled out so that a search finds each one."""
+    folded = pl.Series([nodes.node_list(names) for names in groups["node"].to_list()])
+    return groups.with_columns(node=folded, names=pl.col("node").cast(pl.List(str)).list.join(" "))
 
 
 def _show_failing(failing: pl.DataFrame) -> None:
@@ -66,17 +79,13 @@ def _show_failing(failing: pl.DataFrame) -> None:
     table = failing.group_by("failures", "hours_down", "last_reason", maintain_order=True).agg(
         "node"
     )
-    table, rest = table.head(_RANKED), int(table["node"].slice(_RANKED).list.len().sum())
-    names = pl.Series([nodes.node_list(names) for names in table["node"].to_list()])
-    columns = {
+    columns: Columns = {
         "node": "Node",
         "failures": number("Failures"),
-        "hours_down": st.column_config.NumberColumn("Hours down", format="%,.1f"),
+        "hours_down": decimals("Hours down", 1),
         "last_reason": "Last reason",
     }
-    show_table(table.with_columns(node=names), columns, unknown=_NO_REASON)
-    if rest:
-        st.markdown(f"{count(rest, 'other node')} failed too.")
+    show_table("Nodes that failed", _named(table), columns, _NO_REASON, holds="names")
 
 
 def show_waiting(dataset: Dataset, series: SnapshotTimeline, window: Window) -> None:
@@ -95,14 +104,14 @@ def show_waiting(dataset: Dataset, series: SnapshotTimeline, window: Window) -> 
         st.markdown("No job waited in this window.")
     else:
         st.markdown("**What jobs waited for** in this window")
-        columns = {
+        columns: Columns = {
             "meaning": "Why",
             "share": bar("Share of waiting"),
-            "mean_jobs": st.column_config.NumberColumn("Mean jobs", format="%,.1f"),
+            "mean_jobs": decimals("Mean jobs", 1),
             "now": number("Now"),
             "reason": "Code",
         }
-        show_table(reasons, columns, unknown="unknown")
+        show_table("Reasons for waiting", reasons, columns, unknown="unknown")
     covered = nodes.wait_coverage_percent(dataset, series, window)
     st.caption(
         "Queued and held jobs, each under the one reason that the scheduler gave. "

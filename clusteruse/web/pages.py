@@ -12,7 +12,7 @@ from clusteruse.questions.gpus.board import board
 from clusteruse.settings import Settings
 from clusteruse.timeline import ACCOUNTING, MIXED, SNAPSHOTS
 from clusteruse.timeline.snapshots import UNNAMED, SeriesName
-from clusteruse.web import controls, live, navigation, state, tables, usage
+from clusteruse.web import controls, expanders, live, navigation, state, usage
 from clusteruse.web.capacity import show_capacity
 from clusteruse.web.compare import show_comparison
 from clusteruse.web.explore.page import show_explore
@@ -23,7 +23,7 @@ from clusteruse.web.jobs import newest_record, show_jobs
 from clusteruse.web.navigation import Entry, Section
 from clusteruse.web.now import page as now_page
 from clusteruse.web.service.sign_out import show_sign_out
-from clusteruse.web.widgets import warn
+from clusteruse.web.widgets import release_downloads, warn
 from clusteruse.windows import period_window
 
 _STYLE = files("clusteruse.web").joinpath("page.css").read_text(encoding="utf-8")
@@ -197,6 +197,7 @@ def show_page(
                 controls.pick_series(settings, site.settings, dataset)
             state.drawing(None)
         live.explain_nothing(site, dataset)
+        release_downloads()
         live.follow(site, dataset, None)
         if settings.clusters and not embedded:
             state.write_url()
@@ -236,7 +237,8 @@ def show_page(
             page.show(held)
     # A job's profile has it only where no other page would.
     if not page.of_one_job or (dataset.is_empty and (dataset.counts["lines"] or dataset.skipped)):
-        tables.show_quality(dataset)
+        expanders.show_quality(dataset)
+    release_downloads()
     live.follow(site, dataset, followed, scope.followed if scope else [])
     if not embedded:
         state.write_url()

@@ -16,8 +16,21 @@ from clusteruse.questions.pilots.timeline import PHASES, Lanes, PilotTimeline, S
 from clusteruse.questions.pilots.usage import verdict
 from clusteruse.web import formatting, state, widgets
 from clusteruse.web.charts import charted_keys, link_timeline
-from clusteruse.web.formatting import Tile, bar, length, number, percent, plain, show_table, tiles
-from clusteruse.web.widgets import download, expander, paged, pager, show_notes, warn
+from clusteruse.web.formatting import Tile, plain, tiles
+from clusteruse.web.table import (
+    Column,
+    Columns,
+    Deferred,
+    Row,
+    bar,
+    decimals,
+    length,
+    minutes,
+    number,
+    show_table,
+    titled,
+)
+from clusteruse.web.widgets import download, expander, show_notes, warn
 from clusteruse.windows import Clock
 from clusteruse.words import count, duration
 from plots import theme
@@ -79,7 +92,7 @@ def show_pilots(dataset: Dataset) -> None:
     _problems(unlisted + analysis.session.problems, analysis.session.unlisted)
     if listing:  # last, so that reading the others does not hold up this one
         with listing:
-            _list(index, ids, Clock(dataset.settings.timezone or "UTC"))
+            _list(index, ids, session, Clock(dataset.settings.timezone or "UTC"))
 
 
 def _choose_pilot(analysis: Analysis) -> str | None:
@@ -91,28 +104,38 @@ def _choose_pilot(analysis: Analysis) -> str | None:
     return None if chosen == _ALL else chosen
 
 
-def _list(index: SessionIndex, ids: list[str], clock: Clock) -> None:
+def _list(index: SessionIndex, ids: list[str], session: str, clock: Clock) -> None:
+    def rows(start: int, listed: int) -> pl.DataFrame:
+        return summaries(index, ids[start : start + listed], clock)
+
+    def utilization(row: Row) -> str | None:
+        return _utilization(row["utilization"], row["lower_bound"])
+
+    columns: Columns = {
+        "session": "Session",
+        "utilization": Column(LABELS["core_utilization_pct"], of_row=utilization, bar=theme.BLUE),
+        "resource": LABELS["resource"],
+        "t_0": minutes(f"Began ({clock.label})"),
+        "span_s": length("Lasted"),
+        "pilots": number("Pilots"),
+        "tasks": number(LABELS["tasks"]),
+    }
     with expander(count(len(ids), "session"), "graph_sessions", opened=True) as is_open:
-        if not is_open:
-            return
-        place = st.container()
-        first = pager("graph_sessions_page", len(ids), _LISTED)
-        with place:
+        if is_open:
             with st.spinner("Reading sessions"):
-                table = summaries(index, ids[first : first + _LISTED], clock)
-            # A bar leaves what is unknown blank, which reads as nought.
-            label, gaps = LABELS["core_utilization_pct"], table["utilization"].has_nulls()
-            columns = {
-                "session": "Session",
-                "utilization": percent(label, 1) if gaps else bar(label),
-                "resource": LABELS["resource"],
-                "t_0": f"Began ({clock.label})",
-                "span_s": formatting.text("Lasted"),
-                "pilots": number("Pilots"),
-                "tasks": number(LABELS["tasks"]),
-            }
-            days, lasted = pl.col("t_0").dt.strftime("%Y-%m-%d %H:%M"), length(pl.col("span_s"))
-            show_table(table.with_columns(t_0=days, span_s=lasted), columns)
+                show_table(
+                    "Sessions",
+                    Deferred(len(ids), rows),
+                    columns,
+                    page_rows=_LISTED,
+                    identity=["session"],
+                    on_pick=lambda row: state.set_text("session", row["session"]),
+                    is_current=lambda row: row["session"] == session,
+                )
+
+
+def _utilization(share: float | None, is_lower_bound: bool) -> str | None:
+    return None if share is None else "≥ " * is_lower_bound + formatting.percent_text(share)
 
 
 def _problems(problems: Sequence[tuple[str, int | None, str]], unlisted: int) -> None:
@@ -124,7 +147,7 @@ def _problems(problems: Sequence[tuple[str, int | None, str]], unlisted: int) ->
             table = pl.DataFrame(
                 problems, {"File": pl.String, "Line": pl.Int64, "Reason": pl.String}, orient="row"
             )
-            paged("graph_pilot_problems_page", table.height, table.slice)
+            show_table("Lines that could not be used", table, unknown="")
 
 
 def _tiles(timeline: PilotTimeline) -> None:
@@ -134,9 +157,7 @@ def _tiles(timeline: PilotTimeline) -> None:
         shown.append(
             Tile(
                 LABELS[f"{noun.lower()}_utilization_pct"],
-                None
-                if share is None
-                else "≥ " * figures.lower_bound + formatting.percent_text(share),
+                _utilization(share, figures.lower_bound),
                 None if size is None else f"of {count(size, noun)}",
                 f"The share of the {noun} time held in which tasks were executing.",
             )
@@ -171,30 +192,29 @@ def _tiles(timeline: PilotTimeline) -> None:
 
 def _core_time(timeline: PilotTimeline) -> None:
     if (table := core_time(timeline.usages)) is not None:
-        st.markdown("##### Where the core time went", anchors=False)
-        hours = number("Core-hours", table["hours"])
-        show_table(table, {"part": "Part", "share": bar("Share"), "hours": hours})
+        title, hours = "Where the core time went", number("Core-hours", table["hours"])
+        columns: Columns = {"part": "Part", "share": bar("Share"), "hours": hours}
+        show_table(title, table, columns, heading=titled(title))
 
 
 def _durations(timeline: PilotTimeline) -> None:
     st.caption("Seconds from entering a state to entering the next one that is recorded.")
     grid = st.grid(2, min_column_width=440, key="graph_durations")
-    seconds: dict[str, Any] = {"format": f"%,.{SECONDS_PLACES}f", "alignment": "right"}
     with grid.container():
-        st.markdown("##### Tasks", anchors=False)
         durations = report.task_durations(timeline.tasks)
         _duration_table(
+            "Tasks",
             [{"state": state} | each for state, each in durations.items()],
             {
                 "state": "State",
-                "mean": st.column_config.NumberColumn("Mean", **seconds),
-                "std": st.column_config.NumberColumn("Deviation", **seconds),
+                "mean": decimals("Mean", SECONDS_PLACES),
+                "std": decimals("Deviation", SECONDS_PLACES),
                 "n": number("Tasks"),
             },
         )
     with grid.container():
-        st.markdown("##### Pilots", anchors=False)
         _duration_table(
+            "Pilots",
             [
                 {"pilot": usage.pilot["uid"], "state": state, "seconds": spent}
                 for usage in timeline.usages
@@ -203,15 +223,16 @@ def _durations(timeline: PilotTimeline) -> None:
             {
                 **({"pilot": "Pilot"} if len(timeline.usages) > 1 else {}),
                 "state": "State",
-                "seconds": st.column_config.NumberColumn("Seconds", **seconds),
+                "seconds": decimals("Seconds", SECONDS_PLACES),
             },
         )
 
 
-def _duration_table(rows: list[dict[str, Any]], columns: dict[str, Any]) -> None:
+def _duration_table(title: str, rows: list[Row], columns: Columns) -> None:
     if rows:
-        show_table(pl.DataFrame(rows), columns)
+        show_table(title, pl.DataFrame(rows), columns, heading=titled(title))
     else:
+        titled(title)()
         st.markdown("No change of state is recorded.")
 
 

@@ -12,10 +12,11 @@ from clusteruse.questions import ranks
 from clusteruse.questions.ranks import PARTS, Question
 from clusteruse.recipes import Result, installed_recipes
 from clusteruse.recipes.exports import DATABASE, database_bytes, for_csv
-from clusteruse.web import formatting, state, widgets
+from clusteruse.web import state, widgets
 from clusteruse.web.charts import show_figure
-from clusteruse.web.formatting import Tile, bar, number, percent_text, plain, show_table, tiles
-from clusteruse.web.widgets import download, download_file, paged, show_notes, warn
+from clusteruse.web.formatting import Tile, percent_text, plain, tiles
+from clusteruse.web.table import Column, Columns, Found, bar, decimals, number, show_table, titled
+from clusteruse.web.widgets import download, download_file, show_notes, warn
 from clusteruse.words import count
 from plots.ranks import heat_document, split_document
 
@@ -26,7 +27,6 @@ _SHARES = {
     "communication": ("Communication", "exposed", "Communication while nothing is computed."),
     "free": ("Free", "of that time", "Neither compute nor communication."),
 }
-_TOP = 15
 _Results = dict[str, Result]
 _UNITS = "Built-in recipes give times in µs, but `…Ns` and `stdev` in ns. CSV is in µs."
 
@@ -125,32 +125,33 @@ def _slow(results: _Results) -> None:
         return
     slow, stages = result.tables["SlowRank"], result.tables["SlowRankStages"]
     if slow.height:
-        slow = ranks.in_milliseconds(slow).with_columns(
-            latest=pl.format("{} of {}", "stepsLatest", "steps"),
-            last=pl.format("{} of {}", "votes", "collectives"),
-        )
-        columns = {
-            "rank": _id("Rank"),
-            "stage": _id("Stage"),
+        slow = ranks.in_milliseconds(slow)
+        columns: Columns = {
+            "rank": "Rank",
+            "stage": "Stage",
             "latePerStepNs": number("Late in a step, ms", slow["latePerStepNs"]),
-            "latest": formatting.text("Steps as the latest"),
-            "last": formatting.text("Collectives joined last"),
+            "stepsLatest": Column(
+                "Steps as the latest", of_row="{stepsLatest} of {steps}".format_map
+            ),
+            "votes": Column(
+                "Collectives joined last", of_row="{votes} of {collectives}".format_map
+            ),
             "expectedVotes": number("By chance", slow["expectedVotes"]),
-            "pValue": st.column_config.NumberColumn("p-value", format="%.1e", alignment="right"),
+            "pValue": Column("p-value", "{:.1e}".format),
         }
-        show_table(slow, columns, "unknown")
+        show_table("Slow ranks", slow, columns, "unknown")
     st.caption(
         "A slow rank joins its collectives last, so it waits least. Each rank is compared "
         "with its own pipeline stage, and the p-value allows for the number of ranks."
     )
     columns = {
-        "stage": _id("Stage"),
+        "stage": "Stage",
         "verdict": "Verdict",
         "ranks": number("Ranks"),
         "steps": number("Steps"),
         "collectives": number("Collectives compared"),
     }
-    show_table(stages, columns, "unknown")
+    show_table("Stages", stages, columns, "unknown")
 
 
 def _kernels(results: _Results) -> None:
@@ -164,45 +165,37 @@ def _collectives(results: _Results) -> None:
     if not _has_tables(result := results["hccl_sum"]):
         return
     _ranking(result.tables["HcclAllRankStats"], {"OpType": "Type"}, "communication")
-    st.markdown("##### Longest operations", anchors=False)
     top = ranks.in_milliseconds(result.tables["HcclTopOpStats"])
-    columns = {
+    columns: Columns = {
         "OpName": "Operation",
         "Count": number("Calls"),
-        **{key: _time(f"{key.removesuffix('Ns')}, ms") for key in ("MeanNs", "MinNs", "MaxNs")},
-        "MinRank": _id("Shortest on rank"),
-        "MaxRank": _id("Longest on rank"),
+        **{
+            key: decimals(f"{key.removesuffix('Ns')}, ms", 3)
+            for key in ("MeanNs", "MinNs", "MaxNs")
+        },
+        "MinRank": "Shortest on rank",
+        "MaxRank": "Longest on rank",
     }
-    show_table(top, columns)
+    show_table("Longest operations", top, columns, heading=titled("Longest operations"))
 
 
 def _ranking(table: pl.DataFrame, names: dict[str, str], what: str) -> None:
-    top = ranks.largest(table, _TOP)
-    columns = {
+    top = ranks.with_shares(table)
+    columns: Columns = {
         **names,
         "share": bar(f"Share of the {what} time"),
         "SumNs": number("Total, ms", top["SumNs"]),
         "Count": number("Calls"),
-        "MedianNs": _time("Median, ms"),
-        "MaxNs": _time("Max, ms"),
+        "MedianNs": decimals("Median, ms", 3),
+        "MaxNs": decimals("Max, ms", 3),
     }
-    show_table(top, columns)
-    if table.height > _TOP:
-        st.caption(f"The {_TOP} largest of {table.height:,}. The Recipes tab has them all.")
+    show_table(f"{what.capitalize()} time", top, columns)
 
 
 def _has_tables(result: Result) -> bool:
     if result.fault:
         st.markdown(plain(ranks.why_empty(result)))
     return not result.fault
-
-
-def _id(label: str) -> object:
-    return st.column_config.NumberColumn(label, format="%d", alignment="right")
-
-
-def _time(label: str) -> object:
-    return st.column_config.NumberColumn(label, format="%,.3f", alignment="right")
 
 
 def _run(dataset: Dataset, asked: Question, recipe: str | None = None) -> dict[str, Result]:
@@ -238,10 +231,9 @@ def _recipes(dataset: Dataset, asked: Question) -> None:
         download_file("Download database", DATABASE, "application/vnd.sqlite3", whole)
     show_notes(result.notes, "graph_recipe_notes")
     for title, table in result.tables.items():
-        with st.container(horizontal=True, vertical_alignment="bottom"):
-            heading = f"##### {plain(title)} :small[:gray[{count(table.height, 'row')}]]"
-            st.container().markdown(heading, anchors=False)
-            if table.height:
-                download("Download CSV", "csv", title, partial(for_csv, table), key=title)
-        if table.height:
-            paged(f"graph_table_{title}", table.height, table.slice, rounded=False)
+        heading, offer = titled(plain(title), count(table.height, "row")), partial(_offer, title)
+        show_table(title, table, unknown="", heading=heading, downloads=offer)
+
+
+def _offer(title: str, found: Found) -> None:
+    download("Download CSV", "csv", title, lambda: for_csv(found()), key=title)

@@ -15,6 +15,7 @@ from clusteruse.questions import spelling
 from clusteruse.settings import Settings
 from clusteruse.timeline import ACCOUNTING, MIXED, SNAPSHOTS, Timeline
 from clusteruse.timeline.snapshots import SeriesName
+from clusteruse.web import components
 from clusteruse.windows import (
     EARLIEST,
     LATEST,
@@ -24,6 +25,7 @@ from clusteruse.windows import (
     Window,
     as_range,
     find_window,
+    parse_bound,
     period_window,
 )
 
@@ -32,7 +34,8 @@ PERIOD, NODES = "graph_period", "graph_nodes"
 CUSTOM, DEFAULT_PERIOD = "custom", "1d"
 
 KEYS, SEARCH, FIND = "graph_keys", "graph_search", "graph_find"
-VIEW, _CONTROLS = "graph_view", "graph_controls"
+VIEW, RANGE, _CONTROLS = "graph_view", "graph_range", "graph_controls"
+ORDER = "order"  # of the job table
 # Choices among a few values, each with its label. The first is the default.
 PICKS = {
     "inside": {"busy": "Busy", "states": "States", "tasks": "Tasks", "durations": "Durations"},
@@ -52,7 +55,6 @@ PICKS = {
         name: name.capitalize() for name in ("waits", "histograms", "efficiency", "allocations")
     }
     | {"list": "Job table"},
-    "order": {"usage": "Most core-hours", "latest": "Latest", "wait": "Longest wait"},
     "panel": {
         "events": "Events",
         "nodes": "Nodes",
@@ -83,6 +85,7 @@ TEXTS = {
     "step": (),
     "recipe": (),
     "chart": (),
+    ORDER: (),
 }
 _SUBJECTS = ("session", "job")
 LONGEST_SEARCH = 200
@@ -126,6 +129,7 @@ class _Controls:
     widgets: dict[str, tuple[int, object]] = field(default_factory=dict)  # name: serial, value
     series: dict[str, SeriesName] = field(default_factory=dict)  # by title
     window: tuple[Clock, Window] | None = None
+    range_fault: str | None = None  # with the times that were last typed
     drawn_for: tuple[str | None, ...] | None = None
 
 
@@ -192,7 +196,7 @@ def offering(series: dict[str, SeriesName]) -> None:
 
 def drawing(window: tuple[Clock, Window] | None) -> None:
     controls = _controls()
-    controls.window, controls.drawn_for = window, _asked()
+    controls.window, controls.drawn_for = window, question()
 
 
 def take_edits() -> None:
@@ -202,7 +206,8 @@ def take_edits() -> None:
     """
     controls = _controls()
     lists = [name for name in controls.widgets if name.startswith(ASKED)]
-    for name in ("from", "to", "period", "series", "page", "section", *PICKS, *TEXTS, *lists):
+    components.take(RANGE, _take_range)
+    for name in ("period", "series", "page", "section", *PICKS, *TEXTS, *lists):
         serial, known = controls.widgets.get(name, (0, None))
         value = st.session_state.get(_key(name, serial))
         if value is None or value == known:
@@ -220,14 +225,37 @@ def take_edits() -> None:
             view().picks[name] = {label: key for key, label in PICKS[name].items()}[value]
         elif name in TEXTS:
             set_text(name, value)
-        elif name in lists:
+        else:
             _ask(name.removeprefix(ASKED), value)
-        elif controls.window:
-            clock, window = controls.window
-            window = _with_end(window, name, clock.instant(value))
-            set_range(clock, window)
-            controls.window = clock, window
         controls.widgets[name] = serial, value  # last, since any use of the state can end the run
+
+
+def _take_range(edit: components.Edit) -> None:
+    controls = _controls()
+    controls.range_fault = None
+    if controls.window is None:
+        return
+    clock, window = controls.window
+    try:
+        ends = {e: parse_bound(str(edit[e]), clock, f"--{e}") for e in ("from", "to") if e in edit}
+    except InputError as error:
+        controls.range_fault = _in_page_words(error)
+        return
+    if len(ends) == 2 and ends["from"] >= ends["to"]:
+        controls.range_fault = "From is not before To."
+    elif ends:
+        for name, instant in ends.items():
+            window = _with_end(window, name, instant)
+        set_range(clock, window)
+        controls.window = clock, window
+
+
+def range_fault() -> str | None:
+    return _controls().range_fault
+
+
+def _in_page_words(error: InputError) -> str:
+    return str(error).replace("--from", "From").replace("--to", "To")
 
 
 def _ask(name: str, value: str | list[str]) -> None:
@@ -243,9 +271,10 @@ def _ask(name: str, value: str | list[str]) -> None:
 
 def is_behind() -> bool:
     """Whether an edit came with a fragment's run, which draws no page. True once for each."""
+    has_edits = components.has_new_edits()
     take_edits()
     controls = _controls()
-    if controls.drawn_for in (None, _asked()):
+    if controls.drawn_for is None or (controls.drawn_for == question() and not has_edits):
         return False
     controls.drawn_for = None
     return True
@@ -260,8 +289,7 @@ def current_window(series: Timed) -> tuple[Window, str | None]:
         try:
             return find_window(series, "all", chosen.start, chosen.end), None
         except InputError as error:
-            fault = str(error).replace("--from", "From").replace("--to", "To")
-            return period_window(series, chosen.home), fault
+            return period_window(series, chosen.home), _in_page_words(error)
     return period_window(series, chosen.home), None
 
 
@@ -283,7 +311,8 @@ def _key(name: str, serial: int) -> str:
     return f"graph_{name}_{serial}"
 
 
-def _asked() -> tuple[str | None, ...]:
+def question() -> tuple[str | None, ...]:
+    """All that the viewer has chosen to see, whatever the data."""
     chosen = view()
     window = st.session_state.get(PERIOD), chosen.start, chosen.end
     return (
@@ -292,8 +321,8 @@ def _asked() -> tuple[str | None, ...]:
         chosen.cluster,
         chosen.queue,
         *map(picked, PICKS),
-        *map(text, TEXTS),
-        repr(chosen.asked),
+        *(text(name) for name in TEXTS if name != ORDER),
+        repr((chosen.asked, filters())),
     )
 
 
@@ -320,8 +349,8 @@ _URL, _SEEN = "graph_url", "graph_seen"
 _SEPARATOR = "\0"  # of a parameter that is given several times
 _CHOICES = (
     *(PERIOD, NODES, KEYS, SEARCH, FIND, VIEW),
-    *map(key_of, (*FILTERS, "ran", "ran_zoomed", "job_page", "data", "rows", "data_page")),
-    *map(key_of, ("quality", "kind", "problems", "skipped", "event_page", "gpu_details")),
+    *map(key_of, (*FILTERS, "ran", "ran_zoomed", "data", "rows")),
+    *map(key_of, ("quality", "gpu_details")),
 )
 
 

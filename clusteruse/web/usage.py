@@ -10,7 +10,7 @@ from clusteruse.render.charts import chart_view
 from clusteruse.timeline import ACCOUNTING, Timeline
 from clusteruse.timeline.resample import Resampled, resample, step_for
 from clusteruse.timeline.snapshots import SnapshotTimeline
-from clusteruse.web import charts, controls, state, tables, widgets
+from clusteruse.web import charts, controls, expanders, state, widgets
 from clusteruse.web.formatting import plain, tile, tiles, zone_of
 from clusteruse.web.job_table import show_jobs_that_ran
 from clusteruse.web.jobs import newest_record
@@ -42,7 +42,7 @@ def show_usage(scope: state.Scope) -> None:
             st.markdown(_agreement(scope))
         if ACCOUNTING in sources:
             show_jobs_that_ran(dataset, dataset.runs(timeline.name.cluster), window)
-    tables.show_data(timeline, window, drawn)
+    expanders.show_data(timeline, window, drawn)
 
 
 def show_headline(scope: state.Scope) -> tuple[Answer, Answer]:

@@ -1,23 +1,25 @@
-"""Warnings, expanders, paged tables and downloads, as every page has them."""
+"""Warnings, expanders, choices and downloads, as every page has them."""
 
 import io
-import math
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Literal
 
 import polars as pl
 import streamlit as st
 
 from clusteruse.render.files import write_table
-from clusteruse.web import state
+from clusteruse.web import components, state
 from clusteruse.web.formatting import plain
 from clusteruse.web.state import LONGEST_SEARCH
 from clusteruse.windows import Clock, Window
 from clusteruse.words import Aside, count
 
-PAGE_ROWS = 100
 _SHOWN_NOTES = 4
+_DOWNLOADS = "graph_downloads"
+_TYPING_PAUSE = "400ms"
+Width = int | Literal["stretch"]
 _TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
 
 
@@ -48,10 +50,12 @@ def show_notes(notes: Iterable[str], key: str) -> None:
                 st.markdown("  \n".join(map(plain, more)))
 
 
-def search_box(label: str, key: str, placeholder: str, width: int) -> str:
+def search_box(label: str, key: str, placeholder: str, width: Width) -> str:
     return st.text_input(
         label,
         key=key,
+        type="search",
+        live=_TYPING_PAUSE,
         placeholder=placeholder,
         label_visibility="collapsed",
         icon=":material/search:",
@@ -59,33 +63,6 @@ def search_box(label: str, key: str, placeholder: str, width: int) -> str:
         persist_state="session",
         width=width,
     )
-
-
-def pager(key: str, height: int, rows: int = PAGE_ROWS) -> int:
-    """The first row of the page that the viewer has turned to."""
-    pages = math.ceil(height / rows)
-    if pages <= 1:
-        return 0
-    st.session_state[key] = min(st.session_state.get(key, 1), pages)
-    with st.container(horizontal=True, vertical_alignment="center"):
-        start: int = (st.pagination(pages, key=key) - 1) * rows
-        st.caption(f"Rows {start + 1:,} to {min(start + rows, height):,} of {height:,}")
-    return start
-
-
-def paged(
-    key: str,
-    height: int,
-    rows: Callable[[int, int], pl.DataFrame],
-    headings: dict[str, Any] | None = None,
-    *,
-    rounded: bool = True,
-) -> None:
-    place = st.empty()
-    table = rows(pager(key, height), PAGE_ROWS).with_columns(
-        pl.selectors.float().round(3) if rounded else []
-    )
-    place.dataframe(table, hide_index=True, column_config=headings, placeholder="")
 
 
 def file_name(stem: str, clock: Clock, window: Window) -> str:
@@ -96,7 +73,7 @@ def file_name(stem: str, clock: Clock, window: Window) -> str:
 def download(
     label: str, kind: str, name: str, table: Callable[[], pl.DataFrame], key: str = ""
 ) -> None:
-    """`key` tells apart buttons with one label."""
+    """`key` tells apart buttons with one label, and stands in for a label that changes."""
 
     def content() -> bytes:
         out = io.BytesIO()
@@ -107,17 +84,31 @@ def download(
 
 
 def download_file(
-    label: str, name: str, mime: str, content: Callable[[], bytes], key: str = ""
+    label: str,
+    name: str,
+    mime: str,
+    content: Callable[[], bytes],
+    key: str = "",
+    icon: str = "download",
+    help: str | None = None,
 ) -> None:
     st.download_button(
         label,
         content,
         file_name=name,
         mime=mime,
-        icon=":material/download:",
+        icon=f":material/{icon}:",
+        help=help,
         on_click="ignore",
-        key=f"graph_{label.replace(' ', '_')}{key}",
+        key=f"graph_download_{zlib.crc32((key or label).encode(errors='replace')):x}",
     )
+
+
+def release_downloads() -> None:
+    """Call once all the download buttons are drawn. A click on one waits for this."""
+    with st.container(key="graph_unseen"):
+        components.take(_DOWNLOADS, lambda _: None)
+        components.mount("downloads", _DOWNLOADS, {}, styled=False)
 
 
 def pick(parameter: str, label: str, among: Sequence[str] = ()) -> str:

@@ -12,6 +12,7 @@ from clusteruse.settings import Maintenance
 from clusteruse.windows import find_window
 from tests.support.causes import down, line, listed, up, waiting
 from tests.support.logs import load, steady, write
+from tests.support.pages import components, rows
 
 # Every half hour from 06:00 to 11:30, so the data ends at noon.
 SAMPLES = steady("2025-06-06 06:00", 12, 30, "jobs_queued=4, cpu_used=1")
@@ -169,7 +170,9 @@ def shown(found):
 
     app = AppTest.from_function(tabs, args=(found,), default_timeout=60).run()
     assert not app.exception
-    return [text.value for text in app.markdown], [table.value for table in app.dataframe]
+    return [text.value for text in app.markdown], [
+        rows(app, n) for n, _ in enumerate(components(app, "table"))
+    ]
 
 
 @pytest.mark.slow
@@ -177,13 +180,13 @@ def test_the_tabs(tmp_path):
     rack = [down("11:30", f"n{number}", "power") for number in (1, 2, 3)]
     texts, (now, failing, waits) = shown(view(tmp_path, NODES + rack + WAITS))
     assert texts[0] == "**5 nodes down now**"
-    assert now[["node", "since", "lasted"]].to_numpy().tolist() == [
+    assert [[row["node"], row["since"], row["seconds"]] for row in now] == [
         ["n[1-3]", "2025-06-06 11:30", "0 s"],
         ["a", "2025-06-06 11:00", "30 min"],
         ["old", "before 2025-06-06 06:00", "over 5.5 h"],
     ]
-    assert list(failing["node"]) == ["a", "b", "n[1-3]"]
-    assert list(waits["reason"]) == ["Priority", "Resources"]
+    assert [row["node"] for row in failing] == ["a", "b", "n[1-3]"]
+    assert [row["reason"] for row in waits] == ["Priority", "Resources"]
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from clusteruse.demo.ranks import Training, write_traces
-from clusteruse.questions.ranks import deviations, largest, question, step_split, verdict
+from clusteruse.questions.ranks import deviations, question, step_split, verdict, with_shares
 from tests.support.logs import load
 from tests.support.ranks import result, trace
 
@@ -37,8 +37,8 @@ def test_the_mean_step_leaves_out_a_part_that_is_unknown():
     assert list(step_split(unknown).percents) == ["compute", "free"]
 
 
-def test_the_largest_have_their_share_of_all():
-    assert largest(pl.DataFrame({"SumNs": [6e6, 3e6, 1e6]}), 2).rows() == [(6, 60), (3, 30)]
+def test_each_sum_has_its_share_of_all():
+    assert with_shares(pl.DataFrame({"SumNs": [6e6, 2e6]})).rows() == [(6, 75), (2, 25)]
 
 
 @pytest.mark.parametrize(

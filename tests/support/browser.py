@@ -185,6 +185,10 @@ class Dashboard:
     def period(self, label):
         self.page.locator(".st-key-graph_period").get_by_text(label, exact=True).click()
 
+    def end(self, name):
+        """The field From or To."""
+        return self.page.get_by_role("textbox", name=name, exact=True)
+
     def section(self, label):
         self.page.locator(".st-key-graph_section").get_by_text(label, exact=True).click()
 
@@ -196,7 +200,6 @@ class Dashboard:
         return tile.get_by_test_id("stMetricValue")
 
     def cell(self, text):
-        """Tables are canvases, with a copy of their visible cells for screen readers."""
         return self.page.locator("td").filter(has_text=text).first
 
     def text(self, text):

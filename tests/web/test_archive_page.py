@@ -108,16 +108,6 @@ def test_a_link_reproduces_the_view(viewer, archive_url):
     expect(other.page.get_by_role("button", name="Back to 1 Week")).to_be_visible()
 
 
-def test_a_typed_range(viewer, archive_url):
-    page = viewer().open(archive_url)
-    page.page.locator(".st-key-graph_range").get_by_role("spinbutton").nth(2).click()
-    page.page.keyboard.type("01")
-    page.page.keyboard.press("Enter")
-    page.page.get_by_role("heading", level=1).click()
-    expect(page.page).to_have_url(re.compile("from=2025-10-01T15%3A10"))
-    page.wait_for_rows("> 570")
-
-
 @pytest.mark.parametrize("pause", [0, 50, 100, 200])
 def test_the_last_of_two_quick_clicks_wins(viewer, archive_url, pause):
     page = viewer().open(archive_url)
@@ -158,13 +148,13 @@ def test_table_downloads_and_data_quality(viewer, archive_url, full_archive):
         return started.value.path()
 
     page.text("Data (721 items)").click()
-    expect(page.text("Rows 1 to 100 of 721")).to_be_visible()
+    expect(page.text("Rows 1 to 15 of 721")).to_be_visible()
     assert pl.read_csv(download("Download CSV"))["samples"].sum() == truth["1m"]["samples"]
     page.text("Raw samples").click()
     expect(page.text(f"Data ({truth['1m']['samples']:,} items)")).to_be_visible()
     expect(page.cell("2025-09-03 15:15:00")).to_be_attached()
-    page.page.get_by_role("button", name="Page 2", exact=True).click()
-    expect(page.text("Rows 101 to 200")).to_be_visible()
+    page.page.get_by_role("button", name="Next page").click()
+    expect(page.text("Rows 16 to 30")).to_be_visible()
     raw = pl.read_parquet(download("Download Parquet"))
     assert raw["cpu_used"].cast(pl.Int64).sum() / 12 == pytest.approx(truth["1m"]["core_hours"])
     file, line, used = raw.select("file", "line", "cpu_used").row(-1)
@@ -172,7 +162,7 @@ def test_table_downloads_and_data_quality(viewer, archive_url, full_archive):
 
     page.text("Data quality (16 rejected, 925 conflicting)").click()
     expect(page.text("920,115 lines = 908,833 kept + 10,341 duplicates")).to_be_visible()
-    page.text("Download all").scroll_into_view_if_needed()
+    page.text("Download lines").scroll_into_view_if_needed()
     expect(page.cell("does not start with a time")).to_be_attached()
 
 

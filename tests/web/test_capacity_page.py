@@ -65,9 +65,7 @@ def test_the_parts_are_drawn_and_an_event_opens_its_window(viewer, url):
     expect(page.hover(0, 3.1 / 14)).to_contain_text(re.compile(r"7 Mar.*Offline\s*50\s*50%", re.S))
     expect(page.cell("planned; up to 50% of the cores")).to_be_attached()
 
-    table = page.page.locator("[class*=st-key-graph_event_table] .dvn-scroller")
-    table.hover(position={"x": 40, "y": 88})
-    table.click(position={"x": 40, "y": 88}, delay=50)
+    page.cell("2024-03-07 12:00").click()  # its end
     expect(page.page).to_have_url(re.compile("from=2024-03-06T21%3A00&to=2024-03-07T15%3A00"))
     expect(page.figure("Offline")).to_have_text("600")
     page.wait_for("model('shaded').data.left.length == 0")

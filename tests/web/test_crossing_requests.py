@@ -95,10 +95,8 @@ def held(viewer, url):
 
 
 def type_a_start(page):
-    page.page.get_by_role("spinbutton", name="day, From").click()
-    page.page.keyboard.type("05")
+    page.end("From").fill("2024-03-05 23:00")
     page.page.keyboard.press("Enter")
-    page.page.get_by_role("heading", level=1).click()
 
 
 def zoom(page):
@@ -131,4 +129,4 @@ def test_a_range_outlasts_a_click_made_before_the_answer(held, choose):
     page.period("1 Day")
     expect(page.page).to_have_url(re.compile(r"/\?nodes=1$"))
     page.wait_for_rows("== 24")
-    expect(page.page.get_by_role("spinbutton", name="day, From")).to_have_text("09")
+    expect(page.end("From")).to_have_value("2024-03-09 23:00")

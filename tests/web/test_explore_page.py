@@ -83,7 +83,7 @@ def test_clusters_together(tmp_path):
     assert query(*shlex.split(page.code[-2].value)[2:])["total"] == {"core_hours": 80}
     assert [row["cluster"] for row in rows(opened(**asked, by="cluster"))] == ["north", "south"]
     narrowed = opened(**asked, where="cluster=south")
-    assert sorted(row["Job"] for row in rows(narrowed)) == ["1", "2", "3"]
+    assert sorted(row["id"] for row in rows(narrowed)) == ["1", "2", "3"]
 
 
 def in_a_browser(test):
@@ -116,10 +116,7 @@ def asked_in(dashboard):
 
 
 def click_first_row(dashboard):
-    grid = dashboard.page.get_by_test_id("stDataFrame").first
-    grid.scroll_into_view_if_needed()
-    grid.hover(position={"x": 40, "y": 50})
-    grid.click(position={"x": 40, "y": 52})
+    dashboard.page.locator("tbody td").first.click()
 
 
 @in_a_browser

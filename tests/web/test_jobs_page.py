@@ -1,6 +1,5 @@
 """Job accounting, in Chromium."""
 
-import csv
 import re
 
 import pytest
@@ -109,15 +108,9 @@ def test_each_tab_gives_its_answer(viewer, url):
     expect(page.cell("Runs out on 2024-03-02")).to_be_attached()
     tab(page, "Job table")
     page.page.get_by_label("Search jobs").fill("TRAIN")
-    page.page.keyboard.press("Enter")
-    with page.page.expect_download() as download:
-        page.page.get_by_role("button", name="Download 1 job").click()
-    with open(download.value.path()) as file:
-        assert [(job["id"], job["line"]) for job in csv.DictReader(file)] == [("2", "4")]
-    table = page.page.locator("[class*=st-key-graph_job_table] .dvn-scroller")
-    table.hover(position={"x": 40, "y": 52})
-    table.click(position={"x": 40, "y": 52}, delay=50)
-    expect(page.page.get_by_test_id("stCode")).to_contain_text("2|ben|bio|gpu|FAILED|")
+    expect(page.text("1 job found")).to_be_visible()
+    page.page.get_by_role("button", name="2", exact=True).press("Enter")
+    expect(page.page.locator("pre")).to_contain_text("2|ben|bio|gpu|FAILED|")
     expect(page.page).to_have_url(re.compile("tab=list&search=TRAIN"))
 
 

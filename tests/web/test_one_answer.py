@@ -138,7 +138,7 @@ def test_nearly_all_is_written_one_way(tmp_path, click_report):
     for command in ("summary", "capacity"):
         assert re.search("Utilization +>99.9%", cli(command, log).out)
     page = opened(log, page="capacity", panel="months")
-    assert rows(page)[0]["share text"] == rows(page, 1)[0]["utilization_percent text"] == ">99.9%"
+    assert rows(page)[0]["share"] == rows(page, 1)[0]["utilization_percent"] == ">99.9%"
 
 
 @pytest.mark.slow
@@ -149,7 +149,7 @@ def test_an_allocation_is_spent_by_every_named_cluster(tmp_path):
     grant = '[[allocations]]\naccount = "bio"\ncore_hours = 100\nfrom = 2024-03-01\nto = 2024-03-01'
     config = write(tmp_path / "c.toml", *clusters, grant)
     (row,) = rows(opened(config=config, page="jobs", tab="allocations", cluster="b"), -1)
-    assert (row["spent_percent"], row["outlook"]) == (122, "Ran out on 2024-03-01")
+    assert (row["spent_percent"], row["outlook"]) == ("122.0%", "Ran out on 2024-03-01")
 
 
 @pytest.mark.slow
@@ -162,9 +162,9 @@ def test_an_outage_across_a_gap_costs_at_least_what_was_logged(tmp_path, click_r
         (100, True),
         (50, False),
     ]
-    assert [row["Core-hours lost"] for row in rows(opened(log, page="capacity"), -1)][:2] == [
+    assert [row["core_hours_lost"] for row in rows(opened(log, page="capacity"), -1)][:2] == [
         "at least 100",
-        "50",
+        50,
     ]
     assert "at least 100" in cli("capacity", log).out
     assert "cost at least 100 core-hours" in click_report()

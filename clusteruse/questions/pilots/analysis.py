@@ -23,6 +23,7 @@ _SUMMARY = {
     **dict.fromkeys(("session", "resource"), pl.String),
     **dict.fromkeys(("pilots", "tasks"), pl.Int64),
     **dict.fromkeys(("t_0", "span_s", "utilization"), pl.Float64),
+    "lower_bound": pl.Boolean,
 }
 
 
@@ -48,6 +49,7 @@ class Analysis:
             "resource": ", ".join(resources) or None,
             "pilots": len(self.usages),
             "utilization": utilization(self.usages, "cores"),
+            "lower_bound": _lacks_tasks(self.usages),
         }
 
 
@@ -90,7 +92,7 @@ def headline(timeline: PilotTimeline) -> Headline:
     return Headline(
         utilization={unit: utilization(holding, unit) for unit in units},
         sizes={unit: _total([usage.pilot[unit] for usage in holding]) for unit in units},
-        lower_bound=any(usage.uncounted or usage.unended for usage in holding),
+        lower_bound=_lacks_tasks(holding),
         core_hours=None if core_seconds is None else core_seconds / 3600,
         held_seconds=holding[0].hold.seconds if len(holding) == 1 and holding[0].hold else None,
         estimated=any(usage.hold and usage.hold.source != BOOTSTRAP for usage in holding),
@@ -98,6 +100,10 @@ def headline(timeline: PilotTimeline) -> Headline:
         first_wait=task_times(tasks, min(filter(None, created), default=None))["t_h"],
         task_rate=task_rate(tasks),
     )
+
+
+def _lacks_tasks(usages: list[Usage]) -> bool:
+    return any(usage.uncounted or usage.unended for usage in filter(may_have_held, usages))
 
 
 def _total(values: list[Any]) -> Any:

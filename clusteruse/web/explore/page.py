@@ -1,11 +1,11 @@
 """The Explore page: a question, its chart and table, its jobs, and how to ask it elsewhere."""
 
 import io
-import zlib
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+import polars as pl
 import streamlit as st
 
 from clusteruse.errors import InputError
@@ -15,12 +15,14 @@ from clusteruse.questions.explore import Selection
 from clusteruse.web import live, state, widgets
 from clusteruse.web.explore import question
 from clusteruse.web.explore.chart import Group, show_chart
-from clusteruse.web.formatting import plain, show_answer, tile, tiles, zone_of
+from clusteruse.web.formatting import plain, tile, tiles, zone_of
 from clusteruse.web.job_table import show_job_table
+from clusteruse.web.table import Found, columns_of, show_table
 from clusteruse.windows import span_of
 from clusteruse.words import count
 
-_SHOWN_ROWS = 2000
+_PLACE = "place"  # of a row in the answer
+_SEARCHED = "The rows are those that a search found. The totals are of all groups."
 _WORKBOOK = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
 
@@ -76,35 +78,37 @@ def show_explore(scope: state.Scope) -> None:
 
 
 def _show_table(answer: Answer, query: Query, narrow: Callable[[Group], None]) -> None:
-    shown = replace(answer, frame=answer.frame.head(_SHOWN_ROWS))
-    groups = shown.frame.select(query.by)
-    # A new table for other rows, or a selection would pass to whichever group took its place.
-    key = f"graph_groups_{zlib.crc32(groups.write_csv().encode())}"
-
-    def selected() -> None:
-        for row, _ in st.session_state[key].selection.cells[:1]:
-            narrow(groups.row(row, named=True))
-
-    unknown = "not recorded" if answer.rests_on else "–"
-    show_answer(
-        shown.in_words(), unknown=unknown, key=key, on_select=selected, selection_mode="single-cell"
-    )
-    frame, filters = answer.frame, spelling.written_filters(query)
+    filters, frame = spelling.written_filters(query), answer.frame
     # Not the answer itself, whose total leads to the data. Streamlit keeps this for minutes.
     detached = replace(answer, totalled=answer.total.copy)
 
-    def workbook() -> bytes:
-        from clusteruse.render.workbook import write_workbook
+    def downloads(found: Found) -> None:
+        def rows() -> pl.DataFrame:
+            return frame[found()[_PLACE]]
 
-        write_workbook(detached, filters, out := io.BytesIO())
-        return out.getvalue()
+        def workbook() -> bytes:
+            from clusteruse.render.workbook import write_workbook
 
-    with st.container(horizontal=True, vertical_alignment="center"):
-        first = f"The first {_SHOWN_ROWS:,} of " * (frame.height > _SHOWN_ROWS)
-        st.container().caption(f"{first}{count(frame.height, 'row')}. Click one to narrow to it.")
+            shown = rows()
+            searched = (_SEARCHED,) * (shown.height < frame.height)
+            part = replace(detached, frame=shown, notes=detached.notes + searched)
+            write_workbook(part, filters, out := io.BytesIO())
+            return out.getvalue()
+
         name = widgets.file_name(f"clusteruse-by-{'-'.join(query.by)}", answer.clock, answer.window)
-        widgets.download("Download CSV", "csv", name, lambda: frame)
+        widgets.download("Download CSV", "csv", name, rows)
         widgets.download_file("Download Excel", f"{name}.xlsx", _WORKBOOK, workbook)
+
+    show_table(
+        "Groups",
+        answer.in_words().frame.with_row_index(_PLACE),
+        columns_of(answer),
+        "not recorded" if answer.rests_on else "–",
+        heading=lambda: st.caption(f"{count(frame.height, 'row')}. Click one to narrow to it."),
+        downloads=downloads,
+        identity=query.by,
+        on_pick=lambda row: narrow(frame.select(query.by).row(row[_PLACE], named=True)),
+    )
 
 
 def _show_jobs(selection: Selection, opened: bool) -> None:

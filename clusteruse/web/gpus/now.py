@@ -1,6 +1,7 @@
 """The Now tab: who holds each GPU, and where one is free."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -22,7 +23,8 @@ from clusteruse.questions.gpus.report import counts, user_places
 from clusteruse.questions.gpus.search import Search
 from clusteruse.questions.gpus.usage import Idleness, held_but_idle
 from clusteruse.web import state
-from clusteruse.web.formatting import Tile, number, percent, plain, tiles
+from clusteruse.web.formatting import Tile, plain, tiles
+from clusteruse.web.table import Column, number, percent, show_table
 from clusteruse.web.widgets import download, expander, search_box
 from clusteruse.words import count
 from plots import theme
@@ -163,9 +165,8 @@ def _details(board: Board, gpus: list[tuple[Server, Gpu]]) -> None:
         columns = column_settings("server", "device", "users", *COLUMNS) | {"read": "Read at"}
         readings = {key: pl.Float64 for key, column in COLUMNS.items() if column.unit}
         table = pl.DataFrame(rows, {key: readings.get(key, pl.String) for key in columns})
-        known = [column.name for column in table if column.count() or table.is_empty()]
-        st.dataframe(table[known], hide_index=True, column_config=columns, placeholder="?")
-        download("Download GPUs", "csv", "clusteruse-gpus", lambda: table)
+        offer = partial(download, "Download GPUs", "csv", "clusteruse-gpus")
+        show_table("GPUs", table, columns, "?", downloads=offer)
 
 
 def user_colors(dataset: Dataset) -> dict[str, str]:
@@ -174,7 +175,7 @@ def user_colors(dataset: Dataset) -> dict[str, str]:
     return colors | {UNKNOWN_USER: theme.GREY}
 
 
-def column_settings(*keys: str) -> dict[str, Any]:
-    """Streamlit's settings for some of the COLUMNS."""
-    kinds: dict[str, Callable[[str], Any]] = {"": str, "%": percent}
+def column_settings(*keys: str) -> dict[str, Column | str]:
+    """A table's columns for some of the COLUMNS."""
+    kinds: dict[str, Callable[[str], Column | str]] = {"": str, "%": percent}
     return {key: kinds.get(COLUMNS[key].unit, number)(COLUMNS[key].heading) for key in keys}

@@ -1,5 +1,7 @@
 """The GPU page, with its tabs of history, idle GPUs and the roster."""
 
+from functools import partial
+
 import polars as pl
 import streamlit as st
 
@@ -24,8 +26,9 @@ from clusteruse.render.charts import area_view
 from clusteruse.roster import Roster, roster_for
 from clusteruse.settings import Settings
 from clusteruse.web import charts, controls, formatting, state, widgets
-from clusteruse.web.formatting import Tile, bar, code, number, percent, plain, show_table, tiles
+from clusteruse.web.formatting import Tile, code, plain, tiles
 from clusteruse.web.gpus.now import column_settings, show_now, user_colors
+from clusteruse.web.table import Column, Columns, Found, bar, number, percent, show_table, titled
 from clusteruse.web.widgets import download, file_name, warn
 from clusteruse.windows import Window, extent
 from clusteruse.words import amount, count, format_step
@@ -142,16 +145,17 @@ def _history_tiles(used: Totals, has_power: bool) -> None:
 
 
 def _ranking(past: History, window: Window, table: pl.DataFrame) -> None:
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        st.container().markdown(f"##### {GPU_HOURS} by user", anchors=False)
+    def downloads(found: Found) -> None:
         name = file_name("clusteruse-gpu-hours", past.clock, window)
-        download("Download GPU-hours", "csv", name, lambda: table.drop("share"))
-    columns = {
+        download("Download GPU-hours", "csv", name, lambda: found().drop("share"))
+
+    columns: Columns = {
         "user": "User",
         "share": bar(f"Share of the {GPU_HOURS} held"),
         "gpu_hours": number(GPU_HOURS, table["gpu_hours"]),
     }
-    show_table(table, columns)
+    title = f"{GPU_HOURS} by user"
+    show_table(title, table, columns, heading=titled(title), downloads=downloads)
 
 
 def _show_idle(dataset: Dataset, board: Board) -> None:
@@ -167,22 +171,25 @@ def _show_idle(dataset: Dataset, board: Board) -> None:
             for each in idleness.idle
         ]
         table = pl.DataFrame(rows, _IDLE, infer_schema_length=None)
-        with st.container(horizontal=True, vertical_alignment="center"):
-            st.container(key="graph_description").markdown(
-                f"**{count(table.height, 'GPU')}** held with {rule}: "
-                f"**{amount(idleness.gpu_hours)} GPU-hours** wasted so far."
-            )
-            download("Download idle GPUs", "csv", "clusteruse-idle-gpus", lambda: table)
+        said = (
+            f"**{count(table.height, 'GPU')}** held with {rule}: "
+            f"**{amount(idleness.gpu_hours)} GPU-hours** wasted so far."
+        )
         longest = idleness.idle[0].gpu_hours
-        columns = {
+        columns: Columns = {
             **column_settings("users", "server", "device", "name"),
-            "gpu_hours": st.column_config.ProgressColumn(
-                WASTED, format="%.1f", min_value=0, max_value=longest, color="orange"
-            ),
+            "gpu_hours": Column(WASTED, "{:,.1f}".format, bar=theme.ORANGE, full=longest),
             "since": "Idle since",
             **column_settings("util_pct", "mem_used_mib"),
         }
-        show_table(table, columns, "unknown")
+        show_table(
+            "Idle GPUs",
+            table,
+            columns,
+            "unknown",
+            heading=lambda: st.markdown(said),
+            downloads=partial(download, "Download idle GPUs", "csv", "clusteruse-idle-gpus"),
+        )
     if idleness.unknown:
         st.caption(
             f"{count(idleness.unknown, 'held GPU')} cannot be judged: in MIG mode, with no load "
@@ -219,7 +226,7 @@ def _show_roster(settings: Settings, dataset: Dataset) -> None:
             shown = table.with_columns(
                 table["state"].replace(_STATES), table["tiers"].list.join(", ")
             )
-            show_table(shown, _roster_columns(), unknown="")
+            show_table("Models", shown, _roster_columns(), unknown="")
             st.caption("Load, memory and GPUs are the whole host's. An empty cell is unknown.")
 
 
@@ -250,7 +257,7 @@ def _missing(absent: list[Absence]) -> str:
     return f"{count(len(absent), 'host')} missing: {', '.join(named)}"
 
 
-def _roster_columns() -> dict[str, object]:
+def _roster_columns() -> Columns:
     return {
         "label": "Model",
         "host": "Host",

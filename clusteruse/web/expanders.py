@@ -5,16 +5,17 @@ import streamlit as st
 
 from clusteruse.dataset import Dataset
 from clusteruse.questions.quality import asides, balance, findings, kept_job_lines, warnings
-from clusteruse.render.files import raw_table, resampled_table, with_text_times
+from clusteruse.render.files import raw_table, resampled_table
 from clusteruse.timeline import Timeline
 from clusteruse.timeline.resample import Resampled
 from clusteruse.web.formatting import plain
-from clusteruse.web.widgets import download, expander, file_name, paged
+from clusteruse.web.table import Column, Found, show_table
+from clusteruse.web.widgets import download, expander, file_name
 from clusteruse.windows import Window
 from clusteruse.words import count
 
 _CHARTED, _RAW = "Charted rows", "Raw samples"
-_KINDS = {"rejected": "Rejected", "conflict": "Conflicts", "warning": "Warnings"}
+_KINDS = {"rejected": 0, "conflict": 1, "warning": 2}  # the worst first
 
 
 def show_data(series: Timeline, window: Window, drawn: Resampled) -> None:
@@ -25,12 +26,7 @@ def show_data(series: Timeline, window: Window, drawn: Resampled) -> None:
         if not is_open:
             return
 
-        def rows(start: int, length: int) -> pl.DataFrame:
-            if raw:
-                return raw_table(raw, window, start, length)
-            return charted.slice(start, length)
-
-        with st.container(horizontal=True, vertical_alignment="center"):
+        def heading() -> None:
             if series.snapshots:
                 st.segmented_control(
                     "Rows",
@@ -41,11 +37,23 @@ def show_data(series: Timeline, window: Window, drawn: Resampled) -> None:
                     label_visibility="collapsed",
                     persist_state="session",
                 )
-            name = file_name("clusteruse", series.clock, window)
+
+        def downloads(found: Found) -> None:
+            name = file_name("clusteruse-samples" if raw else "clusteruse", series.clock, window)
             for kind, text in (("csv", "CSV"), ("parquet", "Parquet")):
-                download(f"Download {text}", kind, name, lambda: rows(0, height))
-        heading = {"time": f"time ({series.clock.label})"}
-        paged("graph_data_page", height, lambda *page: with_text_times(rows(*page), " "), heading)
+                download(f"Download {text}", kind, name, found)
+
+        rows = raw_table(raw, window) if raw else charted
+        columns = {"time": Column(f"time ({series.clock.label})")}
+        for key in ["file", "line"] * bool(raw) + rows.columns:
+            is_mean = not raw and rows[key].dtype.is_float()
+            columns.setdefault(key, Column(key, _rounded if is_mean else None))
+        label = _RAW if raw else _CHARTED
+        show_table(label, rows, columns, "", heading=heading, downloads=downloads)
+
+
+def _rounded(mean: float) -> str:
+    return str(round(mean, 3)).removesuffix(".0")
 
 
 def show_quality(dataset: Dataset) -> None:
@@ -66,26 +74,18 @@ def quality_details(dataset: Dataset) -> None:
             "Of two lines about one time or one run, the later is kept: the other is a duplicate "
             "if it says the same, else a conflict. A line with a warning is kept."
         )
-        with st.container(horizontal=True, vertical_alignment="center"):
-            kinds = [kind for kind in _KINDS if kind in listed["kind"]]
-            kind = st.segmented_control(
-                "Kind",
-                kinds,
-                default=kinds[0],
-                required=True,
-                format_func=_KINDS.__getitem__,
-                key="graph_kind",
-                label_visibility="collapsed",
-            )
-            download("Download all", "csv", "clusteruse-quality", lambda: listed)
-        shown = listed.filter(pl.col("kind") == kind).drop("kind")
-        shown = shown if shown["text"].count() else shown.drop("text")
-        paged("graph_problems", shown.height, shown.slice)
+        show_table(
+            "Lines set aside",
+            listed.sort(pl.col("kind").replace_strict(_KINDS), maintain_order=True),
+            {name: name.capitalize() for name in ("kind", "file", "line", "reason", "text")},
+            "",
+            downloads=lambda found: download("Download lines", "csv", "clusteruse-quality", found),
+        )
     show_skipped(dataset)
 
 
 def show_skipped(dataset: Dataset) -> None:
     if dataset.skipped:
-        st.markdown(f"**{count(len(dataset.skipped), 'file')} skipped**")
-        table = pl.DataFrame(dataset.skipped, schema=["file", "reason"], orient="row")
-        paged("graph_skipped", table.height, table.slice)
+        table = pl.DataFrame(dataset.skipped, schema=["File", "Reason"], orient="row")
+        title = f"**{count(table.height, 'file')} skipped**"
+        show_table("Skipped files", table, heading=lambda: st.markdown(title))
