@@ -133,7 +133,7 @@ def _source(dataset: Dataset, run: Row) -> Details:
     place = f"Job {run['id']} is at line {run['line']:,} of {run['file']}."
     if dataset.settings.anonymize:
         return Details(f"{place} Its text is withheld, since anonymize is set.")
-    text = dataset.source_line(run["file"], run["line"])
+    text = dataset.source_line(run["file"], run["line"], run["id"])
     if text is None:
         return Details(f"{place} That file has just changed, or cannot be read.")
     return Details(place, text[:_SHOWN_CHARACTERS] + "…" * (len(text) > _SHOWN_CHARACTERS))
