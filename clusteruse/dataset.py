@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, cast
 import polars as pl
 
 from clusteruse.errors import InputError
+from clusteruse.fields import Dimension, dimensions_of
 from clusteruse.memo import Memo, PartitionMemo
+from clusteruse.organization import Organization
 from clusteruse.profiles import Profiles
 from clusteruse.settings import Settings
 from clusteruse.timeline import ACCOUNTING, SNAPSHOTS, Timeline
@@ -49,6 +51,8 @@ class Dataset:
     site_memo: Memo = field(default_factory=Memo)  # passes to each later Dataset of its Site
     partition_memo: PartitionMemo = field(default_factory=PartitionMemo)  # and so does this
     memo: Memo = field(default_factory=Memo)  # for what rests on several kinds
+    organization: Organization = field(default_factory=Organization)
+    refused: tuple[str, ...] = ()  # why a file that the settings name, as edited, is not in use
 
     @classmethod
     def of_profiles(cls, settings: Settings) -> "Dataset":
@@ -81,6 +85,11 @@ class Dataset:
     @property
     def gpus(self) -> "Gpus | None":
         return cast("Gpus | None", self.tables.get(GPUS))
+
+    @property
+    def dimensions(self) -> dict[str, Dimension]:
+        """Every way to group its runs, with real names, and with the organization's own ways."""
+        return dimensions_of(self.organization)
 
     @property
     def is_empty(self) -> bool:
@@ -160,7 +169,8 @@ class Dataset:
                 f"the accounting holds no cluster {cluster!r}; pick from: {self._listed(clusters)}"
             )
         recorded = clusters[cluster] if cluster else self.jobs.spans
-        return Runs(self.jobs, tuple(recorded), self.memos[JOBS], self.partition_memo)
+        memos = self.memos[JOBS], self.partition_memo
+        return Runs(self.jobs, tuple(recorded), *memos, organization=self.organization)
 
     def timeline(self, name: SeriesName, source: str | None = None) -> Timeline:
         """A series over time, from both of its sources unless `source` picks one."""

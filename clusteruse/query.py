@@ -91,7 +91,22 @@ class Answer:
     @property
     def named(self) -> pl.DataFrame:
         """The frame with its one dimension as `name`, as JSON and CSV have it."""
-        return self.frame.rename(dict.fromkeys(self.dimensions, "name"))
+        frame = self.with_real_names().frame
+        added = [name for name in frame.columns if name not in self.frame]
+        return frame.select(*self.frame.columns, *added).rename(
+            dict.fromkeys(self.dimensions, "name")
+        )
+
+    def with_real_names(self) -> "Answer":
+        """The same, with a column such as `user_name` after each dimension that has real names."""
+        columns: list[pl.Expr] = []
+        for key in self.frame.columns:
+            columns.append(pl.col(key))
+            names = key in self.dimensions and self.dimensions[key].real_names
+            if names and f"{key}_name" not in self.frame:
+                real = pl.col(key).replace_strict(names, default=None, return_dtype=pl.String)
+                columns.append(real.alias(f"{key}_name"))
+        return replace(self, frame=self.frame.select(columns))
 
     @property
     def span(self) -> str:
@@ -118,6 +133,7 @@ class Answer:
     def texts(self, most: int | None = None) -> list[list[str]]:
         """A table in words: the labels, so many of the groups, and the total."""
         groups = self.frame.head(self.frame.height if most is None else most)
+        groups = groups.select(key for key in groups.columns if key in self._by_key)
         rows = [[self.cell(key, value) for key, value in row.items()] for row in groups.to_dicts()]
         if self.dimensions:
             blank = [""] * (len(self.fields) - 1)

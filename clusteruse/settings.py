@@ -3,7 +3,7 @@
 import os
 import re
 import zoneinfo
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
@@ -110,6 +110,36 @@ class SignIn(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     user_header: Name | None = None
     trusted_proxies: tuple[Name, ...] = ()
     users: tuple[Name, ...] = ()  # empty for anyone whom the proxy names
+    staff: tuple[Name, ...] | None = None  # once it is set, all other users see only their own
+
+
+class XdmodFiles(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    names: Name | None = None
+    hierarchy: Name | None = None
+    groups: Name | None = None
+
+
+class OrganizationFiles(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    people: Name | None = None
+    accounts: Name | None = None
+    xdmod: XdmodFiles = XdmodFiles()
+    levels: Annotated[tuple[Name, ...], msgspec.Meta(max_length=20)] = ()
+
+    def __post_init__(self) -> None:
+        keys = {re.sub(r"[\W_]", "", level.casefold()) for level in self.levels} - {""}
+        if len(keys) < len(self.levels):
+            raise ValueError("each of the `levels` needs a name of its own")
+
+    @property
+    def paths(self) -> list[Path]:
+        named = (self.people, self.accounts, *msgspec.structs.astuple(self.xdmod))
+        return [Path(each) for each in named if each]
+
+    def found_by(self, find: Callable[[str], Path]) -> "OrganizationFiles":
+        """The same, with each path as `find` gives it."""
+        named = (self.people, self.accounts, *msgspec.structs.astuple(self.xdmod))
+        people, accounts, *xdmod = (each and str(find(each)) for each in named)
+        return OrganizationFiles(people, accounts, XdmodFiles(*xdmod), self.levels)
 
 
 class NamedCluster(msgspec.Struct, forbid_unknown_fields=True):
@@ -145,6 +175,7 @@ class SettingsFile(msgspec.Struct, forbid_unknown_fields=True):
     anonymize: bool = False
     anonymize_key_file: Name | None = None
     sign_in: SignIn = SignIn()
+    organization: OrganizationFiles = OrganizationFiles()
     co2_kg_per_kwh: Annotated[float, msgspec.Meta(ge=0, le=10)] | None = None
 
 
@@ -155,6 +186,7 @@ _TABLE_HINTS = {
     "maintenance": 'Each has from and to, as from = "2024-01-31 08:00", and may have cluster.',
     "events": f"It may have {', '.join(Thresholds.__struct_fields__)}.",
     "gpus": f"It may have {', '.join(GpuLimits.__struct_fields__)}.",
+    "organization": "It may have people, accounts, levels and xdmod = {names, hierarchy, groups}.",
     "sign_in": f"It may have {', '.join(SignIn.__struct_fields__)}.",
 }
 _EXPECTED = {
@@ -164,7 +196,10 @@ _EXPECTED = {
     "anonymize": "true or false",
     "co2_kg_per_kwh": "a number from 0 to 10, in kilograms and not grams",
     **{name: f"written as [[{name}]] tables" for name in _TABLE_HINTS},
-    **{name: f"written as a [{name}] table" for name in ("events", "gpus", "sign_in", "fields")},
+    **{
+        name: f"written as a [{name}] table"
+        for name in ("events", "gpus", "sign_in", "fields", "organization")
+    },
 }
 
 
@@ -268,6 +303,7 @@ class Settings(msgspec.Struct, frozen=True):
     anonymize: bool = False
     anonymize_key_file: Path | None = None
     sign_in: SignIn = SignIn()
+    organization: OrganizationFiles = OrganizationFiles()
     fields: tuple[tuple[str, str], ...] = ()  # a run's field, and the site's key or column for it
     co2_kg_per_kwh: float | None = None
     flags: tuple[tuple[str, str | int], ...] = ()  # the arguments that load these settings again
@@ -354,6 +390,7 @@ def load_settings(
             gpus=stored.gpus,
             co2_kg_per_kwh=stored.co2_kg_per_kwh,
             roster=Path(named_roster) if named_roster else None,
+            organization=stored.organization.found_by(beside_file),
             anonymize=stored.anonymize,
             anonymize_key_file=beside_file(key) if key else None,
             sign_in=replace(stored.sign_in, password_file=password and str(beside_file(password))),

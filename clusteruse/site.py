@@ -6,21 +6,23 @@ import time
 from collections.abc import Callable
 from datetime import timedelta
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import polars as pl
 
 from clusteruse.dataset import Dataset
 from clusteruse.errors import InputError
 from clusteruse.memo import Memo, PartitionMemo
+from clusteruse.organization import Organization
 from clusteruse.profiles import ProfileCaches, Profiles
-from clusteruse.settings import Settings
+from clusteruse.settings import OrganizationFiles, Settings
+from clusteruse.sheets import Watched
 from logparse import limits
 from logparse.batch import Options
 from logparse.catalog import Catalog
 from logparse.files import cache as cache
 from logparse.files.stored import CacheDamaged as CacheDamaged
-from logparse.kinds import JOBS, KINDS, SAMPLES
+from logparse.kinds import ACCOUNTS, JOBS, KINDS, SAMPLES
 from logparse.parse_report import ParseReport
 from logparse.profiles import PILOTS, RANKS
 from logparse.segment import ParsedRows
@@ -28,6 +30,8 @@ from logparse.snapshots.reconcile import Snapshots
 
 if TYPE_CHECKING:
     from clusteruse.anonymize.mask import Mask
+    from clusteruse.organization.files import Listed
+    from logparse.accounts.reconcile import Accounts
     from logparse.jobs.reconcile import Jobs
 
 REFRESH_SECONDS = 2.0
@@ -43,6 +47,13 @@ class _Held(NamedTuple):
     files: object  # while this is equal, so is the table
     table: ParseReport
     memo: Memo
+
+
+class _Joined(NamedTuple):
+    listed: "Listed | None"
+    tree: "Accounts | None"
+    organization: Organization
+    fault: str | None
 
 
 def _hides_gpus(jobs: "Jobs", snapshots: Snapshots) -> bool:
@@ -63,7 +74,11 @@ class Site:
         self.progress = 0.0
         self.fault: str | None = None  # why the last refresh failed
         options = Options(settings.date_order, settings.columns, settings.fields)
-        self._catalog = Catalog(settings.paths, options, settings.cache)
+        self._listed = Watched(settings.organization.paths, self._read_organization)
+        self._sheets: list[Watched[Any]] = [self._listed]
+        self._organization: _Joined | None = None
+        sheets = [path for each in self._sheets for path in each.paths]
+        self._catalog = Catalog(settings.paths, options, settings.cache, no_logs=sheets)
         self._dataset: Dataset | None = None
         self._outdated = True
         self._held: dict[str, _Held] = {}
@@ -86,6 +101,11 @@ class Site:
             raise InputError(str(told)) from error
 
     def _refreshed(self, progress: Callable[[float], None] | None) -> Dataset:
+        try:
+            for sheet in self._sheets:
+                self._outdated |= sheet.update()
+        except InputError as error:
+            raise InputError(self._told(str(error))) from error
         self._outdated |= self._catalog.update(progress)
         self._outdated |= any(held.table.is_outdated() for held in self._held.values())
         if self._dataset is None or self._outdated:
@@ -116,6 +136,9 @@ class Site:
                     known = _Held(files, self._table(kind, rows), Memo())
                 held[kind] = known
         self._held = held
+        organization, fault = self._organized()
+        faults = [each.fault for each in self._sheets if each.fault]
+        faults += [fault] if fault and not self._listed.fault else []
         dataset = Dataset(
             {kind: each.table for kind, each in held.items()},
             {kind: each.memo for kind, each in held.items()},
@@ -131,11 +154,44 @@ class Site:
             ),
             site_memo=self._memo,
             partition_memo=self._partition_memo,
+            organization=organization,
+            refused=tuple(map(self._told, faults)),
         )
         self._partition_memo.keep(dataset.jobs.partitions if dataset.jobs else ())
         if (jobs := dataset.jobs) and _hides_gpus(jobs, dataset.snapshots):
             dataset.tables[JOBS] = jobs.without_gpus(_UNTRACKED_GPUS)
         return dataset
+
+    def _read_organization(self) -> "Listed | None":
+        if self.settings.organization == OrganizationFiles():
+            return None
+        from clusteruse.organization.files import read_files
+
+        return read_files(self.settings.organization)
+
+    def _organized(self) -> tuple[Organization, str | None]:
+        """The files joined with Slurm's tree. If they do not fit, the last that did, and why."""
+        held, last = self._held.get(ACCOUNTS), self._organization
+        listed, tree = self._listed.contents, cast("Accounts | None", held and held.table)
+        if last and last.listed is listed and last.tree is tree:
+            return last.organization, last.fault
+        organization, fault = Organization(), None
+        try:
+            if listed or tree:
+                from clusteruse.organization.files import joined
+
+                organization = joined(listed, tree)
+                if self._mask:
+                    organization = self._mask.organization(organization)
+        except InputError as error:
+            if last is None:
+                raise InputError(self._told(str(error))) from error
+            organization, fault = last.organization, str(error)
+        self._organization = _Joined(listed, tree, organization, fault)
+        return organization, fault
+
+    def _told(self, fault: str) -> str:
+        return self._mask.fault(fault) if self._mask else fault
 
     def _table(self, kind: str, rows: ParsedRows) -> ParseReport:
         zone, cluster, mask = self.settings.timezone, self.settings.cluster, self._mask

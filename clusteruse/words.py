@@ -92,6 +92,11 @@ def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def within_prose(label: str) -> str:
+    """A label in the middle of a sentence: `account`, but `QOS`."""
+    return label[:1].lower() + label[1:] if label[1:2].islower() else label
+
+
 def length(span: timedelta) -> str:
     """A length for a sentence: 10 hours."""
     seconds = span.total_seconds()

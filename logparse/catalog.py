@@ -43,8 +43,11 @@ class Catalog:
         paths: Iterable[str | os.PathLike[str]],
         options: Options,
         cache: Path | None = None,
+        no_logs: Iterable[Path] = (),
     ) -> None:
-        self._paths, self._options, self._cache_folder = list(paths), options, cache
+        """`no_logs` are files to pass over, should they lie under the paths."""
+        self._no_logs = [*no_logs, *filter(None, [cache])]
+        self._paths, self._options = list(paths), options
         # With several paths, their spelling is part of each file's name, which may lend a date.
         spelling = sorted(os.fspath(path) for path in self._paths) if len(self._paths) > 1 else ""
         self._store, self._runs = (
@@ -155,7 +158,7 @@ class Catalog:
 
     def _list(self) -> tuple[list[Listing], list[str]]:
         """List the paths. One that had files and has none, as if unmounted, keeps its listing."""
-        listings = find_files(self._paths, ignore=self._cache_folder)
+        listings = find_files(self._paths, *self._no_logs)
         vanished = []
         for index, (now, before) in enumerate(zip(listings, self.listings, strict=False)):
             if before.files and not now.files:

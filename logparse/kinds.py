@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from logparse.segment import ParsedRows
 
 SAMPLES, JOBS, CAUSES, EVENTS, GPUS = "samples", "jobs", "causes", "events", "gpus"
+ACCOUNTS = "accounts"
 _LINE = {"line": pl.UInt32()}
 _FOOTER_BYTES = 1 << 18  # of a Parquet file, which names its columns there
 # Something that each GPU format opens with.
@@ -81,6 +82,10 @@ def _may_hold_events(content: "Content") -> bool:
     return b'"event"' in content.start[:SAMPLE_BYTES]
 
 
+def _may_hold_accounts(content: "Content") -> bool:
+    return b'"slurm"' in content.start[:SAMPLE_BYTES]
+
+
 def _may_hold_gpus(content: "Content") -> bool:
     columns = " ".join(content.options.columns).encode(errors="replace")
     return bool(_GPU_SIGN.search((content.start[:SAMPLE_BYTES] + columns).lower()))
@@ -118,6 +123,7 @@ KINDS = {
         sign=_may_hold_events,
         reads_binary=True,
     ),
+    ACCOUNTS: Kind("accounts", order=1, formats=("reader",), sign=_may_hold_accounts),
     GPUS: Kind(
         "gpus",
         order=3,

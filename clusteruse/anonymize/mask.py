@@ -1,5 +1,7 @@
 """Mask the names in each table and list of a Dataset."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
@@ -14,6 +16,7 @@ from clusteruse.anonymize.pseudonyms import (
     without_example,
 )
 from clusteruse.fields import DIMENSIONS
+from clusteruse.organization import Organization, Person
 from clusteruse.settings import Settings
 from logparse.files.find import Listing, Skipped
 from logparse.kinds import CAUSES, GPUS, JOBS
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
     from logparse.jobs.reconcile import Jobs
 
 _LABELS = [key for key, each in DIMENSIONS.items() if each.personal and key != "name"]
+_QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")  # as by repr
 
 
 class Mask:
@@ -82,6 +86,38 @@ class Mask:
         """Withhold why nodes are down. Why jobs wait is in the scheduler's codes, which stay."""
         reason = pl.when(pl.col("reason").is_not_null()).then(pl.lit(WITHHELD))
         return replace(causes, rows=causes.rows.with_columns(reason=reason))
+
+    def organization(self, whole: Organization) -> Organization:
+        """The same tree of pseudonyms. Real names and addresses are dropped."""
+        of = self.pseudonyms.of
+
+        def extras(values: Mapping[str, str]) -> dict[str, str]:
+            return {key: of("label", f"{key}={value}") for key, value in values.items()}
+
+        people = {of("user", k): Person(extras=extras(p.extras)) for k, p in whole.people.items()}
+        accounts = {
+            of("account", key): each._replace(
+                name=None,
+                parent=each.parent and of("account", each.parent),
+                pis=tuple(of("user", login) for login in each.pis),
+                extras=extras(each.extras),
+            )
+            for key, each in whole.accounts.items()
+        }
+        groups = {of("group", key): of("account", unit) for key, unit in whole.groups.items()}
+        return replace(
+            whole,
+            people=people,
+            accounts=accounts,
+            groups=groups,
+            accounts_as_groups={of("account", key): of("group", key) for key in whole.groups},
+            remarks=tuple(map(self.fault, whole.remarks)),
+            root=of("account", whole.root),
+        )
+
+    def fault(self, message: str) -> str:
+        """Withhold what a message about a CSV file quotes of it."""
+        return _QUOTED.sub(WITHHELD, message)
 
     def skipped(self, skipped: list[Skipped]) -> list[Skipped]:
         names = self.pseudonyms

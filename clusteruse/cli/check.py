@@ -20,6 +20,7 @@ def command(settings: Settings, **flags: Any) -> int:
 
     from clusteruse.questions.jobs import runaway_notes
     from clusteruse.questions.quality import balance, files_outside, is_balanced, kept_job_lines
+    from clusteruse.questions.unassigned import unassigned
 
     dataset = load(settings)
     if not dataset.counts["lines"]:
@@ -37,6 +38,10 @@ def command(settings: Settings, **flags: Any) -> int:
         click.echo(printable(f"{file}: skipped: {reason}"))
     for notice in runaway_notes(dataset.runs()) if dataset.accounted else []:
         click.echo(printable(notice))
+    for remark in dataset.organization.remarks:
+        click.echo(printable(remark))
+    for line in unassigned(dataset):
+        click.echo(printable(f"unassigned: {line}"))
     for note in kept_job_lines(dataset):
         click.echo(note, err=True)
     click.echo(("In all the logs, " if narrowed else "") + balance(dataset.counts))

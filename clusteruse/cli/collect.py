@@ -140,6 +140,7 @@ def _cluster_settings(
 def _puller(
     scheduler: str | None, folder: Path, timeout: int, since: date | None
 ) -> Callable[[datetime], Outcome]:
+    from clusteruse.collect.accounts import with_accounts
     from clusteruse.collect.history import STATUS, History
     from clusteruse.collect.jobs import pull_jobs
 
@@ -154,6 +155,7 @@ def _puller(
             outcome = History(folder, timeout).pull(time, since)
         else:
             outcome = pull_jobs(folder, time.astimezone(UTC).date(), since=since, timeout=timeout)
+            outcome = with_accounts(outcome, folder, timeout)
         if not outcome.failed:
             since = None  # later pulls resume
         return outcome

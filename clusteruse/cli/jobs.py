@@ -15,7 +15,7 @@ _BESIDE_HOURS = ("running_core_hours", "cpu_efficiency_percent", "memory_efficie
 @click.command("jobs", cls=options.WithDimensions)
 @options.with_settings
 @options.time_flags
-@click.option("--by", help="Give the figures for each.")
+@click.option("--by", metavar="D", help="Give the figures for each user, account or the like.")
 @click.option("--list", "as_list", is_flag=True, help="One row for each run.")
 @options.json_flag
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, not a table.")
@@ -27,7 +27,7 @@ def command(
     The hours are those of finished jobs. Those of running jobs stand beside them.
     """
     from clusteruse.fields import MEASURES, job_metrics
-    from clusteruse.questions import job_list, jobs
+    from clusteruse.questions import job_list, jobs, spelling
     from clusteruse.questions.quality import balance
     from clusteruse.render.documents import jobs_document
     from clusteruse.render.files import answer_table, write_parts, write_table
@@ -38,6 +38,7 @@ def command(
         raise InputError("--list cannot be combined with --by")
     dataset = options.load(settings)
     query = options.query_from(dataset, flags).but(by=(by,) if by else (), running=False)
+    spelling.check_dimensions(query, dataset.dimensions)
     runs = jobs.runs_for(dataset, query)
     if as_list:
         tables = job_list.in_parts(runs, query.window_in(runs))

@@ -122,7 +122,7 @@ class WithDimensions(click.Command):
     """A command with a flag for each filter. They come late, so that `--help` needs no Polars."""
 
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
-        from clusteruse.fields import FILTERS, GROUPINGS
+        from clusteruse.fields import FILTERS
 
         taken = {param.name for param in self.params}
         for key in (each.key for each in FILTERS.values()):
@@ -131,9 +131,6 @@ class WithDimensions(click.Command):
                 self.params.append(
                     click.Option(names, multiple=True, metavar="NAME,...", help=help)
                 )
-        for param in self.params:
-            if param.name == "by":
-                param.type = click.Choice(list(GROUPINGS))
         return super().get_params(ctx)
 
 

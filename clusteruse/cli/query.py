@@ -51,7 +51,7 @@ def command(
     from clusteruse.render.files import write_table
 
     if lists_fields:
-        return _print_fields(as_json)
+        return _print_fields(settings, as_json)
     target = None if output in (None, "-") else Path(output)
     kind = _format(as_json, as_csv, target)
     query = spelling.question(metric, by, *spelling.read_filters(where), Query(which, **flags))
@@ -91,13 +91,16 @@ def _format(as_json: bool, as_csv: bool, target: Path | None) -> str | None:
     return asked.pop() if asked else ending
 
 
-def _print_fields(as_json: bool) -> None:
+def _print_fields(settings: Settings, as_json: bool) -> None:
     from clusteruse.render.documents import fields_document
 
+    # Slurm's tree of accounts is among the logs.
+    own = [each for each in settings.each_store if each.logs or each.organization.paths]
+    document = fields_document([options.load(each) for each in own])
     if as_json:
-        return terminal.print_json(fields_document())
+        return terminal.print_json(document)
     for (title, fields), flags in zip(
-        fields_document().items(), ("--metric", "--by and --where"), strict=True
+        document.items(), ("--metric", "--by and --where"), strict=True
     ):
         click.echo(f"{title.capitalize()}, for {flags}:")
         formatter = click.HelpFormatter()

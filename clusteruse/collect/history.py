@@ -15,7 +15,15 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from clusteruse.collect import sacctmgr
-from clusteruse.collect.jobs import ForeignFile, JobFolder, pull_day, pull_recent, reported
+from clusteruse.collect.accounts import with_accounts
+from clusteruse.collect.jobs import (
+    ForeignFile,
+    JobFolder,
+    own_lines,
+    pull_day,
+    pull_recent,
+    reported,
+)
 from clusteruse.collect.running import Outcome, SchedulerError
 from clusteruse.collect.sacct import Sacct
 from clusteruse.collect.stopping import pause
@@ -44,18 +52,7 @@ def write_status(folder: Path, status: Collector) -> None:
 
 
 def _read(file: Path) -> list[Line]:
-    try:
-        text = file.read_text(encoding="utf-8-sig", errors="replace")
-    except FileNotFoundError:
-        return []
-    found = []
-    for number, written in enumerate(text.split("\n"), start=1):
-        if not written.strip():
-            continue
-        if isinstance(line := lines.decode(written), str):
-            raise ForeignFile(f"{file}, line {number}: {line}; give the file another name")
-        found.append(line)
-    return found
+    return own_lines(file, lines.decode)
 
 
 @dataclass(frozen=True)
@@ -67,10 +64,14 @@ class History:
     def pull(self, now: datetime, since: date | None = None) -> Outcome:
         """Pull what is new, and then what is missing. `since` is a day to read again from."""
         now, messages = now.astimezone(UTC).replace(microsecond=0), list[str]()
-        outcome = reported(self.path, lambda: self._pull(now, since, messages))
-        return Outcome(outcome.line, outcome.failed or bool(messages), messages + outcome.messages)
+        warnings: list[str] = []
+        outcome = reported(self.path, lambda: self._pull(now, since, messages, warnings))
+        said = warnings + messages + outcome.messages
+        return Outcome(outcome.line, outcome.failed or bool(messages), said)
 
-    def _pull(self, now: datetime, since: date | None, messages: list[str]) -> str:
+    def _pull(
+        self, now: datetime, since: date | None, messages: list[str], warnings: list[str]
+    ) -> str:
         folder, sacct, today = JobFolder(self.path), Sacct(self.timeout), now.date()
         access = sacctmgr.access(self.timeout)
         with self._step() as status:
@@ -80,6 +81,7 @@ class History:
             line = pull_recent(folder, sacct, today, since or today)
             reached = min(status.jobs_reached or today, since or today)
             self._save(replace(status, jobs_reached=reached, jobs_until=now))
+        warnings += with_accounts(Outcome(), self.path, self.timeout).messages
         day, first = today, status.jobs_from
         while day >= first:
             if day == today or (day + _DAY).day == 1:

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date, timedelta
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -21,6 +22,7 @@ _FIRST_RUN = timedelta(days=30)
 _MIN_OVERLAP = timedelta(days=2)
 _MAX_OVERLAP = timedelta(days=14)
 _DAY = timedelta(days=1)
+Line = TypeVar("Line")
 
 UNFINISHED = "jobs-unfinished.sacct"
 _STATE_FOLDER = ".clusteruse"  # holds the lock, the progress and half-written files; it is no log
@@ -113,6 +115,22 @@ def _read(file: Path) -> list[Record]:
         return []
     except SchedulerError as error:
         raise ForeignFile(f"cannot add to {file} ({error}); give it another name") from error
+
+
+def own_lines(file: Path, decode: Callable[[str], Line | str]) -> list[Line]:
+    """What a file of the collector's JSON holds, if it is there. `decode` may say why it cannot."""
+    try:
+        text = file.read_text(encoding="utf-8-sig", errors="replace")
+    except FileNotFoundError:
+        return []
+    found = []
+    for number, written in enumerate(text.split("\n"), start=1):
+        if not written.strip():
+            continue
+        if isinstance(line := decode(written), str):
+            raise ForeignFile(f"{file}, line {number}: {line}; give the file another name")
+        found.append(line)
+    return found
 
 
 def pull_jobs(path: Path, today: date, *, since: date | None, timeout: float) -> Outcome:

@@ -1,4 +1,4 @@
-"""Ask Slurm how it is set up, and slurmdbd for its past outages, reservations and sizes.
+"""Ask Slurm how it is set up, and slurmdbd for its accounts, past outages and sizes.
 
 Reasons and the names of users and reservations are not asked for. They are free text that Slurm
 does not escape, and no figure needs them.
@@ -15,6 +15,7 @@ from typing import NamedTuple
 import msgspec
 
 from clusteruse.collect.running import SchedulerError, environment, excerpt, run_command
+from logparse.accounts.lines import Line as Account
 from logparse.events import lines
 from logparse.events.lines import Interval
 
@@ -37,9 +38,8 @@ class Access(NamedTuple):
 
 def access(timeout: float) -> Access:
     """Raises SchedulerError."""
-    controller = _settings(_run(timeout, "scontrol", "show", "config"))
-    if not (cluster := controller.get("ClusterName")):
-        raise SchedulerError("scontrol show config gives no ClusterName")
+    controller = _controller(timeout)
+    cluster = controller["ClusterName"]
     private = {lines.HIDDEN_QUEUE} if "jobs" in controller.get("PrivateData", "") else set()
     has_slurmdbd, kept = "slurmdbd" in controller.get("AccountingStorageType", ""), []
     if has_slurmdbd:
@@ -56,6 +56,26 @@ def access(timeout: float) -> Access:
         private.clear()
     shortest = min((each for each in kept if each is not None), default=None)
     return Access(cluster, has_slurmdbd, tuple(sorted(private)), shortest)
+
+
+def _controller(timeout: float) -> dict[str, str]:
+    settings = _settings(_run(timeout, "scontrol", "show", "config"))
+    if not settings.get("ClusterName"):
+        raise SchedulerError("scontrol show config gives no ClusterName")
+    return settings
+
+
+def accounts(timeout: float) -> list[Account]:
+    """This cluster's tree of accounts. Raises SchedulerError."""
+    cluster = _controller(timeout)["ClusterName"]
+    asked = ("associations", f"Clusters={cluster}", "WOLimits")
+    rows = _rows(timeout, *asked, fields="Account,ParentName,User")
+    parents = {account: parent or None for account, parent, user in rows if account and not user}
+    command = ("sacctmgr", "--noheader", "--parsable2", "show", "accounts", "Format=Account,Descr")
+    # A description is free text, and the account's name unless one was given.
+    described = (line.partition("|") for line in _run(timeout, *command).splitlines())
+    names = {account: text for account, _, text in described if text and text != account}
+    return [Account(cluster, key, parent, names.get(key)) for key, parent in parents.items()]
 
 
 def user_name() -> str:

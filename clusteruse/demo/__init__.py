@@ -12,6 +12,7 @@ import polars as pl
 from clusteruse.demo.gpus import write_gpus
 from clusteruse.demo.logs import write_causes, write_jobs, write_snapshots
 from clusteruse.demo.machine import HOUR, MAINTENANCE, YEAR
+from clusteruse.demo.organization import write_organization
 from clusteruse.demo.pilots import write_pilots
 from clusteruse.demo.ranks import write_ranks
 from clusteruse.demo.simulation import History, simulate
@@ -82,6 +83,7 @@ def write_demo(folder: Path, now: int) -> Settings:
         timezone="UTC",
         allocations=allocations(history),
         maintenance=tuple(Maintenance(_wall(at), _wall(at + MAINTENANCE)) for at in planned),
+        organization=write_organization(folder, history.jobs),
         target_percent=80,
         roster=write_roster(folder),
     )

@@ -1,13 +1,16 @@
 """Every way to group and filter runs. An expression reads the columns of `Jobs.runs`."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from itertools import pairwise
 
 import polars as pl
 
+from clusteruse.fields.jobs import JOB_METRICS, METRICS, WAIT_METRICS
 from clusteruse.fields.model import Dimension, by_key
+from clusteruse.organization import Account, Organization, Person, Place
 from clusteruse.timeline.runs import WAIT, WAITS
 from clusteruse.windows import HOUR, Clock, Window, bar_edges, clipped, month_edges, step_edges
 
@@ -116,3 +119,65 @@ DIMENSIONS: dict[str, Dimension] = GROUPINGS | by_key(
     )
 )
 FILTERS = {each.parameter: each for each in DIMENSIONS.values() if each.parameter}
+# Columns that answers and pages add to the groups.
+_TAKEN: tuple[str, ...] = (
+    "time",
+    "share",
+    "is_rest",
+    "place",
+    "bucket",
+    "first",
+    "last",
+    "until",
+    "waited",
+)
+_TAKEN += ("used", "ran", "installed", *JOB_METRICS, *WAIT_METRICS)
+
+
+def dimensions_of(organization: Organization) -> dict[str, Dimension]:
+    """DIMENSIONS with real names, and then the organization's own."""
+    return organization.memo(dimensions_of, lambda: _with_own(organization))
+
+
+def own_dimensions(organization: Organization) -> dict[str, Dimension]:
+    return {key: each for key, each in dimensions_of(organization).items() if key not in DIMENSIONS}
+
+
+def _with_own(organization: Organization) -> dict[str, Dimension]:
+    def names(entries: Mapping[str, Person | Account]) -> dict[str, str]:
+        return {key: each.name for key, each in entries.items() if each.name and each.name != key}
+
+    people, accounts = names(organization.people), names(organization.accounts)
+    dimensions = DIMENSIONS | {
+        "user": replace(DIMENSIONS["user"], real_names=people),
+        "account": replace(DIMENSIONS["account"], real_names=accounts),
+    }
+
+    def add(of: str, key: str, label: str, expr: pl.Expr, help: str, named: dict[str, str]) -> None:
+        """One whose name is taken says what it is `of`, as `user_group`."""
+        while key in (*dimensions, *METRICS, *_TAKEN) or key.removesuffix("_name") in dimensions:
+            key, label = f"{of}_{key}", f"{of.capitalize()}’s {label.lower()}"
+        dimensions[key] = Dimension(
+            key, label, expr, help, personal=True, ranked=True, real_names=named
+        )
+
+    for depth, (key, label) in enumerate(organization.levels.items()):
+        level = organization.placed(partial(_level, depth))
+        add("account", key, label, level, f"Level {depth + 1} of the tree of accounts", accounts)
+    if organization.groups or any(each.pis for each in organization.accounts.values()):
+        pi = organization.placed(lambda place: place.pi)
+        add("account", "pi", "PI", pi, "The account's principal investigator", people)
+    for key, label in organization.account_columns.items():
+        column = organization.placed(partial(_extra, key))
+        add("account", key, label, column, "As the table of accounts has it", {})
+    for key, label in organization.people_columns.items():
+        add("user", key, label, organization.of_user(key), "As the table of people has it", {})
+    return dimensions
+
+
+def _level(depth: int, place: Place) -> str | None:
+    return place.path[depth] if depth < len(place.path) else None
+
+
+def _extra(key: str, place: Place) -> str | None:
+    return place.extras.get(key)

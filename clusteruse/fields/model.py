@@ -1,7 +1,7 @@
 """What a metric and a dimension are."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal
 
@@ -71,9 +71,12 @@ class Dimension:
     # For a dimension of time: a window's buckets, and the name of each from the instant it starts.
     edges: Callable[[Window, Clock], pl.Series] | None = None
     names: Callable[[pl.Series, Clock], pl.Series] | None = None
+    real_names: Mapping[str, str] = field(default_factory=dict)  # of some of its values
 
     def text(self, value: str | None) -> str:
-        return words.NOT_RECORDED if value is None else value
+        if value is None:
+            return words.NOT_RECORDED
+        return f"{self.real_names[value]} ({value})" if value in self.real_names else value
 
 
 Field = Dimension | Metric

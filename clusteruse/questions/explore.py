@@ -3,7 +3,7 @@
 The Explore page, `query`, /api/query and `clusteruse.open` all come here with the same Query.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import groupby
@@ -14,9 +14,9 @@ import polars as pl
 from clusteruse import words
 from clusteruse.dataset import Dataset
 from clusteruse.errors import InputError
-from clusteruse.fields import DIMENSIONS, METRICS, UTILIZATION, Metric
+from clusteruse.fields import DIMENSIONS, METRICS, UTILIZATION, Dimension, Metric
 from clusteruse.query import Answer, Query
-from clusteruse.questions import job_list, jobs, quality
+from clusteruse.questions import job_list, jobs, quality, spelling
 from clusteruse.questions.grouping import Basis, Grouping, Part, cut
 from clusteruse.settings import Settings
 from clusteruse.timeline.runs import Runs
@@ -112,9 +112,19 @@ def _count(rows: pl.LazyFrame) -> int:
     return count
 
 
+def dimensions_in(datasets: Iterable[Dataset]) -> dict[str, Dimension]:
+    """Those that any of them has, with the real names that any of them knows."""
+    found: dict[str, Dimension] = {}
+    for key, each in (item for dataset in datasets for item in dataset.dimensions.items()):
+        if (known := found.setdefault(key, each)) is not each and each.real_names:
+            found[key] = replace(known, real_names={**each.real_names, **known.real_names})
+    return found
+
+
 def select(datasets: Sequence[Dataset], query: Query) -> Selection:
     """Each cluster keeps its own days, so that a centre's month is the sum of its clusters'."""
     held, notes = _clusters(datasets, query)
+    spelling.check_dimensions(query, dimensions_in(datasets))
     spans = {dataset: _span(runs, query) for dataset, runs in held}
     first, newest = min(s.start for s in spans.values()), max(s.end for s in spans.values())
     notes += _unmatched([runs for _, runs in held], query)
@@ -226,7 +236,7 @@ def _intervals(window: Window, clock: Clock, query: Query) -> list[Window]:
         (DIMENSIONS[key], list(values), wanted)
         for wanted, each in ((True, query.where), (False, query.exclude))
         for key, values in each.items()
-        if DIMENSIONS[key].edges
+        if key in DIMENSIONS and DIMENSIONS[key].edges
     ]
     if not filters:
         return [window]
@@ -240,7 +250,7 @@ def _intervals(window: Window, clock: Clock, query: Query) -> list[Window]:
 def _unmatched(held: Sequence[Runs], query: Query) -> Iterator[str]:
     """A filter's value that no run has is more likely a slip than a question."""
     for key, values in (*query.where.items(), *query.exclude.items()):
-        dimension = DIMENSIONS[key]
+        dimension = jobs.dimension(held[0], key)
         if dimension.classes or dimension.edges or key in ("cluster", "phase"):
             continue
         known = pl.concat(_values(runs, key) for runs in held)
@@ -256,7 +266,11 @@ def _values(runs: Runs, key: str) -> pl.Series:
         values = every.rows.select(DIMENSIONS[key].expr.unique(maintain_order=True))
         return values.collect().to_series().cast(pl.String).fill_null(NOT_RECORDED)
 
-    return runs.shared(f"every {key}", distinct)
+    if key not in DIMENSIONS:
+        return pl.Series([*jobs.values_of(runs, key), runs.organization.elsewhere])
+    above = [*runs.organization.parents, runs.organization.root] if key == "account" else []
+    above = above if runs.organization.accounts else []
+    return pl.concat([runs.shared(f"every {key}", distinct), pl.Series(above, dtype=pl.String)])
 
 
 def ask(datasets: Sequence[Dataset], query: Query) -> Answer:
@@ -265,7 +279,8 @@ def ask(datasets: Sequence[Dataset], query: Query) -> Answer:
 
 
 def answer_for(selection: Selection, query: Query) -> Answer:
-    metrics, by = [METRICS[key] for key in query.metrics], [DIMENSIONS[key] for key in query.by]
+    known = dimensions_in(dict.fromkeys(dataset for dataset, _ in selection.parts))
+    metrics, by = [METRICS[key] for key in query.metrics], [known[key] for key in query.by]
     notes = list(selection.notes)
     # Utilization is a share of core-hours, and has their groups.
     summed = [METRICS["core_hours"] if each is UTILIZATION else each for each in metrics]
@@ -297,7 +312,7 @@ def answer_for(selection: Selection, query: Query) -> Answer:
         notes=tuple(notes),
         rests_on={key: basis.runs for key, basis in bases.items()},
     )
-    return _top(answer, selection, query) if query.top and by else answer
+    return (_top(answer, selection, query) if query.top and by else answer).with_real_names()
 
 
 def _tidy(figures: pl.DataFrame) -> pl.DataFrame:
@@ -331,7 +346,7 @@ def _caveats(metrics: list[Metric], bases: dict[str, Basis], parts: list[Part]) 
 
 def _top(answer: Answer, selection: Selection, query: Query) -> Answer:
     """Keep the groups with the most of the first metric, each with all of its time buckets."""
-    names = tuple(key for key in query.by if not DIMENSIONS[key].edges) or query.by
+    names = tuple(key for key in query.by if not answer.dimensions[key].edges) or query.by
     whole = answer
     if names != query.by and not METRICS[query.metrics[0]].adds_up:
         whole = answer_for(selection, query.but(metrics=query.metrics[:1], by=names, top=None))

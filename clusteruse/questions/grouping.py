@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from clusteruse.fields import WAIT_METRICS, Dimension, Metric
+from clusteruse.fields import DIMENSIONS, WAIT_METRICS, Dimension, Metric, dimensions_of
 from clusteruse.query import expressions
 from clusteruse.questions.rollups import of_wait_lists, rolled_up
 from clusteruse.timeline.runs import IS_FINISHED, TASKS, Runs, hours
@@ -24,6 +24,13 @@ class Part:
     runs: Runs
     window: Window
     columns: Mapping[str, pl.Expr] = field(default_factory=dict)  # what the settings say of them
+
+    def values_of(self, dimension: Dimension) -> pl.Expr:
+        """Each cluster may have a tree of accounts of its own."""
+        if not dimension.personal or dimension.key in DIMENSIONS:
+            return dimension.expr
+        own = dimensions_of(self.runs.organization).get(dimension.key)
+        return own.expr if own else self.runs.organization.nowhere
 
 
 class Basis(NamedTuple):
@@ -123,9 +130,9 @@ class Grouping:
     def size(self) -> int:
         """Count the groups without cutting a run for each bucket that it spans."""
         others = [each for each in self.by if not each.edges]
-        keys = [each.expr.alias(each.key) for each in others]
         count = 0
         for part, buckets in zip(self.parts, self.buckets, strict=True):
+            keys = [part.values_of(each).alias(each.key) for each in others]
             first, last = (pl.col(name).cast(pl.Int64) for name in ("first", "last"))
             reached = last.cum_max().shift(fill_value=-1).over(each.key for each in others)
             spans = (
@@ -189,7 +196,7 @@ class Grouping:
 
     def _rows(self, part: Part, buckets: Buckets) -> list[pl.LazyFrame]:
         """A part's rows to aggregate, with a column for each dimension."""
-        keys = {f"by {each.key}": each.expr for each in self.by}
+        keys = {f"by {each.key}": part.values_of(each) for each in self.by}
         for key, names in buckets.names.items():
             places = self._times[key].search_sorted(names)
             keys[f"by {key}"] = _BUCKET.map_batches(places.gather, pl.UInt32, is_elementwise=True)
@@ -197,7 +204,7 @@ class Grouping:
         if runs is None:
             runs = part.runs.cut(buckets.edges)
         else:
-            keys |= {f"by {each.key}": pl.col(each.key) for each in self.by if not each.edges}
+            keys |= {f"by {each.key}": pl.col(each.key) for each in self.by if each.classes}
         frames = [self._with_columns(part, runs).with_columns(**keys)]
         if any(each.key == "submitted_jobs" for each in self.metrics):
             submitted = self._with_columns(part, _submitted(part, buckets.edges))

@@ -8,7 +8,16 @@ import polars as pl
 
 from clusteruse import words
 from clusteruse.dataset import Dataset
-from clusteruse.fields import DIMENSIONS, JOB_METRICS, METRICS, RECORD_METRICS, WAIT_METRICS, Field
+from clusteruse.fields import (
+    DIMENSIONS,
+    JOB_METRICS,
+    METRICS,
+    RECORD_METRICS,
+    WAIT_METRICS,
+    Dimension,
+    Field,
+    dimensions_of,
+)
 from clusteruse.query import Answer, Query
 from clusteruse.questions.grouping import Grouping, Part
 from clusteruse.timeline.runs import IS_FINISHED, IS_RUNNING, IS_WAITING, TASKS, Runs
@@ -33,11 +42,17 @@ def notes_on(dataset: Dataset, runs: Runs) -> list[str]:
     return added + runaway_notes(runs)
 
 
+def dimension(runs: Runs, key: str) -> Dimension:
+    """Of several clusters, one may lack a level that another has. Its runs are unassigned."""
+    organization = runs.organization
+    return dimensions_of(organization).get(key) or Dimension(key, key, organization.nowhere)
+
+
 def ask_runs(runs: Runs, query: Query) -> Answer:
     """Groups of time or of classes come in order, and others by their core-hours."""
     window = query.window_in(runs)
     metrics = [_METRICS[key] for key in query.metrics or JOB_METRICS]
-    dimensions = [DIMENSIONS[key] for key in query.by]
+    dimensions = [dimension(runs, key) for key in query.by]
     span = Window(max(window.start, runs.first), min(window.end, runs.end))
     records = {"span_percent": max(0.0, 100 * (span.length / window.length)), "silent_days": 0}
     coverage = records["span_percent"]
@@ -63,7 +78,7 @@ def offered(runs: Runs, keys: Iterable[str]) -> tuple[str, ...]:
     return tuple(
         key
         for key in keys
-        if recorded.issuperset((_METRICS.get(key) or DIMENSIONS[key]).needs)
+        if recorded.issuperset((_METRICS.get(key) or dimension(runs, key)).needs)
         and (has_running or key != "running_core_hours")
     )
 
@@ -99,28 +114,39 @@ def runs_for(dataset: Dataset, query: Query) -> Runs:
 def filtered(runs: Runs, query: Query) -> Runs:
     """Filters by time are left to the caller, as they narrow the window and not the runs."""
     tests = [
-        _is_among(key, values) == wanted
+        _is_among(runs, key, values) == wanted
         for wanted, filters in ((True, query.where), (False, query.exclude))
         for key, values in filters.items()
-        if values and not DIMENSIONS[key].edges
+        if values and not dimension(runs, key).edges
     ]
     return runs.where(*tests)
 
 
-def _is_among(key: str, values: Sequence[str]) -> pl.Expr:
-    dimension, named = DIMENSIONS[key], [each for each in values if each != NOT_RECORDED]
+def _is_among(runs: Runs, key: str, values: Sequence[str]) -> pl.Expr:
+    by, named = dimension(runs, key), [each for each in values if each != NOT_RECORDED]
     if key == "exit_code":  # Slurm writes 1:0 for what a user calls 1
         named += [f"{each}:0" for each in named]
-    own = [dimension.classes.index(each) for each in named] if dimension.classes else named
+    own = [by.classes.index(each) for each in named] if by.classes else named
+    if key == "account":
+        test = runs.organization.under(named).fill_null(False)
+        return test | by.expr.is_null() if NOT_RECORDED in values else test
     # A comparison is quicker than a lookup.
-    test = dimension.expr == own[0] if len(own) == 1 else dimension.expr.is_in(own)
+    test = by.expr == own[0] if len(own) == 1 else by.expr.is_in(own)
     return test.fill_null(NOT_RECORDED in values)
 
 
 def values_of(runs: Runs, key: str) -> list[str]:
-    """What a filter can choose from."""
-    values = runs.distinct(key, DIMENSIONS[key].expr, IS_FINISHED | IS_RUNNING)
-    return values.cast(pl.String).sort(nulls_last=True).fill_null(NOT_RECORDED).to_list()
+    """What a filter can choose from. The accounts include those that others lie under."""
+    expr, chosen = dimension(runs, key).expr, IS_FINISHED | IS_RUNNING
+    if key in DIMENSIONS:
+        values = runs.distinct(key, expr, chosen).cast(pl.String)
+    else:  # only what it reads is kept, since the organization may be edited
+        read = sorted(set(expr.meta.root_names()))
+        rows = runs.distinct(" ".join(["of", *read]), pl.struct(read), chosen).struct.unnest()
+        values = rows.select(expr.cast(pl.String)).to_series()
+    if key == "account":
+        values = pl.concat([values, pl.Series(runs.organization.parents, dtype=pl.String)])
+    return values.unique().sort(nulls_last=True).fill_null(NOT_RECORDED).to_list()
 
 
 def runaways(runs: Runs) -> list[str]:

@@ -92,6 +92,7 @@ def findings(dataset: Dataset) -> str:
 def warnings(dataset: Dataset) -> list[str]:
     """Warnings about the logs as a whole, which may make every figure wrong."""
     notes = [each for kind in dataset.tables.values() for each in kind.warnings]
+    notes += [f"An edit is not in use: {fault}." for fault in dataset.refused]
     for counts in (kind.counts for kind in dataset.tables.values()):
         if unaccounted(counts):
             notes.append(

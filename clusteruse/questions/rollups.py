@@ -23,13 +23,15 @@ _MOST_WAITS = 20_000_000  # that are held in memory, at about 15 bytes each
 def rolled_up(
     runs: Runs, edges: pl.Series, metrics: Sequence[Metric], by: Sequence[Dimension]
 ) -> pl.LazyFrame | None:
-    """Rows with a `bucket` and a column for each of `by`. None if the question needs more.
+    """Rows with a `bucket`, labels and classes. None if the question needs more.
 
     Where it is about waits, they come in lists, for `of_wait_lists`.
     """
     bounds = edges.dt.epoch("us")
     partitions = runs.touching(bounds[0], bounds[-1])
-    known = all(each.key in (*_LABELS, *_CLASSES) or each.edges for each in by)
+    known = all(
+        each.key in _CLASSES or each.edges or _read_only([each.expr], _LABELS) for each in by
+    )
     if not (partitions and known and _read_only(runs.tests, _LABELS)):
         return None
     build: Callable[[pl.LazyFrame], pl.LazyFrame]

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 
 from clusteruse import words
@@ -34,8 +34,11 @@ def question(
     exclude: Mapping[str, Sequence[str]] | None = None,
     query: Query = Query(),  # noqa: B008, as it is frozen
 ) -> Query:
-    """Check a question's names, and add them to `query`. Each text may list several."""
-    groupings = _keys(by, GROUPINGS, "dimension")
+    """Check a question's names, and add them to `query`. Each text may list several.
+
+    The dimensions depend on the site, so `check_dimensions` must follow once the logs are read.
+    """
+    groupings = _keys(by)
     if len(groupings) > MOST_GROUPINGS:
         raise InputError(
             f"at most {MOST_GROUPINGS} groupings can be asked for, and not {len(groupings)}"
@@ -45,36 +48,44 @@ def question(
     if query.top is not None and (query.top < 1 or not groupings):
         raise InputError("--top must be 1 or more, and needs --by")
     return query.but(
-        metrics=_keys(metrics, METRICS, "metric") or USUAL_METRICS,
+        metrics=tuple(_known(key, METRICS, "metric") for key in _keys(metrics)) or USUAL_METRICS,
         by=groupings,
         where=_checked(where or {}),
         exclude=_checked(exclude or {}),
     )
 
 
-def _keys(typed: Iterable[str], known: Mapping[str, object], noun: str) -> tuple[str, ...]:
+def check_dimensions(query: Query, known: Collection[str]) -> None:
+    for key in (*query.by, *query.where, *query.exclude):
+        _known(key, [each for each in known if each != "bar"], "dimension")
+
+
+def _keys(typed: Iterable[str]) -> tuple[str, ...]:
     names = (name for text in typed for name in text.split(",") if name.strip())
-    return tuple(dict.fromkeys(_key(name, known, noun) for name in names))
+    return tuple(dict.fromkeys(map(_key, names)))
 
 
-def _key(typed: str, known: Mapping[str, object], noun: str) -> str:
-    if (key := typed.strip().lower().replace("-", "_")) in known:
+def _key(typed: str) -> str:
+    return typed.strip().casefold().replace("-", "_").replace(" ", "_")
+
+
+def _known(key: str, known: Collection[str], noun: str) -> str:
+    if key in known:
         return key
     hint = words.nearest(_SYNONYMS.get(key, key), known, cutoff=0)
     if key in METRICS or key in GROUPINGS:
         hint = f" That is a {'metric' if key in METRICS else 'dimension'}.{hint}"
-    raise InputError(f"unknown {noun} {typed[:60]!r}.{hint} `clusteruse query --fields` lists all.")
+    raise InputError(f"unknown {noun} {key[:60]!r}.{hint} `clusteruse query --fields` lists all.")
 
 
 def _checked(filters: Mapping[str, Sequence[str]]) -> Filters:
     checked: Filters = {}
     for typed, values in filters.items():
-        dimension = GROUPINGS[_key(typed, GROUPINGS, "dimension")]
+        key = _key(typed)
         if not values or "" in values:  # as from an unset variable, which must not mean everyone
-            raise InputError(
-                f"the filter by {dimension.key} lacks a value; {NOT_RECORDED!r} is one"
-            )
-        checked.setdefault(dimension.key, []).extend(_value(dimension, each) for each in values)
+            raise InputError(f"the filter by {key[:60]} lacks a value; {NOT_RECORDED!r} is one")
+        spelled = (_value(GROUPINGS[key], each) if key in GROUPINGS else each for each in values)
+        checked.setdefault(key, []).extend(spelled)
     return checked
 
 

@@ -8,10 +8,10 @@ from typing import Any
 import polars as pl
 
 from clusteruse.dataset import Dataset
-from clusteruse.fields import CAPACITY_METRICS, GROUPINGS, METRICS, OVER, PARTS
+from clusteruse.fields import CAPACITY_METRICS, DIMENSIONS, GROUPINGS, METRICS, OVER, PARTS
 from clusteruse.query import Answer
 from clusteruse.questions import jobs, usage
-from clusteruse.questions.explore import Selection
+from clusteruse.questions.explore import Selection, dimensions_in
 from clusteruse.render.files import with_text_times
 from clusteruse.timeline import ACCOUNTING, MIXED, SNAPSHOTS, Timeline
 from clusteruse.timeline.runs import Runs
@@ -85,7 +85,8 @@ def job_page_json(selection: Selection, table: pl.DataFrame, **paging: Any) -> s
     return _with_data(_on_wall_clock(document, selection.clock), with_text_times(table))
 
 
-def fields_document() -> dict[str, Any]:
+def fields_document(datasets: Sequence[Dataset] = ()) -> dict[str, Any]:
+    own = [each for key, each in dimensions_in(datasets).items() if key not in DIMENSIONS]
     described = ("key", "label", "help")
     return {
         "metrics": [
@@ -93,7 +94,8 @@ def fields_document() -> dict[str, Any]:
             for each in METRICS.values()
         ],
         "dimensions": [
-            {name: getattr(each, name) for name in described} for each in GROUPINGS.values()
+            {name: getattr(each, name) for name in described}
+            for each in (*GROUPINGS.values(), *own)
         ],
     }
 

@@ -4,10 +4,11 @@ import io
 from collections.abc import Sequence
 from typing import IO, Any
 
+import polars as pl
 from xlsxwriter import Workbook
 
 from clusteruse import words
-from clusteruse.fields import Field, Metric, Unit
+from clusteruse.fields import Dimension, Field, Metric, Unit
 from clusteruse.query import Answer
 
 _WHOLE = (Unit.JOBS, Unit.COUNT)
@@ -18,7 +19,9 @@ def write_workbook(answer: Answer, filters: Sequence[str], out: IO[bytes]) -> No
     with Workbook(content := io.BytesIO(), {"in_memory": True}) as book:
         bold = book.add_format({"bold": True})
         sheet = book.add_worksheet("Answer")
-        for place, field in enumerate(answer.fields):
+        declared = {each.key: each for each in answer.fields}
+        for place, key in enumerate(answer.frame.columns):
+            field = declared.get(key) or Dimension(key, key, pl.col(key))  # real names
             values = answer.frame[field.key].to_list()
             longest = max(
                 len(field.key) + 3, *(len(field.text(v)) + 2 for v in values[:1000]), _WIDTHS[0]
@@ -29,7 +32,7 @@ def write_workbook(answer: Answer, filters: Sequence[str], out: IO[bytes]) -> No
             for row, value in enumerate(values, 1):
                 _write(sheet, row, place, value)
         sheet.freeze_panes(1, 0)
-        sheet.autofilter(0, 0, answer.frame.height, len(answer.fields) - 1)
+        sheet.autofilter(0, 0, answer.frame.height, answer.frame.width - 1)
 
         about = book.add_worksheet("About")
         about.set_column(0, 0, 28, bold)

@@ -1,7 +1,7 @@
 """A cluster's runs, and the part of each that lies in a window or a bucket."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from clusteruse.memo import Built, Memo, PartitionMemo
+from clusteruse.organization import Organization
 from clusteruse.windows import Clock, Window, micros, step_edges
 from logparse.jobs.records import FINISHED, RUNNING, WAITING
 
@@ -50,6 +51,7 @@ class Runs:
     memo: Memo
     partition_memo: PartitionMemo
     tests: tuple[pl.Expr, ...] = ()  # the filters that narrow them
+    organization: Organization = field(default_factory=Organization)
 
     @property
     def rows(self) -> pl.LazyFrame:

@@ -100,7 +100,7 @@ def layers_of(bars: Answer, buckets: int) -> list[dict[str, Any]]:
     colors = colors_of(by.key, [name for name, _ in order])
     return [
         {
-            "label": name,
+            "label": name if is_rest else by.text(name),
             "key": _REST if is_rest else name,  # the label counts them, and so changes
             "color": theme.GREY if is_rest else color,
             "values": pl.zeros(buckets, eager=True).scatter(*groups[name, is_rest]["bar", measure]),

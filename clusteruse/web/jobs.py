@@ -1,20 +1,20 @@
 """The Jobs page: who used the cluster, and the job table that leads to each line in the logs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
 import streamlit as st
 
 from clusteruse import fields, words
-from clusteruse.fields import DIMENSIONS, FILTERS, JOB_METRICS, MEASURES, job_metrics
+from clusteruse.fields import DIMENSIONS, FILTERS, JOB_METRICS, MEASURES, Dimension, job_metrics
 from clusteruse.query import SHARE, Query
 from clusteruse.questions import allocations, jobs
 from clusteruse.render.charts import stack_view
 from clusteruse.render.files import answer_table
 from clusteruse.timeline.runs import Runs
 from clusteruse.web import charts, live, state, widgets
-from clusteruse.web.formatting import tile, tiles, zone_of
+from clusteruse.web.formatting import plain, tile, tiles, zone_of
 from clusteruse.web.job_table import search_box, show_job_table
 from clusteruse.web.table import Found, bar, columns_of, show_answer, titled
 from clusteruse.web.widgets import download, file_name
@@ -49,9 +49,9 @@ def show_jobs(scope: state.Scope) -> None:
         caption = st.container(key="graph_description")
         measures = [name for name, each in MEASURES.items() if jobs.offered(runs, [each.key])]
         measure = MEASURES[_pick("measure", "Measure", measures)]
-        by = _pick("by", "By", jobs.offered(runs, state.PICKS["by"]))
+        by = _pick_dimension(scope.dataset.dimensions, runs)
     edges, bucket = bar_edges(window, runs.clock)
-    bars = jobs.ask_runs(runs, query.but(metrics=(measure.key,), by=("bar", by), top=_STACKED))
+    bars = jobs.ask_runs(runs, query.but(metrics=(measure.key,), by=("bar", by.key), top=_STACKED))
     if not runs.jobs.recorded.issuperset(measure.needs):
         said = f"**{measure.label} are not recorded** in these logs"
     elif bars.frame.is_empty():
@@ -59,10 +59,10 @@ def show_jobs(scope: state.Scope) -> None:
     else:
         said = f"**{measure.label} in each {bucket}**, running jobs included"
     caption.caption(f"{said} · {zone_of(runs.clock)}")
-    panel = stack_panel(f"{measure.label} by {DIMENSIONS[by].label.lower()}", _STACKED + 1, 360)
+    panel = stack_panel(f"{measure.label} by {words.within_prose(by.label)}", _STACKED + 1, 360)
     message = stack_view(scope.timeline, window, edges, charts.layers_of(bars, len(edges) - 1))
     charts.show_timeline(scope, (panel,), message)
-    _ranking(runs, query.but(by=(by,)), measure.key)
+    _ranking(runs, query.but(by=(by.key,)), measure.key)
     lacks = {
         "waits": not runs.knows_waits,
         "efficiency": not jobs.offered(runs, _WASTE),
@@ -78,6 +78,12 @@ def _pick(parameter: str, label: str, among: Sequence[str]) -> str:
     if len(among) > 1:
         return widgets.pick(parameter, label, among)
     return next(iter(among or state.PICKS[parameter]))
+
+
+def _pick_dimension(dimensions: Mapping[str, Dimension], runs: Runs) -> Dimension:
+    ranked = jobs.offered(runs, (key for key, each in dimensions.items() if each.ranked))
+    labels = {key: dimensions[key].label for key in ranked}
+    return dimensions[widgets.one_of("by", "By", labels) if labels else "user"]
 
 
 def newest_record(scope: state.Scope) -> str:
@@ -107,6 +113,7 @@ def _filters(runs: Runs) -> str:
         grid.multiselect(
             parameter.capitalize(),
             list(dict.fromkeys(options)),
+            format_func=jobs.dimension(runs, dimension.key).text,
             key=key,
             placeholder=f"All {parameter}",
             label_visibility="collapsed",
@@ -134,7 +141,7 @@ def _ranking(runs: Runs, query: Query, measure: str) -> None:
 
     share = {SHARE: bar("Share", help=f"Of all {JOB_METRICS[measure].label}")}
     columns = columns_of(ranked, by) | share | columns_of(ranked, *summed)
-    heading = titled(f"Ranked by {DIMENSIONS[by].label.lower()}")
+    heading = titled(plain(f"Ranked by {words.within_prose(ranked.dimensions[by].label)}"))
     show_answer("Ranking", ranked, columns, heading=heading, downloads=downloads, page_rows=_RANKED)
 
 

@@ -9,7 +9,7 @@ from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from clusteruse.dataset import Dataset
 from clusteruse.errors import InputError
-from clusteruse.fields import DIMENSIONS, FILTERS, MEASURES
+from clusteruse.fields import FILTERS, MEASURES
 from clusteruse.query import Query
 from clusteruse.questions import spelling
 from clusteruse.settings import Settings
@@ -50,7 +50,6 @@ PICKS = {
     "polls": {"means": "Means", "thinned": "Thinned polls"},
     "source": {MIXED: "Both", SNAPSHOTS: "Snapshots", ACCOUNTING: "Accounting"},
     "measure": {resource: metric.label for resource, metric in MEASURES.items()},
-    "by": {key: each.label for key, each in DIMENSIONS.items() if each.ranked},
     "tab": {
         name: name.capitalize() for name in ("waits", "histograms", "efficiency", "allocations")
     }
@@ -85,6 +84,7 @@ TEXTS = {
     "step": (),
     "recipe": (),
     "chart": (),
+    "by": (),
     ORDER: (),
 }
 _SUBJECTS = ("session", "job")

@@ -100,7 +100,9 @@ def columns_of(answer: Answer, *keys: str, bars: Sequence[str] = ()) -> dict[str
 
     def column(field: Dimension | Metric) -> Column:
         if isinstance(field, Dimension):
-            return Column(field.label, classes=field.classes)
+            return Column(
+                field.label, field.text if field.real_names else None, classes=field.classes
+            )
         if field.key in bars:
             return bar(field.label, help=field.help)
         if field.unit in (Unit.PERCENT, Unit.SECONDS, Unit.RATIO):

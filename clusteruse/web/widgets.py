@@ -9,6 +9,7 @@ from typing import Literal
 import polars as pl
 import streamlit as st
 
+from clusteruse import words
 from clusteruse.render.files import write_table
 from clusteruse.web import components, state
 from clusteruse.web.formatting import plain
@@ -17,6 +18,7 @@ from clusteruse.windows import Clock, Window
 from clusteruse.words import Aside, count
 
 _SHOWN_NOTES = 4
+_MOST_BUTTONS = 8
 _DOWNLOADS = "graph_downloads"
 _TYPING_PAUSE = "400ms"
 Width = int | Literal["stretch"]
@@ -127,7 +129,12 @@ def pick(parameter: str, label: str, among: Sequence[str] = ()) -> str:
 
 
 def choose(
-    parameter: str, label: str, options: Sequence[str] | Mapping[str, str], width: int = 240
+    parameter: str,
+    label: str,
+    options: Sequence[str] | Mapping[str, str],
+    width: int = 240,
+    *,
+    labelled: bool = True,
 ) -> str:
     """One of `options`: the first, unless the URL names another. A mapping gives their labels."""
     labels = options if isinstance(options, Mapping) else {each: each for each in options}
@@ -139,7 +146,28 @@ def choose(
         format_func=labels.__getitem__,
         key=state.widget_key(parameter, value),
         width=width,
+        label_visibility="visible" if labelled else "collapsed",
     )
+    return value
+
+
+def one_of(parameter: str, label: str, labels: Mapping[str, str]) -> str:
+    """As `choose`, with buttons while the options are few. One option is no choice."""
+    value = state.text(parameter) if state.text(parameter) in labels else next(iter(labels))
+    if len(labels) > _MOST_BUTTONS:
+        by = {key: f"{label} {words.within_prose(text)}" for key, text in labels.items()}
+        return choose(parameter, label, by, 200, labelled=False)
+    if len(labels) > 1:
+        st.container(width="content", key=state.key_of(parameter)).segmented_control(
+            label,
+            list(labels),
+            default=value,
+            format_func=lambda key: plain(labels[key]),
+            key=state.widget_key(parameter, value),
+            required=True,
+            label_visibility="collapsed",
+            wrap=True,
+        )
     return value
 
 

@@ -45,13 +45,12 @@ class Listing:
 
 
 def find_files(
-    paths: Iterable[str | os.PathLike[str]], ignore: os.PathLike[str] | None = None
+    paths: Iterable[str | os.PathLike[str]], *ignored: os.PathLike[str]
 ) -> list[Listing]:
     """List each path. Names are relative to it, or start with it where there are several."""
     roots = sorted({pathlib2.Path(os.path.expanduser(path)) for path in paths})
     seen: dict[tuple[int, int], str | None] = {}
-    if ignore is not None and os.path.isdir(ignore):
-        status = os.stat(ignore)
+    for status in map(os.stat, filter(os.path.exists, ignored)):
         seen[status.st_dev, status.st_ino] = None
     return [_list(root, len(roots) > 1, seen) for root in roots]
 

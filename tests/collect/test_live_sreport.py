@@ -11,6 +11,7 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
+import clusteruse
 from tests.collect.conftest import Host
 from tests.support.browser import CLUSTERUSE
 from tests.support.slurm import local_slurm
@@ -22,7 +23,10 @@ HOUR = 3600
 
 def run_jobs(slurm):
     """Returns a time at which two jobs had ended, one was yet to end, and one still runs."""
-    slurm.run("sacctmgr", "-i", "add", "account", "bio,geo")
+    slurm.run("sacctmgr", "-i", "add", "account", "science", "description=Sums | parts")
+    slurm.run("sacctmgr", "-i", "add", "account", "earth", "parent=science")
+    slurm.run("sacctmgr", "-i", "add", "account", "bio", "parent=science")
+    slurm.run("sacctmgr", "-i", "add", "account", "geo", "parent=earth")
     slurm.run("sacctmgr", "-i", "add", "user", "root,nobody", "account=bio,geo")
     known = ("scontrol", "show", "assoc_mgr", "flags=assoc")
     slurm.wait_for(lambda: slurm.run(*known).count("UserName=nobody") == 2, "the new users")
@@ -78,3 +82,12 @@ def test_hours_by_account_and_user_equal_sreports(tmp_path, monkeypatch):
     assert len(theirs) == 8
     assert theirs["bio", "root", "billing"] == theirs["bio", "root", "cpu"] / 2 * (2 * 2.5 + 10)
     assert ours == pytest.approx(theirs)
+
+    site, window = clusteruse.open(host.logs, timezone="UTC"), {"start": start, "end": end}
+    sums = {account: int(used) for account, user, tres, used in cells if not user and tres == "cpu"}
+    assert sums["science"] == sums["bio"] + sums["earth"] > sums["earth"] > 0
+    for account in ("root", "science", "earth"):
+        answer = site.query("core_hours", where={"account": account}, **window)
+        assert answer.total["core_hours"] * HOUR == pytest.approx(sums[account])
+    (top,) = site.query("core_hours", "level1", **window).frame.rows()
+    assert top == ("science", "sums | parts", pytest.approx(sums["science"] / HOUR))

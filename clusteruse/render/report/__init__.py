@@ -1,6 +1,7 @@
 """The report: one HTML file for a director."""
 
 import os
+from collections.abc import Sequence
 from datetime import timedelta
 from functools import cache
 from typing import Any
@@ -9,7 +10,7 @@ import jinja2
 
 from clusteruse import words
 from clusteruse.dataset import Dataset
-from clusteruse.fields import DIMENSIONS
+from clusteruse.fields import Dimension
 from clusteruse.query import Query
 from clusteruse.questions.usage import timeline_for
 from clusteruse.render.report import prose, tables
@@ -33,9 +34,7 @@ def render_report(dataset: Dataset, query: Query) -> str:
     subject = f"the {words.name(queue)} queue of {subject}" if queue else subject
     target = None if queue else settings.target_percent
     filters = [
-        f"{DIMENSIONS[key].label.lower()} {words.joined(list(map(words.name, values)), 'or')}"
-        for key, values in query.where.items()
-        if values
+        _in_words(dataset.dimensions[key], values) for key, values in query.where.items() if values
     ]
     chosen = f"jobs of {words.joined(filters)}" if filters else None
     return _template().render(
@@ -59,6 +58,11 @@ def render_report(dataset: Dataset, query: Query) -> str:
         colors=theme.PART_COLORS,
         **_losses(timeline, now),
     )
+
+
+def _in_words(dimension: Dimension, values: Sequence[str]) -> str:
+    names = [words.name(dimension.text(value)) for value in values]
+    return f"{words.within_prose(dimension.label)} {words.joined(names, 'or')}"
 
 
 def _losses(timeline: Timeline, now: Facts) -> dict[str, Any]:

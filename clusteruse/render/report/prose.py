@@ -216,10 +216,8 @@ def _users(now: Facts, rankings: Sequence[Answer]) -> Iterator[str]:
     for ranking in rankings[:1]:
         (by,), top = ranking.dimensions, ranking.frame.row(0, named=True)
         if top[by] != words.NOT_RECORDED and ranking.frame.height > 1:
-            yield (
-                f"The largest {by}, {words.name(top[by])}, took {words.percent(top[SHARE])} of "
-                "the core-hours."
-            )
+            name, share = words.name(ranking.dimensions[by].text(top[by])), top[SHARE]
+            yield f"The largest {by}, {name}, took {words.percent(share)} of the core-hours."
     if now.capacity:
         yield from _records_missing(now)
 

@@ -31,7 +31,7 @@ def show_chart(
     """Chart one of an answer's metrics. `span` is the part of its window that has records."""
     metric, by = answer.metrics[key], list(answer.dimensions.values())
     times, others = [each for each in by if each.edges], [each for each in by if not each.edges]
-    title = f"{metric.label} by {words.joined([_in_a_title(each) for each in by])}"
+    title = f"{metric.label} by {words.joined([words.within_prose(each.label) for each in by])}"
     if not answer.frame[key].count():
         st.markdown(f"**{metric.label}**: nothing to draw.")
     elif times:
@@ -42,12 +42,14 @@ def show_chart(
         _heat_map(answer, metric, title, narrow)
 
 
-def _in_a_title(dimension: Dimension) -> str:
-    return dimension.label.lower() if dimension.label[1].islower() else dimension.label
-
-
 def _named(keys: Sequence[str]) -> pl.Expr:
     return pl.concat_str(pl.col(keys).fill_null(NOT_RECORDED), separator=" · ")
+
+
+def _shown(answer: Answer, keys: Sequence[str]) -> pl.Expr:
+    """As `_named`, with real names where there are any."""
+    names = (pl.col(key).replace(answer.dimensions[key].real_names) for key in keys)
+    return pl.concat_str((each.fill_null(NOT_RECORDED) for each in names), separator=" · ")
 
 
 def _unit(metric: Metric, values: pl.Series) -> tuple[str, float]:
@@ -66,7 +68,7 @@ def _leading(
     known = replace(answer, frame=answer.frame.drop_nulls(metric.key), fields=(metric,))
     groups = known.leaders(*keys)
     kept = groups.head(most)
-    if classes := DIMENSIONS[keys[0]].classes:
+    if classes := answer.dimensions[keys[0]].classes:
         kept = kept.sort(
             pl.col(keys[0]).cast(pl.Enum(classes)), nulls_last=True, maintain_order=True
         )
@@ -106,13 +108,13 @@ def _heat_map(answer: Answer, metric: Metric, title: str, narrow: Callable[[Grou
         .join(columns.with_row_index("_column"), across, nulls_equal=True)
     )
     unit, size = _unit(metric, cells[metric.key])
-    table = cells.select(_named([*down, across]), metric.key, "_row", "_column")
+    table = cells.select(_shown(answer, [*down, across]), metric.key, "_row", "_column")
     marks = [
         Mark(words.printable(name), value / size, metric.text(value), row, column)
         for name, value, row, column in table.rows()
     ]
     labels = (
-        list(map(words.name, frame.select(_named(frame.columns)).to_series()))
+        list(map(words.name, frame.select(_shown(answer, frame.columns)).to_series()))
         for frame in (rows, columns)
     )
     with st.container(gap=None, key="graph_groups"):
@@ -140,7 +142,9 @@ def _over_time(
     buckets = pl.DataFrame(names)
     rows = answer.frame.join(buckets.with_row_index("bar"), list(names), maintain_order="left")
     rows = rows.with_columns((_named(others) if others else pl.lit(metric.label)).alias(_NAME))
-    series = DIMENSIONS[others[0]] if len(others) == 1 else Dimension(_NAME, "", pl.col(_NAME))
+    series = (
+        answer.dimensions[others[0]] if len(others) == 1 else Dimension(_NAME, "", pl.col(_NAME))
+    )
     groups = {
         name: dict(zip(others, own, strict=True))
         for name, *own in rows.select(_NAME, *others).unique().rows()
@@ -151,7 +155,7 @@ def _over_time(
     said = ""
     if metric.adds_up:
         layers = charts.layers_of(drawn.ranked(_LAYERS), count)
-        labels = [layer["label"] for layer in layers]
+        labels = [layer["key"] for layer in layers]
         panel = stack_panel(title, _LAYERS + 1, 360)
         message = stack_view(scope.timeline, answer.window, edges, layers)
     else:
@@ -168,7 +172,12 @@ def _over_time(
         values = [frame.filter(pl.col(series.key) == name) for name in shown]
         unit, size = _unit(metric, pl.concat(values)[metric.key])
         lines = (
-            Line(f"line{n}", words.name(name), color, unit.removeprefix(", in").replace(" %", "%"))
+            Line(
+                f"line{n}",
+                words.name(series.text(name)),
+                color,
+                unit.removeprefix(", in").replace(" %", "%"),
+            )
             for n, (name, color) in enumerate(
                 zip(shown, charts.colors_of(series.key, shown), strict=True)
             )

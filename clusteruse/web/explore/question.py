@@ -7,7 +7,7 @@ from typing import NamedTuple
 import streamlit as st
 
 from clusteruse.dataset import Dataset
-from clusteruse.fields import GROUPINGS, METRICS
+from clusteruse.fields import GROUPINGS, METRICS, Dimension, own_dimensions
 from clusteruse.query import Query
 from clusteruse.questions import explore, jobs, spelling
 from clusteruse.questions.grouping import cut
@@ -53,10 +53,15 @@ def has_several_clusters(scope: state.Scope) -> bool:
 
 
 def show_controls(scope: state.Scope, datasets: Sequence[Dataset]) -> None:
-    offered = _offered(scope, datasets)
+    offered, known = _offered(scope, datasets), explore.dimensions_in(datasets)
+    usual = list(READY.items())
+    for key in list(scope.dataset.organization.levels)[:2]:
+        if key in known and key not in GROUPINGS:
+            by_level = Ready(["core_hours", "jobs", "users"], [key])
+            usual.insert(-len(READY) + 1, (plain(f"Use by {known[key].label.lower()}"), by_level))
     ready = {
         title: Ready([key for key in metrics if key in offered], by)
-        for title, (metrics, by) in READY.items()
+        for title, (metrics, by) in usual
         if offered.issuperset([metrics[0], *by])
     } or {"Use over time": Ready([key for key in spelling.USUAL_METRICS if key in offered], [TIME])}
     if not state.view().asked:
@@ -71,7 +76,7 @@ def show_controls(scope: state.Scope, datasets: Sequence[Dataset]) -> None:
 
     # What a link asks for keeps its label.
     offered |= {*asked[METRIC], *asked.get(BY, ()), *(name.rstrip("!=") for name in asked)}
-    dimensions = {key: each.label for key, each in GROUPINGS.items() if key in offered}
+    dimensions = {key: each.label for key, each in known.items() if key in offered - {"bar"}}
     with st.grid(3, min_column_width=260, gap="xsmall", key="graph_question"):
         metrics = {key: each.label for key, each in METRICS.items() if key in offered}
         _choose(METRIC, "Figures", metrics, placeholder="Core-hours and jobs")
@@ -91,9 +96,10 @@ def show_controls(scope: state.Scope, datasets: Sequence[Dataset]) -> None:
             placeholder="Add a filter",
         )
         for name in state.asked_filters():
-            values = _values(name.rstrip("!="), scope, datasets)
-            label = filters.get(name, plain(name))
-            _choose(name, label, dict(zip(values, values, strict=True)), accept_new_options=True)
+            dimension = known.get(name.rstrip("!="))
+            values = _values(dimension, scope, datasets) if dimension else []
+            labels = {value: dimension.text(value) for value in values if dimension}
+            _choose(name, plain(filters.get(name, name)), labels, accept_new_options=True)
     if has_several_clusters(scope) and (state.picked("clusters") != "one" or not is_together()):
         widgets.pick("clusters", "Clusters")
 
@@ -102,7 +108,7 @@ def _offered(scope: state.Scope, datasets: Sequence[Dataset]) -> set[str]:
     """The metrics and groupings that any of the clusters has."""
     keys = {TIME}
     for runs in _runs(scope, datasets):
-        keys.update(jobs.offered(runs, [*METRICS, *GROUPINGS]))
+        keys.update(jobs.offered(runs, [*METRICS, *GROUPINGS, *own_dimensions(runs.organization)]))
     if "energy_kwh" in keys and scope.dataset.settings.co2_kg_per_kwh is not None:
         keys.add("co2_kg")
     return keys if has_several_clusters(scope) else keys - {"cluster"}
@@ -134,9 +140,9 @@ def _choose(name: str, label: str, labels: Mapping[str, str], **more: object) ->
     )
 
 
-def _values(key: str, scope: state.Scope, datasets: Sequence[Dataset]) -> list[str]:
+def _values(dimension: Dimension, scope: state.Scope, datasets: Sequence[Dataset]) -> list[str]:
     """What a filter offers. Any other value can be typed, as job names must be."""
-    if (dimension := GROUPINGS.get(key)) is None or key == "name":
+    if (key := dimension.key) in ("name", "bar"):
         return []
     if dimension.edges:
         span = Window(scope.timeline.first, scope.timeline.end)
@@ -152,7 +158,8 @@ def _values(key: str, scope: state.Scope, datasets: Sequence[Dataset]) -> list[s
 
 def leads_to(scope: state.Scope, datasets: Sequence[Dataset]) -> list[str]:
     """The groupings that clicks lead through, on the way to the jobs."""
-    return [key for key in ("account", "user") if key in _offered(scope, datasets)]
+    offered, levels = _offered(scope, datasets), scope.dataset.organization.levels
+    return [key for key in (*levels, "account", "user") if key in offered]
 
 
 def current(scope: state.Scope) -> Query:
@@ -174,7 +181,7 @@ def narrow(
 ) -> None:
     """Ask about one group of the answer, by the next finer grouping; in the end, by none."""
     asked = state.view().asked
-    times = [GROUPINGS[key] for key in group if GROUPINGS[key].edges]
+    times = [GROUPINGS[key] for key in group if key in GROUPINGS and GROUPINGS[key].edges]
     if times:
         edges, names = cut(window, clock, times)
         places = zip(*(names[each.key] for each in times), strict=True)
@@ -182,10 +189,11 @@ def narrow(
         if found:
             state.set_range(clock, Window(edges[found[0]], edges[found[0] + 1]))
     for key, value in group.items():
-        if not GROUPINGS[key].edges:
+        if key not in (each.key for each in times):
             asked[f"{key}="] = [NOT_RECORDED if value is None else value]
     finer = (_FINER.get(key) if key in group else key for key in asked.get(BY, []))
     by = [key for key in dict.fromkeys(finer) if key and not (key == TIME and "hour" in group)]
     if not by and "user=" not in asked:
-        by = [key for key in leads_to if f"{key}=" not in asked][:1]
+        chosen = [place for place, key in enumerate(leads_to) if f"{key}=" in asked]
+        by = list(leads_to[max(chosen, default=-1) + 1 :][:1])
     asked[BY] = by

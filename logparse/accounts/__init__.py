@@ -1,0 +1,1 @@
+"""Slurm's tree of accounts, as the collector keeps it."""
