@@ -1,8 +1,8 @@
 """The logs at one moment: all that pages, commands and routes may ask."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, cast
 
 import polars as pl
@@ -11,7 +11,7 @@ from clusteruse.errors import InputError
 from clusteruse.fields import Dimension, dimensions_of
 from clusteruse.memo import Memo, PartitionMemo
 from clusteruse.organization import Organization
-from clusteruse.profiles import Profiles
+from clusteruse.profiles import ProfileCaches, Profiles
 from clusteruse.settings import Settings
 from clusteruse.timeline import ACCOUNTING, SNAPSHOTS, Timeline
 from clusteruse.timeline.runs import Runs
@@ -20,18 +20,22 @@ from clusteruse.timeline.spans import cut, joined, spans_of
 from clusteruse.windows import LATEST, Window
 from clusteruse.words import count, listed
 from logparse.batch import Options
-from logparse.files.find import Listing, Skipped
+from logparse.files.find import UNREADABLE, Listing, Skipped
 from logparse.kinds import CAUSES, EVENTS, GPUS, JOBS, SAMPLES
 from logparse.problems import REJECTED
 
 if TYPE_CHECKING:
+    from clusteruse.anonymize.pseudonyms import Pseudonyms
     from clusteruse.timeline.downtime import Downtime
+    from clusteruse.viewers import Viewer
     from logparse.causes.reconcile import Causes
     from logparse.events.reconcile import Events
     from logparse.gpus.reconcile import Gpus
     from logparse.jobs.reconcile import Jobs
     from logparse.parse_report import ParseReport
     from logparse.snapshots.reconcile import Snapshots
+
+_MOST_VIEWERS = 200  # whose Datasets are kept
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +57,13 @@ class Dataset:
     memo: Memo = field(default_factory=Memo)  # for what rests on several kinds
     organization: Organization = field(default_factory=Organization)
     refused: tuple[str, ...] = ()  # why a file that the settings name, as edited, is not in use
+    pseudonyms: "Pseudonyms | None" = None
+    is_synthetic: bool = False  # told from the files, so that the demo's say so wherever they are
+    # These are set by `for_viewer`.
+    viewer: "Viewer | None" = None  # None for staff
+    has_withheld_faults: bool = False  # whether staff are warned of some that may affect figures
+    _public: "Dataset | None" = None  # what anybody may see
+    _unmasked: Runs | None = None
 
     @classmethod
     def of_profiles(cls, settings: Settings) -> "Dataset":
@@ -65,6 +76,79 @@ class Dataset:
             shown, pseudonyms = mask.settings, mask.pseudonyms
         profiles = Profiles.under(settings.logs, pseudonyms)
         return cls({}, {}, [], [], [], shown, version=0, origin=settings, profiles=profiles)
+
+    def for_viewer(self, login: str | None, accounts: frozenset[str] = frozenset()) -> "Dataset":
+        """What someone who is not staff may see; with None, what anybody may.
+
+        `accounts` are theirs on other clusters. No table is copied for any one viewer.
+        """
+        if self.viewer:
+            raise ValueError("this Dataset is a viewer's already")
+        recent = self.memo("viewers", lambda: Memo(_MOST_VIEWERS))
+        if login is None:
+            return self.memo("public", lambda: self._seen_by(None, frozenset()))
+        return recent((login, accounts), lambda: self._seen_by(login, accounts))
+
+    def accounts_of(self, login: str) -> frozenset[str]:
+        """Those that someone has run jobs under, or leads."""
+        user = self._user(login)
+        used = self._members.filter(user=user)["account"].drop_nulls()
+        return frozenset([*used, *self.organization.led_by(user)])
+
+    def _user(self, login: str) -> str:
+        return self.pseudonyms.of("user", login) if self.pseudonyms else login
+
+    @property
+    def _members(self) -> pl.DataFrame:
+        """Each user, group and account that some run has together."""
+        names = ("user", "group", "account")
+        if not self.accounted:
+            return pl.DataFrame(schema=dict.fromkeys(names, pl.Categorical))
+        every = self._all_runs.distinct("members", pl.struct(names), pl.lit(True))
+        return every.struct.unnest()
+
+    @property
+    def _all_runs(self) -> Runs:
+        jobs = cast("Jobs", self.jobs)
+        memos = self.memos[JOBS], self.partition_memo
+        return Runs(jobs, tuple(jobs.spans), *memos, (), self.organization, self._unmasked)
+
+    def _seen_by(self, login: str | None, elsewhere: frozenset[str]) -> "Dataset":
+        from clusteruse import viewers
+
+        viewer, users, whole = viewers.Viewer(), set[str](), self.organization
+        if login is not None:
+            user = self._user(login)
+            leads = frozenset(whole.led_by(user))
+            viewer = viewers.Viewer(user, self.accounts_of(login) | elsewhere, leads)
+            users = {user, *self._members.filter(whole.under(leads))["user"].drop_nulls()}
+        tables, memos, partition_memo = {}, {}, PartitionMemo()
+        for kind, table in self.tables.items():
+            if kind == JOBS:
+                # Its memos are this viewer's alone, and last until the runs or their rights change.
+                recent = self.memos[kind]("viewers", lambda: Memo(_MOST_VIEWERS))
+                memos[kind], partition_memo = recent(
+                    (viewer, whole), lambda: (Memo(), PartitionMemo())
+                )
+                tables[kind] = cast(
+                    "ParseReport", viewers.masked_jobs(cast("Jobs", table), viewer, whole)
+                )
+            elif public := self.memos[kind]("public", partial(viewers.public_table, kind, table)):
+                tables[kind], memos[kind] = public, self.memos[kind]("public memo", Memo)
+        is_unread = any(reason.startswith(UNREADABLE) for _, reason in self.skipped)
+        faults = [self.vanished, *(each.fault for each in self.listings), self.refused, is_unread]
+        return Dataset(
+            *(tables, memos, [], [], []),
+            viewers.public_settings(self.settings, viewer.accounts),
+            *(self.version, self.origin, Profiles([], (), (), None, ProfileCaches())),
+            partition_memo=partition_memo,
+            organization=viewers.own_organization(whole, viewer, users),
+            is_synthetic=self.is_synthetic,
+            viewer=viewer,
+            has_withheld_faults=any([*faults, *(each.warnings for each in self.tables.values())]),
+            _public=None if login is None else self.for_viewer(None),
+            _unmasked=self._all_runs if self.jobs else None,
+        )
 
     @property
     def snapshots(self) -> "Snapshots":
@@ -169,11 +253,12 @@ class Dataset:
                 f"the accounting holds no cluster {cluster!r}; pick from: {self._listed(clusters)}"
             )
         recorded = clusters[cluster] if cluster else self.jobs.spans
-        memos = self.memos[JOBS], self.partition_memo
-        return Runs(self.jobs, tuple(recorded), *memos, organization=self.organization)
+        return replace(self._all_runs, clusters=tuple(recorded))
 
     def timeline(self, name: SeriesName, source: str | None = None) -> Timeline:
         """A series over time, from both of its sources unless `source` picks one."""
+        if self._public:  # a timeline names nobody, so viewers share one
+            return self._public.timeline(name, source)
         sources = self.sources_of(name)
         if source is not None and source not in sources:
             raise InputError(f"the logs hold no {source} for {name.title}")
@@ -227,15 +312,15 @@ class Dataset:
     def source_line(self, file: str, line: int, job: str | None = None) -> str | None:
         """The record that starts on a line. `job` is its id, for JSON with several to a line.
 
-        None if its file has changed, and always with `anonymize`.
+        None if its file has changed, and always with `anonymize` or for a viewer who is not staff.
         """
         from logparse.jobs.source import source_record
 
         settings = self.settings
         options = Options(settings.date_order, settings.columns, settings.fields)
-        return (
-            None if settings.anonymize else source_record(self.listings, file, line, options, job)
-        )
+        if settings.anonymize or self.viewer:
+            return None
+        return source_record(self.listings, file, line, options, job)
 
     @property
     def files(self) -> list[str]:
@@ -268,6 +353,8 @@ class Dataset:
 
     def why_empty(self, wanted: str = "logs") -> str:
         """One line, for the command line."""
+        if self.viewer:
+            return f"No {wanted} found"
         causes = [f"skipped {file}: {reason}" for file, reason in self.skipped]
         if rejected := self.first(REJECTED):
             causes.insert(0, f"rejected {rejected[1]}")

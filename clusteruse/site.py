@@ -1,6 +1,7 @@
 """Settings to the current Dataset: the one way in, for pages and commands alike."""
 
 import gc
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -139,6 +140,7 @@ class Site:
         organization, fault = self._organized()
         faults = [each.fault for each in self._sheets if each.fault]
         faults += [fault] if fault and not self._listed.fault else []
+        names = (os.path.basename(file.path) for listing in listings for file in listing.files)
         dataset = Dataset(
             {kind: each.table for kind, each in held.items()},
             {kind: each.memo for kind, each in held.items()},
@@ -155,6 +157,8 @@ class Site:
             site_memo=self._memo,
             partition_memo=self._partition_memo,
             organization=organization,
+            pseudonyms=mask.pseudonyms if mask else None,
+            is_synthetic=any(name.startswith("synthetic-") for name in names),
             refused=tuple(map(self._told, faults)),
         )
         self._partition_memo.keep(dataset.jobs.partitions if dataset.jobs else ())

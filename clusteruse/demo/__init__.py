@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import polars as pl
+from msgspec.structs import replace
 
 from clusteruse.demo.gpus import write_gpus
 from clusteruse.demo.logs import write_causes, write_jobs, write_snapshots
@@ -55,9 +56,9 @@ models:
 """
 
 
-def demo_settings() -> Settings:
-    """The settings that read the demo's logs, which are written on first use."""
-    return _memo("demo", _write_temporary)
+def demo_settings(own: Settings = Settings()) -> Settings:  # noqa: B008, as it is frozen
+    """The settings that read the demo's logs, written on first use, with the sign-in of `own`."""
+    return replace(_memo("demo", _write_temporary), sign_in=own.sign_in)
 
 
 def _write_temporary() -> Settings:

@@ -55,7 +55,7 @@ def _efficiency(
 
 
 def _distinct(column: str, key: str, label: str, help: str) -> Metric:
-    names = pl.when(_COUNTED).then(column)
+    names = pl.when(_COUNTED).then(f"{column}_code")
     count = names.n_unique() - names.is_null().any()
     rests_on = _COUNTED, pl.col(column).is_not_null()
     return Metric(key, label, Unit.COUNT, help, count, (column,), rests_on=rests_on)

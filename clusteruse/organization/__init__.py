@@ -34,8 +34,8 @@ class Place(NamedTuple):
     """Where a run belongs."""
 
     path: tuple[str, ...]  # from the top of the tree
-    pi: str | None
-    extras: Mapping[str, str]
+    pi: str | None = None
+    extras: Mapping[str, str] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +52,7 @@ class Organization:
     remarks: tuple[str, ...] = ()  # on doubtful lines of the files
     root: str = ROOT
     elsewhere: str = UNASSIGNED  # the group of the runs that it does not place
+    known_places: Mapping[str, Place] | None = None  # where `accounts` is only a part of the tree
     memo: Memo = field(default_factory=Memo, init=False)
 
     def name_of(self, kind: str, key: str | None) -> str | None:
@@ -61,7 +62,7 @@ class Organization:
 
     def pi_of(self, account: str) -> str | None:
         """Its own, or else that of the nearest account above it that has one."""
-        return self._place(account).pi
+        return self.place_of(account).pi
 
     def parents_of(self, account: str) -> list[str]:
         """From the top of the tree."""
@@ -88,7 +89,7 @@ class Organization:
     def depth(self) -> int:
         """How many levels stand above the runs' own accounts and groups."""
         above = (len(self.parents_of(key)) for key in self.accounts)
-        return max([0, *above, *(len(self._place(unit).path) for unit in self.groups.values())])
+        return max([0, *above, *(len(self.place_of(unit).path) for unit in self.groups.values())])
 
     def under(self, accounts: Collection[str]) -> pl.Expr:
         """Whether a run is of one of these accounts, or of one below them."""
@@ -122,7 +123,7 @@ class Organization:
     @cached_property
     def _places(self) -> list[tuple[pl.Expr, dict[str, Place]]]:
         """The columns to look a run up by, in order. The table of accounts comes first."""
-        places = {key: self._place(key) for key in self.accounts}
+        places = {key: self.place_of(key) for key in self.accounts}
         if not self.groups:
             return [(_ACCOUNT, places)]
         # To Open XDMoD, a group stands for its PI.
@@ -131,7 +132,9 @@ class Organization:
         named = {key: places[key] for key, each in self.accounts.items() if each.is_listed}
         return [(_ACCOUNT, named), (_GROUP, groups), (_ACCOUNT, places | alike)]
 
-    def _place(self, account: str) -> Place:
+    def place_of(self, account: str) -> Place:
+        if self.known_places is not None:
+            return self.known_places.get(account, Place(()))
         upwards = [self.accounts[key] for key in self._upwards(account) if key in self.accounts]
         return Place(
             (*self.parents_of(account), *[account] * (account != self.root)),

@@ -108,8 +108,11 @@ def standing(spenders: Sequence[Runs], allocation: Allocation) -> Standing:
     first, newest = min(runs.first for runs in spenders), max(runs.newest for runs in spenders)
     so_far = Window(max(start, first), min(end, newest))
     is_complete = all(runs.first < start + _DAY for runs in spenders)
-    account = pl.col("account") == allocation.account
-    own = [runs.where(account) for runs in spenders if "cores" in runs.jobs.recorded]
+    own = [
+        runs.where(runs.organization.under([allocation.account]))
+        for runs in spenders
+        if "cores" in runs.jobs.recorded
+    ]
     if so_far.length <= timedelta() or not own:
         return Standing(allocation, None, None, None, is_complete)
     edges = clipped(step_edges(so_far, _DAY, clock), so_far)

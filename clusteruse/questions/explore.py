@@ -93,7 +93,7 @@ class Selection:
     def _listed(self) -> Iterator[tuple[Dataset, Part, pl.LazyFrame]]:
         for dataset, own in groupby(self.parts, itemgetter(0)):
             parts = [part for _, part in own]
-            yield dataset, parts[0], _once([part.runs.listed(part.window) for part in parts])
+            yield dataset, parts[0], _once([part.runs.own.listed(part.window) for part in parts])
 
 
 def _once(intervals: list[pl.LazyFrame]) -> pl.LazyFrame:
@@ -127,6 +127,7 @@ def select(datasets: Sequence[Dataset], query: Query) -> Selection:
     spelling.check_dimensions(query, dimensions_in(datasets))
     spans = {dataset: _span(runs, query) for dataset, runs in held}
     first, newest = min(s.start for s in spans.values()), max(s.end for s in spans.values())
+    notes += jobs.of_others(datasets[0], query)
     notes += _unmatched([runs for _, runs in held], query)
     names = {dataset: _cluster_names(dataset, runs) for dataset, runs in held}
     for name in (*query.where.get("cluster", ()), *query.exclude.get("cluster", ())):

@@ -217,7 +217,8 @@ class Grouping:
         return frames
 
     def _with_columns(self, part: Part, rows: pl.LazyFrame) -> pl.LazyFrame:
-        return rows.with_columns(counted=IS_FINISHED | self.running, **part.columns)
+        added = {**part.runs.codes, **part.columns}
+        return rows.with_columns(counted=IS_FINISHED | self.running, **added)
 
 
 def _span(runs: Runs) -> Window:

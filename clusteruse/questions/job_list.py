@@ -36,6 +36,7 @@ def matching(runs: Runs, window: Window, search: str = "") -> pl.LazyFrame:
     They are the window's, and the jobs that still wait if it reaches the present. A search for a
     job's id finds it at any time, and `is_named` marks its runs.
     """
+    runs = runs.own
     if not (wanted := search.split()):
         return runs.listed(window).with_columns(is_named=False)
     tests = [_has(runs, word) | _is_job(word) for word in wanted]

@@ -42,6 +42,14 @@ def notes_on(dataset: Dataset, runs: Runs) -> list[str]:
     return added + runaway_notes(runs)
 
 
+def of_others(dataset: Dataset, query: Query) -> list[str]:
+    """What a viewer who is not staff must know of a question that is about names."""
+    named = (dataset.dimensions.get(key) for key in (*query.by, *query.where, *query.exclude))
+    if not (dataset.viewer and any(each and each.personal for each in named)):
+        return []
+    return [words.Aside("Only your own jobs and accounts are named. The rest count as “others”.")]
+
+
 def dimension(runs: Runs, key: str) -> Dimension:
     """Of several clusters, one may lack a level that another has. Its runs are unassigned."""
     organization = runs.organization
@@ -151,7 +159,7 @@ def values_of(runs: Runs, key: str) -> list[str]:
 
 def runaways(runs: Runs) -> list[str]:
     """The ids of the jobs that have no end long past their time limit, the oldest first."""
-    return runs.jobs.runaways.filter(runs.of_these_clusters, *runs.tests)["id"].to_list()
+    return runs.jobs.runaways.filter(runs.of_these_clusters, *runs.own.tests)["id"].to_list()
 
 
 def runaway_notes(runs: Runs) -> list[str]:

@@ -14,6 +14,7 @@ from logparse.parse_report import unaccounted
 from logparse.problems import REJECTED, WARNING
 
 _MANY_LINES, _LARGE_SHARE = 10, 0.02
+_WITHHELD = "These figures may be incomplete. Staff can see why."
 _EXAMPLE = re.compile(r", such as (?:.*,(?= seem to )|.*(?=: ))", re.DOTALL)
 
 
@@ -92,6 +93,7 @@ def findings(dataset: Dataset) -> str:
 def warnings(dataset: Dataset) -> list[str]:
     """Warnings about the logs as a whole, which may make every figure wrong."""
     notes = [each for kind in dataset.tables.values() for each in kind.warnings]
+    notes += [_WITHHELD] * dataset.has_withheld_faults
     notes += [f"An edit is not in use: {fault}." for fault in dataset.refused]
     for counts in (kind.counts for kind in dataset.tables.values()):
         if unaccounted(counts):

@@ -12,7 +12,7 @@ import polars as pl
 from clusteruse.fields import DIMENSIONS, FILTERS, WAIT_METRICS, Dimension, Metric
 from clusteruse.timeline.runs import Runs
 
-_LABELS = ("cluster", "phase", *(each.key for each in FILTERS.values()))
+_LABELS = ("cluster", "phase", "group", *(each.key for each in FILTERS.values()))
 _CLASSES = {
     key: each.expr.alias(key) for key, each in DIMENSIONS.items() if each.ranked and each.classes
 }
@@ -49,15 +49,16 @@ def rolled_up(
     def built(alone: Runs, own: pl.Series) -> pl.DataFrame:
         return build(alone.cut(own.cast(pl.Datetime("us")))).collect()
 
-    frames = []
+    frames, whole = [], runs.unmasked or runs
     for partition in partitions:
         # Only the edges inside a partition matter to it, so a window that grows leaves it valid.
         own = bounds.clip(partition.extent.since, partition.extent.until)
         first, own = (own == own[0]).sum() - 1, own.unique(maintain_order=True)
-        memo = runs.partition_memo.of([partition], build, runs.jobs.hides_gpus)
-        frame = memo(tuple(own), partial(built, runs.unfiltered(partition), own))
+        memo = whole.partition_memo.of([partition], build, runs.jobs.hides_gpus)
+        frame = memo(tuple(own), partial(built, whole.unfiltered(partition), own))
         frames.append(frame.lazy().with_columns(pl.col("bucket") + first, share=1.0))
-    return runs.narrow(pl.concat(frames))
+    rows = pl.concat(frames)
+    return runs.narrow(runs.jobs.mask(rows) if runs.jobs.mask else rows)
 
 
 def of_wait_lists(rows: pl.DataFrame, figures: Sequence[pl.Expr]) -> pl.DataFrame:

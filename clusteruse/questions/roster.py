@@ -5,8 +5,9 @@ from datetime import datetime
 
 import polars as pl
 
+from clusteruse.dataset import Dataset
 from clusteruse.questions.gpus.board import Board, Server
-from clusteruse.roster import Roster
+from clusteruse.roster import Roster, roster_for
 
 REPORTING, MISSING, AMBIGUOUS, STALE = "reporting", "missing", "ambiguous", "stale"
 _MODELS = pl.Schema(
@@ -24,6 +25,11 @@ class Absence:
     host: str
     last_seen: datetime | None  # on the wall clock; None if it has never given GPUs
     fault: str | None
+
+
+def roster_of(dataset: Dataset) -> Roster | None:
+    """It holds addresses and notes, so it is for staff."""
+    return None if dataset.viewer else roster_for(dataset.origin)
 
 
 def missing_hosts(roster: Roster, board: Board | None) -> list[str]:

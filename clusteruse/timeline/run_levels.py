@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -10,9 +9,6 @@ import polars as pl
 from clusteruse.memo import Memo, PartitionMemo
 from clusteruse.timeline.levels import AFTER_ALL, BEFORE_ALL, ChunkedLevel, Level, levels_of
 from clusteruse.timeline.runs import IS_WAITING, QUEUED_SINCE, TASKS, Runs
-
-if TYPE_CHECKING:
-    pass
 
 _SINCE, _UNTIL, _SECONDS = pl.col("since"), pl.col("until"), pl.col("seconds")
 _STARTED = (_SECONDS > 0) | (pl.col("weight") < 1)
@@ -23,6 +19,7 @@ _Intervals = Callable[[pl.LazyFrame], pl.LazyFrame]
 
 def levels_of_runs(runs: Runs) -> dict[str, ChunkedLevel]:
     """`jobs_running`, and `cpu_used`, `gpu_used` and `jobs_queued` where they are recorded."""
+    runs = runs.for_sums
     *closed, _ = runs.jobs.partitions
     lasting = PartitionMemo() if runs.is_filtered else runs.partition_memo
     # A chunk for about each partition, so that it rests on few of them.

@@ -39,6 +39,7 @@ TASKS = (
     .cast(pl.Int64)
 )
 
+IS_OWN = "is_own"  # a column of masked runs: whether the viewer may see all of one
 _SINCE, _UNTIL = pl.col("since"), pl.col("until")
 
 _QUARTER_HOUR = 900_000_000  # every zone's midnight is at one
@@ -52,6 +53,9 @@ class Runs:
     partition_memo: PartitionMemo
     tests: tuple[pl.Expr, ...] = ()  # the filters that narrow them
     organization: Organization = field(default_factory=Organization)
+    # For a viewer who is not staff: the same runs as staff have them, so that all viewers share
+    # the sums that name nobody. Whatever is read from these must be such a sum, or be masked.
+    unmasked: "Runs | None" = None
 
     @property
     def rows(self) -> pl.LazyFrame:
@@ -102,6 +106,8 @@ class Runs:
     @property
     def has_gpus(self) -> bool:
         """Whether any of them held a GPU."""
+        if self.for_sums is not self:
+            return self.for_sums.has_gpus
         lasting = PartitionMemo() if self.is_filtered else self.partition_memo
 
         def of(partition: "Partition") -> bool:
@@ -132,6 +138,25 @@ class Runs:
         """The runs that pass these tests. The span stays."""
         return replace(self, tests=(*self.tests, *tests))
 
+    @property
+    def own(self) -> "Runs":
+        """Those that the viewer may see one by one. For staff, all."""
+        return self.where(pl.col(IS_OWN)) if self.jobs.mask else self
+
+    @property
+    def codes(self) -> dict[str, pl.Expr]:
+        """Columns that tell users and accounts apart, so that they can be counted though masked."""
+        if self.jobs.mask:
+            return {}
+        return {f"{name}_code": pl.col(name) for name in ("user", "account")}
+
+    @property
+    def for_sums(self) -> "Runs":
+        """The runs to take sums from that name nobody."""
+        if self.unmasked is None or self.is_filtered:
+            return self
+        return replace(self.unmasked, clusters=self.clusters)
+
     def started(self) -> "Runs":
         return self.where(pl.col("start").is_not_null())
 
@@ -140,7 +165,9 @@ class Runs:
         return self.memo((self.clusters, name), lambda: build(replace(self, tests=())))
 
     def only(self, partitions: Sequence["Partition"]) -> "Runs":
-        return replace(self, jobs=replace(self.jobs, partitions=tuple(partitions)), memo=Memo())
+        jobs = replace(self.jobs, partitions=tuple(partitions))
+        unmasked = self.unmasked and self.unmasked.only(partitions)
+        return replace(self, jobs=jobs, memo=Memo(), unmasked=unmasked)
 
     def unfiltered(self, partition: "Partition") -> "Runs":
         """The runs of one partition, whatever their cluster and the filters."""
@@ -172,7 +199,8 @@ class Runs:
         midnights = midnights.filter(midnights.is_between(span.start, span.end))
         if len(midnights) < 2:
             return 0, 0
-        ends = self.distinct("ends", (_UNTIL - 1) // _QUARTER_HOUR, IS_FINISHED & pl.col("closes"))
+        every = replace(self, tests=()).for_sums
+        ends = every.distinct("ends", (_UNTIL - 1) // _QUARTER_HOUR, IS_FINISHED & pl.col("closes"))
         ends = ends.sort()
         ended = ends.search_sorted(midnights.dt.epoch("us") // _QUARTER_HOUR, side="left").diff()
         return int((ended == 0).sum()), len(midnights) - 1

@@ -9,7 +9,7 @@ from clusteruse.settings import Settings, load_settings
 from clusteruse.web import live
 from clusteruse.web.formatting import plain
 from clusteruse.web.pages import has_own_page, show_page
-from clusteruse.web.service.access import refuse_without_gate
+from clusteruse.web.service.access import refuse_without_gate, visitor_of
 
 # Not a Material icon, which Streamlit would have the browser fetch from Google.
 _ICON = """<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16" fill="#1f7fd1">
@@ -38,6 +38,9 @@ def show_app(settings: Settings | None = None, *, demo: bool = False) -> None:
     except InputError as error:
         st.error(plain(str(error)), icon=":material/error:")
         return
+    # A server with sign-in has the gate in front, which alone can set that header.
+    visitor = visitor_of(st.context.headers)
+    live.admit(visitor, settings)
     with st.container(gap=None):
         # Logs that were found but cannot be read call for an explanation, not for a demo.
         site = None if demo or settings.logs or settings.clusters else live.shared_site(settings)
@@ -47,7 +50,7 @@ def show_app(settings: Settings | None = None, *, demo: bool = False) -> None:
             live.follow(site, own, None)
         if demo or no_logs:
             with st.spinner("Simulating a cluster"):
-                settings = demo_settings()
+                settings = demo_settings(settings)
     skipped = unread_files(own)[:3] if own and no_logs else []
     unread = [f"{file} is no log: {reason}" for file, reason in skipped]
-    show_page(settings, demo=demo or no_logs, unread=unread)
+    show_page(settings, visitor, demo=demo or no_logs, unread=unread)

@@ -8,6 +8,7 @@ from clusteruse.errors import InputError
 from clusteruse.settings import load_settings
 from clusteruse.web.formatting import plain
 from clusteruse.web.pages import show_page
+from clusteruse.web.service.access import Visitor
 
 
 def show_dash(
@@ -17,12 +18,16 @@ def show_dash(
     *,
     config: str | os.PathLike[str] | None = None,
     timezone: str | None = None,
+    user: str | None = None,
 ) -> None:
     """Draw the dashboard in `container`: a tab, a column or any other. Once a page.
 
     `st` is the host's `streamlit` module. Logs come from `logdir`, else from the settings' `logs`,
     else from log/clusteruse/. The host's URL and page settings are left alone, and demo data is
     never shown. The session state keys `graph_period` and `graph_nodes` may be read and preset.
+
+    Where the settings name `staff`, `user` is the login that the host has signed in. Without one,
+    the page shows only what anybody may see.
     """
     with nullcontext() if container is None or container is st else container:
         try:
@@ -31,4 +36,4 @@ def show_dash(
         except InputError as error:
             st.error(plain(str(error)))
             return
-        show_page(settings, embedded=True)
+        show_page(settings, Visitor(user, user in (settings.sign_in.staff or ())), embedded=True)

@@ -50,7 +50,7 @@ _COLUMNS = {
 
 def show_jobs_that_ran(dataset: Dataset, runs: Runs, window: Window) -> None:
     """The job table in an expander, which opens by itself on a zoom."""
-    ran = runs.started()
+    ran = runs.own.started()
     total = ran.listed(window).select(pl.len()).collect().item()
     zoomed = window.period is None
     key = "graph_ran_zoomed" if zoomed else "graph_ran"
@@ -78,6 +78,7 @@ def show_job_table(dataset: Dataset, runs: Runs, window: Window, search: str | N
         return
     hidden = dataset.settings.anonymize
     hint = "Names are pseudonyms." if hidden else "Click a job to see its line in the logs."
+    hint = "Other people's jobs are not listed." if dataset.viewer else hint
     if total > _MOST_DOWNLOADED:
         hint += " To download this many, use `clusteruse jobs --list`."
     said.markdown(

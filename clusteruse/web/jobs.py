@@ -43,13 +43,31 @@ def show_jobs(scope: state.Scope) -> None:
         return
     headline = jobs.ask_runs(runs, query.but(metrics=jobs.offered(runs, job_metrics("use"))))
     with st.container():
-        widgets.show_notes(jobs.runaway_notes(runs), "graph_notes")
+        widgets.show_notes(
+            [*jobs.runaway_notes(runs), *jobs.of_others(scope.dataset, query.but(by=("user",)))],
+            "graph_notes",
+        )
     tiles([tile(headline, key) for key in headline.metrics])
+    by, measure = show_stack(scope, runs)
+    _ranking(runs, query.but(by=(by,)), measure)
+    lacks = {
+        "waits": not runs.knows_waits,
+        "efficiency": not jobs.offered(runs, _WASTE),
+        "allocations": state.picked("tab") != "allocations"  # a link learns how to set some
+        and not allocations.spending(scope.dataset, query.cluster),
+    }
+    with widgets.tabs("tab", [tab for tab in _TABS if not lacks.get(tab)]) as tab:
+        _TABS[tab](scope, runs)
+
+
+def show_stack(scope: state.Scope, runs: Runs, key: str | None = None) -> tuple[str, str]:
+    """Hours over time, by one dimension or the viewer's choice. Returns it and the metric."""
+    query, window, dimensions = scope.query, scope.window, scope.dataset.dimensions
     with st.container(horizontal=True, vertical_alignment="center"):
         caption = st.container(key="graph_description")
         measures = [name for name, each in MEASURES.items() if jobs.offered(runs, [each.key])]
         measure = MEASURES[_pick("measure", "Measure", measures)]
-        by = _pick_dimension(scope.dataset.dimensions, runs)
+        by = dimensions[key] if key else _pick_dimension(dimensions, runs)
     edges, bucket = bar_edges(window, runs.clock)
     bars = jobs.ask_runs(runs, query.but(metrics=(measure.key,), by=("bar", by.key), top=_STACKED))
     if not runs.jobs.recorded.issuperset(measure.needs):
@@ -62,15 +80,7 @@ def show_jobs(scope: state.Scope) -> None:
     panel = stack_panel(f"{measure.label} by {words.within_prose(by.label)}", _STACKED + 1, 360)
     message = stack_view(scope.timeline, window, edges, charts.layers_of(bars, len(edges) - 1))
     charts.show_timeline(scope, (panel,), message)
-    _ranking(runs, query.but(by=(by.key,)), measure.key)
-    lacks = {
-        "waits": not runs.knows_waits,
-        "efficiency": not jobs.offered(runs, _WASTE),
-        "allocations": state.picked("tab") != "allocations"  # a link learns how to set some
-        and not allocations.spending(scope.dataset, query.cluster),
-    }
-    with widgets.tabs("tab", [tab for tab in _TABS if not lacks.get(tab)]) as tab:
-        _TABS[tab](scope, runs)
+    return by.key, measure.key
 
 
 def _pick(parameter: str, label: str, among: Sequence[str]) -> str:
@@ -195,14 +205,14 @@ def _efficiency(scope: state.Scope, runs: Runs) -> None:
     )
 
 
-def _allocations(scope: state.Scope, runs: Runs) -> None:
+def show_allocations(scope: state.Scope, query: Query) -> None:
     dataset = scope.dataset
     if not allocations.spending(dataset, scope.query.cluster):
         st.markdown("No allocations are set. Add one for each account to `clusteruse.toml`:")
         st.code(_EXAMPLE, language="toml")
         return
     scope.followed.extend(live.other_clusters(scope.settings, dataset))
-    answer = allocations.ask(dataset, scope.query, scope.followed)
+    answer = allocations.ask(dataset, query, scope.followed)
     st.caption(
         "Core-hours over each allocation's own dates, running jobs included. The rate is that of "
         f"the last {allocations.RATE_DAYS} days in the records. {' '.join(answer.notes)}"
@@ -219,6 +229,6 @@ _TABS: dict[str, Callable[[state.Scope, Runs], None]] = {
     "waits": _waits,
     "histograms": _histograms,
     "efficiency": _efficiency,
-    "allocations": _allocations,
+    "allocations": lambda scope, _: show_allocations(scope, scope.query),
     "list": lambda scope, runs: show_job_table(scope.dataset, runs, scope.window, ""),
 }

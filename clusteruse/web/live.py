@@ -8,27 +8,33 @@ import streamlit as st
 
 from clusteruse.collect.sampling import installed_schedulers
 from clusteruse.dataset import Dataset
-from clusteruse.memo import Memo
 from clusteruse.questions.gpus.board import board
 from clusteruse.questions.quality import unreadable, warnings
-from clusteruse.questions.roster import missing_hosts
-from clusteruse.roster import roster_for
+from clusteruse.questions.roster import missing_hosts, roster_of
 from clusteruse.settings import Settings
-from clusteruse.site import REFRESH_SECONDS, CacheDamaged, Site
+from clusteruse.site import REFRESH_SECONDS, CacheDamaged
 from clusteruse.timeline.snapshots import SeriesName, SnapshotTimeline
 from clusteruse.web import expanders, state
 from clusteruse.web.formatting import code, plain
+from clusteruse.web.service.access import NOBODY, Visitor
+from clusteruse.web.sites import SiteView, view_of
 from clusteruse.web.widgets import warn
 from clusteruse.words import format_roughly
 
-_sites = Memo()  # a server's one global: every viewer of some logs must find the same Site
+_VISIT = "graph_visit"
 
 
-def shared_site(settings: Settings) -> Site:
-    return _sites(settings, lambda: Site(settings))
+def admit(visitor: Visitor, settings: Settings) -> None:
+    """Say who is looking at this run of the page. Until then it is nobody."""
+    st.session_state[_VISIT] = visitor, settings
 
 
-def wait_for(site: Site) -> Dataset | None:
+def shared_site(own: Settings) -> SiteView:
+    """Some logs, as the page's visitor may see them."""
+    return view_of(own, *st.session_state.get(_VISIT, (NOBODY, own)))
+
+
+def wait_for(site: SiteView) -> Dataset | None:
     """The data, with progress while it is first read. None if reading failed."""
     bar = st.empty()
     dataset = site.current(wait=0.5)
@@ -75,9 +81,12 @@ def offer_to_collect() -> str | None:
     return f"This host has {name}. To see its own cluster, run `{command}`."
 
 
-def explain_nothing(site: Site, dataset: Dataset | None) -> None:
+def explain_nothing(site: SiteView, dataset: Dataset | None) -> None:
     if dataset is None:
         st.error(plain(f"The logs cannot be shown: {site.fault}"), icon=":material/error:")
+        return
+    if dataset.viewer:
+        st.warning("**No logs found.**", icon=":material/search_off:")
         return
     places = "\n".join(f"- {code(place)}" for place in dataset.places())
     st.warning(f"**No logs found.** Looked in:\n{places}", icon=":material/search_off:")
@@ -94,7 +103,7 @@ def explain_nothing(site: Site, dataset: Dataset | None) -> None:
         expanders.show_skipped(dataset)
 
 
-def notices(site: Site, dataset: Dataset | None, series: SnapshotTimeline | None) -> list[str]:
+def notices(site: SiteView, dataset: Dataset | None, series: SnapshotTimeline | None) -> list[str]:
     notes = []
     if site.fault:
         notes.append(f"The logs could not be read again, so this is the last data: {site.fault}")
@@ -113,7 +122,7 @@ def notices(site: Site, dataset: Dataset | None, series: SnapshotTimeline | None
 
 
 def follow(
-    site: Site,
+    site: SiteView,
     dataset: Dataset | None,
     series: SnapshotTimeline | None,
     others: Sequence[Dataset] = (),
@@ -126,15 +135,15 @@ def follow(
     _watch(site, followed, shown, series.name if series else None)
 
 
-def _of_gpus(site: Site, dataset: Dataset | None) -> object:
+def _of_gpus(site: SiteView, dataset: Dataset | None) -> object:
     """What changes the GPU page without any new line."""
-    now, roster = board(dataset) if dataset else None, roster_for(site.settings)
+    now, roster = (board(dataset), roster_of(dataset)) if dataset else (None, None)
     return now and now.outdated(), roster and (missing_hosts(roster, now), roster.fault)
 
 
 @st.fragment(run_every=REFRESH_SECONDS + 1)
 def _watch(
-    site: Site, versions: dict[Site, int | None], shown: object, name: SeriesName | None
+    site: SiteView, versions: dict[SiteView, int | None], shown: object, name: SeriesName | None
 ) -> None:
     for each, version in versions.items():
         if ((now := each.current()) and now.version) != version:

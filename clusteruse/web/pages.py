@@ -12,7 +12,7 @@ from clusteruse.questions.gpus.board import board
 from clusteruse.settings import Settings
 from clusteruse.timeline import ACCOUNTING, MIXED, SNAPSHOTS
 from clusteruse.timeline.snapshots import UNNAMED, SeriesName
-from clusteruse.web import controls, expanders, live, navigation, state, usage
+from clusteruse.web import controls, expanders, live, mine, navigation, state, usage, view_as
 from clusteruse.web.capacity import show_capacity
 from clusteruse.web.compare import show_comparison
 from clusteruse.web.explore.page import show_explore
@@ -22,6 +22,7 @@ from clusteruse.web.gpus.page import has_gpu_page, last_updated, show_gpus
 from clusteruse.web.jobs import newest_record, show_jobs
 from clusteruse.web.navigation import Entry, Section
 from clusteruse.web.now import page as now_page
+from clusteruse.web.service.access import Visitor
 from clusteruse.web.service.sign_out import show_sign_out
 from clusteruse.web.widgets import release_downloads, warn
 from clusteruse.windows import period_window
@@ -57,7 +58,7 @@ class Page(NamedTuple):
     notice: Callable[[Held], str | None] = lambda _: None
     source: Callable[[], str] = lambda: MIXED
     from_samples: bool = False  # whether periods count back from the newest sample, if any
-    filtered: bool = False
+    filters: Callable[[Dataset], dict[str, list[str]]] = lambda _: {}
     has_report: bool = False
     of_one_job: bool = False  # the logs' quality says nothing about such a page
 
@@ -80,6 +81,18 @@ def _show_ranks(held: Held) -> None:
 
 # In the order of the navigation. The first one with data is the front page.
 PAGES = {
+    "mine": Page(
+        Section.OVERVIEW,
+        "My usage",
+        lambda held: (
+            ACCOUNTING in held.sources and held.dataset.viewer and held.dataset.viewer.user
+        ),
+        show_window=mine.show_mine,
+        about=lambda held: mine.about(held.dataset),
+        source=lambda: ACCOUNTING,
+        filters=mine.own_filter,
+        has_report=True,
+    ),
     "usage": Page(
         Section.OVERVIEW,
         "Usage",
@@ -122,7 +135,7 @@ PAGES = {
         title=lambda name: f"{name.title} jobs",
         newest=newest_record,
         source=lambda: ACCOUNTING,
-        filtered=True,
+        filters=lambda _: state.filters(),
         has_report=True,
     ),
     state.EXPLORE: Page(
@@ -137,8 +150,8 @@ PAGES = {
     "gpus": Page(
         Section.GPUS,
         "GPUs",
-        lambda held: has_gpu_page(held.dataset.origin, held.dataset),
-        lambda held: show_gpus(held.dataset.origin, held.dataset),
+        lambda held: has_gpu_page(held.dataset),
+        lambda held: show_gpus(held.dataset),
         title=lambda name: "GPUs" if name.cluster == UNNAMED else f"{name.cluster} GPUs",
         about=lambda held: last_updated(held.dataset),
         notice=lambda held: (
@@ -172,13 +185,19 @@ def has_own_page(dataset: Dataset) -> bool:
 
 @live.surviving_damage()
 def show_page(
-    settings: Settings, *, embedded: bool = False, demo: bool = False, unread: Sequence[str] = ()
+    settings: Settings,
+    visitor: Visitor,
+    *,
+    embedded: bool = False,
+    demo: bool = False,
+    unread: Sequence[str] = (),
 ) -> None:
     """`unread` tells of files in the default folder that did not keep the demo away."""
     state.take_edits()
     if not embedded:
         state.read_url()
     state.resolve_period()
+    live.admit(view_as.acting(visitor, settings), settings)
     site = live.shared_site(controls.site_settings(settings))
     # Each part has a container that is always there. Streamlit knows an element by its position,
     # and would redraw the charts whenever a notice came or went above them.
@@ -204,6 +223,8 @@ def show_page(
         return
     with bar:
         name, series, missing = controls.pick_series(settings, site.settings, dataset)
+        if view_as.may_view_as(visitor, settings):
+            view_as.show_picker(dataset)
     held = Held(dataset, name, series, demo, embedded, missing)
     offered = {
         k: Entry(page.section, page.label) for k, page in PAGES.items() if page.available(held)
@@ -236,12 +257,13 @@ def show_page(
         elif page.show:
             page.show(held)
     # A job's profile has it only where no other page would.
-    if not page.of_one_job or (dataset.is_empty and (dataset.counts["lines"] or dataset.skipped)):
+    has_lines = dataset.is_empty and (dataset.counts["lines"] or dataset.skipped)
+    if (has_lines or not page.of_one_job) and not dataset.viewer:
         expanders.show_quality(dataset)
     release_downloads()
     live.follow(site, dataset, followed, scope.followed if scope else [])
     if not embedded:
-        state.write_url()
+        state.write_url(next(iter(offered)) if dataset.viewer else "usage")
 
 
 def _scope(settings: Settings, held: Held, page: Page) -> tuple[state.Scope, str | None]:
@@ -251,7 +273,7 @@ def _scope(settings: Settings, held: Held, page: Page) -> tuple[state.Scope, str
     window, fault = state.current_window(timeline)
     if page.from_samples and timeline.of_parts and window.includes_end and window.period:
         window = period_window(timeline.of_parts, window.period)
-    query = Query(*held.name, source, window=window, where=state.filters() if page.filtered else {})
+    query = Query(*held.name, source, window=window, where=page.filters(held.dataset))
     return state.Scope(settings, held.dataset, timeline, window, query), fault
 
 

@@ -11,19 +11,22 @@ from importlib.resources import files
 from typing import Any
 
 import streamlit as st
+from cachetools.func import ttl_cache
 from starlette.middleware import Middleware
 from streamlit import net_util
+from streamlit.runtime.media_file_manager import MediaFileManager
 
 from clusteruse.errors import InputError
 from clusteruse.roster import follow_roster
 from clusteruse.settings import Settings
-from clusteruse.web import live
 from clusteruse.web.app import show_app
-from clusteruse.web.service.access import Access
+from clusteruse.web.service.access import Access, Visitor
 from clusteruse.web.service.gate import Gate, UnderBase
 from clusteruse.web.service.routes import routes
+from clusteruse.web.sites import SiteView
 
 DEFAULT_PORT = 8501
+_SWEEP_SECONDS = 20
 
 
 def serve(
@@ -44,10 +47,14 @@ def serve(
     # To judge a foreign Origin header, Streamlit would ask a public service for our address.
     for lookup in ("get_external_ip", "get_internal_ip"):
         setattr(net_util, lookup, lambda: None)
+    # A download is deleted by the second sweep after it is made, and every viewer's every run would
+    # sweep. On a busy server it would be gone before the browser had fetched it.
+    sweep = ttl_cache(1, _SWEEP_SECONDS)(MediaFileManager.remove_orphaned_files)
+    MediaFileManager.remove_orphaned_files = sweep  # type: ignore[method-assign,assignment]
     # Or uvicorn would put X-Forwarded-For in place of the peer's address, which the gate goes by.
     os.environ["FORWARDED_ALLOW_IPS"] = ""
     for each in () if demo else settings.each_store:
-        live.shared_site(each).current()
+        SiteView(each, Visitor(is_staff=True)).current()
     if not demo:
         follow_roster(settings)
 

@@ -36,6 +36,7 @@ CUSTOM, DEFAULT_PERIOD = "custom", "1d"
 KEYS, SEARCH, FIND = "graph_keys", "graph_search", "graph_find"
 VIEW, RANGE, _CONTROLS = "graph_view", "graph_range", "graph_controls"
 ORDER = "order"  # of the job table
+AS = "as"  # the login whose view a member of staff has taken
 # Choices among a few values, each with its label. The first is the default.
 PICKS = {
     "inside": {"busy": "Busy", "states": "States", "tasks": "Tasks", "durations": "Durations"},
@@ -70,6 +71,7 @@ PICKS = {
         "gap": "Gaps",
         "resize": "Size",
     },
+    "whose": {"mine": "My jobs", "accounts": "My accounts"},
     "clusters": {"one": "This cluster", "all": "All clusters"},
     "slot": {str(hours): f"{hours} h" for hours in (4, 8, 12, 24)},
 }
@@ -85,6 +87,7 @@ TEXTS = {
     "recipe": (),
     "chart": (),
     "by": (),
+    AS: (),
     ORDER: (),
 }
 _SUBJECTS = ("session", "job")
@@ -344,7 +347,7 @@ PARAMETERS = (
     *TEXTS,
     *FILTERS,
 )
-_LONGEST_TEXT, _FIRST_PAGE = 1000, "usage"
+_LONGEST_TEXT = 1000
 _URL, _SEEN = "graph_url", "graph_seen"
 _SEPARATOR = "\0"  # of a parameter that is given several times
 _CHOICES = (
@@ -389,7 +392,7 @@ def read_url() -> None:
         state[key_of(name)] = list(_names(url.get(name)))
 
 
-def write_url() -> None:
+def write_url(front_page: str = "usage") -> None:
     chosen, state = view(), st.session_state
     values = {
         "period": chosen.home if chosen.home != DEFAULT_PERIOD else None,
@@ -400,7 +403,7 @@ def write_url() -> None:
         "hide": _listed(list(chosen.hidden)),
         "cluster": chosen.cluster,
         "queue": chosen.queue,
-        "page": chosen.page if chosen.page != _FIRST_PAGE else None,
+        "page": chosen.page if chosen.page != front_page else None,
         **{name: value for name, value in chosen.picks.items() if value != next(iter(PICKS[name]))},
         **{name: _listed(state.get(key_of(name), [])) for name in FILTERS},
         **chosen.texts,

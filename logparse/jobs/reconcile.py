@@ -72,6 +72,8 @@ class Jobs(ParseReport):
     _frames: dict[str, pl.DataFrame]  # as `Totals.frames` names them
     _shown: tuple[pl.Expr, ...]  # the columns that differ from those that are stored
     hides_gpus: bool = field(default=False, kw_only=True)
+    # Hides what one viewer may not see. Every run that is read passes through it.
+    mask: Callable[[pl.LazyFrame], pl.LazyFrame] | None = field(default=None, kw_only=True)
 
     @property
     def runs(self) -> pl.LazyFrame:
@@ -85,7 +87,8 @@ class Jobs(ParseReport):
                 list(pool.map(Partition.intact, partitions))
         rows = stored.scan([partition.intact() for partition in partitions], RUN_SCHEMA)
         # One by one, so that a filter on one of them can come before the work on a later one.
-        return reduce(pl.LazyFrame.with_columns, self._shown, rows)
+        rows = reduce(pl.LazyFrame.with_columns, self._shown, rows)
+        return self.mask(rows) if self.mask else rows
 
     @cached_property
     def runaways(self) -> pl.DataFrame:
@@ -98,6 +101,8 @@ class Jobs(ParseReport):
 
     def labels(self, column: str) -> pl.Series:
         """The values that a column has in the runs, and in the records that conflict."""
+        if self.mask:
+            return self.runs.select(pl.col(column).unique()).collect().to_series().drop_nulls()
         frames = [frame.select(column) for frame in self._frames.values() if column in frame]
         if column in self.recorded:
             frames += [partition.intact().distinct(column) for partition in self.partitions]

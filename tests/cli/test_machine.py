@@ -313,7 +313,7 @@ def test_latin_1_gives_the_table(names):
     first, second = (
         row for row in out.splitlines() if row.startswith((b"\\u5f20\\u4f1f", b"zo\xeb"))
     )
-    assert code == 0 and first.index(b" 8 ") == second.index(b" 4 ")
+    assert code == 0 and first.rindex(b" 8") == second.rindex(b" 4")
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ def test_one_command_reaches_a_page_that_agrees_with_sreport(tmp_path, monkeypat
             page = Dashboard(browser.new_page())
             page.page.goto(f"{url}/?page=capacity&from={start}&to={end}")
             expect(page.page.get_by_role("heading", name="local capacity")).to_be_visible()
-            expect(page.text("History is still arriving")).to_be_visible()
+            expect(page.text("History is still arriving").first).to_be_visible()
             expect(page.figure("Coverage")).to_have_text("100.0%")
             shown = {name: page.figure(name) for name in ("Offline", "Utilization")}
             expect(shown["Offline"]).to_have_text(f"{offline:,.0f}")

@@ -30,6 +30,7 @@ def stamps(monkeypatch):
         fake = FakeTime(start)
         fake.set_back = set_back
         monkeypatch.setattr(running, "time", fake)
+        monkeypatch.setattr(running, "pause", fake.sleep)
         times = running.sample_times(every, ZoneInfo(zone))
         seen = []
         for duration in durations:

@@ -2,11 +2,7 @@
 
 import csv
 import os
-import shutil
-import socket
-import subprocess
-import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect
@@ -14,52 +10,16 @@ from playwright.sync_api import expect
 from plots import theme
 from tests.support.browser import Dashboard
 from tests.support.logs import steady, write
-from tests.support.needs import need
-from tests.support.processes import stop
-from tests.web.service.site import PASSWORD, blocks, free_port
+from tests.support.nginx import running_nginx
+from tests.web.service.site import PASSWORD
 
 pytestmark = pytest.mark.browser
-
-NGINX = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin")
-TEMPORARY = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
 
 
 @pytest.fixture
 def nginx(tmp_path):
-    """Starts one before a server. Only addresses and file names differ from the docs."""
-    need(NGINX and shutil.which("openssl"), "nginx and openssl")
     with ExitStack() as stack:
-
-        def start(upstream):
-            port, (site,) = free_port(), blocks("nginx")
-            for theirs, ours in {
-                "listen 443": f"listen 127.0.0.1:{port}",
-                "http://127.0.0.1:8501": upstream,
-                "/etc/ssl/certs/hpc.example.org.pem": "cert.pem",
-                "/etc/ssl/private/hpc.example.org.key": "key.pem",
-            }.items():
-                assert theirs in site
-                site = site.replace(theirs, ours)
-            certify = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
-            certify += " -subj /CN=localhost -keyout key.pem -out cert.pem"
-            subprocess.run(certify.split(), cwd=tmp_path, check=True, capture_output=True)
-            config = write(
-                tmp_path / "nginx.conf",
-                "daemon off; master_process off; pid nginx.pid; error_log stderr; events {}",
-                "http { access_log off;",
-                *(f"{kind}_temp_path {kind};" for kind in TEMPORARY),
-                site,
-                "}",
-            )
-            process = subprocess.Popen([NGINX, "-e", "stderr", "-p", tmp_path, "-c", config])
-            stack.callback(stop, process)
-            for _ in range(100):
-                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-                    return f"https://127.0.0.1:{port}"
-                time.sleep(0.1)
-            raise AssertionError("nginx did not start")
-
-        yield start
+        yield lambda upstream: stack.enter_context(running_nginx(tmp_path, upstream))
 
 
 class SecureDashboard(Dashboard):

@@ -9,7 +9,7 @@ from streamlit.testing.v1 import AppTest
 from clusteruse.settings import load_settings
 from clusteruse.timeline.snapshots import SnapshotTimeline
 from clusteruse.web import controls
-from clusteruse.web.live import shared_site
+from clusteruse.web.sites import _shared
 from tests.support.logs import load, steady, write
 from tests.support.pages import scope_of, tiles
 
@@ -18,7 +18,7 @@ from tests.support.pages import scope_of, tiles
 def test_a_session_holds_no_earlier_samples(tmp_path):
     script = "import streamlit as st, clusteruse; clusteruse.show_dash(st, logdir={!r})"
     page = AppTest.from_string(script.format(str(tmp_path)), default_timeout=60)
-    store = shared_site(load_settings([tmp_path]))
+    store = _shared(load_settings([tmp_path]))
     store.current = lambda wait=0: store.refresh()
     for count in range(1, 7):
         write(tmp_path / "a.log", *steady("2024-03-01", count, 60, "cluster=held, cpu_used=12"))

@@ -6,7 +6,7 @@ import pytest
 
 from clusteruse.demo.pilots import Pilot, Task, write_session
 from clusteruse.settings import load_settings
-from clusteruse.web.live import shared_site
+from clusteruse.web.sites import _shared
 from tests.support.logs import write
 from tests.support.pages import opened, said, tiles
 from tests.support.pilots import T0
@@ -17,7 +17,7 @@ OLD, NEW = (f"rp.session.login.bob.01967{day}.0000" for day in (5, 6))
 
 
 def again(page, folder):
-    shared_site(load_settings([folder])).refresh()
+    _shared(load_settings([folder])).refresh()
     assert not page.run().exception
     return {box.label: box for box in page.selectbox}
 

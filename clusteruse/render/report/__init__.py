@@ -1,6 +1,5 @@
 """The report: one HTML file for a director."""
 
-import os
 from collections.abc import Sequence
 from datetime import timedelta
 from functools import cache
@@ -42,8 +41,7 @@ def render_report(dataset: Dataset, query: Query) -> str:
         period=title_of(window, clock),
         chosen=chosen,
         zone=clock.zone,
-        # Told from the files, so that the demo's say so wherever they are read.
-        synthetic=any(os.path.basename(path).startswith("synthetic-") for path in dataset.files),
+        synthetic=dataset.is_synthetic,
         anonymized=settings.anonymize,
         summary=(
             prose.filtered_summary(f"the {chosen} on {subject}", now, rankings)

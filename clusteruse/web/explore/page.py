@@ -69,6 +69,8 @@ def show_explore(scope: state.Scope) -> None:
         elif answer.dimensions:
             st.markdown("No job matches.")
     _show_jobs(selection, opened=not query.by)
+    if scope.dataset.viewer:  # who has no way to the server's files
+        return
     st.markdown("##### The same question elsewhere", anchors=False)
     grid = st.grid(2, min_column_width=380, key="graph_elsewhere")
     grid.code(spelling.as_command(query, scope.settings), "bash", wrap_lines=True, height="stretch")

@@ -21,10 +21,10 @@ from clusteruse.questions.roster import (
     absences,
     model_table,
     refusal,
+    roster_of,
 )
 from clusteruse.render.charts import area_view
-from clusteruse.roster import Roster, roster_for
-from clusteruse.settings import Settings
+from clusteruse.roster import Roster
 from clusteruse.web import charts, controls, formatting, state, widgets
 from clusteruse.web.formatting import Tile, code, plain, tiles
 from clusteruse.web.gpus.now import column_settings, show_now, user_colors
@@ -45,8 +45,8 @@ _IDLE = ["users", "server", "device", "name", "gpu_hours", "since", "util_pct", 
 _TIER = "graph_roster_tier"
 
 
-def has_gpu_page(settings: Settings, dataset: Dataset) -> bool:
-    return dataset.has_gpus or roster_for(settings) is not None
+def has_gpu_page(dataset: Dataset) -> bool:
+    return dataset.has_gpus or roster_of(dataset) is not None
 
 
 def last_updated(dataset: Dataset) -> str:
@@ -59,12 +59,12 @@ def last_updated(dataset: Dataset) -> str:
     return f"{text} · {formatting.zone_of(now.clock)}"
 
 
-def show_gpus(settings: Settings, dataset: Dataset) -> None:
-    now, roster = board(dataset), roster_for(settings)
+def show_gpus(dataset: Dataset) -> None:
+    now, roster = board(dataset), roster_of(dataset)
     if now is None:
         places = ", ".join(map(code, dataset.places()))
         st.caption(f"Looked in {places}. `clusteruse collect --gpus` records readings.")
-        _show_roster(settings, dataset)
+        _show_roster(dataset)
         return
     views = [view for view in state.PICKS["view"] if view != "roster" or roster]
     with widgets.tabs("view", views) as view:
@@ -79,7 +79,7 @@ def show_gpus(settings: Settings, dataset: Dataset) -> None:
         elif view == "idle":
             _show_idle(dataset, now)
         else:
-            _show_roster(settings, dataset)
+            _show_roster(dataset)
 
 
 def _show_history(dataset: Dataset) -> None:
@@ -198,9 +198,9 @@ def _show_idle(dataset: Dataset, board: Board) -> None:
 
 
 @st.fragment(run_every=_EVERY_SECONDS)
-def _show_roster(settings: Settings, dataset: Dataset) -> None:
+def _show_roster(dataset: Dataset) -> None:
     """Show the roster's models and missing hosts, or nothing while there is no roster."""
-    if (roster := roster_for(settings)) is None:
+    if (roster := roster_of(dataset)) is None:
         return
     with st.container(key="graph_roster"):
         with st.container(horizontal=True, vertical_alignment="bottom"):

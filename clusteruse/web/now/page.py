@@ -7,11 +7,11 @@ from urllib.parse import urlencode
 import streamlit as st
 
 from clusteruse.dataset import Dataset
-from clusteruse.site import Site
 from clusteruse.timeline.snapshots import SeriesName
 from clusteruse.web import live, state
 from clusteruse.web.now import is_kiosk
 from clusteruse.web.now.screen import screen_html, taken_at
+from clusteruse.web.sites import SiteView
 
 BEAT_SECONDS = 5
 _SCRIPT, _STYLE = (
@@ -44,7 +44,7 @@ def show_now(
 # It takes the Site and not the data, which a session that has gone quiet would hold in memory.
 @st.fragment(run_every=BEAT_SECONDS)
 def _beat(
-    site: Site, name: SeriesName, missing: str | None, demo: bool, kiosk: bool, embedded: bool
+    site: SiteView, name: SeriesName, missing: str | None, demo: bool, kiosk: bool, embedded: bool
 ) -> None:
     dataset = site.current()
     if dataset is None or name not in dataset.sampled:

@@ -6,11 +6,13 @@ import hmac
 import os
 import re
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from pathlib import Path
-from urllib.parse import urlsplit
+from typing import NamedTuple
+from urllib.parse import quote, unquote, urlsplit
 
 from starlette.requests import HTTPConnection
 
@@ -21,6 +23,9 @@ PASSWORD_VARIABLE = "CLUSTERUSE_PASSWORD"
 MAX_PASSWORD_BYTES = 1024
 # How the gate tells the page to offer Sign out. It grants nothing, so a forged one does no harm.
 SESSION_HEADER = "x-clusteruse-session"
+# How the gate tells pages and routes who has come in. It drops any that a client has sent.
+VIEWER_HEADER = "x-clusteruse-viewer"
+_STAFF, _USER = "staff", "user:"
 _LOOPBACK = ("127.0.0.0/8", "::1")
 
 
@@ -31,10 +36,16 @@ class Access:
     users: frozenset[str]
     proxies: tuple[IPv4Network | IPv6Network, ...]
     no_auth: bool
+    staff: frozenset[str] | None = None
 
     @property
     def needs_sign_in(self) -> bool:
         return bool(self.password or self.user_header)
+
+    def viewer_header(self, user: str | None) -> tuple[bytes, bytes]:
+        """For someone whom the gate admits: by name, or with None by the shared password."""
+        is_staff = user is None or self.staff is None or user in self.staff
+        return VIEWER_HEADER.encode(), (_STAFF if is_staff else _USER + quote(user or "")).encode()
 
     def is_password(self, guess: bytes) -> bool:
         # Digests are of one length, so the time taken does not give away the password's.
@@ -46,18 +57,38 @@ class Access:
         return address is not None and any(address in network for network in self.proxies)
 
 
+class Visitor(NamedTuple):
+    """Who asks. By default nobody, who sees only what anybody may."""
+
+    login: str | None = None
+    is_staff: bool = False
+
+
+NOBODY = Visitor()
+
+
+def visitor_of(headers: Mapping[str, str]) -> Visitor:
+    """Only to be believed behind the gate."""
+    told = headers.get(VIEWER_HEADER, "")
+    login = unquote(told.removeprefix(_USER)) if told.startswith(_USER) else None
+    return Visitor(login, told == _STAFF)
+
+
 def access_for(sign_in: SignIn, host: str, *, no_auth: bool) -> Access:
     """Check the sign-in settings, before anything listens. Raises InputError."""
     if sign_in.users and not sign_in.user_header:
         raise InputError("[sign_in] users needs user_header: a password names nobody")
+    if sign_in.staff is not None and not sign_in.user_header:
+        raise InputError("[sign_in] staff needs user_header: a password names nobody")
     if sign_in.user_header and not re.fullmatch(r"[\w-]+", sign_in.user_header, re.ASCII):
         raise InputError(
             f"[sign_in] user_header: {sign_in.user_header!r} is no header's name. "
             "Example: X-Remote-User."
         )
     proxies = tuple(map(_network, sign_in.trusted_proxies or _LOOPBACK))
-    users = frozenset(sign_in.users)
-    access = Access(_password(sign_in), sign_in.user_header, users, proxies, no_auth)
+    staff = None if sign_in.staff is None else frozenset(sign_in.staff)
+    users = frozenset(sign_in.users and (*sign_in.users, *(staff or ())))
+    access = Access(_password(sign_in), sign_in.user_header, users, proxies, no_auth, staff)
     if not (access.needs_sign_in or no_auth or is_loopback(host)):
         raise InputError(
             f"--host {host!r} needs sign-in: set {PASSWORD_VARIABLE}, or password_file or "

@@ -17,7 +17,9 @@ from clusteruse.render import documents
 from clusteruse.settings import Settings
 from clusteruse.site import CacheDamaged
 from clusteruse.timeline import ACCOUNTING, SNAPSHOTS
+from clusteruse.web.service.access import Visitor
 from clusteruse.web.service.readings import read
+from clusteruse.web.sites import view_of
 from clusteruse.windows import PERIODS
 
 USUAL_JOBS, MOST_JOBS = 1000, 10_000  # on a page
@@ -31,28 +33,31 @@ class _Unavailable(Exception):
     """Why the logs cannot be asked for now."""
 
 
-def _summary(settings: Settings, given: QueryParams) -> str:
+def _summary(settings: Settings, visitor: Visitor, given: QueryParams) -> str:
     query = _query(given, "queue", "source")
-    settings, cluster = settings.pick(query.cluster)
-    (dataset,), query = _datasets([settings]), query.but(cluster=cluster, metrics=documents.SUMMARY)
+    own, cluster = settings.pick(query.cluster)
+    (dataset,) = _datasets(settings, visitor, [own])
+    query = query.but(cluster=cluster, metrics=documents.SUMMARY)
     timeline = usage.timeline_for(dataset, query)
     answer = usage.ask_timeline(timeline, query)
     return json.dumps(documents.summary_document(dataset, timeline, answer), indent=1) + "\n"
 
 
-def _any_question(settings: Settings, given: QueryParams) -> str:
+def _any_question(settings: Settings, visitor: Visitor, given: QueryParams) -> str:
     query = _question(given, "metric", "by", "top")
-    datasets = _datasets(explore.settings_for(settings, query))
+    datasets = _datasets(settings, visitor, explore.settings_for(settings, query))
     return documents.query_json(datasets, explore.ask(datasets, query))
 
 
-def _jobs(settings: Settings, given: QueryParams) -> str:
+def _jobs(settings: Settings, visitor: Visitor, given: QueryParams) -> str:
     query = _question(given, "offset", "limit")
     offset, limit = (
         _number(given, "offset", 0, 0),
         _number(given, "limit", USUAL_JOBS, 1, MOST_JOBS),
     )
-    selection = explore.select(_datasets(explore.settings_for(settings, query)), query)
+    selection = explore.select(
+        _datasets(settings, visitor, explore.settings_for(settings, query)), query
+    )
     total, following = selection.count(), None
     if offset + limit < total:
         kept = [item for item in given.multi_items() if item[0] != "offset"]
@@ -66,16 +71,18 @@ def _jobs(settings: Settings, given: QueryParams) -> str:
     return documents.job_page_json(selection, selection.table(offset, limit), **paging)
 
 
-ANSWERS: dict[str, Callable[[Settings, QueryParams], str]] = {
+ANSWERS: dict[str, Callable[[Settings, Visitor, QueryParams], str]] = {
     "summary": _summary,
     "query": _any_question,
     "jobs": _jobs,
 }
 
 
-def answer_response(name: str, settings: Settings, given: QueryParams) -> Response:
+def answer_response(
+    name: str, settings: Settings, visitor: Visitor, given: QueryParams
+) -> Response:
     try:
-        return Response(ANSWERS[name](settings, given), media_type="application/json")
+        return Response(ANSWERS[name](settings, visitor, given), media_type="application/json")
     except (_Unavailable, CacheDamaged) as trouble:
         return error(503, str(trouble))
     except InputError as fault:
@@ -89,9 +96,9 @@ def error(status: int, message: str) -> Response:
     return JSONResponse({"error": message.encode(errors="replace").decode()}, status)
 
 
-def _datasets(each: Sequence[Settings]) -> list[Dataset]:
+def _datasets(settings: Settings, visitor: Visitor, each: Sequence[Settings]) -> list[Dataset]:
     datasets = []
-    for dataset, trouble in read(each):
+    for dataset, trouble in read([view_of(own, visitor, settings) for own in each]):
         # Among several, one with no logs yet is named in the notes.
         is_bare = len(each) > 1 and dataset and dataset.is_empty and trouble == dataset.why_empty()
         if dataset is None or (trouble and not is_bare):

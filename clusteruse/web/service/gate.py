@@ -21,6 +21,7 @@ from clusteruse.web.now import is_kiosk
 from clusteruse.web.service.access import (
     MAX_PASSWORD_BYTES,
     SESSION_HEADER,
+    VIEWER_HEADER,
     Access,
     basic_password,
     client_address,
@@ -95,38 +96,45 @@ class Gate:
         if scope["type"] == "lifespan":
             await self._app(scope, receive, send)
             return
+        sent = [each for each in scope["headers"] if each[0].lower() != VIEWER_HEADER.encode()]
+        scope = {**scope, "headers": sent}
         request, path = HTTPConnection(scope), scope["path"].removeprefix(self._base)
         is_http, answer = scope["type"] == "http", self._app
         if is_http and self._access.password and path in ("/sign-in", "/sign-out"):
             answer = await self._form(Request(scope, receive), path)
         elif not is_http and self._sessions.is_valid(token := self._token(request)):
             receive = self._while_signed_in(token, receive, send)
-            scope = {**scope, "headers": [*scope["headers"], (SESSION_HEADER.encode(), b"1")]}
+            told = (SESSION_HEADER.encode(), b"1"), self._access.viewer_header(None)
+            scope = {**scope, "headers": [*sent, *told]}
         elif not (is_http and path == HEALTH):
             try:
-                self._admit(request)
+                user = self._admit(request)
+                scope = {**scope, "headers": [*sent, self._access.viewer_header(user)]}
             except Refused as refused:
                 answer = self._refusal(request, path, refused) if is_http else WebSocketClose()
         await answer(scope, receive, send)
 
-    def _admit(self, request: HTTPConnection) -> None:
+    def _admit(self, request: HTTPConnection) -> str | None:
+        """The user whom the proxy names; None for the password, or where no sign-in is needed."""
         access = self._access
         if not access.needs_sign_in:
             if access.no_auth or names_this_machine(request):
-                return
+                return None
             raise Refused(
                 403,
                 "Without sign-in, clusteruse answers only to localhost. To reach it by another "
                 "name, set up sign-in or start it with --no-auth.",
             )
+        if self._sessions.is_valid(self._token(request)):
+            return None
         user = proxied_user(request, access)
         if user and (not access.users or user in access.users):
-            return
+            return user
         if not access.password:
             reason = f"{user} is not among the users" if user else "no trusted proxy named a user"
             raise Refused(403, f"Not allowed: {reason}.")
-        if not self._sessions.is_valid(self._token(request)):
-            self._check(request, basic_password(request))
+        self._check(request, basic_password(request))
+        return None
 
     def _check(self, request: HTTPConnection, password: bytes | None) -> None:
         if password is None:

@@ -10,7 +10,9 @@ from clusteruse.fields import PERCENT_KEYS
 from clusteruse.questions.gpus.report import gpu_gauges
 from clusteruse.settings import Settings
 from clusteruse.timeline.snapshots import UNNAMED, SnapshotTimeline
+from clusteruse.web.service.access import NOBODY, Visitor
 from clusteruse.web.service.readings import read
+from clusteruse.web.sites import view_of
 
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 # Prometheus keeps _total for counters, and wants ratios where the logs have percentages.
@@ -49,9 +51,9 @@ GPU_HELP = {
 Point = tuple[str, dict[str, str], float]
 
 
-def metrics_response(settings: Settings) -> Response:
+def metrics_response(settings: Settings, visitor: Visitor = NOBODY) -> Response:
     registry, gauges = CollectorRegistry(), {}
-    for name, labels, value in _points(settings):
+    for name, labels, value in _points(settings, visitor):
         if name not in gauges:
             gauges[name] = Gauge(
                 f"clusteruse_{name}", (HELP | GPU_HELP)[name], labels, registry=registry
@@ -60,8 +62,9 @@ def metrics_response(settings: Settings) -> Response:
     return Response(generate_latest(registry), media_type=_TEXT_FORMAT)
 
 
-def _points(settings: Settings) -> Iterator[Point]:
-    for own, (dataset, trouble) in zip(settings.each_store, read(settings.each_store), strict=True):
+def _points(settings: Settings, visitor: Visitor) -> Iterator[Point]:
+    views = [view_of(own, visitor, settings) for own in settings.each_store]
+    for own, (dataset, trouble) in zip(settings.each_store, read(views), strict=True):
         title = own.cluster or UNNAMED
         yield "logs_up", {"cluster": title}, trouble is None
         if dataset is None:

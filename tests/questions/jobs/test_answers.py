@@ -225,7 +225,8 @@ def test_search_order_and_pages(logs):
     runs, window = all_runs(logs)
 
     def ids(search, order, start=0, length=9):
-        return page_of(runs, matching(runs, window, search), order, start, length)["id"].to_list()
+        rows = matching(runs, window, search)
+        return page_of(runs, rows, order, True, start, length)["id"].to_list()
 
     assert ids("", "wait") == ["3", "2", "1"]
     assert ids("", "wait", 1, 1) == ["2"]

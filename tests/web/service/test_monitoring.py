@@ -16,6 +16,7 @@ from starlette.datastructures import QueryParams
 from clusteruse.settings import Settings
 from clusteruse.site import Site
 from clusteruse.web.service import readings
+from clusteruse.web.service.access import NOBODY
 from clusteruse.web.service.api import answer_response
 from clusteruse.web.service.metrics import HELP, metrics_response
 from clusteruse.web.service.routes import routes
@@ -232,7 +233,7 @@ def test_a_hung_file_server_gets_an_answer_in_time(tmp_path, monkeypatch):
         raise OSError("Stale file handle")
 
     def error():
-        response = answer_response("summary", settings, QueryParams())
+        response = answer_response("summary", settings, NOBODY, QueryParams())
         assert response.status_code == 503
         return json.loads(response.body)["error"]
 
