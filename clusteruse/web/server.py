@@ -50,7 +50,7 @@ def serve(
     # A download is deleted by the second sweep after it is made, and every viewer's every run would
     # sweep. On a busy server it would be gone before the browser had fetched it.
     sweep = ttl_cache(1, _SWEEP_SECONDS)(MediaFileManager.remove_orphaned_files)
-    MediaFileManager.remove_orphaned_files = sweep  # type: ignore[method-assign,assignment]
+    MediaFileManager.remove_orphaned_files = sweep  # type: ignore[method-assign]
     # Or uvicorn would put X-Forwarded-For in place of the peer's address, which the gate goes by.
     os.environ["FORWARDED_ALLOW_IPS"] = ""
     for each in () if demo else settings.each_store:

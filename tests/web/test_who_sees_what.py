@@ -95,26 +95,32 @@ def addresses(tmp_path_factory):
         yield url, f"{proxy}/usage"
 
 
-def views():
-    """Each declared page with each value of each choice, which a page without it ignores."""
-    for values in itertools.zip_longest(*PICKS.values()):
-        chosen = {name: value for name, value in zip(PICKS, values, strict=True) if value}
-        yield from ({"page": page} | chosen for page in PAGES)
-    dimensions = [key for key, each in GROUPINGS.items() if each.personal] + list(OWN_DIMENSIONS)
-    for key in dimensions:
-        yield {"page": "jobs", "by": key}
-        yield {"page": "explore", "by": key, "where": f"{key}!=zebed"}
-    for text in ("zebed", "1", "n1"):
-        typed = dict.fromkeys(("search", "find", "job", "node"), text)
-        yield from ({"page": page} | typed for page in PAGES)
-    yield {"page": "jobs", "as": "admin"}
-
-
 def walk(client, stop=None):
-    for view in views():
-        if stop and stop.wait(0.2):
-            return
-        client.visit(urlencode({"period": "all"} | view), download=stop is None)
+    """Each declared page, each value of each choice that it offers, and each route."""
+
+    def visit(**view):
+        if stop and stop.wait(0.3):
+            return ""
+        return client.visit(urlencode({"period": "all"} | view), download=stop is None)
+
+    offered = set()
+    for page in PAGES:
+        if f"graph_{page}_page" not in (sent := visit(page=page)):
+            continue
+        offered.add(page)
+        own = {name: list(PICKS[name])[1:] for name in PICKS if f"graph_{name}_0" in sent}
+        for values in itertools.zip_longest(*own.values()):
+            visit(page=page, **{n: value for n, value in zip(own, values, strict=True) if value})
+        if "graph_search" in sent or "graph_find" in sent:
+            for text in ("zebed", "1", "n1"):
+                visit(page=page, search=text, find=text)
+    for key in (*(key for key, each in GROUPINGS.items() if each.personal), *OWN_DIMENSIONS):
+        visit(page="explore", by=key, where=f"{key}!=zebed")
+    for key in ("account", "department"):
+        visit(page="jobs", by=key, **{"as": "admin"})
+    if stop:
+        return
+    assert offered >= {"mine", "usage", "now", "capacity", "jobs", "explore", "gpus"}
     for key in (*GROUPINGS, *OWN_DIMENSIONS):
         client.get(f"api/query?by={key}")
         client.get(f"api/jobs?where={key}!=zebed")
