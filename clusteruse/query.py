@@ -183,13 +183,18 @@ class Answer:
         (*outer, name), (first, *_) = self.dimensions, self.metrics
         summed = [key for key, metric in self.metrics.items() if metric.adds_up]
         rows = self.frame.filter(pl.any_horizontal(pl.col(summed) > 0))
-        order = replace(self, frame=rows).leaders(name).to_series()
+        order, withheld = (
+            replace(self, frame=rows).leaders(name).to_series(),
+            self.dimensions[name].withheld,
+        )
+        if is_partial := withheld is not None and withheld in order:
+            order = order.filter(order.ne_missing(withheld))
         leaders = order.head(top) if top is not None and len(order) > top + 1 else order
         place = pl.col(name).replace_strict(leaders, range(len(leaders)), default=None)
         is_leader = pl.col(name).is_in(leaders.implode())
         kept = rows.filter(is_leader).with_columns(is_rest=False)
         kept = kept.sort(place, maintain_order=True) if kept.height else kept
-        others = f"{len(order) - len(leaders):,} others"
+        others = withheld if is_partial else f"{len(order) - len(leaders):,} others"
         rest = rows.filter(~is_leader).with_columns(pl.lit(others).alias(name), is_rest=True)
         rest = rest.group_by(*outer, name, IS_REST).agg(
             pl.when(pl.col(key).count() > 0).then(pl.col(key).sum()) for key in summed

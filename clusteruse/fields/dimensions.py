@@ -153,17 +153,25 @@ def _with_own(organization: Organization) -> dict[str, Dimension]:
         "account": replace(DIMENSIONS["account"], real_names=accounts),
     }
 
-    def add(of: str, key: str, label: str, expr: pl.Expr, help: str, named: dict[str, str]) -> None:
+    def add(of: str, key: str, label: str, expr: pl.Expr, help: str, named: dict[str, str]) -> str:
         """One whose name is taken says what it is `of`, as `user_group`."""
         while key in (*dimensions, *METRICS, *_TAKEN) or key.removesuffix("_name") in dimensions:
             key, label = f"{of}_{key}", f"{of.capitalize()}’s {label.lower()}"
         dimensions[key] = Dimension(
             key, label, expr, help, personal=True, ranked=True, real_names=named
         )
+        return key
 
     for depth, (key, label) in enumerate(organization.levels.items()):
         level = organization.placed(partial(_level, depth))
-        add("account", key, label, level, f"Level {depth + 1} of the tree of accounts", accounts)
+        about = f"Level {depth + 1} of the tree of accounts"
+        key = add("account", key, label, level, about, accounts)
+        own = [
+            name
+            for each, name in accounts.items()
+            if len(organization.place_of(each).path) == depth + 1
+        ]
+        dimensions[key] = replace(dimensions[key], shows_keys=len(set(own)) < len(own))
     if organization.groups or any(each.pis for each in organization.accounts.values()):
         pi = organization.placed(lambda place: place.pi)
         add("account", "pi", "PI", pi, "The account's principal investigator", people)
@@ -172,7 +180,10 @@ def _with_own(organization: Organization) -> dict[str, Dimension]:
         add("account", key, label, column, "As the table of accounts has it", {})
     for key, label in organization.people_columns.items():
         add("user", key, label, organization.of_user(key), "As the table of people has it", {})
-    return dimensions
+    if organization.known_places is None:
+        return dimensions
+    withheld = organization.elsewhere
+    return {k: replace(d, withheld=withheld) if d.personal else d for k, d in dimensions.items()}
 
 
 def _level(depth: int, place: Place) -> str | None:

@@ -72,11 +72,15 @@ class Dimension:
     edges: Callable[[Window, Clock], pl.Series] | None = None
     names: Callable[[pl.Series, Clock], pl.Series] | None = None
     real_names: Mapping[str, str] = field(default_factory=dict)  # of some of its values
+    shows_keys: bool = True  # whether a value stands beside its real name
+    withheld: str | None = None  # the value that stands for all those that a viewer may not see
 
     def text(self, value: str | None) -> str:
         if value is None:
             return words.NOT_RECORDED
-        return f"{self.real_names[value]} ({value})" if value in self.real_names else value
+        if value not in self.real_names:
+            return value
+        return self.real_names[value] + f" ({value})" * self.shows_keys
 
 
 Field = Dimension | Metric

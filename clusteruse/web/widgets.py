@@ -18,7 +18,7 @@ from clusteruse.windows import Clock, Window
 from clusteruse.words import Aside, count
 
 _SHOWN_NOTES = 4
-_MOST_BUTTONS = 8
+_MOST_BUTTONS = 5
 _DOWNLOADS = "graph_downloads"
 _TYPING_PAUSE = "400ms"
 Width = int | Literal["stretch"]

@@ -79,7 +79,7 @@ def test_real_names_stand_beside_keys(tmp_path):
 
 def test_the_pages_group_by_a_level(tmp_path):
     config = centre(tmp_path)
-    expected = {"unassigned": 16, "Medicine (med)": 8, "Science, College of (sci)": 7}
+    expected = {"unassigned": 16, "Medicine": 8, "Science, College of": 7}
     for page, label in (("jobs", "Ranking"), ("explore", "Groups")):
         shown = rows(opened(config=config, page=page, by="college"), label)
         assert {row["college"]: row["core_hours"] for row in shown} == expected

@@ -8,6 +8,7 @@ import pytest
 
 from clusteruse.query import Query
 from clusteruse.questions import allocations, explore, jobs, spelling
+from clusteruse.render.report import render_report
 from clusteruse.settings import load_settings
 from clusteruse.site import Site
 from logparse.jobs import manifest
@@ -110,3 +111,15 @@ def test_twenty_viewers_share_one_copy(tmp_path):
         return sum(type(each) is pl.DataFrame and each.height >= 1000 for each in gc.get_objects())
 
     assert large_frames_after(["u0"]) == large_frames_after([f"u{n}" for n in range(20)]) > 0
+
+
+def test_the_others_are_never_ranked_as_if_they_were_one(whole):
+    seen = whole.for_viewer("ana")
+    ranked = jobs.ask(seen, Query(metrics=("core_hours",), by=("user",))).ranked()
+    assert ranked.frame["user", "is_rest"].rows() == [
+        ("ana", False),
+        ("bo", False),
+        ("others", True),
+    ]
+    assert "The largest account, stray" in render_report(whole, Query())
+    assert "The largest account" not in render_report(seen, Query())

@@ -215,7 +215,8 @@ def _users(now: Facts, rankings: Sequence[Answer]) -> Iterator[str]:
     yield f"The job records show {words.counted(jobs, 'finished job')}{who}."
     for ranking in rankings[:1]:
         (by,), top = ranking.dimensions, ranking.frame.row(0, named=True)
-        if top[by] != words.NOT_RECORDED and ranking.frame.height > 1:
+        is_whole = ranking.dimensions[by].withheld not in ranking.frame[by]
+        if top[by] != words.NOT_RECORDED and ranking.frame.height > 1 and is_whole:
             name, share = words.name(ranking.dimensions[by].text(top[by])), top[SHARE]
             yield f"The largest {by}, {name}, took {words.percent(share)} of the core-hours."
     if now.capacity:

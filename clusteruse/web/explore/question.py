@@ -55,7 +55,7 @@ def has_several_clusters(scope: state.Scope) -> bool:
 def show_controls(scope: state.Scope, datasets: Sequence[Dataset]) -> None:
     offered, known = _offered(scope, datasets), explore.dimensions_in(datasets)
     usual = list(READY.items())
-    for key in list(scope.dataset.organization.levels)[:2]:
+    for key in list(scope.dataset.organization.levels)[:1]:
         if key in known and key not in GROUPINGS:
             by_level = Ready(["core_hours", "jobs", "users"], [key])
             usual.insert(-len(READY) + 1, (plain(f"Use by {known[key].label.lower()}"), by_level))
