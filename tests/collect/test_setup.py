@@ -38,7 +38,7 @@ class Slurm(Site):
             host.script(name, SHOW.format(host.folder / name))
         host.prints("squeue", "")
         self.says("scontrol-nodes", NODE.format("n1") + NODE.format("n2"))
-        for name in ("event", "reservation", "user"):
+        for name in ("event", "reservation", "user", "associations", "accounts"):
             self.says(f"sacctmgr-{name}", "")
         self.configure()
 
@@ -143,6 +143,24 @@ def test_a_folder_that_collect_filled_is_carried_on(slurm):
     slurm.has(job(2, at(3, 1), at(3, 2)))  # the first has been purged
     assert not slurm.history(4).failed
     assert {day: ids[0] for day, ids in slurm.column().items()} == {"02": "1", "03": "2"}
+
+
+def test_the_tree_of_accounts_keeps_those_that_slurm_drops(slurm):
+    slurm.says("sacctmgr-associations", "root||\nsci|root|\nold|sci|\nold||ana\nnew|old|\n")
+    slurm.says("sacctmgr-accounts", "sci|the | sciences\nold|old\nnew|two\nlines\n")
+    slurm.history(3)
+    slurm.says("sacctmgr-associations", "root||\nsci|root|\nnew|sci|\n")
+    assert not slurm.history(4).messages
+    slurm.says("sacctmgr-associations", "sacctmgr: error: out of memory\n")
+    outcome = slurm.history(5)
+    assert not outcome.failed and "tree of accounts is left for the next" in outcome.messages[0]
+    lines = map(json.loads, (slurm.logs / "slurm-accounts.jsonl").read_text().splitlines())
+    assert [(each["account"], each.get("parent"), each.get("description")) for each in lines] == [
+        ("new", "sci", "two"),
+        ("old", "sci", None),
+        ("root", None, None),
+        ("sci", "root", "the | sciences"),
+    ]
 
 
 def test_events_are_stored_as_slurm_means_them(slurm):

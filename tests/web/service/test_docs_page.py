@@ -36,7 +36,7 @@ def test_the_units(index, tmp_path):
 def test_the_settings(tmp_path):
     for example in blocks("toml"):
         settings = load_settings(config=write(tmp_path / "site.toml", example))
-        assert settings.sign_in.password_file == str(tmp_path / "password")
+        assert settings.sign_in.staff or settings.sign_in.password_file == f"{tmp_path}/password"
 
 
 def test_the_scrape_config(tmp_path):

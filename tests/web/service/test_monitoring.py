@@ -249,7 +249,7 @@ def test_a_hung_file_server_gets_an_answer_in_time(tmp_path, monkeypatch):
 def test_a_slow_fault_holds_no_event_loop_and_shows_no_traceback(monkeypatch, capsys):
     loop_ran, sent = threading.Event(), []
 
-    def faulty(_):
+    def faulty(*_):
         raise RuntimeError("free" if loop_ran.wait(5) else "held")
 
     async def send(message):
