@@ -6,13 +6,14 @@ import os
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks import gpus, history, jobs, pilots, ranks, snapshots, table
+from benchmarks import charges, gpus, history, jobs, pilots, ranks, snapshots, table
 
 ROOT = Path(__file__).resolve().parents[1]
 TABLES = {
     "snapshots": (snapshots, ["Polars", "Streamlit", "DuckDB"]),
     "jobs": (jobs, ["Polars", "DuckDB", "pbsparse"]),
     "history": (history, ["Polars", "Streamlit", "DuckDB"]),
+    "charges": (charges, ["Polars", "DuckDB"]),
     "gpus": (gpus, ["Polars"]),
     "pilots": (pilots, ["Polars", "radical.analytics"]),
     "ranks": (ranks, ["Polars", "msprof-analyze"]),
@@ -24,7 +25,7 @@ _WITH_REAL_FILES = ("pilots", "ranks")
 def measure(kind, parts, options):
     if kind == "snapshots":
         rows = snapshots.rows(options.work, parts, options.rounds, options.minutes)
-    elif kind in ("jobs", "history"):
+    elif kind in ("jobs", "history", "charges"):
         rows = TABLES[kind][0].rows(options.work, parts, options.rounds)
     elif kind == "gpus":
         rows = gpus.rows(options.work, options.rounds)

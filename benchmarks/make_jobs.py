@@ -1,6 +1,8 @@
 """Synthetic `sacct -P` output, in Open XDMoD's 26 columns and three more, under a header.
 
-make_jobs.py PATH ROWS [--monthly] [--packed] [--clusters N]    (prints each user's core-seconds)
+make_jobs.py PATH ROWS [--monthly] [--packed] [--clusters N] [--months N]
+
+It prints each user's core-seconds.
 """
 
 import argparse
@@ -34,7 +36,7 @@ def write_sacct(
     path: Path,
     rows: int,
     *,
-    years: int = 4,
+    months: int = 48,
     monthly: bool = False,
     packed: bool = False,
     clusters: int = 1,
@@ -45,7 +47,7 @@ def write_sacct(
     With `monthly`, `path` is a folder of exports, and a job is in each month that it touches.
     With `packed`, they are compressed by gzip.
     """
-    rng, months = np.random.default_rng(seed), 12 * years
+    rng = np.random.default_rng(seed)
     totals: Counter[str] = Counter()
     (path if monthly else path.parent).mkdir(parents=True, exist_ok=True)
     carried = None
@@ -184,4 +186,5 @@ if __name__ == "__main__":
     parser.add_argument("--monthly", action="store_true")
     parser.add_argument("--packed", action="store_true")
     parser.add_argument("--clusters", type=int, default=1)
+    parser.add_argument("--months", type=int, default=48)
     print(json.dumps(write_sacct(**vars(parser.parse_args()))))

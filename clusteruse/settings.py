@@ -12,6 +12,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec.structs import replace
 
+from clusteruse.charging import MOST_RATES, TABLE_HINTS, Charging, Rate
+from clusteruse.charging import Allocation as Allocation
 from clusteruse.errors import InputError
 from clusteruse.words import listed
 from logparse.files.text import decode
@@ -38,22 +40,6 @@ class Capacity(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename={
     def __post_init__(self) -> None:
         if self.start and not _EARLIEST.date() <= self.start < _LATEST.date():
             raise ValueError("`from` must be between 1970 and 2200")
-
-
-class Allocation(
-    msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename={"start": "from", "end": "to"}
-):
-    """Core-hours granted to an account. `end` is the last day."""
-
-    account: str
-    core_hours: Annotated[float, msgspec.Meta(gt=0, le=1e15)]
-    start: date
-    end: date
-    cluster: str | None = None
-
-    def __post_init__(self) -> None:
-        if not _EARLIEST.date() <= self.start <= self.end < _LATEST.date():
-            raise ValueError("`from` must not be after `to`, and both between 1970 and 2200")
 
 
 class Maintenance(
@@ -166,6 +152,8 @@ class SettingsFile(msgspec.Struct, forbid_unknown_fields=True):
     fields: dict[str, Any] = {}  # checked by `_check_fields`, whose messages say more
     capacity: tuple[Capacity, ...] = ()
     allocations: tuple[Allocation, ...] = ()
+    charging: Charging = Charging()
+    rates: Annotated[tuple[Rate, ...], msgspec.Meta(max_length=MOST_RATES)] = ()
     clusters: tuple[NamedCluster, ...] = ()
     maintenance: tuple[Maintenance, ...] = ()
     events: Thresholds = Thresholds()
@@ -181,7 +169,7 @@ class SettingsFile(msgspec.Struct, forbid_unknown_fields=True):
 
 _TABLE_HINTS = {
     "capacity": "Each has cores = 4096, and may have gpus, cluster and from = 2024-01-31.",
-    "allocations": "Each has account, core_hours, and from and to, as from = 2024-01-31.",
+    **TABLE_HINTS,
     "clusters": "Each has a name and logs, and may have timezone and cores.",
     "maintenance": 'Each has from and to, as from = "2024-01-31 08:00", and may have cluster.',
     "events": f"It may have {', '.join(Thresholds.__struct_fields__)}.",
@@ -196,9 +184,10 @@ _EXPECTED = {
     "anonymize": "true or false",
     "co2_kg_per_kwh": "a number from 0 to 10, in kilograms and not grams",
     **{name: f"written as [[{name}]] tables" for name in _TABLE_HINTS},
+    "rates": f"written as [[rates]] tables, at most {MOST_RATES} of them",
     **{
         name: f"written as a [{name}] table"
-        for name in ("events", "gpus", "sign_in", "fields", "organization")
+        for name in ("events", "gpus", "sign_in", "fields", "organization", "charging")
     },
 }
 
@@ -295,6 +284,8 @@ class Settings(msgspec.Struct, frozen=True):
     columns: tuple[str, ...] = ()
     capacity: tuple[Capacity, ...] = ()
     allocations: tuple[Allocation, ...] = ()
+    charging: Charging = Charging()
+    rates: tuple[Rate, ...] = ()
     maintenance: tuple[Maintenance, ...] = ()
     events: Thresholds = Thresholds()
     target_percent: float | None = None
@@ -308,6 +299,7 @@ class Settings(msgspec.Struct, frozen=True):
     co2_kg_per_kwh: float | None = None
     flags: tuple[tuple[str, str | int], ...] = ()  # the arguments that load these settings again
     is_named: bool = False  # whether these settings are one of the [[clusters]]
+    cluster_names: tuple[str, ...] = ()  # and if so, the names of them all
     clusters: tuple["Settings", ...] = ()  # the [[clusters]], each with logs of its own
 
     @property
@@ -368,6 +360,7 @@ def load_settings(
             zone = checked_zone(zone, f"{file}: timezone")
         logs = [own.logs] if isinstance(own.logs, str) else own.logs
         key, password = stored.anonymize_key_file, stored.sign_in.password_file
+        grants = stored.charging.allocations
         dated = (
             (Capacity(own_cores, cluster=cluster), *stored.capacity)
             if own_cores
@@ -383,10 +376,13 @@ def load_settings(
             fields=tuple(sorted((stored.fields | own.fields).items())),
             capacity=(Capacity(cores),) if cores else dated,
             allocations=stored.allocations,
+            charging=replace(stored.charging, allocations=grants and str(beside_file(grants))),
+            rates=stored.rates,
             maintenance=stored.maintenance,
             events=stored.events,
             target_percent=own.target_percent or stored.target_percent,
             is_named=isinstance(own, NamedCluster),
+            cluster_names=() if given else tuple(each.name for each in stored.clusters),
             gpus=stored.gpus,
             co2_kg_per_kwh=stored.co2_kg_per_kwh,
             roster=Path(named_roster) if named_roster else None,
@@ -427,7 +423,8 @@ def _check_clusters(stored: SettingsFile, file: Path) -> None:
 
 def clusters_named_in(settings: Settings | SettingsFile) -> set[str]:
     tables = (settings.maintenance, settings.capacity, settings.allocations)
-    return {entry.cluster for table in tables for entry in table if entry.cluster}
+    priced = {name for rate in settings.rates for name in rate.conditions.get("cluster", ())}
+    return priced | {entry.cluster for table in tables for entry in table if entry.cluster}
 
 
 def cache_folder() -> Path:

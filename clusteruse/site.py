@@ -7,8 +7,10 @@ import time
 from collections.abc import Callable
 from datetime import timedelta
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
+import msgspec
 import polars as pl
 
 from clusteruse.dataset import Dataset
@@ -16,7 +18,7 @@ from clusteruse.errors import InputError
 from clusteruse.memo import Memo, PartitionMemo
 from clusteruse.organization import Organization
 from clusteruse.profiles import ProfileCaches, Profiles
-from clusteruse.settings import OrganizationFiles, Settings
+from clusteruse.settings import Allocation, OrganizationFiles, Settings
 from clusteruse.sheets import Watched
 from logparse import limits
 from logparse.batch import Options
@@ -76,7 +78,9 @@ class Site:
         self.fault: str | None = None  # why the last refresh failed
         options = Options(settings.date_order, settings.columns, settings.fields)
         self._listed = Watched(settings.organization.paths, self._read_organization)
-        self._sheets: list[Watched[Any]] = [self._listed]
+        grants = [Path(name) for name in [settings.charging.allocations] if name]
+        self._granted = Watched(grants, self._read_allocations)
+        self._sheets: list[Watched[Any]] = [self._listed, self._granted]
         self._organization: _Joined | None = None
         sheets = [path for each in self._sheets for path in each.paths]
         self._catalog = Catalog(settings.paths, options, settings.cache, no_logs=sheets)
@@ -128,6 +132,8 @@ class Site:
         if mask:
             skipped, listings = mask.skipped(skipped), mask.listings(listings)
             settings = mask.settings
+        if granted := self._granted.contents:
+            settings = msgspec.structs.replace(settings, allocations=settings.allocations + granted)
         held = {}
         for kind, rows in parsed.items():
             if rows.members or kind == SAMPLES:
@@ -172,6 +178,14 @@ class Site:
         from clusteruse.organization.files import read_files
 
         return read_files(self.settings.organization)
+
+    def _read_allocations(self) -> tuple[Allocation, ...]:
+        if not self._granted.paths:
+            return ()
+        from clusteruse.allocation_sheet import read_allocations
+
+        granted = read_allocations(self._granted.paths[0], self.settings)
+        return self._mask.allocations(granted) if self._mask else granted
 
     def _organized(self) -> tuple[Organization, str | None]:
         """The files joined with Slurm's tree. If they do not fit, the last that did, and why."""

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 import polars as pl
 
 from clusteruse.organization import Account, Organization, Person, Place, looked_up
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 OTHERS, SOMEONE, WITHHELD = "others", "someone", "(withheld)"
 _PUBLIC_SETTINGS = {
     *("cluster", "timezone", "capacity", "maintenance", "events", "target_percent", "gpus"),
-    *("anonymize", "co2_kg_per_kwh", "is_named"),
+    *("anonymize", "co2_kg_per_kwh", "is_named", "rates"),
 }
 _PUBLIC_OF_RUNS = {
     *("cluster", "queue", "qos", "phase", "state", "exit_code", "hosts", "gpu_type"),
@@ -151,7 +152,8 @@ def own_organization(whole: Organization, viewer: Viewer, users: Collection[str]
 def public_settings(settings: Settings, accounts: Collection[str]) -> Settings:
     own = tuple(each for each in settings.allocations if each.account in accounts)
     public = {name: getattr(settings, name) for name in _PUBLIC_SETTINGS}
-    return Settings(**public, allocations=own)
+    charging = msgspec.structs.replace(settings.charging, allocations=None)  # a path
+    return Settings(**public, allocations=own, charging=charging)
 
 
 def _hidden(name: str, dtype: Any, label: str) -> pl.Expr:

@@ -17,7 +17,7 @@ from clusteruse.anonymize.pseudonyms import (
 )
 from clusteruse.fields import DIMENSIONS
 from clusteruse.organization import Organization, Person
-from clusteruse.settings import Settings
+from clusteruse.settings import Allocation, Settings
 from logparse.files.find import Listing, Skipped
 from logparse.kinds import CAUSES, GPUS, JOBS
 from logparse.parse_report import ParseReport
@@ -33,12 +33,13 @@ _QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")  # a
 
 class Mask:
     def __init__(self, settings: Settings) -> None:
-        self.pseudonyms = names = Pseudonyms(find_key(settings.anonymize_key_file))
-        grants = tuple(
-            msgspec.structs.replace(grant, account=names.of("account", grant.account))
-            for grant in settings.allocations
-        )
+        self.pseudonyms = Pseudonyms(find_key(settings.anonymize_key_file))
+        grants = self.allocations(settings.allocations)
         self.settings = msgspec.structs.replace(settings, allocations=grants)
+
+    def allocations(self, grants: tuple[Allocation, ...]) -> tuple[Allocation, ...]:
+        of = self.pseudonyms.of
+        return tuple(msgspec.structs.replace(g, account=of("account", g.account)) for g in grants)
 
     def rows(self, kind: str, lines: ParsedRows) -> ParsedRows:
         """Mask rows before they are reconciled, so that conflicts are worded with pseudonyms."""

@@ -24,7 +24,7 @@ GROUPS = {
     "Start": ("serve", "init", "demo"),
     "Overview": ("summary", "status", "report", "export"),
     "Capacity": ("capacity",),
-    "Jobs": ("jobs",),
+    "Jobs": ("jobs", "charges"),
     "Explore": ("query",),
     "GPUs": ("gpus", "roster"),
     "Profiles": ("pilots", "ranks"),

@@ -4,27 +4,23 @@ import atexit
 import shutil
 import tempfile
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
 
-import polars as pl
 from msgspec.structs import replace
 
+from clusteruse.demo.charging import CHARGING, allocations, rates
 from clusteruse.demo.gpus import write_gpus
 from clusteruse.demo.logs import write_causes, write_jobs, write_snapshots
-from clusteruse.demo.machine import HOUR, MAINTENANCE, YEAR
+from clusteruse.demo.machine import MAINTENANCE
 from clusteruse.demo.organization import write_organization
 from clusteruse.demo.pilots import write_pilots
 from clusteruse.demo.ranks import write_ranks
-from clusteruse.demo.simulation import History, simulate
-from clusteruse.demo.workload import ACCOUNTS
+from clusteruse.demo.simulation import simulate
 from clusteruse.memo import Memo
-from clusteruse.settings import Allocation, Maintenance, Settings
+from clusteruse.settings import Maintenance, Settings
 
 _memo = Memo()
-
-# Each grant over a year's use at the account's pace, in the order of ACCOUNTS. Two will run out.
-_GRANT_FACTORS = (1.2, 0.75, 1.3, 1.25, 1.6, 0.82, 1.35, 1.5)
 
 _ROSTER = """\
 # Synthetic: these hosts and models do not exist.
@@ -83,6 +79,8 @@ def write_demo(folder: Path, now: int) -> Settings:
         cluster="Demo cluster",
         timezone="UTC",
         allocations=allocations(history),
+        charging=CHARGING,
+        rates=rates(history),
         maintenance=tuple(Maintenance(_wall(at), _wall(at + MAINTENANCE)) for at in planned),
         organization=write_organization(folder, history.jobs),
         target_percent=80,
@@ -92,20 +90,6 @@ def write_demo(folder: Path, now: int) -> Settings:
 
 def _wall(time: int) -> datetime:
     return datetime.fromtimestamp(time, UTC).replace(tzinfo=None)
-
-
-def allocations(history: History) -> tuple[Allocation, ...]:
-    """Give each account a year's grant, begun seven or eight months ago so that a pace shows."""
-    began = datetime.fromtimestamp(history.end, UTC) - timedelta(days=205)
-    began = began.replace(day=1, hour=0, minute=0)
-    since, last_day = int(began.timestamp()), began.replace(year=began.year + 1) - timedelta(days=1)
-    seconds = pl.col("end").fill_null(history.end).clip(since) - pl.col("start").clip(since)
-    a_year = (seconds * pl.col("cores")).sum() / HOUR * YEAR / (history.end - since)
-    paces = dict(history.jobs.group_by("account").agg(a_year).iter_rows())
-    return tuple(
-        Allocation(account, float(f"{paces[account] * factor:.2g}"), began.date(), last_day.date())
-        for account, factor in zip(ACCOUNTS, _GRANT_FACTORS, strict=True)
-    )
 
 
 def write_roster(folder: Path) -> Path:

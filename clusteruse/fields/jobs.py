@@ -21,6 +21,16 @@ _WAIT = pl.col("waited")
 _HOURS = _RAN * _SHARE / 3600
 _KWH = pl.col("energy_joules") * pl.col("weight") * _SHARE / 3.6e6
 _LOST = IS_FINISHED & pl.col("state").is_in(LOST_STATES)
+_GIGABYTES = pl.col("memory_requested").cast(pl.Float64) / 2**30
+
+# For each price that a rate can have, the seconds of a row that it is paid on.
+PRICED_SECONDS = {
+    **{f"{each}_hour": pl.col(f"{each}_seconds") for each in ("core", "node", "gpu")},
+    "memory_gb_hour": _GIGABYTES * _RAN,
+    "billing_hour": pl.col("billing_seconds"),
+}
+COST = "cost"  # the column that pricing adds: the charge for a whole row
+CHARGED = pl.col(COST) * _SHARE
 
 
 def _sum(
@@ -218,13 +228,21 @@ METRICS: dict[str, Metric] = by_key(
         "memory_gb_hours",
         "Memory GB-hours",
         "One gigabyte (1,024 MB) of memory assigned to a job for one hour.",
-        *(pl.col("memory_requested").cast(pl.Float64) / 2**30 * _HOURS, "memory_requested"),
+        *(_GIGABYTES * _HOURS, "memory_requested"),
     ),
     _sum(
         "billing_hours",
         "Billing hours",
         "A job's size under Slurm's billing weights, times the hours that it ran.",
         *(hours("billing"), "billing"),
+    ),
+    _sum(
+        "charge",
+        "Charge",
+        "A job's hours at the rate that was in force, times the factor of its QOS. Runs that no "
+        "rate prices are left out, and noted.",
+        *(CHARGED, COST),
+        unit=Unit.CHARGE,
     ),
     UTILIZATION,
     _sum(

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import polars as pl
 
 from clusteruse import words
+from clusteruse.charging import half_up
 from clusteruse.windows import Clock, Window
 
 
@@ -16,6 +17,7 @@ class Unit(StrEnum):
     JOBS = "jobs"
     KWH = "kWh"
     KG = "kg"
+    CHARGE = "charge"  # money or service units, as the settings say
     COUNT = "count"  # of things that groups can share, as users
     MEAN = "mean"
     RATIO = "ratio"
@@ -28,6 +30,7 @@ _FORMATS: dict[Unit, Callable[[float], str]] = {
     Unit.PERCENT: words.percent,
     Unit.SECONDS: words.duration,
     Unit.RATIO: "{:,.2f}".format,
+    Unit.CHARGE: lambda amount: f"{half_up(amount):,f}",
 }
 
 
@@ -49,7 +52,7 @@ class Metric:
 
     @property
     def adds_up(self) -> bool:
-        return self.unit in (Unit.HOURS, Unit.JOBS, Unit.KWH, Unit.KG)
+        return self.unit in (Unit.HOURS, Unit.JOBS, Unit.KWH, Unit.KG, Unit.CHARGE)
 
     def text(self, value: Any) -> str:
         """Write a value as every page, command and report does."""

@@ -16,7 +16,7 @@ from clusteruse.dataset import Dataset
 from clusteruse.errors import InputError
 from clusteruse.fields import DIMENSIONS, METRICS, UTILIZATION, Dimension, Metric
 from clusteruse.query import Answer, Query
-from clusteruse.questions import job_list, jobs, quality, spelling
+from clusteruse.questions import job_list, jobs, pricing, quality, spelling
 from clusteruse.questions.grouping import Basis, Grouping, Part, cut
 from clusteruse.settings import Settings
 from clusteruse.timeline.runs import Runs
@@ -280,12 +280,15 @@ def ask(datasets: Sequence[Dataset], query: Query) -> Answer:
 
 
 def answer_for(selection: Selection, query: Query) -> Answer:
-    known = dimensions_in(dict.fromkeys(dataset for dataset, _ in selection.parts))
-    metrics, by = [METRICS[key] for key in query.metrics], [known[key] for key in query.by]
-    notes = list(selection.notes)
+    datasets = list(dict.fromkeys(dataset for dataset, _ in selection.parts))
+    known, charging = dimensions_in(datasets), datasets[0].settings.charging
+    metrics = [pricing.in_unit(METRICS[key], charging) for key in query.metrics]
+    by, notes = [known[key] for key in query.by], list(selection.notes)
     # Utilization is a share of core-hours, and has their groups.
     summed = [METRICS["core_hours"] if each is UTILIZATION else each for each in metrics]
     parts = [part for _, part in selection.parts]
+    if "charge" in query.metrics:
+        parts = [part for each in selection.parts for part in pricing.priced(*each)]
     grouping = Grouping(parts, list(dict.fromkeys(summed)), by, thorough=True)
     _refuse_if_large(grouping)
     frame, total = grouping.groups, grouping.total
@@ -303,7 +306,9 @@ def answer_for(selection: Selection, query: Query) -> Answer:
         for each, own in zip(metrics, summed, strict=True)
         if own.key in grouping.bases
     }
-    notes += _caveats(metrics, bases, parts)
+    notes += _caveats([each for each in metrics if each.key != "charge"], bases, parts)
+    if "charge" in query.metrics:
+        notes += pricing.notes(datasets, parts, "charge" in bases)
     answer = Answer(
         _tidy(frame.select(*query.by, *query.metrics)),
         (*by, *metrics),

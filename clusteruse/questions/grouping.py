@@ -24,6 +24,13 @@ class Part:
     runs: Runs
     window: Window
     columns: Mapping[str, pl.Expr] = field(default_factory=dict)  # what the settings say of them
+    continues: bool = False  # whether the part before it ends where it starts
+
+    @property
+    def is_first(self) -> pl.Expr:
+        """True on one row of each run, which may have a row for each interval and part."""
+        opens, since, start = pl.col("opens"), pl.col("since"), micros(self.window.start)
+        return opens & (since >= start) if self.continues else opens | (since <= start)
 
     def values_of(self, dimension: Dimension) -> pl.Expr:
         """Each cluster may have a tree of accounts of its own."""
@@ -96,11 +103,9 @@ class Grouping:
         if not lacking:
             return {}
 
-        def once(part: Part) -> pl.LazyFrame:  # a run may have a row for each interval
-            is_first = pl.col("opens") | (pl.col("since") <= micros(part.window.start))
-            return self._with_columns(part, part.runs.within(part.window)).with_columns(
-                is_first=is_first
-            )
+        def once(part: Part) -> pl.LazyFrame:
+            rows = self._with_columns(part, part.runs.within(part.window))
+            return rows.with_columns(is_first=part.is_first)
 
         shares = (
             pl.struct(

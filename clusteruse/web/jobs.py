@@ -13,7 +13,8 @@ from clusteruse.questions import allocations, jobs
 from clusteruse.render.charts import stack_view
 from clusteruse.render.files import answer_table
 from clusteruse.timeline.runs import Runs
-from clusteruse.web import charts, live, state, widgets
+from clusteruse.web import charts, state, widgets
+from clusteruse.web.allocations import show_allocations
 from clusteruse.web.formatting import plain, tile, tiles, zone_of
 from clusteruse.web.job_table import search_box, show_job_table
 from clusteruse.web.table import Found, bar, columns_of, show_answer, titled
@@ -26,12 +27,6 @@ from plots.panels import stack_panel
 
 _STACKED, _RANKED = len(theme.LAYERS), 10
 _WASTE = (*job_metrics("efficiency"), "lost_core_hours")
-
-_EXAMPLE = """[[allocations]]
-account = "climate"
-core_hours = 2_000_000
-from = 2026-01-01
-to = 2026-12-31"""
 
 
 def show_jobs(scope: state.Scope) -> None:
@@ -205,30 +200,10 @@ def _efficiency(scope: state.Scope, runs: Runs) -> None:
     )
 
 
-def show_allocations(scope: state.Scope, query: Query) -> None:
-    dataset = scope.dataset
-    if not allocations.spending(dataset, scope.query.cluster):
-        st.markdown("No allocations are set. Add one for each account to `clusteruse.toml`:")
-        st.code(_EXAMPLE, language="toml")
-        return
-    scope.followed.extend(live.other_clusters(scope.settings, dataset))
-    answer = allocations.ask(dataset, query, scope.followed)
-    st.caption(
-        "Core-hours over each allocation's own dates, running jobs included. The rate is that of "
-        f"the last {allocations.RATE_DAYS} days in the records. {' '.join(answer.notes)}"
-    )
-    if answer.frame.is_empty():
-        st.markdown("None of the chosen accounts has an allocation.")
-        return
-    first = columns_of(answer, "account", "spent_percent", bars=["spent_percent"])
-    columns = first | {"outlook": "At the present rate"} | columns_of(answer) | first
-    show_answer("Allocations", answer, columns | {"dates": "Dates"}, unknown="")
-
-
 _TABS: dict[str, Callable[[state.Scope, Runs], None]] = {
     "waits": _waits,
     "histograms": _histograms,
     "efficiency": _efficiency,
-    "allocations": lambda scope, _: show_allocations(scope, scope.query),
+    "allocations": lambda scope, _: show_allocations(scope),
     "list": lambda scope, runs: show_job_table(scope.dataset, runs, scope.window, ""),
 }

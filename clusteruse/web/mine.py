@@ -1,20 +1,23 @@
 """My usage: a user's own jobs and balances, and a PI's accounts."""
 
+from dataclasses import replace
+
 import streamlit as st
 
 from clusteruse import words
 from clusteruse.dataset import Dataset
 from clusteruse.fields import JOB_METRICS, METRICS
 from clusteruse.query import SHARE, Query
-from clusteruse.questions import jobs
+from clusteruse.questions import explore, jobs
 from clusteruse.timeline.runs import Runs
 from clusteruse.web import state, widgets
-from clusteruse.web.formatting import plain, tile, tiles
+from clusteruse.web.allocations import show_allocations
+from clusteruse.web.formatting import Tile, plain, tile, tiles
 from clusteruse.web.job_table import show_job_table
-from clusteruse.web.jobs import show_allocations, show_stack
+from clusteruse.web.jobs import show_stack
 from clusteruse.web.table import bar, columns_of, show_answer, titled
 
-_HEADLINE = ("core_hours", "gpu_hours", "charge", "jobs", "wait_median_s")
+_HEADLINE = ("core_hours", "gpu_hours", "jobs", "wait_median_s")
 _EFFICIENCIES = tuple(key for key in JOB_METRICS if key.endswith("_efficiency_percent"))
 
 
@@ -54,16 +57,23 @@ def show_mine(scope: state.Scope) -> None:
     else:
         # GPU-hours are no news to someone who uses none.
         shown = [k for k in keys if headline.total[k] or not headline.metrics[k].unless_zero]
-        tiles([tile(headline, key, unknown="–") for key in shown])
+        tiles([*_charge(dataset, query), *(tile(headline, key, unknown="–") for key in shown)])
         show_stack(scope, runs, "user" if of_accounts else "state")
     if dataset.settings.allocations:
         titled("Balances", "of your accounts, whoever spent them")()
-        show_allocations(scope, Query(query.cluster))
+        show_allocations(replace(scope, query=Query(query.cluster)))
     if of_accounts and headline.total["users"]:
         _members(runs, query, keys)
     with st.container():
         titled("Jobs")()
         show_job_table(dataset, runs, scope.window)
+
+
+def _charge(dataset: Dataset, query: Query) -> list[Tile]:
+    if not dataset.settings.rates:
+        return []
+    answer = explore.ask([dataset], query.but(metrics=("charge",)))
+    return [tile(answer, "charge", "some runs are unpriced" * bool(answer.rests_on), "–")]
 
 
 def _explain_nothing(runs: Runs, query: Query, of_accounts: bool) -> None:

@@ -60,11 +60,18 @@ class Page(NamedTuple):
     from_samples: bool = False  # whether periods count back from the newest sample, if any
     filters: Callable[[Dataset], dict[str, list[str]]] = lambda _: {}
     has_report: bool = False
+    by_month: bool = False  # whether it picks a month of its own, in place of the window
     of_one_job: bool = False  # the logs' quality says nothing about such a page
 
 
 def _show_now(held: Held) -> None:
     now_page.show_now(held.dataset, held.name, held.missing, demo=held.demo, embedded=held.embedded)
+
+
+def _show_charges(scope: state.Scope) -> None:
+    from clusteruse.web.charges import show_charges
+
+    show_charges(scope)
 
 
 def _show_pilots(held: Held) -> None:
@@ -137,6 +144,21 @@ PAGES = {
         source=lambda: ACCOUNTING,
         filters=lambda _: state.filters(),
         has_report=True,
+    ),
+    "charges": Page(
+        Section.JOBS,
+        "Charges",
+        lambda held: ACCOUNTING in held.sources and held.dataset.settings.rates and (not held.dataset.viewer or held.dataset.viewer.leads),
+        show_window=_show_charges,
+        title=lambda name: (
+            "Charges" if state.picked("clusters") == "all" else f"{name.title} charges"
+        ),
+        about=lambda held: (
+            f"What each {'of your accounts' if held.dataset.viewer else 'account'} is charged for "
+            "a month, running jobs included"
+        ),
+        source=lambda: ACCOUNTING,
+        by_month=True,
     ),
     state.EXPLORE: Page(
         Section.EXPLORE,
@@ -245,7 +267,7 @@ def show_page(
     with top:
         notices = [*live.notices(site, dataset, followed), page.notice(held), missing, fault]
         _show_notices([*notices, *unread], demo)
-    if scope:
+    if scope and not page.by_month:
         with controls.window_controls(scope.timeline, scope.window):
             if page.has_report:
                 controls.report_button(scope)

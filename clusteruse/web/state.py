@@ -88,6 +88,9 @@ TEXTS = {
     "chart": (),
     "by": (),
     AS: (),
+    "month": (),
+    "statement": (),
+    "allocation": (),
     ORDER: (),
 }
 _SUBJECTS = ("session", "job")

@@ -135,10 +135,12 @@ def choose(
     width: int = 240,
     *,
     labelled: bool = True,
+    default: str | None = None,
 ) -> str:
-    """One of `options`: the first, unless the URL names another. A mapping gives their labels."""
+    """One of `options`: the URL's, else `default` or the first. A mapping gives their labels."""
     labels = options if isinstance(options, Mapping) else {each: each for each in options}
-    value = state.text(parameter) if state.text(parameter) in labels else next(iter(labels))
+    usual = default or next(iter(labels))
+    value = state.text(parameter) if state.text(parameter) in labels else usual
     st.container(width="content", key=state.key_of(parameter)).selectbox(
         label,
         list(labels),

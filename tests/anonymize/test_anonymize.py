@@ -10,7 +10,7 @@ import pytest
 
 from clusteruse.anonymize import pseudonyms
 from clusteruse.anonymize.pseudonyms import VARIABLE, find_key
-from clusteruse.questions.allocations import standing
+from clusteruse.questions.allocations import standings
 from clusteruse.questions.job_list import matching
 from clusteruse.questions.nodes import down_now, wait_reasons
 from clusteruse.settings import load_settings
@@ -131,7 +131,7 @@ def test_search_filters_and_allocations_know_only_pseudonyms(logs):
     assert jobs(logs, "--user", "zebedee2", *HIDDEN)["jobs"] == 0
     assert jobs(logs, "--user", alias("user", "zebedee2"), *HIDDEN)["core_hours"] == 4
     (grant,) = dataset.settings.allocations
-    assert (grant.account, standing([runs], grant).used) == (alias("account", "zebedeelab"), 8 + 4)
+    assert (grant.account, standings(dataset)[0].used) == (alias("account", "zebedeelab"), 8 + 4)
     assert dataset.origin == load_settings([logs], config="hidden.toml")
     assert dataset.jobs.runaways["name"].to_list() == [alias("job", "zebedee-runaway")]
 

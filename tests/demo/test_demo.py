@@ -7,6 +7,8 @@ import pytest
 
 from clusteruse.demo import write_demo
 from clusteruse.demo.simulation import simulate
+from clusteruse.questions.charges import bill_for
+from clusteruse.site import Site
 
 pytestmark = pytest.mark.slow
 
@@ -164,7 +166,7 @@ def test_the_variety_of_jobs(ask):
 
 def test_two_allocations_will_not_last(ask, settings):
     short = []
-    for grant in settings.allocations:
+    for grant in (each for each in settings.allocations if each.core_hours):
         start = datetime.combine(grant.start, datetime.min.time())
         assert start < END < start + timedelta(days=365)
         [(hours,)] = ask(
@@ -175,6 +177,13 @@ def test_two_allocations_will_not_last(ask, settings):
         assert hours < grant.core_hours
         short.append(hours * (timedelta(days=365) / (END - start)) > grant.core_hours)
     assert sorted(short) == [False] * 6 + [True] * 2
+
+
+def test_every_run_is_priced_and_each_kind_of_allocation_is_in_use(settings):
+    bill = bill_for([Site(settings).refresh()])
+    assert (bill.month, bill.notes, bill.accounts.height) == ("2026-07", [], 8)
+    assert {each.unit for each in bill.balances} == {"Core-hours", "GPU-hours", "SU"}
+    assert all(20 < each.spent_percent < 100 for each in bill.balances)
 
 
 def test_the_same_moment_gives_the_same_jobs():

@@ -43,6 +43,9 @@ account = "ours"
 core_hours = 100
 from = 2024-03-01
 to = 2024-12-31
+[[rates]]
+queue = "cpu"
+core_hour = 2
 """
 OWN_DIMENSIONS = ("college", "department", "pi", "funder", "room")
 
@@ -151,6 +154,7 @@ def test_no_marker_appears_while_staff_warm_the_caches(addresses, login, markers
     # The same walk does find them where they are shown.
     assert names_in(staff, SECRET) and names_in(staff, MEMBER) and names_in(client, "my-fit")
     assert {"Report", "Download jobs", "Download Excel", "Download Parquet"} <= {*client.downloaded}
+    assert ({"Statement", "Its runs", "Workbook"} <= {*client.downloaded}) == (login == "pia")
 
 
 def test_totals_are_everybodys_and_jobs_their_own(addresses):
@@ -186,3 +190,4 @@ def test_a_pi_opens_on_their_own_page(addresses, browser):
         page.get_by_role("radio", name="My accounts").click()
         expect(dashboard.cell(f"{MEMBER} Test ({MEMBER})").first).to_be_visible()
         expect(dashboard.figure("Core-hours")).to_have_text("8")
+        expect(dashboard.figure(r"Charge \(SU\)")).to_have_text("16")

@@ -111,6 +111,8 @@ def _offered(scope: state.Scope, datasets: Sequence[Dataset]) -> set[str]:
         keys.update(jobs.offered(runs, [*METRICS, *GROUPINGS, *own_dimensions(runs.organization)]))
     if "energy_kwh" in keys and scope.dataset.settings.co2_kg_per_kwh is not None:
         keys.add("co2_kg")
+    if scope.dataset.settings.rates:
+        keys.add("charge")
     return keys if has_several_clusters(scope) else keys - {"cluster"}
 
 

@@ -126,7 +126,7 @@ def test_the_fast_and_general_paths_agree_and_every_line_is_accounted_for(conten
 
 
 def test_the_benchmarks_input_gives_the_totals_it_was_made_from(tmp_path):
-    expected = write_sacct(tmp_path / "jobs", 3000, years=1, monthly=True)
+    expected = write_sacct(tmp_path / "jobs", 3000, months=12, monthly=True)
     found = Read(tmp_path / "jobs")
     totals = dict.fromkeys(expected, 0)
     for _, user, cores, seconds in set(found("id", "user", "cores", "elapsed")):

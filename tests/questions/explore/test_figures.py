@@ -20,6 +20,7 @@ TOTALS = {
     "run_hours": 4 + 1 + 2,
     "memory_gb_hours": 8 + 8 + 2,
     "billing_hours": 64 + 40 + 4,
+    "charge": 3 * 11,
     "utilization_percent": 100 * 40 / (10 * 6),  # from the first start, at 22:00, to 04:00
     "energy_kwh": 5,
     "co2_kg": 2.5,
@@ -50,7 +51,7 @@ def log(tmp_path):
 
 
 def test_every_metric(log, tmp_path):
-    config = write(tmp_path / "c.toml", "co2_kg_per_kwh = 0.5")
+    config = write(tmp_path / "c.toml", "co2_kg_per_kwh = 0.5", "[[rates]]", "node_hour = 3")
     answer = query(log, "--metric", ",".join(METRICS), "--cores", 10, "--config", config)
     assert answer["total"] == approx(TOTALS)
     assert answer["data"] == [answer["total"]]

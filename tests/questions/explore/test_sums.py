@@ -59,7 +59,7 @@ def random_jobs(rng, around):
 def test_every_additive_metric_sums_to_its_total_under_every_dimension(tmp_path, zone):
     rng = random.Random(zone)
     lines, runs = random_jobs(rng, MOMENTS[zone])
-    config = write(tmp_path / "c.toml", "co2_kg_per_kwh = 0.25")
+    config = write(tmp_path / "c.toml", "co2_kg_per_kwh = 0.25", "[[rates]]", "core_hour = 2")
     site = clusteruse.open(
         write(tmp_path / "jobs.sacct", HEADER, *lines), timezone=zone, config=config
     )
@@ -80,6 +80,7 @@ def test_every_additive_metric_sums_to_its_total_under_every_dimension(tmp_path,
         "co2_kg": kwh / 4,
         "started_jobs": sum(first <= run[0] < last for run in runs),
     }
+    right["charge"] = 2 * right["core_hours"]
     total = site.query(ADDITIVE, **window).total
     assert {key: total[key] for key in right} == approx(right)
     assert all(total.values())

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from clusteruse.questions.allocations import spending, standing
+from clusteruse.query import Query
+from clusteruse.questions.allocations import standings
 from clusteruse.questions.job_list import matching, page_of
 from clusteruse.questions.jobs import histogram, waits
 from clusteruse.questions.usage import agreement
@@ -198,8 +199,9 @@ def test_when_an_allocation_runs_out(tmp_path, granted, last_day, runs_out):
         "4|bio|2024-02-01T12:00:00|Unknown|1",
         "5|geo|2024-02-01T12:00:00|2024-03-02T12:00:00|50",
     )
-    runs, _ = all_runs(write(tmp_path / "a", "JobID|Account|Start|End|NCPUS", *rows))
-    found = standing([runs], Allocation("bio", granted, date(2024, 1, 1), last_day))
+    log = write(tmp_path / "a", "JobID|Account|Start|End|NCPUS", *rows)
+    grant = Allocation("bio", granted, date(2024, 1, 1), last_day)
+    (found,) = standings(load(log, allocations=(grant,)))
     assert (found.used, found.daily, found.runs_out) == (360 + 720 + 720, 48, runs_out)
 
 
@@ -275,8 +277,8 @@ def test_an_allocation_is_spent_on_every_cluster_unless_it_names_one(tmp_path):
     sacct(tmp_path / "a", "JobID|Cluster|Account|Start|End|NCPUS", *rows)
     year = date(2024, 1, 1), date(2024, 12, 31)
     grants = tuple(Allocation("x", 100, *year, cluster) for cluster in (None, "a", "b"))
-    found = spending(load(tmp_path, allocations=grants), "a")
-    assert [standing(runs, grant).used for grant, runs in found] == [12, 4]
+    found = standings(load(tmp_path, allocations=grants), Query("a"))
+    assert [each.used for each in found] == [12, 4]
 
 
 def test_node_hours(tmp_path):
