@@ -57,7 +57,9 @@ def show_charges(scope: state.Scope) -> None:
         shown.append(Tile("Unpriced runs", amount(total["unpriced_runs"])))
     tiles(shown)
     if bill.accounts.is_empty():
-        st.markdown(f"Nothing ran{' under your accounts' * bool(scope.dataset.viewer)} in {bill.period}.")
+        st.markdown(
+            f"Nothing ran{' under your accounts' * bool(scope.dataset.viewer)} in {bill.period}."
+        )
         return
     account = _show_accounts(bill)
     _show_statement(bill.statement(account))

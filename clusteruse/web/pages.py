@@ -148,7 +148,11 @@ PAGES = {
     "charges": Page(
         Section.JOBS,
         "Charges",
-        lambda held: ACCOUNTING in held.sources and held.dataset.settings.rates and (not held.dataset.viewer or held.dataset.viewer.leads),
+        lambda held: (
+            ACCOUNTING in held.sources
+            and held.dataset.settings.rates
+            and (not held.dataset.viewer or held.dataset.viewer.leads)
+        ),
         show_window=_show_charges,
         title=lambda name: (
             "Charges" if state.picked("clusters") == "all" else f"{name.title} charges"

@@ -67,7 +67,9 @@ def test_a_balance_has_what_unseen_accounts_below_it_spent(tmp_path):
     dataset = Site(load_settings(config=centre(tmp_path, settings, accounts))).refresh()
     seen = dataset.for_viewer("ana")
     assert hours(seen, "account") == {"physics": 6, "quarks": 1, "others": 24}
-    assert [(each.allocation.account, each.used) for each in allocations.standings(seen)] == [("physics", 7)]
+    assert [(each.allocation.account, each.used) for each in allocations.standings(seen)] == [
+        ("physics", 7)
+    ]
 
 
 def test_what_is_added_later_is_withheld(whole, monkeypatch):

@@ -5,7 +5,6 @@ from pytest import approx
 
 import clusteruse
 from clusteruse.questions.charges import bill_for, statement_for
-from clusteruse.render.statements import render_statement
 from clusteruse.settings import load_settings
 from clusteruse.site import Site
 from tests.support.charges import RATES, ROWS, centre, charges, grant
