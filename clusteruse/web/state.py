@@ -408,8 +408,8 @@ def write_url(front_page: str = "usage") -> None:
         "queue": chosen.queue,
         "page": chosen.page if chosen.page != front_page else None,
         **{name: value for name, value in chosen.picks.items() if value != next(iter(PICKS[name]))},
-        **{name: _listed(state.get(key_of(name), [])) for name in FILTERS},
         **chosen.texts,
+        **{name: _listed(state.get(key_of(name), [])) for name in FILTERS},
         "search": state.get(SEARCH),
         "find": state.get(FIND),
     }
