@@ -6,7 +6,7 @@ import os
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks import charges, gpus, history, jobs, pilots, ranks, snapshots, table
+from benchmarks import charges, gpus, history, jobs, pilots, planning, ranks, snapshots, table
 
 ROOT = Path(__file__).resolve().parents[1]
 TABLES = {
@@ -14,12 +14,13 @@ TABLES = {
     "jobs": (jobs, ["Polars", "DuckDB", "pbsparse"]),
     "history": (history, ["Polars", "Streamlit", "DuckDB"]),
     "charges": (charges, ["Polars", "DuckDB"]),
+    "planning": (planning, ["Polars", "Streamlit"]),
     "gpus": (gpus, ["Polars"]),
     "pilots": (pilots, ["Polars", "radical.analytics"]),
     "ranks": (ranks, ["Polars", "msprof-analyze"]),
 }
 PARTS = tuple(part for module, _ in TABLES.values() for part in module.PARTS)
-_WITH_REAL_FILES = ("pilots", "ranks")
+_WITH_REAL_FILES = ("planning", "pilots", "ranks")
 
 
 def measure(kind, parts, options):
@@ -44,7 +45,7 @@ def main():
         "--data",
         type=Path,
         default=os.environ.get("CLUSTERUSE_TEST_DATA"),
-        help="the folder of real files, for the peers of pilots and ranks",
+        help="the folder of real files, for planning and the peers of pilots and ranks",
     )
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from clusteruse import fields
+from clusteruse.fields.planning import DEMAND_METRICS
 from clusteruse.render.documents import SUMMARY
 
 PAGE = Path(__file__).with_name("reference.md")
@@ -25,6 +26,7 @@ def rewritten(page):
     tables = {
         "usage": metrics(fields.USAGE_METRICS[key] for key in SUMMARY),
         "capacity": metrics(fields.CAPACITY_METRICS.values()),
+        "demand": metrics(DEMAND_METRICS.values()),
         "parts": metrics([*fields.PARTS.values(), fields.OVER]),
         "jobs": metrics(fields.JOB_METRICS.values()),
         "metrics": metrics(m for m in fields.METRICS.values() if m.key not in fields.JOB_METRICS),

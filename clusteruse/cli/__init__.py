@@ -23,7 +23,7 @@ _READING = ("summary", "capacity", "jobs", "query", "gpus", "report", "status", 
 GROUPS = {
     "Start": ("serve", "init", "demo"),
     "Overview": ("summary", "status", "report", "export"),
-    "Capacity": ("capacity",),
+    "Capacity": ("capacity", "plan"),
     "Jobs": ("jobs", "charges"),
     "Explore": ("query",),
     "GPUs": ("gpus", "roster"),

@@ -85,9 +85,11 @@ def pick_series(
     return name, len(titles), notice
 
 
-def window_controls(series: Timed, window: Window) -> DeltaGenerator:
+def window_controls(series: Timed, window: Window, *, by_day: bool = True) -> DeltaGenerator:
     """Draw the period and range. Returns their row, which has room for more."""
     labels = {key: period.label for key, period in PERIODS.items()} | {state.CUSTOM: "Custom"}
+    if not by_day:
+        del labels["1d"]
     period = st.session_state[state.PERIOD]
     state.drawing((series.clock, window))
     row = st.container(horizontal=True, gap="xsmall", key="graph_window")

@@ -61,6 +61,7 @@ class Page(NamedTuple):
     filters: Callable[[Dataset], dict[str, list[str]]] = lambda _: {}
     has_report: bool = False
     by_month: bool = False  # whether it picks a month of its own, in place of the window
+    by_day: bool = True  # whether it offers the period of one day
     of_one_job: bool = False  # the logs' quality says nothing about such a page
 
 
@@ -72,6 +73,12 @@ def _show_charges(scope: state.Scope) -> None:
     from clusteruse.web.charges import show_charges
 
     show_charges(scope)
+
+
+def _show_planning(scope: state.Scope) -> None:
+    from clusteruse.web.planning import show_planning
+
+    show_planning(scope)
 
 
 def _show_pilots(held: Held) -> None:
@@ -133,6 +140,15 @@ PAGES = {
         newest=usage.newest,
         from_samples=True,
         has_report=True,
+    ),
+    "planning": Page(
+        Section.CAPACITY,
+        "Planning",
+        lambda held: held.sources and held.dataset.viewer is None,
+        show_window=_show_planning,
+        title=lambda name: f"{name.title} planning",
+        about=lambda _: "Is the machine big enough, and what would more buy?",
+        by_day=False,
     ),
     "jobs": Page(
         Section.JOBS,
@@ -272,7 +288,7 @@ def show_page(
         notices = [*live.notices(site, dataset, followed), page.notice(held), missing, fault]
         _show_notices([*notices, *unread], demo)
     if scope and not page.by_month:
-        with controls.window_controls(scope.timeline, scope.window):
+        with controls.window_controls(scope.timeline, scope.window, by_day=page.by_day):
             if page.has_report:
                 controls.report_button(scope)
     else:
@@ -294,6 +310,8 @@ def show_page(
 
 def _scope(settings: Settings, held: Held, page: Page) -> tuple[state.Scope, str | None]:
     """The page's question, and what is wrong with the range that was asked for, if anything."""
+    if not page.by_day:
+        state.skip_single_day()
     source = page.source() if page.source() in held.sources else None
     timeline = held.dataset.timeline(held.name, source)
     window, fault = state.current_window(timeline)

@@ -72,6 +72,11 @@ PICKS = {
         "resize": "Size",
     },
     "whose": {"mine": "My jobs", "accounts": "My accounts"},
+    "plan": {"demand": "Demand", "outlook": "Outlook", "whatif": "What if"},
+    "waits": {"month": "Month", "queue": "Queue", "size": "Size", "gpu_type": "GPU model"},
+    "model": {"fitted": "Fitted to the logs", "easy": "Plain EASY"},
+    "limits": {"asked": "Time limits as asked", "accurate": "Accurate limits"},
+    "curve": {"cores": "Cores", "gpus": "GPUs", "both": "Both"},
     "clusters": {"one": "This cluster", "all": "All clusters"},
     "slot": {str(hours): f"{hours} h" for hours in (4, 8, 12, 24)},
 }
@@ -91,6 +96,7 @@ TEXTS = {
     "month": (),
     "statement": (),
     "allocation": (),
+    **dict.fromkeys(("partition", "add_cores", "add_gpus"), ()),
     ORDER: (),
 }
 _SUBJECTS = ("session", "job")
@@ -182,6 +188,14 @@ def resolve_period() -> None:
         state[PERIOD] = view().home
     if state[PERIOD] != CUSTOM:
         view().home, view().start, view().end = state[PERIOD], None, None
+
+
+def skip_single_day() -> None:
+    """For a page on which one day says nothing: a year takes its place."""
+    if view().home == "1d":
+        view().home = "1y"
+        if st.session_state[PERIOD] != CUSTOM:
+            go_home()
 
 
 def widget_key(name: str, value: object) -> str:
