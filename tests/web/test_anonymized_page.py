@@ -32,7 +32,7 @@ def test_no_frame_or_download_has_a_name(viewer, serve, tmp_path):
     page.get_by_role("tab", name="Allocations").click()
     expect(dashboard.cell("Runs out on")).to_be_attached()
     page.get_by_role("tab", name="Efficiency").click()
-    expect(dashboard.figure("CPU efficiency")).to_be_visible()
+    expect(dashboard.figure("Time-limit efficiency")).to_be_visible()
     dashboard.text("Data quality (").click()
     download("Download lines")
     expect(dashboard.cell("which was kept")).to_be_attached()

@@ -19,7 +19,7 @@ def switch(page, label):
 
 def test_six_entries_at_most_and_usage_in_front():
     assert len(Section) <= 6
-    assert next(iter(PAGES)) == "usage"
+    assert list(PAGES)[:2] == ["mine", "usage"]  # staff have no page of their own
 
 
 def test_pilots_and_ranks_share_an_entry():
