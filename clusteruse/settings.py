@@ -99,6 +99,20 @@ class SignIn(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     staff: tuple[Name, ...] | None = None  # once it is set, all other users see only their own
 
 
+class MailServer(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    host: Name  # with no default, so that nothing is sent unless a site says where
+    sender: Name
+    port: Annotated[int, msgspec.Meta(gt=0, lt=2**16)] = 587
+    user: Name | None = None
+    password_file: Name | None = None
+    ca_file: Name | None = None
+    timeout_seconds: Annotated[float, msgspec.Meta(gt=0, le=3600)] = 60
+
+    def found_by(self, find: Callable[[str], Path]) -> "MailServer":
+        password, ca = (each and str(find(each)) for each in (self.password_file, self.ca_file))
+        return replace(self, password_file=password, ca_file=ca)
+
+
 class XdmodFiles(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     names: Name | None = None
     hierarchy: Name | None = None
@@ -165,6 +179,7 @@ class SettingsFile(msgspec.Struct, forbid_unknown_fields=True):
     sign_in: SignIn = SignIn()
     organization: OrganizationFiles = OrganizationFiles()
     co2_kg_per_kwh: Annotated[float, msgspec.Meta(ge=0, le=10)] | None = None
+    mail: MailServer | None = None
 
 
 _TABLE_HINTS = {
@@ -174,6 +189,8 @@ _TABLE_HINTS = {
     "maintenance": 'Each has from and to, as from = "2024-01-31 08:00", and may have cluster.',
     "events": f"It may have {', '.join(Thresholds.__struct_fields__)}.",
     "gpus": f"It may have {', '.join(GpuLimits.__struct_fields__)}.",
+    "mail": "It has host and sender, and may have port, user, password_file, ca_file and "
+    "timeout_seconds.",
     "organization": "It may have people, accounts, levels and xdmod = {names, hierarchy, groups}.",
     "sign_in": f"It may have {', '.join(SignIn.__struct_fields__)}.",
 }
@@ -189,6 +206,7 @@ _EXPECTED = {
         name: f"written as a [{name}] table"
         for name in ("events", "gpus", "sign_in", "fields", "organization", "charging")
     },
+    "mail": "written as a [mail] table",
 }
 
 
@@ -235,7 +253,7 @@ def _explain(file: Path, text: str, message: str) -> str:
     known = SettingsFile.__struct_fields__
     if entry := re.fullmatch(r"(.*) - at `\$\.(\w+)(?:\[(\d+)\])?\.?(\w*).*`", message):
         cause, name, index, key = entry.groups()
-        if name in _TABLE_HINTS and (index or key or "unknown field" in cause):
+        if name in _TABLE_HINTS and (index or key or " field `" in cause):
             starts = [match.start() for match in re.finditer(rf"(?m)^ *\[\[? *{name}\b", text)]
             start = starts[int(index or 0)] if int(index or 0) < len(starts) else text.find(name)
             where = f"{file}, line {_line_at(text, start)}: {name} {key}".rstrip()
@@ -297,6 +315,7 @@ class Settings(msgspec.Struct, frozen=True):
     organization: OrganizationFiles = OrganizationFiles()
     fields: tuple[tuple[str, str], ...] = ()  # a run's field, and the site's key or column for it
     co2_kg_per_kwh: float | None = None
+    mail: MailServer | None = None
     flags: tuple[tuple[str, str | int], ...] = ()  # the arguments that load these settings again
     is_named: bool = False  # whether these settings are one of the [[clusters]]
     cluster_names: tuple[str, ...] = ()  # and if so, the names of them all
@@ -387,6 +406,7 @@ def load_settings(
             co2_kg_per_kwh=stored.co2_kg_per_kwh,
             roster=Path(named_roster) if named_roster else None,
             organization=stored.organization.found_by(beside_file),
+            mail=stored.mail and stored.mail.found_by(beside_file),
             anonymize=stored.anonymize,
             anonymize_key_file=beside_file(key) if key else None,
             sign_in=replace(stored.sign_in, password_file=password and str(beside_file(password))),
