@@ -30,6 +30,7 @@ def rows(work, parts, rounds):
         result = f"{spent(found['uncached'])}; {ratio:.1f}× the time"
         yield "`jobs --by user --no-cache`", result, "at most 3×", ratio <= 3
         yield "The same from the cache", spent(found["cached"]), "", None
+        yield "`notices --period all`, from the cache", spent(found["notices"]), "", None
     if "clusters" in parts:
         one, many = on_clusters(work, rounds)
         ratio = many.seconds / one.seconds
@@ -60,7 +61,7 @@ def on_pbs(folder, truth, rounds):
 
 
 def on_sacct(file, truth, rounds):
-    runs = {"peer": [], "uncached": [], "cached": []}
+    runs = {"peer": [], "uncached": [], "cached": [], "notices": []}
     for _ in range(rounds):
         warm(file)
         runs["peer"].append(run(sys.executable, HERE / "peer_sacct.py", file))
@@ -68,6 +69,7 @@ def on_sacct(file, truth, rounds):
         runs["uncached"].append(by_user(file, truth, "--no-cache"))
         by_user(file, truth)
         runs["cached"].append(by_user(file, truth))
+        runs["notices"].append(run(CLUSTERUSE, "notices", "--json", "--period", "all", file))
     return {name: typical(found) for name, found in runs.items()}
 
 

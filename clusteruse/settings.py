@@ -15,6 +15,8 @@ from msgspec.structs import replace
 from clusteruse.charging import MOST_RATES, TABLE_HINTS, Charging, Rate
 from clusteruse.charging import Allocation as Allocation
 from clusteruse.errors import InputError
+from clusteruse.notice_settings import TABLE_HINT as NOTICES_HINT
+from clusteruse.notice_settings import Notices
 from clusteruse.words import listed
 from logparse.files.text import decode
 
@@ -180,6 +182,7 @@ class SettingsFile(msgspec.Struct, forbid_unknown_fields=True):
     organization: OrganizationFiles = OrganizationFiles()
     co2_kg_per_kwh: Annotated[float, msgspec.Meta(ge=0, le=10)] | None = None
     mail: MailServer | None = None
+    notices: Notices = Notices()
 
 
 _TABLE_HINTS = {
@@ -191,6 +194,7 @@ _TABLE_HINTS = {
     "gpus": f"It may have {', '.join(GpuLimits.__struct_fields__)}.",
     "mail": "It has host and sender, and may have port, user, password_file, ca_file and "
     "timeout_seconds.",
+    "notices": NOTICES_HINT,
     "organization": "It may have people, accounts, levels and xdmod = {names, hierarchy, groups}.",
     "sign_in": f"It may have {', '.join(SignIn.__struct_fields__)}.",
 }
@@ -206,7 +210,7 @@ _EXPECTED = {
         name: f"written as a [{name}] table"
         for name in ("events", "gpus", "sign_in", "fields", "organization", "charging")
     },
-    "mail": "written as a [mail] table",
+    **{name: f"written as a [{name}] table" for name in ("mail", "notices")},
 }
 
 
@@ -316,6 +320,7 @@ class Settings(msgspec.Struct, frozen=True):
     fields: tuple[tuple[str, str], ...] = ()  # a run's field, and the site's key or column for it
     co2_kg_per_kwh: float | None = None
     mail: MailServer | None = None
+    notices: Notices = Notices()
     flags: tuple[tuple[str, str | int], ...] = ()  # the arguments that load these settings again
     is_named: bool = False  # whether these settings are one of the [[clusters]]
     cluster_names: tuple[str, ...] = ()  # and if so, the names of them all
@@ -407,6 +412,7 @@ def load_settings(
             roster=Path(named_roster) if named_roster else None,
             organization=stored.organization.found_by(beside_file),
             mail=stored.mail and stored.mail.found_by(beside_file),
+            notices=stored.notices.found_by(beside_file),
             anonymize=stored.anonymize,
             anonymize_key_file=beside_file(key) if key else None,
             sign_in=replace(stored.sign_in, password_file=password and str(beside_file(password))),

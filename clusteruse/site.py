@@ -83,6 +83,8 @@ class Site:
         self._sheets: list[Watched[Any]] = [self._listed, self._granted]
         self._organization: _Joined | None = None
         sheets = [path for each in self._sheets for path in each.paths]
+        password = settings.mail.password_file if settings.mail else None
+        sheets += [*settings.notices.paths, *map(Path, filter(None, [password]))]
         self._catalog = Catalog(settings.paths, options, settings.cache, no_logs=sheets)
         self._dataset: Dataset | None = None
         self._outdated = True

@@ -115,6 +115,22 @@ def duration(seconds: float) -> str:
     return f"{seconds / 86_400:.1f} d"
 
 
+def exact_length(seconds: float) -> str:
+    """A length in its two largest units, as a request would have it: 1 h 30 min."""
+    left, parts = round(seconds), list[str]()
+    for unit in ("d", "h", "min", "s"):
+        whole, left = divmod(left, _SECONDS[unit])
+        if whole or parts:
+            parts.append(f"{whole:,} {unit}" * bool(whole))
+    return " ".join(filter(None, parts[:2])) or "0 s"
+
+
+def memory(size: float) -> str:
+    """Bytes as schedulers count them, with 1,024 MB in a GB."""
+    power = next((n for n in (4, 3, 2, 1) if size >= 1024**n), 0)
+    return f"{number(size / 1024**power)} {('bytes', 'KB', 'MB', 'GB', 'TB')[power]}"
+
+
 def minute(wall: datetime) -> str:
     return f"{wall:%Y-%m-%d %H:%M}"
 

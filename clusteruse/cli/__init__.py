@@ -24,7 +24,7 @@ GROUPS = {
     "Start": ("serve", "init", "demo"),
     "Overview": ("summary", "status", "report", "export"),
     "Capacity": ("capacity", "plan"),
-    "Jobs": ("jobs", "charges"),
+    "Jobs": ("jobs", "charges", "notices"),
     "Explore": ("query",),
     "GPUs": ("gpus", "roster"),
     "Profiles": ("pilots", "ranks"),

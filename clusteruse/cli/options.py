@@ -83,6 +83,11 @@ def with_settings(command: Command) -> Command:
 
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")
+range_flags = combined(
+    click.option("--from", "start", metavar="TIME", help="Inclusive: 2025-03-01[ 14:30]."),
+    click.option("--to", "end", metavar="TIME", help="Exclusive; a bare date includes that day."),
+    click.option("--month", metavar="YYYY-MM", help="A calendar month, in place of those."),
+)
 period_flags = combined(
     click.option(
         "--period",
@@ -91,13 +96,10 @@ period_flags = combined(
         show_default=True,
         help="Counted back from the newest time in the logs.",
     ),
-    click.option("--from", "start", metavar="TIME", help="Inclusive: 2025-03-01[ 14:30]."),
-    click.option("--to", "end", metavar="TIME", help="Exclusive; a bare date includes that day."),
-    click.option("--month", metavar="YYYY-MM", help="A calendar month, in place of those."),
+    range_flags,
 )
-time_flags = combined(
-    period_flags, click.option("--cluster", metavar="NAME", help="Which, if the logs hold several.")
-)
+cluster_flag = click.option("--cluster", metavar="NAME", help="Which, if the logs hold several.")
+time_flags = combined(period_flags, cluster_flag)
 queue_flag = click.option("--queue", metavar="NAME", help="One queue, if lines have a queue= key.")
 window_flags = combined(
     time_flags,

@@ -13,6 +13,7 @@ from clusteruse.demo.charging import CHARGING, allocations, rates
 from clusteruse.demo.gpus import write_gpus
 from clusteruse.demo.logs import write_causes, write_jobs, write_snapshots
 from clusteruse.demo.machine import MAINTENANCE
+from clusteruse.demo.notices import write_notices
 from clusteruse.demo.organization import write_organization
 from clusteruse.demo.pilots import write_pilots
 from clusteruse.demo.ranks import write_ranks
@@ -83,6 +84,7 @@ def write_demo(folder: Path, now: int) -> Settings:
         rates=rates(history),
         maintenance=tuple(Maintenance(_wall(at), _wall(at + MAINTENANCE)) for at in planned),
         organization=write_organization(folder, history.jobs),
+        notices=write_notices(folder, now),
         target_percent=80,
         roster=write_roster(folder),
     )

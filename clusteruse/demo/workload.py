@@ -21,6 +21,7 @@ ACCOUNTS = {
 _USERS = 40
 # By their numbers.
 _IDLE_CORES, _IDLE_MEMORY, _LONG_LIMITS = (4, 7, 23), (2, 11, 18), (6, 9, 14, 31)
+MENDED, MENDED_DAYS_AGO = "user07", 35  # whose cores have been busy since they were told
 
 _LEVELS = {"standard": 1.2, "shared": 1.45, "gpu": 0.7}
 _LAGS = range(0, 120, 10)  # days
@@ -51,7 +52,7 @@ def draw_users(rng: np.random.Generator) -> pl.DataFrame:
             "size": rng.lognormal(0, 0.45, _USERS),
             "length": rng.lognormal(0, 0.35, _USERS),
             "failing": rng.uniform(0.02, 0.13, _USERS),
-            "cpu_share": habit((0.78, 0.97), _IDLE_CORES, (0.12, 0.35)),
+            "cpu_share": habit((0.78, 0.97), _IDLE_CORES, (0.1, 0.22)),
             "memory_share": habit((0.4, 0.8), _IDLE_MEMORY, (0.03, 0.1)),
             "caution": habit((1.3, 2.2), _LONG_LIMITS, (8, 20)),
         }
@@ -123,7 +124,10 @@ def draw_jobs(
     means = [float((trial["slots"] * trial["seconds"]).sum()) / _TRIALS for trial in trials]
     work = np.interp(length_factor, [1, _OLD_LENGTH_FACTOR], means[::-1])
     times = np.repeat(hours, rng.poisson(_EAGERNESS * slots_wanted * HOUR / work))
-    return batches_at(np.sort(times + rng.integers(0, HOUR, len(times))))
+    jobs = batches_at(np.sort(times + rng.integers(0, HOUR, len(times))))
+    share, is_later = pl.col("cpu_share"), pl.col("submit") > end - MENDED_DAYS_AGO * DAY
+    mended = pl.when(is_later, user=MENDED).then(0.65 + share).otherwise(share)
+    return jobs.with_columns(cpu_share=mended.clip(0, 0.995))
 
 
 def _batches(

@@ -13,7 +13,7 @@ from clusteruse.questions import allocations, jobs
 from clusteruse.render.charts import stack_view
 from clusteruse.render.files import answer_table
 from clusteruse.timeline.runs import Runs
-from clusteruse.web import charts, state, widgets
+from clusteruse.web import charts, state, waste, widgets
 from clusteruse.web.allocations import show_allocations
 from clusteruse.web.formatting import plain, tile, tiles, zone_of
 from clusteruse.web.job_table import search_box, show_job_table
@@ -48,6 +48,7 @@ def show_jobs(scope: state.Scope) -> None:
     lacks = {
         "waits": not runs.knows_waits,
         "efficiency": not jobs.offered(runs, _WASTE),
+        "waste": not waste.has_waste(scope),
         "allocations": state.picked("tab") != "allocations"  # a link learns how to set some
         and not allocations.spending(scope.dataset, query.cluster),
     }
@@ -204,6 +205,7 @@ _TABS: dict[str, Callable[[state.Scope, Runs], None]] = {
     "waits": _waits,
     "histograms": _histograms,
     "efficiency": _efficiency,
+    "waste": lambda scope, _: waste.show_waste(scope),
     "allocations": lambda scope, _: show_allocations(scope),
     "list": lambda scope, runs: show_job_table(scope.dataset, runs, scope.window, ""),
 }

@@ -54,7 +54,7 @@ PICKS = {
     "tab": {
         name: name.capitalize() for name in ("waits", "histograms", "efficiency", "allocations")
     }
-    | {"list": "Job table"},
+    | {"waste": "Waste", "list": "Job table"},
     "panel": {
         "events": "Events",
         "nodes": "Nodes",
@@ -91,6 +91,7 @@ TEXTS = {
     "step": (),
     "recipe": (),
     "chart": (),
+    "notice": (),
     "by": (),
     AS: (),
     "month": (),

@@ -16,7 +16,7 @@ Fingerprint = tuple[int, int, int, int]
 
 UNREADABLE, EMPTY, HEADER_ONLY = "cannot be read", "empty", "only a header or comments"
 # .clusteruse has the collector's half-written files.
-_NO_LOGS = {".gitkeep", ".clusteruse", "clusteruse.toml"}
+_NO_LOGS = {".gitkeep", ".clusteruse", "clusteruse.toml", "clusteruse-notices.jsonl"}
 
 
 class Found(NamedTuple):
