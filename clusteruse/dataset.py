@@ -279,7 +279,10 @@ class Dataset:
         if (downtime := self._downtime(runs)) and "cores" not in dict(self.settings.flags):
             capacity = downtime.sizes(capacity)
         accounting = AccountingTimeline(runs, capacity, self._pulled(runs))
-        return Timeline(name, snapshots if SNAPSHOTS in sources else None, accounting, downtime)
+        snapshots = snapshots if SNAPSHOTS in sources else None
+        if snapshots and downtime:
+            snapshots = downtime.without_unanswered(snapshots, accounting.pulled)
+        return Timeline(name, snapshots, accounting, downtime)
 
     def _downtime(self, runs: Runs) -> "Downtime | None":
         """What slurmdbd recorded of these runs' cluster. Its times are UTC, so theirs must be."""

@@ -182,4 +182,4 @@ def printable(text: str) -> str:
     """Text from a log, with the characters that could steer a terminal spelled out."""
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return "".join(c if c.isprintable() or c == SPACE else ascii(c)[1:-1] for c in text)

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from clusteruse.cli import warn
 from clusteruse.cli.collect import first_day, make_writable, scheduler_flag
 from clusteruse.collect.running import SchedulerError
-from clusteruse.collect.stopping import stop_on_signals
+from clusteruse.collect.stopping import Stopped, stop_on_signals
 from clusteruse.errors import InputError
 from clusteruse.settings import DEFAULT_FILE, Settings, load_settings
 from clusteruse.words import printable
@@ -41,7 +41,11 @@ def command(folder: str, since: str | None, scheduler: str | None) -> int:
     with stop_on_signals():
         site = Collected(folder, scheduler, since)
         if history := site.history():
-            outcome = history.pull(datetime.now().astimezone())
+            try:
+                outcome = history.pull(datetime.now().astimezone())
+            except Stopped:
+                _say("Stopped. Run this again, or `serve --collect`, to carry on from here.")
+                raise
             failed = outcome.failed
             for message in outcome.messages:
                 warn(message)

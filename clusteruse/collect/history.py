@@ -75,7 +75,11 @@ class History:
         folder, sacct, today = JobFolder(self.path), Sacct(self.timeout), now.date()
         access = sacctmgr.access(self.timeout)
         with self._step() as status:
-            status = self._save(_with_access(status, access, since))
+            status = _with_access(status, access, since)
+            if since is None and (first := _first_unpurged(status, access, now)):
+                warnings.append(f"slurmdbd purges old jobs, so the history begins on {first}")
+                status = replace(status, jobs_from=first)
+            self._save(status)
             if status.jobs_from is None:
                 return "Slurm has no slurmdbd, so there is no history to pull"
             line = pull_recent(folder, sacct, today, since or today)
@@ -121,9 +125,8 @@ class History:
             midnight(first),
             midnight((first.replace(day=28) + 4 * _DAY).replace(day=1)),
         )
-        if access.events_kept is not None:
-            # Purged time must not pass for time without an outage, nor replace what is on file.
-            start = max(start, midnight((now - access.events_kept).date() + _DAY))
+        # Purged time must not pass for time without an outage, nor replace what is on file.
+        start = max([start, *(midnight(each.first_day(now)) for each in access.event_purges)])
         end = min(month_end, now)
         if start >= end:
             return
@@ -164,6 +167,14 @@ def _with_access(status: Collector, access: sacctmgr.Access, since: date | None)
         status = replace(status, jobs_reached=None, jobs_until=None)  # it lacks the others' jobs
     wanted = min(filter(None, (status.jobs_from, since)), default=None)
     return replace(status, cluster=access.cluster, hidden=access.hidden, jobs_from=wanted)
+
+
+def _first_unpurged(status: Collector, access: sacctmgr.Access, now: datetime) -> date | None:
+    """The day to stop at, if the days before it are wanted but would pass for idle ones."""
+    if status.jobs_from is None or not access.job_purges:
+        return None
+    first = min(access.job_purges[0].first_day(now), status.jobs_reached or now.date())
+    return first if first > status.jobs_from else None
 
 
 def _joined(events: Iterable[Interval]) -> list[Interval]:

@@ -9,7 +9,7 @@ import pwd
 import re
 import time
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
 
 import msgspec
@@ -24,7 +24,23 @@ _FILTERS = ("SCONTROL_", "SACCTMGR_", "SLURM_CLUSTERS", "SLURM_JSON", "SLURM_YAM
 _BASE, _DOWN, _FUTURE = 0xF, 1, 6
 _FAULTY = 1 << 9 | 1 << 13  # DRAIN, FAIL
 _POWER_SAVING = 1 << 12 | 1 << 14 | 1 << 18  # POWERED_DOWN, POWERING_UP, POWERING_DOWN
+_DAY = timedelta(days=1)
 _OPEN = ("Unknown", "None", "0", "")
+
+
+class Purge(NamedTuple):
+    """A setting such as `PurgeEventAfter = 6 months`."""
+
+    number: int
+    unit: str
+
+    def first_day(self, now: datetime) -> date:
+        """The first day in UTC that is surely still whole, whatever slurmdbd's own zone."""
+        if self.unit != "month":
+            return (now - timedelta(**{f"{self.unit}s": self.number})).date() + _DAY
+        ahead = now + timedelta(hours=14)  # it purges whole months, as each new one begins
+        year, month = divmod(12 * ahead.year + ahead.month - 1 - self.number, 12)
+        return date(max(year, 1), month + 1, 2)
 
 
 class Access(NamedTuple):
@@ -33,7 +49,8 @@ class Access(NamedTuple):
     cluster: str
     has_slurmdbd: bool
     hidden: tuple[str, ...] = ()
-    events_kept: timedelta | None = None  # at the least; None if for ever
+    event_purges: tuple[Purge, ...] = ()
+    job_purges: tuple[Purge, ...] = ()
 
 
 def access(timeout: float) -> Access:
@@ -41,7 +58,7 @@ def access(timeout: float) -> Access:
     controller = _controller(timeout)
     cluster = controller["ClusterName"]
     private = {lines.HIDDEN_QUEUE} if "jobs" in controller.get("PrivateData", "") else set()
-    has_slurmdbd, kept = "slurmdbd" in controller.get("AccountingStorageType", ""), []
+    has_slurmdbd, database = "slurmdbd" in controller.get("AccountingStorageType", ""), {}
     if has_slurmdbd:
         # slurmdbd has a PrivateData of its own, which is printed after slurm.conf's.
         printed = _run(timeout, "sacctmgr", "show", "config")
@@ -51,11 +68,10 @@ def access(timeout: float) -> Access:
             private.add(lines.HIDDEN_JOBS)
         if re.search("events|reservations", database.get("PrivateData", "")):
             private.add(lines.HIDDEN_EVENTS)
-        kept = [_kept(database.get(key, "NONE")) for key in ("PurgeEventAfter", "PurgeResvAfter")]
     if private and _is_operator(controller.get("SlurmUser", ""), has_slurmdbd, timeout):
         private.clear()
-    shortest = min((each for each in kept if each is not None), default=None)
-    return Access(cluster, has_slurmdbd, tuple(sorted(private)), shortest)
+    purges = _purges(database, "PurgeEventAfter", "PurgeResvAfter"), _purges(database, "PurgeJobAfter")
+    return Access(cluster, has_slurmdbd, tuple(sorted(private)), *purges)
 
 
 def _controller(timeout: float) -> dict[str, str]:
@@ -98,15 +114,15 @@ def _settings(text: str) -> dict[str, str]:
     return dict(re.findall(r"(?m)^(\w+) *= *(.*?) *$", text))
 
 
-def _kept(purge: str) -> timedelta | None:
-    """The least time for which a setting such as `PurgeEventAfter = 6 months` keeps a record."""
-    if purge.upper() == "NONE":
-        return None
-    if not (match := re.fullmatch(r"([0-9]{1,5}) *(hour|day|month)?s?\*?", purge)):
-        raise SchedulerError(f"cannot tell how long slurmdbd keeps events: {excerpt(purge)}")
-    number, unit = int(match[1]), match[2] or "month"
-    hours = {"hour": number, "day": 24 * number, "month": 24 * max(30 * number - 2, 0)}
-    return timedelta(hours=hours[unit])
+def _purges(database: dict[str, str], *keys: str) -> tuple[Purge, ...]:
+    purges = []
+    for key in keys:
+        if (text := database.get(key, "NONE")).upper() == "NONE":
+            continue
+        if not (match := re.fullmatch(r"([0-9]{1,5}) *(hour|day|month)?s?\*?", text)):
+            raise SchedulerError(f"cannot read slurmdbd's {key}: {excerpt(text)}")
+        purges.append(Purge(int(match[1]), match[2] or "month"))
+    return tuple(purges)
 
 
 def events(cluster: str, start: datetime, end: datetime, timeout: float) -> list[Interval]:

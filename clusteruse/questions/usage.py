@@ -205,7 +205,7 @@ def agreement(timeline: Timeline, window: Window) -> Agreement | None:
     """Accounting is read at each sample's time, so what sampling misses is no disagreement."""
     if (accounting := timeline.accounting) is None:
         return None
-    covered = pl.col("time").is_between(accounting.runs.first, accounting.runs.end, closed="left")
+    covered = pl.col("time").is_between(accounting.first, accounting.runs.end, closed="left")
     samples = timeline.taken_in(window, ["cpu_used"]).filter(covered).drop_nulls()
     if samples.is_empty() or "cpu_used" not in accounting.levels:
         return None

@@ -45,12 +45,12 @@ def with_utilization(
                 notes.append(f"Utilization: the size of {name} is not on record. {_HOW}")
                 continue
             sized_from = EPOCH + timedelta(microseconds=int(cores.times[1]))
-            if sized_from > max(runs.first, part.window.start):
+            if sized_from > max(accounting.first, part.window.start):
                 since = words.minute(runs.clock.wall(sized_from))
                 notes.append(f"Utilization: the size of {name} is on record from {since}. {_HOW}")
             if SeriesName(name) in dataset.sampled:
                 notes.append("Utilization: from job accounting here, and not from the snapshots.")
-            if window := part.window.within(Window(max(runs.first, sized_from), runs.end)):
+            if window := part.window.within(Window(max(accounting.first, sized_from), runs.end)):
                 own = Part(replace(part.runs, clusters=runs.clusters), window, part.columns)
                 sized.append(own)
                 installed.append(_installed(own, cores, by).with_columns(cluster=pl.lit(name)))

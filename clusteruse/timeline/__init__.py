@@ -55,11 +55,11 @@ class Timeline:
         """The `start` and `end` of each span that is taken from accounting."""
         if self.accounting is None:
             return spans_of()
-        runs = self.accounting.runs
+        whole = Window(self.accounting.first, self.accounting.runs.end)
         if self.snapshots is None:
-            return spans_of(Window(runs.first, runs.end))
+            return spans_of(whole)
         gaps, pulled = self.snapshots.gaps(), self.accounting.pulled
-        recorded = cut(gaps, Window(runs.first, runs.end))
+        recorded = cut(gaps, whole)
         filled = self.accounting.with_jobs(recorded, self.snapshots.first)
         return joined(filled, common(pulled, gaps)) if pulled.height else filled
 

@@ -15,7 +15,7 @@ from clusteruse.timeline.run_levels import levels_of_runs
 from clusteruse.timeline.runs import Runs
 from clusteruse.timeline.snapshots import ACCOUNTED, COVERED, SECONDS
 from clusteruse.timeline.spans import spans_of
-from clusteruse.windows import EARLIEST, micros
+from clusteruse.windows import EARLIEST, Window, micros
 
 # Each percentage, with what it is of.
 RATIOS = {"cpu_percent": ("cpu_used", "cpu_total"), "gpu_percent": ("gpu_used", "gpu_total")}
@@ -35,6 +35,16 @@ class AccountingTimeline:
     def levels(self) -> dict[str, ChunkedLevel]:
         return levels_of_runs(self.runs)
 
+    @cached_property
+    def first(self) -> datetime:
+        """The first run's start, unless only the early parts of pulled jobs lie before the pull."""
+        runs = self.runs
+        if self.pulled.is_empty() or (start := self.pulled["start"][0]) <= runs.first:
+            return runs.first
+        earlier = runs.within(Window(runs.first, start))
+        ended = earlier.select((pl.col("ended") & (pl.col("until") < micros(start))).any())
+        return runs.first if ended.collect().item() else start
+
     @property
     def logged(self) -> list[str]:
         known = [*self.levels, *self.capacity]
@@ -53,7 +63,7 @@ class AccountingTimeline:
     def has_percent(self, used: str) -> bool:
         """Whether `cpu_used` or `gpu_used` has a capacity from the first day on."""
         total = self.capacity.get(dict(RATIOS.values())[used])
-        return total is not None and total.times[1] < micros(self.runs.first + timedelta(days=1))
+        return total is not None and total.times[1] < micros(self.first + timedelta(days=1))
 
     def with_jobs(self, gaps: pl.DataFrame, sampled_from: datetime) -> pl.DataFrame:
         """The gaps between samples, less those with no job and any day or more without one.

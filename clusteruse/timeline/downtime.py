@@ -87,6 +87,27 @@ class Downtime:
             sizes[key] = sizes[key].without_repeats()
         return sizes
 
+    def without_unanswered(
+        self, snapshots: SnapshotTimeline, jobs_pulled: pl.DataFrame
+    ) -> SnapshotTimeline:
+        """Less the empty samples of the time that slurmctld was down, which is then rebuilt.
+
+        They would keep the largest outages out of the availability.
+        """
+        stopped = joined(self.events.filter(kind=lines.CONTROLLER_DOWN))
+        spans = common(common(jobs_pulled, self.pulled), stopped)
+        if spans.is_empty():
+            return snapshots
+        times = snapshots.as_logged["time"]
+        begun, ended = (spans[edge].search_sorted(times, "right") for edge in ("start", "end"))
+        kept = snapshots.answered | (begun == ended) | (times == snapshots.newest)
+        if kept.all():
+            return snapshots
+        gap_after = pl.col(GAP_AFTER) | ~kept.shift(-1, fill_value=True)
+        samples = snapshots.samples.with_columns(gap_after).filter(kept)
+        rows = snapshots.as_logged.filter(kept)
+        return _SomeSamples(snapshots.name, rows, snapshots.clock, snapshots.files, samples)
+
     def nodes_down(self, window: Window) -> set[str]:
         """The nodes that were down or in maintenance at some time in a window."""
         during = self.events.filter(window.end > _START, window.start < _END)
@@ -94,6 +115,17 @@ class Downtime:
         absent = during.filter(window.start >= _START, kind=lines.NODE_FUTURE)["node"]
         in_maintenance = {node for nodes in reserved for node in hostlist.expand(nodes)}
         return set(during.filter(kind=lines.NODE_DOWN)["node"]) | (in_maintenance - set(absent))
+
+
+@dataclass(frozen=True, eq=False)
+class _SomeSamples(SnapshotTimeline):
+    """Each stands for as long as it did among all the others."""
+
+    kept: pl.DataFrame
+
+    @cached_property
+    def samples(self) -> pl.DataFrame:
+        return self.kept
 
 
 class _State:

@@ -244,7 +244,7 @@ def show_page(
     # Each part has a container that is always there. Streamlit knows an element by its position,
     # and would redraw the charts whenever a notice came or went above them.
     st.html(f"<style>{_STYLE}</style>")
-    top = st.container(gap="small")
+    top = st.container(gap="small", key="graph_top")
     with top:
         bar = st.container(horizontal=True, vertical_alignment="center", key="graph_bar")
         sections = bar.container(width="content")

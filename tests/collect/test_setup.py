@@ -18,6 +18,7 @@ from clusteruse.cli import GROUPS
 from clusteruse.collect import background, sacctmgr, setup
 from clusteruse.collect.history import History, read_status
 from clusteruse.collect.running import Outcome, SchedulerError
+from clusteruse.collect.stopping import Stopped
 from clusteruse.web.navigation import Section
 from tests.collect.test_jobs import Site, at, job
 from tests.support.browser import CLUSTERUSE, serving
@@ -45,7 +46,7 @@ class Slurm(Site):
     def says(self, name, text):
         (self.host.folder / f"{name}.txt").write_text(text)
 
-    def configure(self, private="none", database="none", purge="NONE", storage="slurmdbd"):
+    def configure(self, private="none", database="none", purge="NONE", storage="slurmdbd", jobs="NONE"):
         self.says(
             "scontrol-config",
             f"AccountingStorageType   = accounting_storage/{storage}\nClusterName   = c\n"
@@ -54,7 +55,7 @@ class Slurm(Site):
         self.says(
             "sacctmgr-config",
             f"PrivateData  = {private}\n\nSlurmDBD configuration:\nPrivateData  = {database}\n"
-            f"PurgeEventAfter  = {purge}\nPurgeResvAfter  = NONE\n",
+            f"PurgeEventAfter  = {purge}\nPurgeResvAfter  = NONE\nPurgeJobAfter = {jobs}\n",
         )
 
     def history(self, day, hour=12):
@@ -201,6 +202,34 @@ def test_time_whose_events_may_be_purged_is_not_marked_as_pulled(slurm):
     slurm.configure(purge="2 days*")
     slurm.history(4)
     assert slurm.events() == [("events-pulled", "03T00", "04T12")]
+
+
+def test_days_whose_jobs_are_purged_are_not_pulled_and_those_on_file_stay(slurm):
+    slurm.configure(jobs="3 days")
+    assert "the history begins on 2024-03-04" in slurm.history(6).messages[0]
+    assert [day[-1] for day in slurm.asked()] == ["6", "5", "4"]
+    assert slurm.history(8).messages == []
+    status = read_status(slurm.logs)
+    assert (status.jobs_reached, status.progress) == (date(2024, 3, 4), None)
+
+
+@pytest.mark.parametrize(
+    "now, first", [("2024-03-20 12", "2023-09-02"), ("2024-03-31 23", "2023-10-02")]
+)
+def test_slurmdbd_purges_whole_months(now, first):
+    assert str(sacctmgr.Purge(6, "month").first_day(datetime.fromisoformat(now))) == first
+
+
+def test_an_interrupted_init_says_how_to_carry_on(slurm, monkeypatch):
+    def interrupt(_):
+        raise Stopped(2)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("clusteruse.collect.history.pause", interrupt)
+        stopped = init("usage")
+    assert (stopped.code, stopped.out) == (130, "")
+    assert "Run this again" in stopped.err
+    assert "crontab" in init("usage").out
 
 
 def test_unreadable_events_do_not_hold_up_the_jobs(slurm):

@@ -9,7 +9,7 @@ from logparse.files.stored import CacheDamaged
 from tests.support.accounting import sacct, three_jobs
 from tests.support.gpu_lines import polls
 from tests.support.logs import cli, load, steady, write
-from tests.support.pages import opened, said, tiles
+from tests.support.pages import opened, rows, said, tiles
 
 pytestmark = pytest.mark.slow
 ODD = {
@@ -30,8 +30,8 @@ def quality(page):
 @pytest.mark.parametrize("words", ODD)
 @pytest.mark.parametrize("others", [999, 1000])
 def test_one_odd_run_in_over_a_thousand_raises_no_banner(tmp_path, words, others):
-    rows = (f"{n}|@10:00|@11:00|COMPLETED||cpu=1" for n in range(1, others + 1))
-    log = sacct(tmp_path / "a", "JobID|Start|End|State|Timelimit|AllocTRES", *rows, ODD[words])
+    lines = (f"{n}|@10:00|@11:00|COMPLETED||cpu=1" for n in range(1, others + 1))
+    log = sacct(tmp_path / "a", "JobID|Start|End|State|Timelimit|AllocTRES", *lines, ODD[words])
     for key in ("usage", "jobs", "explore"):
         page = opened(log, page=key)
         assert (words in banners(page)) == (others == 999)
@@ -44,8 +44,8 @@ def test_one_odd_run_in_over_a_thousand_raises_no_banner(tmp_path, words, others
 
 
 def test_the_label_of_data_quality_counts_the_warnings_of_lines(tmp_path):
-    rows = ("1|@10:00|@11:00|4|ODD", "2|@10:00|@11:00|4|ODDER", "3|@10:00|@11:00|4|FAILED")
-    page = opened(sacct(tmp_path / "a", "JobID|Start|End|NCPUS|State", *rows))
+    lines = ("1|@10:00|@11:00|4|ODD", "2|@10:00|@11:00|4|ODDER", "3|@10:00|@11:00|4|FAILED")
+    page = opened(sacct(tmp_path / "a", "JobID|Start|End|NCPUS|State", *lines))
     assert quality(page) == "Data quality (0 rejected, 0 conflicting, 2 warnings)"
 
 
@@ -57,6 +57,14 @@ def test_a_refused_roster_is_mentioned_on_every_tab(tmp_path, view):
     assert "The roster was refused, so missing hosts go unnoticed. " in banners(
         opened(log, config=config, view=view)
     )
+
+
+def test_the_roster_tab_calls_no_host_reporting_after_all_have_stopped(tmp_path):
+    log = write(tmp_path / "a", *polls("g1", 0, "ann", count=3))
+    write(tmp_path / "roster.yaml", "models:", "  chat: {gpu_url: 'http://g1:8000'}")
+    config = write(tmp_path / "site.toml", 'roster = "roster.yaml"')
+    (model,) = rows(opened(log, config=config, view="roster"), "Models")
+    assert (model["host"], model["state"], model.get("free")) == ("g1", "Stale", None)
 
 
 @pytest.mark.parametrize("key", ["jobs", "explore"])
@@ -96,8 +104,8 @@ def test_a_named_cluster_that_holds_two(tmp_path):
 
 def test_a_message_names_ten_clusters_of_five_hundred(tmp_path):
     names = [f"c{n:03}" for n in range(500)]
-    rows = (f"1|{name}|@10:00|@11:00|1" for name in names)
-    log = sacct(tmp_path / "a", "JobID|Cluster|Start|End|NCPUS", *rows)
+    lines = (f"1|{name}|@10:00|@11:00|1" for name in names)
+    log = sacct(tmp_path / "a", "JobID|Cluster|Start|End|NCPUS", *lines)
     samples = write(
         tmp_path / "b", *(steady("2024-03-01", 1, 5, f"queue={n}, cpu_used=1")[0] for n in names)
     )

@@ -8,7 +8,7 @@ from clusteruse.web.charts import charted_keys, other_keys, panels_for
 from tests.support.accounting import sacct, three_jobs
 from tests.support.gpu_lines import polls
 from tests.support.logs import cli, jobs, load, series, steady, write
-from tests.support.pages import opened, said, tiles
+from tests.support.pages import opened, said, table, tiles
 
 pytestmark = pytest.mark.slow
 
@@ -140,3 +140,18 @@ def test_percentages_alone_are_not_under_a_coverage_of_nothing(tmp_path):
     assert "the samples need cpu_used and cpu_total" in said(page)
     assert tiles(opened(log, page="capacity")) == {}
     assert "Coverage" not in cli("summary", log).out
+
+
+def test_side_by_side_rounds_its_means_and_has_no_coverage_of_percentages(tmp_path):
+    pairs = "cluster=a, cpu_used=50, cpu_total=100, jobs_running={}"
+    write(
+        tmp_path / "a",
+        *steady("2024-03-01", 28, pairs=pairs.format(5)),
+        *steady("2024-03-01 02:20", 1, pairs=pairs.format(4)),  # 144 / 29 = 4.9655
+        *steady("2024-03-01", 29, pairs="cluster=b, cpu_percent=40"),
+    )
+    shown = table(opened(tmp_path, page="compare"))
+    keys = [column["key"] for column in shown["columns"]]
+    a, b = (dict(zip(keys, row["cells"], strict=True)) for row in shown["rows"])
+    assert (a["jobs_running"], a["coverage_percent"], b["coverage_percent"]) == ("5.0", "100.0%", None)
+    assert "jobs_queued" not in keys

@@ -32,7 +32,12 @@ function build(own) {
   own.pager = element("nav", { ariaLabel: "Pages" }, ...own.back, own.number, own.pages, ...own.on);
   own.table = element("table");
   own.footer = element("footer", {}, own.count, own.pager);
-  return element("div", { className: "root" }, element("div", { className: "frame" }, own.table), own.footer);
+  const frame = element("div", { className: "frame" }, own.table);
+  frame.onscroll = () => frame.classList.toggle("more", frame.scrollWidth - frame.clientWidth - frame.scrollLeft > 2);
+  const sizes = new ResizeObserver(frame.onscroll);
+  for (const each of [frame, own.table]) sizes.observe(each);
+  own.abort.signal.onabort = () => sizes.disconnect();
+  return element("div", { className: "root" }, frame, own.footer);
 }
 
 function draw(own) {

@@ -128,7 +128,7 @@ def _history_tiles(used: Totals, has_power: bool) -> None:
     energy = Tile(
         "Energy",
         None if kwh is None else f"{amount(kwh)} kWh",
-        f"from {words.percent(power)} of the GPU-time" if power else None,
+        f"from {words.percent(power)} of the GPU-time" if power and power < 99.95 else None,
     )
     tiles(
         [
@@ -177,10 +177,10 @@ def _show_idle(dataset: Dataset, board: Board) -> None:
         )
         longest = idleness.idle[0].gpu_hours
         columns: Columns = {
-            **column_settings("users", "server", "device", "name"),
+            **column_settings("users", "server", "device"),
             "gpu_hours": Column(WASTED, "{:,.1f}".format, bar=theme.ORANGE, full=longest),
             "since": "Idle since",
-            **column_settings("util_pct", "mem_used_mib"),
+            **column_settings("name", "util_pct", "mem_used_mib"),
         }
         show_table(
             "Idle GPUs",
@@ -209,7 +209,8 @@ def _show_roster(dataset: Dataset) -> None:
             if st.button("Reload", icon=":material/refresh:", key="graph_roster_reload"):
                 ok, _ = roster.load()
                 st.toast(f"Loaded {roster.counts}" if ok else "The roster was not loaded")
-        heading.subheader("Roster", anchor=False)
+        with heading:
+            titled("Roster")()
         if roster.is_loaded:
             heading.caption(plain(f"{roster.counts} in {roster.path.name}"))
         now = board(dataset)

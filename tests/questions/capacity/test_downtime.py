@@ -1,5 +1,6 @@
 """The parts and the outages of time without snapshots, from slurmdbd's events."""
 
+import json
 import re
 
 import pytest
@@ -166,3 +167,32 @@ def test_the_parts_equal_a_count_of_each_node_in_each_hour(tmp_path_factory, dow
     assert [total[key] for key in ("offline", "reserved", "planned_offline_core_hours")] == (
         pytest.approx([10 * len(n) for n in (offline | planned, held - offline - planned, planned)])
     )
+
+
+@pytest.mark.parametrize("recorded", [True, False])
+def test_empty_samples_do_not_hide_that_the_controller_was_down(tmp_path, recorded):
+    pulled_folder(tmp_path, 10, [(0, 2, 50), (6, 10, 50)], *[event("controller-down", 2, 6)] * recorded)
+    write(
+        tmp_path / "a.log",
+        *steady("2024-03-04 00:00", 24, pairs=_pairs(50)),
+        *steady("2024-03-04 02:00", 48, pairs="cpu_used=, cpu_total=, cpu_offline="),
+        *steady("2024-03-04 06:00", 48, pairs=_pairs(50)),
+    )
+    found = capacity(tmp_path, *UTC)
+    assert [e["kind"] for e in found["events"]] == ["outage" if recorded else "no_answer"]
+    assert found["availability_percent"] == pytest.approx(60 if recorded else 100)
+    for each in (found, summary(tmp_path, *UTC)):
+        figures = each["utilization_percent"], each["coverage_percent"]
+        assert figures == pytest.approx((30, 100) if recorded else (50, 60))
+
+
+@pytest.mark.parametrize("older, percent", [([], 80), ([(0, 12, 60)], 65)])
+def test_one_long_job_does_not_stand_for_the_days_before_the_pull(tmp_path, older, percent):
+    pulled_folder(tmp_path, 48, [(0, 48, 20), (24, 48, 60), *older], jobs_reached="2024-03-05")
+    assert summary(tmp_path, *UTC)["utilization_percent"] == pytest.approx(percent)
+    asked = cli("query", tmp_path, *UTC, "--metric", "utilization_percent", "--json")
+    assert json.loads(asked.out)["total"]["utilization_percent"] == pytest.approx(percent)
+
+
+def test_a_length_in_a_terminals_note_is_not_escaped(tmp_path):
+    assert "For 10\u00a0hours without" in cli("capacity", pulled_folder(tmp_path, 10, BUSY)).err
