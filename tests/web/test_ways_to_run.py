@@ -7,6 +7,7 @@ import subprocess
 import sys
 import sysconfig
 import zipfile
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -117,7 +118,10 @@ def test_installs_elsewhere_and_serves(serve, viewer, tmp_path, source):
     if source == "wheel":
         run(sys.executable, "-m", "build", "--outdir", tmp_path, ROOT)
         (package,) = tmp_path.glob("*.whl")
-        tops = {name.split("/")[0] for name in zipfile.ZipFile(package).namelist()}
+        names = set(zipfile.ZipFile(package).namelist())
+        tops = {name.split("/")[0] for name in names}
+        for top, kind in product(("clusteruse", "plots"), ("js", "css", "html")):
+            assert {str(file.relative_to(ROOT)) for file in (ROOT / top).rglob(f"*.{kind}")} <= names
         assert {top for top in tops if "dist-info" not in top} == {
             "clusteruse",
             "logparse",

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from tests.support.accounting import three_jobs
 from tests.support.logs import steady, write
 from tests.support.pages import components, edit, opened, tiles
+from tests.support.ranks import trace
 
 
 @pytest.fixture
@@ -85,7 +86,11 @@ def test_what_is_typed_outlasts_tab_a_new_sample_and_a_slip(viewer, serve, log):
 
 @pytest.mark.browser
 def test_a_download_follows_a_search_without_enter_and_a_sort(viewer, serve, tmp_path):
-    page = viewer().open(f"{serve(three_jobs(tmp_path / 'a'))}/?period=all&page=jobs&tab=list").page
+    three_jobs(tmp_path / "logs" / "a")
+    for rank in range(3):
+        trace(tmp_path / "logs" / "job" / f"{rank}.json", rank)
+    url = serve(tmp_path / "logs")
+    page = viewer().open(f"{url}/?period=all&page=jobs&tab=list").page
 
     def downloaded():
         with page.expect_download() as download:
@@ -102,3 +107,18 @@ def test_a_download_follows_a_search_without_enter_and_a_sort(viewer, serve, tmp
     # The pointer on a table brings up nothing that covers the button.
     page.locator("td").first.hover()
     assert downloaded() == ["3", "1"]
+
+    # On a phone, a table fades where its edge cuts it, until it is scrolled to its end.
+    page.set_viewport_size({"width": 390, "height": 800})
+    frame = page.locator(".frame", has=cores)
+    expect(frame).not_to_have_css("mask-image", "none")
+    frame.evaluate("frame => frame.scrollLeft = frame.scrollWidth")
+    expect(frame).to_have_css("mask-image", "none")
+
+    page.goto(f"{url}/?page=ranks&detail=recipes&recipe=step_trace_time")
+    expect(page.get_by_role("button", name="Download CSV").first).to_be_visible()
+    page.get_by_role("textbox", name="Ranks", exact=True).fill("2")
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download CSV").first.click()
+    steps = csv.DictReader(download.value.path().read_text().split("\n"))
+    assert {step["rank"] for step in steps} == {"2"}
