@@ -70,7 +70,10 @@ def access(timeout: float) -> Access:
             private.add(lines.HIDDEN_EVENTS)
     if private and _is_operator(controller.get("SlurmUser", ""), has_slurmdbd, timeout):
         private.clear()
-    purges = _purges(database, "PurgeEventAfter", "PurgeResvAfter"), _purges(database, "PurgeJobAfter")
+    purges = (
+        _purges(database, "PurgeEventAfter", "PurgeResvAfter"),
+        _purges(database, "PurgeJobAfter"),
+    )
     return Access(cluster, has_slurmdbd, tuple(sorted(private)), *purges)
 
 

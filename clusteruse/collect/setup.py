@@ -156,7 +156,9 @@ def _write_settings(file: Path, status: Collector, accounting: Path | None) -> s
     ]
     if cores:
         rows += ["", "# Today's size. It also stands for earlier time that has no size on record."]
-        rows += ["# When it changes, add another [[capacity]] with a line such as from = 2030-01-31."]
+        rows += [
+            "# When it changes, add another [[capacity]] with a line such as from = 2030-01-31."
+        ]
         rows += ["[[capacity]]", f"cores = {cores}", *[f"gpus = {gpus}"] * bool(gpus)]
     try:
         file.parent.mkdir(parents=True, exist_ok=True)

@@ -46,7 +46,9 @@ class Slurm(Site):
     def says(self, name, text):
         (self.host.folder / f"{name}.txt").write_text(text)
 
-    def configure(self, private="none", database="none", purge="NONE", storage="slurmdbd", jobs="NONE"):
+    def configure(
+        self, private="none", database="none", purge="NONE", storage="slurmdbd", jobs="NONE"
+    ):
         self.says(
             "scontrol-config",
             f"AccountingStorageType   = accounting_storage/{storage}\nClusterName   = c\n"

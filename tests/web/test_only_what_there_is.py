@@ -153,5 +153,9 @@ def test_side_by_side_rounds_its_means_and_has_no_coverage_of_percentages(tmp_pa
     shown = table(opened(tmp_path, page="compare"))
     keys = [column["key"] for column in shown["columns"]]
     a, b = (dict(zip(keys, row["cells"], strict=True)) for row in shown["rows"])
-    assert (a["jobs_running"], a["coverage_percent"], b["coverage_percent"]) == ("5.0", "100.0%", None)
+    assert (a["jobs_running"], a["coverage_percent"], b["coverage_percent"]) == (
+        "5.0",
+        "100.0%",
+        None,
+    )
     assert "jobs_queued" not in keys

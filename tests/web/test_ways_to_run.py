@@ -121,7 +121,9 @@ def test_installs_elsewhere_and_serves(serve, viewer, tmp_path, source):
         names = set(zipfile.ZipFile(package).namelist())
         tops = {name.split("/")[0] for name in names}
         for top, kind in product(("clusteruse", "plots"), ("js", "css", "html")):
-            assert {str(file.relative_to(ROOT)) for file in (ROOT / top).rglob(f"*.{kind}")} <= names
+            assert {
+                str(file.relative_to(ROOT)) for file in (ROOT / top).rglob(f"*.{kind}")
+            } <= names
         assert {top for top in tops if "dist-info" not in top} == {
             "clusteruse",
             "logparse",

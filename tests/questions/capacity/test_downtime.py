@@ -171,7 +171,9 @@ def test_the_parts_equal_a_count_of_each_node_in_each_hour(tmp_path_factory, dow
 
 @pytest.mark.parametrize("recorded", [True, False])
 def test_empty_samples_do_not_hide_that_the_controller_was_down(tmp_path, recorded):
-    pulled_folder(tmp_path, 10, [(0, 2, 50), (6, 10, 50)], *[event("controller-down", 2, 6)] * recorded)
+    pulled_folder(
+        tmp_path, 10, [(0, 2, 50), (6, 10, 50)], *[event("controller-down", 2, 6)] * recorded
+    )
     write(
         tmp_path / "a.log",
         *steady("2024-03-04 00:00", 24, pairs=_pairs(50)),
