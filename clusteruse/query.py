@@ -72,7 +72,8 @@ class Answer:
     totalled: Callable[[], dict[str, Any]]  # called only if `total` is asked for
     coverage: float = 100.0  # the percentage of the window that totals rest on
     notes: tuple[str, ...] = ()  # what a reader of the figures should know
-    # For each metric that only some runs record, the percentage of the runs that do.
+    # For each metric that only some runs record, the percentage of the runs that do. Of a
+    # timeline, the percentage of the window, for those that rest on less of it than the others.
     rests_on: Mapping[str, float] = field(default_factory=dict)
 
     @cached_property

@@ -23,6 +23,7 @@ from clusteruse.fields import (
 )
 from clusteruse.query import Answer, Query, expressions
 from clusteruse.questions import usage
+from clusteruse.questions.usage import resting_on_less
 from clusteruse.settings import Settings
 from clusteruse.timeline import Timeline, with_keys
 from clusteruse.timeline.snapshots import ACCOUNTED, COVERED, PLANNED, SECONDS, SnapshotTimeline
@@ -130,7 +131,8 @@ def ask(timeline: Timeline, query: Query, settings: Settings) -> Answer:
     frame = pl.DataFrame(listed, schema, orient="row")
     frame = frame.with_columns(share=100 * pl.col("core_hours") / pl.lit(installed, pl.Float64))
     fields, notes = (*CAPACITY_METRICS.values(), *parts), tuple(_caveats(total))
-    return Answer(frame, fields, window, timeline.clock, lambda: total, coverage, notes)
+    partial = resting_on_less(rows, window, PARTS, coverage)
+    return Answer(frame, fields, window, timeline.clock, lambda: total, coverage, notes, partial)
 
 
 def offered(snapshots: SnapshotTimeline, keys: Iterable[str]) -> list[str]:

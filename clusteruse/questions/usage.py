@@ -60,7 +60,23 @@ def ask_timeline(timeline: Timeline, query: Query) -> Answer:
     missing = 100 * (timedelta(days=total["silent_days"]) / window.length)
     notes = (*_uncounted(timeline), *_caveats(timeline, window, total))
     coverage = max(0.0, total["known_percent"] - missing)
-    return Answer(frame, tuple(metrics), window, timeline.clock, lambda: total, coverage, notes)
+    partial = resting_on_less(
+        rows, window, [key for each in metrics for key in each.needs], total["known_percent"]
+    )
+    fields = tuple(metrics)
+    return Answer(frame, fields, window, timeline.clock, lambda: total, coverage, notes, partial)
+
+
+def resting_on_less(
+    rows: pl.DataFrame, window: Window, keys: Iterable[str], usual: float
+) -> dict[str, float]:
+    """The percentage of a window that has each key, where that is well under the `usual` one."""
+    seconds = window.length.total_seconds()
+    gappy = (key for key in keys if key in rows and rows[key].has_nulls())
+    shares = {
+        k: 100 * float(rows[SECONDS].filter(rows[k].is_not_null()).sum()) / seconds for k in gappy
+    }
+    return {key: share for key, share in shares.items() if 0 < share < 0.9 * usual}
 
 
 def offered(timeline: Timeline, keys: Iterable[str]) -> tuple[str, ...]:

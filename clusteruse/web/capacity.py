@@ -18,7 +18,7 @@ from clusteruse.render.charts import stack_view
 from clusteruse.timeline import Timeline
 from clusteruse.timeline.snapshots import SnapshotTimeline
 from clusteruse.web import charts, state, widgets
-from clusteruse.web.formatting import tile, tiles, zone_of
+from clusteruse.web.formatting import tile, tiles, with_basis, zone_of
 from clusteruse.web.nodes import show_nodes, show_waiting
 from clusteruse.web.table import Column, Found, Row, bar, columns_of, minutes, number, show_table
 from clusteruse.web.usage import show_headline
@@ -113,7 +113,8 @@ def _tiles(answer: Answer, snapshots: SnapshotTimeline) -> None:
     }
     notes["offline"] += f"; {words.amount(planned)} planned" if planned else ""
     shown = {
-        key: tile(answer, key, notes[key], "no data") for key in capacity.offered(snapshots, notes)
+        key: with_basis(tile(answer, key, notes[key], "no data"), answer, key)
+        for key in capacity.offered(snapshots, notes)
     }
     unknown = total["not_recorded"]
     blank = {key: shown[key]._replace(value="no data") for key in shown if key in unknown}

@@ -47,6 +47,15 @@ def tile(answer: Answer, key: str, note: str | None = None, unknown: str | None 
     return Tile(metric.label, shown, note, metric.help, better=metric.better)
 
 
+def with_basis(shown: Tile, answer: Answer, key: str) -> Tile:
+    """A timeline's figure that rests on less of the window than its neighbours says so."""
+    if key not in answer.rests_on:
+        return shown
+    return shown._replace(
+        note=f"from {words.percent(answer.rests_on[key])} of the time", change=None
+    )
+
+
 def percent_text(value: float | None) -> str:
     return "no data" if value is None else words.percent(value)
 

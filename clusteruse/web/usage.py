@@ -11,7 +11,7 @@ from clusteruse.timeline import ACCOUNTING, Timeline
 from clusteruse.timeline.resample import Resampled, resample, step_for
 from clusteruse.timeline.snapshots import SnapshotTimeline
 from clusteruse.web import charts, controls, expanders, state, widgets
-from clusteruse.web.formatting import plain, tile, tiles, zone_of
+from clusteruse.web.formatting import plain, tile, tiles, with_basis, zone_of
 from clusteruse.web.job_table import show_jobs_that_ran
 from clusteruse.web.jobs import newest_record
 from clusteruse.windows import extent, months_in, title_of, window_before
@@ -69,7 +69,7 @@ def show_headline(scope: state.Scope) -> tuple[Answer, Answer]:
         if change:
             note = "coverage differs" if change.size is None else "no change" * (not change.size)
             figure = figure._replace(note=note, change=change.text or None)
-        shown.append(figure)
+        shown.append(with_basis(figure, now, key))
     tiles(shown)
     return now, before
 

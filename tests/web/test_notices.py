@@ -120,3 +120,12 @@ def test_a_message_names_ten_clusters_of_five_hundred(tmp_path):
         ("query", log, "--where", "cluster=x"),
     ):
         assert f"{', '.join(names[:10])} and 490 more" in cli(*asked).err, asked
+
+
+def test_a_figure_from_a_part_of_the_window_says_so(tmp_path):
+    early = steady("2024-03-01 00:00", 9, 60, "cpu_used=50, cpu_total=100")
+    late = "2024-03-01 09:00, cpu_used=50, cpu_total=100, nodes_offline=3, jobs_queued=1"
+    log = write(tmp_path / "a.log", *early, late)
+    for page, label in (("usage", "Mean nodes offline"), ("capacity", "Idle while jobs queued")):
+        notes = {t.label: t.proto.delta_description for t in opened(log, page=page).metric}
+        assert notes[label] == "from 10.0% of the time" != notes["Utilization"]
