@@ -6,7 +6,18 @@ import os
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks import charges, gpus, history, jobs, pilots, planning, ranks, snapshots, table
+from benchmarks import (
+    charges,
+    gpus,
+    history,
+    jobs,
+    nodes,
+    pilots,
+    planning,
+    ranks,
+    snapshots,
+    table,
+)
 
 ROOT = Path(__file__).resolve().parents[1]
 TABLES = {
@@ -15,6 +26,7 @@ TABLES = {
     "history": (history, ["Polars", "Streamlit", "DuckDB"]),
     "charges": (charges, ["Polars", "DuckDB"]),
     "planning": (planning, ["Polars", "Streamlit"]),
+    "nodes": (nodes, ["Polars"]),
     "gpus": (gpus, ["Polars"]),
     "pilots": (pilots, ["Polars", "radical.analytics"]),
     "ranks": (ranks, ["Polars", "msprof-analyze"]),
@@ -26,7 +38,7 @@ _WITH_REAL_FILES = ("planning", "pilots", "ranks")
 def measure(kind, parts, options):
     if kind == "snapshots":
         rows = snapshots.rows(options.work, parts, options.rounds, options.minutes)
-    elif kind in ("jobs", "history", "charges"):
+    elif kind in ("jobs", "history", "charges", "nodes"):
         rows = TABLES[kind][0].rows(options.work, parts, options.rounds)
     elif kind == "gpus":
         rows = gpus.rows(options.work, options.rounds)

@@ -143,10 +143,10 @@ def moment(wall: datetime, month: str = "%B") -> str:
     return f"{day(wall, month)}, {wall:%H:%M}"
 
 
-def name(text: str) -> str:
+def name(text: str, longest: int = _LONGEST_NAME) -> str:
     """A name from a log, without the characters that could reorder or hide what is around it."""
-    shown = "".join(c if c.isprintable() else "\ufffd" for c in text[:_LONGEST_NAME])
-    return shown + "…" * (len(text) > _LONGEST_NAME)
+    shown = "".join(c if c.isprintable() else "\ufffd" for c in text[:longest])
+    return shown + "…" * (len(text) > longest)
 
 
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}

@@ -1,13 +1,16 @@
 """One chart of a timeline: what it shows, and the glyphs that draw it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from bokeh.models import ColumnDataSource, LinearAxis, Range1d
+from bokeh.models import ColumnDataSource, CustomJSTickFormatter, FixedTicker, LinearAxis, Range1d
 from bokeh.models.annotations.legends import LegendItem
 from bokeh.plotting import figure
 
 from plots import theme
+
+_ROW_NAME = "return rows.nameAt?.(tick) ?? ''"
+_MAP_HEIGHTS = ((1, 135), (4, 200), (16, 340), (60, 480))
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Panel:
     stacked: bool = False
     area: bool = False  # a stack with no room between its bars
     lanes: bool = False  # a stack on its side: a row for each thing, and an interval for each layer
+    cells: bool = False  # lanes of cells, each as strong as its layer's share there
 
 
 def stack_panel(
@@ -39,6 +43,12 @@ def stack_panel(
 ) -> Panel:
     places = (Line(f"layer{n}", "", f"var(--chart-layer{n})") for n in range(layers))
     return Panel(title, tuple(places), height, 0, stacked=True, area=area, lanes=lanes)
+
+
+def map_panel(title: str, layers: int, rows: int) -> Panel:
+    """As tall as its rows need, in a few steps, since a new height means new figures."""
+    height = next((each for most, each in _MAP_HEIGHTS if rows <= most), 600)
+    return replace(stack_panel(title, layers, height, lanes=True), cells=True)
 
 
 def draw_lines(
@@ -111,6 +121,10 @@ def draw_stack(chart: figure, panel: Panel, rows: ColumnDataSource) -> list[dict
         if panel.area:  # one shape, since bars that touch would show seams
             bars = chart.varea_step("left", bottom, top, step_mode="after", source=rows)
             bars.visible = False  # until it has rows: without any, Bokeh loops for ever
+        elif panel.cells:
+            names = ("left", "right", "top", "bottom")
+            cells = ColumnDataSource({name: [] for name in (*names, "alpha")})
+            bars = chart.quad(*names, fill_alpha="alpha", source=cells, line_color=None)
         else:
             sides = "inner_left", "inner_right"
             # Lanes have the same columns, with the axes swapped.
@@ -120,4 +134,7 @@ def draw_stack(chart: figure, panel: Panel, rows: ColumnDataSource) -> list[dict
         drawn.append({"bars": bars, "item": LegendItem(label={"value": ""}, renderers=[bars])})
     chart.add_layout(theme.legend_above([layer["item"] for layer in drawn]), "above")
     chart.xgrid.visible, chart.ygrid.visible = panel.lanes, not panel.lanes
+    if panel.cells:
+        chart.yaxis.formatter = CustomJSTickFormatter(args={"rows": rows}, code=_ROW_NAME)
+        chart.yaxis.ticker = FixedTicker(ticks=[])
     return drawn

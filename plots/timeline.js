@@ -1,5 +1,5 @@
 // The browser's half of timeline.py: puts a view's rows into the figures and reports gestures.
-// lines.js, stack.js, lanes.js and elapsed.js follow it in one module.
+// lines.js, stack.js, lanes.js, node_map.js and elapsed.js follow it in one module.
 // Times are the site's wall clock, in milliseconds as if it were UTC,
 // or in a view that is `elapsed`, milliseconds since its start.
 
@@ -12,7 +12,8 @@ export default function setUp(models) {
   let showing = false;
   // Returns whether the viewer made the change.
   const report = (type, detail) => !showing && (root.timeline.listener?.(type, detail), true);
-  const painter = models.lanes ? lanePainter : lines[0].bars ? stackPainter : linePainter;
+  const sideways = models.cells ? mapPainter : lanePainter;
+  const painter = models.lanes ? sideways : lines[0].bars ? stackPainter : linePainter;
   const paint = painter(models, report);
 
   function show(view) {

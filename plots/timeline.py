@@ -35,10 +35,11 @@ from plots.panels import Line, Panel, draw_lines, draw_stack
 
 _SCRIPT = "\n".join(
     files("plots").joinpath(name).read_text(encoding="utf-8")
-    for name in ("timeline.js", "lines.js", "stack.js", "lanes.js", "elapsed.js")
+    for name in ("timeline.js", "lines.js", "stack.js", "lanes.js", "node_map.js", "elapsed.js")
 )
 _ROW_AND_LAYER = """
 const { data } = rows;
+if (rows.nameAt) return [Math.floor(y)];
 const row = data.left.findIndex((left, i) => left <= x && x < data.right[i]);
 const tops = Object.keys(data).filter((name) => name.startsWith("top"));
 return row >= 0 && [row, tops.findIndex((name) => y < data[name][row])];
@@ -77,7 +78,8 @@ def _timeline(name: str, panels: tuple[Panel, ...], axis_label: str, elapsed: bo
     window = Range1d(start=0, end=1, min_interval=10 if elapsed else 60_000, name="window")
     crosshair = Span(dimension="height", line_color=theme.GREY, line_width=1)
     tooltip = _tooltip(lines, stacked, lanes)
-    describe = CustomJSHover(args={"rows": rows}, code="return rows.describe(value, format)")
+    described = "return rows.describe(value, format, special_vars)"
+    describe = CustomJSHover(args={"rows": rows}, code=described)
 
     shaded = ColumnDataSource({"left": [], "right": []}, name="shaded")
     charts = []
@@ -116,7 +118,7 @@ def _timeline(name: str, panels: tuple[Panel, ...], axis_label: str, elapsed: bo
     )
     models: dict[str, Any] = {"root": root, "charts": charts, "navigator": navigator}
     models |= {"handle": handle, "rows": rows, "overview": overview, "shaded": shaded}
-    models |= {"range": window, "lines": drawn, "lanes": lanes}
+    models |= {"range": window, "lines": drawn, "lanes": lanes, "cells": panels[0].cells}
     # The first layout is the earliest moment at which a figure runs a script. Resizing is next.
     navigator.js_on_change("outer_width", CustomJS(args=models, code=_SCRIPT))
     return root

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from clusteruse.demo import machine
 from clusteruse.demo.logs import key_values, minute_stamp
 from clusteruse.demo.machine import DAY, GPU, HOUR, MINUTE, NEVER, Integers, Pool
 from clusteruse.demo.simulation import History
+from logparse.events.hostlist import expand
 
 # More would make the demo slow to start.
 _POLL, _DAYS = 10 * MINUTE, 15
@@ -126,19 +128,20 @@ def place(pool: Pool, jobs: pl.DataFrame, times: Integers) -> Integers:
         np.searchsorted(times, jobs[edge].fill_null(NEVER).to_numpy()).tolist()
         for edge in ("start", "end")
     )
-    for job, (first, last, gpus) in enumerate(zip(firsts, lasts, jobs["gpus"], strict=True)):
-        if first < last:
-            _take(holders[first:last], job, gpus)
+    nodes = np.repeat(names, GPU.slots_per_node)
+    for job, (gpus, hosts) in enumerate(jobs["gpus", "hosts"].iter_rows()):
+        if firsts[job] < lasts[job]:
+            _take(holders[firsts[job] : lasts[job]], job, gpus, np.isin(nodes, expand(hosts)))
     return holders
 
 
-def _take(holders: Integers, job: int, gpus: int) -> None:
-    """Give a job the GPUs that stay free longest. A job that outlives its node moves on."""
+def _take(holders: Integers, job: int, gpus: int, is_own: NDArray[np.bool_]) -> None:
+    """Give a job the GPUs that stay free longest, its own nodes' first. It moves on if it must."""
     free = holders == FREE
     lasting = np.where(free.all(axis=0), len(holders), free.argmin(axis=0))
-    chosen = np.argsort(-lasting, kind="stable")[:gpus]
+    chosen = np.lexsort((~is_own, -lasting))[:gpus]
     for gpu in chosen:
         holders[: lasting[gpu], gpu] = job
     for gpu in chosen:
         if 0 < lasting[gpu] < len(holders):
-            _take(holders[lasting[gpu] :], job, 1)
+            _take(holders[lasting[gpu] :], job, 1, is_own)

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from clusteruse.demo import machine
-from clusteruse.demo.machine import DAY, GPU, HOUR, MINUTE, NEVER, Cause, Integers, Pool
+from clusteruse.demo.machine import DAY, HOUR, MINUTE, NEVER, Cause, Integers, Pool
 from clusteruse.demo.simulation import History
 from logparse.causes.lines import Down, Line, Listed, Unchanged, Up, Waiting, encode
 from logparse.problems import first_true
@@ -94,7 +94,6 @@ def write_jobs(history: History, folder: Path) -> None:
         month=pl.from_epoch(pl.col("end").fill_null(history.end)).dt.truncate("1mo"),
         elapsed=(pl.col("end").fill_null(history.end) - pl.col("start")).fill_null(0),
     )
-    jobs = _with_hosts(jobs, history.pools)
     fields = _job_fields()
     jobs = jobs.with_columns(**fields)
     steps = jobs.filter(pl.col("start").is_not_null()).select(
@@ -105,30 +104,6 @@ def write_jobs(history: History, folder: Path) -> None:
         file = folder / f"synthetic-jobs-{month:%Y-%m}.txt"
         part = part.sort("row", maintain_order=True).select(*fields)
         part.write_csv(file, separator="|", quote_style="never")
-
-
-def _with_hosts(jobs: pl.DataFrame, pools: list[Pool]) -> pl.DataFrame:
-    """Give each job neighbouring nodes of its pool. The scheduler only counts, so some overlap."""
-    placed = []
-    for pool in pools:
-        own = jobs.filter(pool=pool.kind.name)
-        installed = pool.nodes_at(own["start"].fill_null(NEVER).to_numpy())[0]
-        nodes, names = pl.col("nodes"), pl.lit(pl.Series(machine.node_names(pool)))
-        first = pl.col("row").cast(int) * 37 % (pl.lit(pl.Series(installed)) - nodes + 1)
-        # A job's GPUs are all of one model, and the older are on the nodes bought first.
-        older = GPU.nodes[1]
-        if pool.kind is GPU:
-            first = pl.when(first < older).then(first.clip(0, older - nodes)).otherwise(first)
-        prefix = pool.kind.node_name.partition("{")[0]
-        ends = (names.gather(at).str.strip_prefix(prefix) for at in (first, first + nodes - 1))
-        folded = pl.format(f"{prefix}[{{}}-{{}}]", *ends)
-        placed.append(
-            own.with_columns(
-                hosts=pl.when(nodes > 1).then(folded).otherwise(names.gather(first)),
-                gpu_type=pl.when(first < older).then(pl.lit("a100")).otherwise(pl.lit("h100")),
-            )
-        )
-    return pl.concat(placed).sort("row")
 
 
 def _resources() -> pl.Expr:

@@ -8,6 +8,7 @@ import polars as pl
 
 from clusteruse.demo import machine
 from clusteruse.demo.machine import DAY, HOUR, MINUTE, NEVER, STANDARD, Integers, Pool
+from clusteruse.demo.placement import with_hosts
 from clusteruse.demo.workload import ACCOUNTS, draw_jobs, draw_users
 
 STEP = 5 * MINUTE
@@ -33,7 +34,8 @@ def simulate(now: int, days: int = 1170, seed: int = 7) -> History:
         _with_resources(pool, schedule(pool, draw_jobs(pool, users, first, end, rng)))
         for pool in pools
     )
-    return History(pools, _with_names(_as_of(end, jobs)), _sample_times(first, end, rng), end)
+    jobs = with_hosts(_with_names(_as_of(end, jobs)), pools, end)
+    return History(pools, jobs, _sample_times(first, end, rng), end)
 
 
 def _with_resources(pool: Pool, jobs: pl.DataFrame) -> pl.DataFrame:

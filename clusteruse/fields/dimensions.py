@@ -116,7 +116,9 @@ DIMENSIONS: dict[str, Dimension] = GROUPINGS | by_key(
         pl.col("bucket"),
         edges=lambda window, clock: bar_edges(window, clock)[0],
         names=lambda starts, _: pl.int_range(len(starts), eager=True),
-    )
+    ),
+    # Tells a cluster's runs apart.
+    Dimension("run", "Run", pl.concat_str("id", "start", separator=" ", ignore_nulls=True)),
 )
 FILTERS = {each.parameter: each for each in DIMENSIONS.values() if each.parameter}
 # Columns that answers and pages add to the groups.

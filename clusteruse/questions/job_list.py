@@ -30,16 +30,19 @@ _RUNS_AT_ONCE, _SAMPLED = 200_000, 1000
 _LONG_ID = re.compile(r"(\d+(?:\[\d*\]|[_+]\d+)?)(\..+|(?<=\[\]))", re.ASCII)
 
 
-def matching(runs: Runs, window: Window, search: str = "") -> pl.LazyFrame:
+def matching(
+    runs: Runs, window: Window, search: str = "", also: pl.Expr | None = None
+) -> pl.LazyFrame:
     """The runs that have each word of `search` in one of their names, in any case.
 
     They are the window's, and the jobs that still wait if it reaches the present. A search for a
-    job's id finds it at any time, and `is_named` marks its runs.
+    job's id finds it at any time, and `is_named` marks its runs. Runs that pass `also` match too.
     """
     runs = runs.own
     if not (wanted := search.split()):
         return runs.listed(window).with_columns(is_named=False)
     tests = [_has(runs, word) | _is_job(word) for word in wanted]
+    tests = tests if also is None else [pl.all_horizontal(tests) | also]
     is_id = len(wanted) == 1 and any(map(str.isdigit, wanted[0]))
     # An array's id stands for its tasks.
     tasks = pl.col("id").str.contains(rf"^{pl.escape_regex(wanted[0])}($|[_\[.+])")

@@ -1,20 +1,29 @@
-"""Which nodes were down and why, and what jobs waited for, from what `collect` recorded."""
+"""Which nodes were down and why, and what jobs waited for, by `collect` and by slurmdbd."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
 
 from clusteruse.dataset import Dataset
+from clusteruse.timeline import Timeline
+from clusteruse.timeline.hosts import members
 from clusteruse.timeline.snapshots import SECONDS, UNNAMED, SnapshotTimeline
+from clusteruse.timeline.spans import cut, joined, spans_of
 from clusteruse.windows import LATEST, Window, maintenance_of
 from logparse.causes.lines import HOLDS_FOR, WAITING
 from logparse.causes.meanings import meaning
 from logparse.causes.reconcile import down_intervals
+from logparse.events.lines import NODE_DOWN
 
+if TYPE_CHECKING:
+    from polars.dataframe.group_by import GroupBy
+
+Series = SnapshotTimeline | Timeline
+_SINCE, _UNTIL = pl.col("since"), pl.col("until")
 _TIME = pl.Datetime("us")
 _DOWNTIMES = pl.Schema({"node": pl.String(), "since": _TIME, "until": _TIME, "reason": pl.String()})
 _PLANNED_STATES = ["maint", "maintenance", "draining,maint", "draining,maintenance"]
@@ -36,7 +45,7 @@ class _Record(NamedTuple):
     waiting: pl.DataFrame
 
 
-def nodes_recorded(dataset: Dataset, series: SnapshotTimeline) -> Recorded | None:
+def nodes_recorded(dataset: Dataset, series: Series) -> Recorded | None:
     """When the first and the last line about this cluster's nodes were written."""
     record = _record(dataset, series)
     return record.nodes if record else None
@@ -52,7 +61,7 @@ def nodes_down_during(dataset: Dataset, series: SnapshotTimeline, window: Window
     return _DOWNTIMES.to_frame() if downtimes is None else downtimes.select(*_DOWNTIMES)
 
 
-def down_now(dataset: Dataset, series: SnapshotTimeline) -> pl.DataFrame | None:
+def down_now(dataset: Dataset, series: Series) -> pl.DataFrame | None:
     """`node`, `since`, `reason`, `state`, `dated` and `seconds` down, the latest to fail first.
 
     As of the last line on record. Unless `dated`, it was down already when recording began.
@@ -73,41 +82,125 @@ def down_now(dataset: Dataset, series: SnapshotTimeline) -> pl.DataFrame | None:
     )
 
 
-def most_failing(dataset: Dataset, series: SnapshotTimeline, window: Window) -> pl.DataFrame | None:
-    """`node`, `failures`, `hours_down` and `last_reason` of each that failed, the worst first.
+def outages(dataset: Dataset, timeline: Timeline, window: Window) -> pl.DataFrame | None:
+    """Each time that a node was out of service in a window, by the collector and by slurmdbd.
 
-    Going down for maintenance is no failure, and hours in a maintenance window are left out.
+    Columns: `node`, `since`, `until`, `reason`, whether it `lasts` to the end of the record,
+    whether it is `planned`, and whether it `is_failure`: a fall in the window, out of maintenance.
+    The times are not cut to the window. None where neither source covers any of it.
     """
-    downtimes, recorded = _downtimes(dataset, series, window), nodes_recorded(dataset, series)
+    sources = [_collected(dataset, timeline, window), _in_slurmdbd(timeline, window)]
+    if not (known := [rows for rows in sources if rows is not None]):
+        return None
+    rows = _joined(pl.concat(known), "node", "planned").agg(
+        _SINCE.min(),
+        _UNTIL.max(),
+        pl.col("reason").drop_nulls().last(),
+        pl.col("lasts").sort_by("until").last(),
+        pl.col("fell").first(),
+    )
+    began = rows.sort("since").join_asof(
+        _maintenance(dataset, timeline, rows).sort("since"),
+        on="since",
+        by="node",
+        suffix="_planned",
+        check_sortedness=False,
+    )
+    is_excused = (pl.col("until_planned") > _SINCE).fill_null(False)
+    return began.sort("since", "node").select(
+        *("node", "since", "until", "reason", "lasts", "planned"),
+        is_failure=pl.col("fell") & (window.start <= _SINCE) & ~is_excused,
+    )
+
+
+def downtime(
+    dataset: Dataset, timeline: Timeline, window: Window, listed: pl.DataFrame
+) -> pl.DataFrame:
+    """`node`, `outages`, `hours_down` and `last_reason`, from the `outages` of that window."""
+
+    def hours(rows: pl.DataFrame) -> pl.DataFrame:
+        inside = _UNTIL.clip(*window.ends) - _SINCE.clip(*window.ends)
+        spans = _joined(rows.select("node", "since", "until"), "node").agg(
+            _SINCE.min(), _UNTIL.max()
+        )
+        return spans.group_by("node").agg(micros=inside.dt.total_microseconds().sum())
+
+    planned = _maintenance(dataset, timeline, listed)
+    either = hours(pl.concat([listed.select(planned.columns), planned]))
+    down = (pl.col("micros") - pl.col("micros_right").fill_null(0)) / 3.6e9
+    return (
+        listed.group_by("node")
+        .agg(
+            outages=pl.col("is_failure").sum(),
+            last_reason=pl.col("reason").filter(~pl.col("planned")).drop_nulls().last(),
+        )
+        .join(either, on="node")
+        .join(hours(planned), on="node", how="left")
+        .select("node", "outages", down.alias("hours_down"), "last_reason")
+    )
+
+
+def outages_recorded(dataset: Dataset, timeline: Timeline) -> pl.DataFrame:
+    """The `start` and `end` of the spans for which `outages` knows them all."""
+    recorded = nodes_recorded(dataset, timeline)
+    spans = [spans_of(Window(recorded.first, recorded.end))] if recorded else []
+    return joined(spans_of(), *spans, *[timeline.downtime.pulled] if timeline.downtime else [])
+
+
+def _collected(dataset: Dataset, timeline: Timeline, window: Window) -> pl.DataFrame | None:
+    downtimes, recorded = _downtimes(dataset, timeline, window), nodes_recorded(dataset, timeline)
     if downtimes is None or recorded is None:
         return None
-    since, until = pl.col("since"), pl.col("until").fill_null(min(recorded.end, series.end))
-
-    def hours(start: datetime, end: datetime) -> pl.Expr:
-        start, end = max(start, window.start), min(end, window.end)
-        overlap = until.clip(upper_bound=end) - since.clip(lower_bound=start)
-        return overlap.dt.total_seconds().clip(0) / 3600
-
-    by_state = pl.col("first_state").is_in(_PLANNED_STATES).fill_null(False)
-    failed = pl.col("dated") & pl.col("fell") & (since >= window.start) & ~by_state
-    down = hours(window.start, window.end)
-    for planned in maintenance_of(dataset.settings, series.name.cluster, series.clock):
-        start, end = planned.start, planned.end
-        if start < _end_of(window, series) and end > window.start:
-            failed &= ~since.is_between(start, end, closed="left")
-            down -= hours(start, end)
-    failure = pl.col("failed")
-    return (
-        downtimes.with_columns(failed=failed, hours=down)
-        .group_by("node")
-        .agg(
-            failures=failure.sum(),
-            hours_down=pl.col("hours").sum(),
-            last_reason=pl.col("reason").filter(failure).last(),
-        )
-        .filter(pl.col("failures") > 0)
-        .sort("failures", "hours_down", "node", descending=[True, True, False])
+    began, ended = (
+        pl.col(name).is_in(_PLANNED_STATES).fill_null(False) for name in ("first_state", "state")
     )
+    end = max(min(recorded.end, timeline.end), recorded.last)
+    return downtimes.select(
+        pl.col("node").cast(pl.String),
+        "since",
+        until=_UNTIL.fill_null(end),
+        reason=pl.col("reason").cast(pl.String),
+        lasts=_UNTIL.is_null(),
+        planned=began & ended,
+        fell=pl.col("dated") & pl.col("fell") & ~began,
+    )
+
+
+def _in_slurmdbd(timeline: Timeline, window: Window) -> pl.DataFrame | None:
+    """Its events have no reasons, and are cut wherever a pull began or ended."""
+    if timeline.downtime is None or cut(timeline.downtime.pulled, window).is_empty():
+        return None
+    events, pulled = timeline.downtime.events, timeline.downtime.pulled
+    events = events.rename({"start": "since", "end": "until"})
+    touches = window.end > _SINCE, window.start < _UNTIL
+    down = _joined(events.filter(kind=NODE_DOWN), "node").agg(_SINCE.min(), _UNTIL.max())
+    reserved = events.filter("maintenance", *touches).select("since", "until", hosts="nodes")
+    planned = reserved.join(pl.concat(members(reserved["hosts"])), on="hosts")
+    return pl.concat(
+        rows.select(
+            *("node", "since", "until"),
+            reason=pl.lit(None, pl.String),
+            lasts=pl.lit(pulled["end"][-1]) <= _UNTIL,
+            planned=is_planned,
+            fell=~_SINCE.is_in(pulled["start"].implode()) & (not is_planned),
+        )
+        for rows, is_planned in ((down.filter(touches), False), (planned, True))
+    )
+
+
+def _joined(rows: pl.DataFrame, *keys: str) -> "GroupBy":
+    """Group the rows whose times overlap or touch, among those with the same keys."""
+    is_apart = (_UNTIL.cum_max().shift() < _SINCE).fill_null(True).over(keys)
+    return rows.sort(*keys, "since").with_columns(span=is_apart.cum_sum()).group_by(*keys, "span")
+
+
+def _maintenance(dataset: Dataset, timeline: Timeline, listed: pl.DataFrame) -> pl.DataFrame:
+    """`node`, `since` and `until` of these nodes' maintenance, the settings' included."""
+    windows = spans_of(*maintenance_of(dataset.settings, timeline.name.cluster, timeline.clock))
+    windows = windows.rename({"start": "since", "end": "until"})
+    of_all = listed.select("node").unique().join(windows, how="cross")
+    rows = pl.concat([of_all, listed.filter("planned").select(of_all.columns)])
+    return _joined(rows, "node").agg(_SINCE.min(), _UNTIL.max()).drop("span")
 
 
 def wait_reasons(dataset: Dataset, series: SnapshotTimeline, window: Window) -> pl.DataFrame | None:
@@ -174,12 +267,12 @@ def _ranges(numbers: list[str]) -> str:
     return ",".join(first if first == last else f"{first}-{last}" for first, last in runs)
 
 
-def _end_of(window: Window, series: SnapshotTimeline) -> datetime:
+def _end_of(window: Window, series: Series) -> datetime:
     """A sample is dated to the minute, and what it saw may be some seconds younger."""
     return LATEST if window.period and window.end >= series.newest else window.end
 
 
-def _downtimes(dataset: Dataset, series: SnapshotTimeline, window: Window) -> pl.DataFrame | None:
+def _downtimes(dataset: Dataset, series: Series, window: Window) -> pl.DataFrame | None:
     """One row for each time down, in order of `since`. None outside the time on record."""
     record, end = _record(dataset, series), _end_of(window, series)
     if not record or not record.nodes or record.nodes.end <= window.start:
@@ -223,23 +316,27 @@ def _job_samples(record: _Record, matched: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _record(dataset: Dataset, series: SnapshotTimeline) -> _Record | None:
+def _record(dataset: Dataset, series: Series) -> _Record | None:
     """What `collect` recorded of this series."""
     if (causes := dataset.causes) is None:
         return None
     return dataset.memo(
-        ("causes", series.name), lambda: _build(_own_rows(dataset, causes.rows, series), series)
+        ("causes", series.name, series.clock),
+        lambda: _build(_own_rows(dataset, causes.rows, series), series),
     )
 
 
-def _own_rows(dataset: Dataset, rows: pl.DataFrame, series: SnapshotTimeline) -> pl.DataFrame:
+def _own_rows(dataset: Dataset, rows: pl.DataFrame, series: Series) -> pl.DataFrame:
     """Lines that name no cluster go with the samples that name none, or with the only cluster."""
-    cluster, sampled = series.name.cluster, {name.cluster for name in dataset.sampled}
+    cluster, sampled = (
+        series.name.cluster,
+        {name.cluster for name in dataset.sampled or dataset.series},
+    )
     takes_unnamed = len(sampled) == 1 or cluster == (dataset.settings.cluster or UNNAMED)
     return rows.filter((pl.col("cluster") == cluster).fill_null(takes_unnamed))
 
 
-def _build(rows: pl.DataFrame, series: SnapshotTimeline) -> _Record:
+def _build(rows: pl.DataFrame, series: Series) -> _Record:
     def on_clock(name: str) -> pl.Expr:
         """With no zone, samples are on the wall clock, so these must be too."""
         shift = pl.duration(seconds=0 if series.clock.zone else f"{name}_offset", time_unit="us")

@@ -28,7 +28,7 @@ def summary_document(dataset: Dataset, timeline: Timeline, answer: Answer) -> di
     document = {
         **timeline.name._asdict(),
         "source": total["source"],
-        **_window(answer),
+        **window_keys(answer),
         **{key: total[key] for key in ("first", "last", "samples")},
         "samples_above_100_percent": total["above_100"],
         **{key: total[key] for key in SUMMARY},
@@ -37,7 +37,7 @@ def summary_document(dataset: Dataset, timeline: Timeline, answer: Answer) -> di
         "rows": {key: sum(each[key] for each in counts) for key in counts[0]},
         "skipped_files": len(dataset.skipped),
     }
-    return _on_wall_clock(document, answer.clock)
+    return on_wall_clock(document, answer.clock)
 
 
 def capacity_document(
@@ -45,18 +45,18 @@ def capacity_document(
 ) -> dict[str, Any]:
     document = {
         **timeline.name._asdict(),
-        **_window(answer),
+        **window_keys(answer),
         "core_hours": {part: answer.total[part] for part in (*PARTS, OVER.key)},
         **{key: answer.total[key] for key in (*CAPACITY_METRICS, "estimated", "not_recorded")},
         "events": events,
         "rows": dataset.snapshots.counts,
     }
-    return _on_wall_clock(document, answer.clock)
+    return on_wall_clock(document, answer.clock)
 
 
 def jobs_document(runs: Runs, answer: Answer) -> dict[str, Any]:
     document = {
-        **_window(answer),
+        **window_keys(answer),
         **answer.total,
         "unfinished": jobs.unfinished(runs),
         "runaways": sorted(jobs.runaways(runs)),
@@ -65,24 +65,24 @@ def jobs_document(runs: Runs, answer: Answer) -> dict[str, Any]:
     }
     if answer.dimensions:
         document["groups"] = answer.named.to_dicts()
-    return _on_wall_clock(document, answer.clock, "seconds")
+    return on_wall_clock(document, answer.clock, "seconds")
 
 
 def query_json(datasets: Sequence[Dataset], answer: Answer) -> str:
     counts = [dataset.jobs.counts for dataset in datasets if dataset.jobs]
     document = {
-        **_window(answer),
+        **window_keys(answer),
         "total": answer.total,
         "rests_on": answer.rests_on,
         "notes": list(answer.notes),
         "rows": {key: sum(each[key] for each in counts) for key in counts[0]},
     }
-    return _with_data(_on_wall_clock(document, answer.clock), answer.frame)
+    return _with_data(on_wall_clock(document, answer.clock), answer.frame)
 
 
 def job_page_json(selection: Selection, table: pl.DataFrame, **paging: Any) -> str:
-    document = {**_window(selection), **paging, "notes": selection.notes}
-    return _with_data(_on_wall_clock(document, selection.clock), with_text_times(table))
+    document = {**window_keys(selection), **paging, "notes": selection.notes}
+    return _with_data(on_wall_clock(document, selection.clock), with_text_times(table))
 
 
 def fields_document(datasets: Sequence[Dataset] = ()) -> dict[str, Any]:
@@ -106,13 +106,13 @@ def _with_data(document: dict[str, Any], table: pl.DataFrame) -> str:
     return f'{json.dumps(document, indent=1)[:-2]},\n "data": [\n  {rows}\n ]\n}}\n'
 
 
-def _window(answer: Answer | Selection) -> dict[str, Any]:
+def window_keys(answer: Answer | Selection) -> dict[str, Any]:
     window = answer.window
     span = {"period": window.period, "from": window.start, "to": window.end}
     return {"timezone": answer.clock.zone, **span}
 
 
-def _on_wall_clock(
+def on_wall_clock(
     document: dict[str, Any], clock: Clock, precision: str = "auto"
 ) -> dict[str, Any]:
     def written(value: Any) -> Any:

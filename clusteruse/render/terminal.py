@@ -54,6 +54,11 @@ def print_heading(title: str, answer: "Answer") -> None:
     click.echo(printable(f"{title}: {answer.span} ({answer.clock.label})") + "\n")
 
 
+def print_prose(text: str, *, apart: bool = False) -> None:
+    """On one line, so that it can be pasted."""
+    click.echo("\n" * apart + printable(text))
+
+
 def print_groups(answer: "Answer", keys: Iterable[str]) -> None:
     """A row for each group, with these of its metrics."""
     declared = {each.key: each for each in answer.fields}

@@ -19,9 +19,9 @@ from clusteruse.timeline import Timeline
 from clusteruse.timeline.snapshots import SnapshotTimeline
 from clusteruse.web import charts, state, widgets
 from clusteruse.web.formatting import tile, tiles, with_basis, zone_of
-from clusteruse.web.nodes import show_nodes, show_waiting
 from clusteruse.web.table import Column, Found, Row, bar, columns_of, minutes, number, show_table
 from clusteruse.web.usage import show_headline
+from clusteruse.web.waiting import show_waiting
 from clusteruse.web.widgets import download, file_name
 from clusteruse.windows import Window, bar_edges, extent
 from plots import theme
@@ -43,17 +43,16 @@ def show_capacity(scope: state.Scope) -> None:
             "Accounting does not say why cores were not in use. `clusteruse collect` records that, "
             "and this page then shows downtime, outages and what jobs wait for."
         )
-    of_samples = {"nodes": show_nodes, "queue": show_waiting}
     of_any = {"week": _week, "duration": _duration, "months": _months}
     tabs = ["events"] if backfilled else []
-    if snapshots:
-        # A link to a tab that needs the collector's reasons learns there how to get them.
-        tabs += [t for t in of_samples if scope.dataset.causes or t == state.picked("panel")]
+    # A link to the tab that needs the collector's reasons learns there how to get them.
+    if snapshots and (scope.dataset.causes or state.picked("panel") == "queue"):
+        tabs.append("queue")
     with widgets.tabs("panel", among=[*tabs, *of_any]) as tab:
         if backfilled and tab == "events":
             _events(scope.dataset, backfilled, scope.window)
-        elif snapshots and tab in of_samples:
-            of_samples[tab](scope.dataset, snapshots, scope.window)
+        elif snapshots and tab == "queue":
+            show_waiting(scope.dataset, snapshots, scope.window)
         else:
             of_any[tab](scope.dataset, scope.timeline, scope.window)
 

@@ -1,4 +1,4 @@
-"""The table of jobs, which leads to each one's line in the logs."""
+"""The table of jobs, which leads to each one's page."""
 
 from functools import partial
 
@@ -7,12 +7,13 @@ import streamlit as st
 
 from clusteruse import words
 from clusteruse.dataset import Dataset
-from clusteruse.questions import job_list, jobs
+from clusteruse.questions import job_list, jobs, node_use
 from clusteruse.timeline.runs import WAITS, Runs
+from clusteruse.timeline.snapshots import SeriesName
 from clusteruse.web import state, widgets
+from clusteruse.web.formatting import plain
 from clusteruse.web.table import (
     Column,
-    Details,
     Order,
     Pages,
     Row,
@@ -22,12 +23,11 @@ from clusteruse.web.table import (
     show_pages,
 )
 from clusteruse.web.widgets import download, expander, file_name
-from clusteruse.windows import Window, period_window
+from clusteruse.windows import Clock, Window, period_window
 from clusteruse.words import count
 
 _PAGE_ROWS = 20
 _MOST_DOWNLOADED = 1_000_000
-_SHOWN_CHARACTERS = 5000
 _FIGURES = ("usage", "start", "latest", "ran", "wait", "cores", "gpus")
 # By the keys of job_list.ORDERS, each with the column of the logs that it needs.
 _COLUMNS = {
@@ -43,7 +43,7 @@ _COLUMNS = {
     "usage": (Column("Core-hours", words.number, "Those within the window"), None),
     "qos": (Column("QOS"), "qos"),
     "exit_code": (Column("Exit code"), "exit_code"),
-    "hosts": (Column("Hosts", words.name), "hosts"),
+    "hosts": (Column("Hosts", lambda hosts: words.name(hosts, 40)), "hosts"),
     "source": (Column("Source"), None),
 }
 
@@ -63,22 +63,34 @@ def search_box(placeholder: str, width: widgets.Width) -> str:
     return widgets.search_box("Search jobs", state.SEARCH, placeholder, width)
 
 
-def show_job_table(dataset: Dataset, runs: Runs, window: Window, search: str | None = None) -> None:
+def show_job_table(
+    dataset: Dataset,
+    runs: Runs,
+    window: Window,
+    search: str | None = None,
+    *,
+    latest_first: bool = False,
+) -> None:
     """It has a search box of its own, unless the page has one and gives its `search`."""
     toolbar = st.container(horizontal=True, vertical_alignment="center", gap="xsmall")
     said = toolbar.container(key="graph_table_jobs_heading")
     if search is None:
         with toolbar:
-            search = search_box("Id, name, user, account, queue or state", 330)
-    rows = job_list.matching(runs, window, search)
+            search = search_box("Id, name, user, account, queue, state or node", 330)
+    on_node = None
+    if node := _node_named(dataset, runs, window, search):
+        on_node = node_use.jobs_on(runs, window, [node]) if "hosts" in runs.recorded else None
+        to_node = partial(state.go_to, state.NODES_PAGE, node=node)
+        toolbar.button(plain(f"Open node {node}"), "graph_node", type="primary", on_click=to_node)
+    rows = job_list.matching(runs, window, search, on_node)
     total = rows.select(pl.len()).collect().item()
     if not total:
         with said:
             _explain_no_match(runs, window, search)
         return
     hidden = dataset.settings.anonymize
-    hint = "Names are pseudonyms." if hidden else "Click a job to see its line in the logs."
-    hint = "Other people's jobs are not listed." if dataset.viewer else hint
+    hint = "Names are pseudonyms. " * hidden + "Click a job to open it."
+    hint += " Other people's jobs are not listed." * bool(dataset.viewer)
     if total > _MOST_DOWNLOADED:
         hint += " To download this many, use `clusteruse jobs --list`."
     said.markdown(
@@ -101,7 +113,13 @@ def show_job_table(dataset: Dataset, runs: Runs, window: Window, search: str | N
     recorded = jobs.site_has(runs)
     columns = {k: column for k, (column, needs) in _COLUMNS.items() if needs in (None, *recorded)}
     identity = ("source", "id", "start")
-    show_pages("Jobs", state.ORDER, columns, _FIGURES, pages, identity, partial(_source, dataset))
+    figures = ("latest", *_FIGURES) if latest_first else _FIGURES
+    show_pages("Jobs", state.ORDER, columns, figures, pages, identity, partial(_open, runs.clock))
+
+
+def _node_named(dataset: Dataset, runs: Runs, window: Window, search: str) -> str | None:
+    cluster = next(name for name, own in dataset.accounted.items() if own[0] in runs.clusters)
+    return node_use.node_named(dataset, SeriesName(cluster), window, search)
 
 
 def _explain_no_match(runs: Runs, window: Window, search: str) -> None:
@@ -130,11 +148,6 @@ def _shown(table: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _source(dataset: Dataset, run: Row) -> Details:
-    place = f"Job {run['id']} is at line {run['line']:,} of {run['file']}."
-    if dataset.settings.anonymize:
-        return Details(f"{place} Its text is withheld, since anonymize is set.")
-    text = dataset.source_line(run["file"], run["line"], run["id"])
-    if text is None:
-        return Details(f"{place} That file has just changed, or cannot be read.")
-    return Details(place, text[:_SHOWN_CHARACTERS] + "…" * (len(text) > _SHOWN_CHARACTERS))
+def _open(clock: Clock, run: Row) -> None:
+    start = run["start"] and clock.text(clock.instant(run["start"]))
+    state.go_to(state.JOB_PAGE, job=run["id"], run=start or "")

@@ -9,10 +9,11 @@ import streamlit as st
 from clusteruse.dataset import Dataset
 from clusteruse.query import Query
 from clusteruse.questions.gpus.board import board
+from clusteruse.questions.node_use import knows_nodes
 from clusteruse.settings import Settings
 from clusteruse.timeline import ACCOUNTING, MIXED, SNAPSHOTS
 from clusteruse.timeline.snapshots import UNNAMED, SeriesName
-from clusteruse.web import controls, expanders, live, mine, navigation, state, usage, view_as
+from clusteruse.web import controls, expanders, job, live, mine, navigation, state, usage, view_as
 from clusteruse.web.capacity import show_capacity
 from clusteruse.web.compare import show_comparison
 from clusteruse.web.explore.page import show_explore
@@ -21,6 +22,7 @@ from clusteruse.web.formatting import plain
 from clusteruse.web.gpus.page import has_gpu_page, last_updated, show_gpus
 from clusteruse.web.jobs import newest_record, show_jobs
 from clusteruse.web.navigation import Entry, Section
+from clusteruse.web.nodes import show_nodes
 from clusteruse.web.now import page as now_page
 from clusteruse.web.service.access import Visitor
 from clusteruse.web.service.sign_out import show_sign_out
@@ -141,6 +143,18 @@ PAGES = {
         from_samples=True,
         has_report=True,
     ),
+    state.NODES_PAGE: Page(
+        Section.CAPACITY,
+        "Nodes",
+        # A link learns there how to get what it needs.
+        lambda held: (
+            knows_nodes(held.dataset, held.name)
+            or (held.sources and state.view().page == state.NODES_PAGE)
+        ),
+        show_window=show_nodes,
+        title=lambda name: f"{name.title} nodes",
+        newest=usage.newest,
+    ),
     "planning": Page(
         Section.CAPACITY,
         "Planning",
@@ -179,6 +193,13 @@ PAGES = {
         ),
         source=lambda: ACCOUNTING,
         by_month=True,
+    ),
+    state.JOB_PAGE: Page(
+        Section.JOBS,
+        "This job",
+        lambda held: ACCOUNTING in held.sources and state.view().page == state.JOB_PAGE,
+        lambda held: job.show_job(held.dataset, held.name),
+        title=lambda _: job.title(),
     ),
     state.EXPLORE: Page(
         Section.EXPLORE,

@@ -57,7 +57,6 @@ PICKS = {
     | {"waste": "Waste", "list": "Job table"},
     "panel": {
         "events": "Events",
-        "nodes": "Nodes",
         "queue": "Queue",
         "week": "Week",
         "duration": "Load duration",
@@ -77,6 +76,7 @@ PICKS = {
     "model": {"fitted": "Fitted to the logs", "easy": "Plain EASY"},
     "limits": {"asked": "Time limits as asked", "accurate": "Accurate limits"},
     "curve": {"cores": "Cores", "gpus": "GPUs", "both": "Both"},
+    "ended": {"all": "All jobs", "failed": "Failed"},
     "clusters": {"one": "This cluster", "all": "All clusters"},
     "slot": {str(hours): f"{hours} h" for hours in (4, 8, 12, 24)},
 }
@@ -85,7 +85,9 @@ TEXTS = {
     "session": ("pilot", "zoom"),
     "pilot": ("zoom",),
     "zoom": (),
-    "job": ("ranks", "step", "sizes"),
+    "job": ("ranks", "step", "sizes", "run"),
+    "run": (),
+    "node": (),
     "sizes": (),
     "ranks": (),
     "step": (),
@@ -100,7 +102,8 @@ TEXTS = {
     **dict.fromkeys(("partition", "add_cores", "add_gpus"), ()),
     ORDER: (),
 }
-_SUBJECTS = ("session", "job")
+_SUBJECTS = ("session", "job", "node")
+JOB_PAGE, NODES_PAGE = "job", "nodes"
 LONGEST_SEARCH = 200
 EXPLORE, ASKED = "explore", "ask_"  # the page, and how the names of its widgets begin
 METRIC, BY = "metric", "by"
@@ -173,6 +176,16 @@ def set_text(parameter: str, value: str | None) -> None:
     view().texts |= dict.fromkeys(TEXTS[parameter], "") | {parameter: value or ""}
 
 
+def go_to(page: str, **texts: str) -> None:
+    """Open a page. The job or the node that was open stays behind."""
+    if view().page == JOB_PAGE:
+        set_text("job", None)
+    set_text("node", None)
+    for parameter, value in texts.items():
+        set_text(parameter, value)
+    view().page = page
+
+
 def pin(parameter: str, default: str) -> None:
     """Make a default the choice, so that it is in the link and outlasts a newer one."""
     view().texts[parameter] = text(parameter) or default
@@ -241,7 +254,7 @@ def take_edits() -> None:
                 for subject in _SUBJECTS:  # which the other logs need not hold
                     set_text(subject, None)
         elif name in ("page", "section"):
-            view().page = value
+            go_to(value)
         elif name in PICKS:
             view().picks[name] = {label: key for key, label in PICKS[name].items()}[value]
         elif name in TEXTS:
@@ -385,6 +398,8 @@ def read_url() -> None:
         return
     state[_URL], period = url, url.get("period", "")
     url, asked = dict(url), {}
+    if (url.get("page"), url.get("panel")) == ("capacity", "nodes"):  # once a tab
+        url["page"], url["panel"] = NODES_PAGE, ""
     if url.get("page") == EXPLORE:  # on which `by` is its own
         asked = {name: list(_names(url.pop(name))) for name in (METRIC, BY) if name in url}
         for written in st.query_params.get_all("where"):

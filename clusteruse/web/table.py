@@ -44,11 +44,6 @@ class Order(NamedTuple):
     descending: bool
 
 
-class Details(NamedTuple):
-    caption: str
-    quoted: str | None = None  # from a log
-
-
 class Deferred(NamedTuple):
     """Rows that are costly to make, and are all made only to be sorted or searched."""
 
@@ -122,6 +117,7 @@ def show_table(
     heading: Callable[[], object] | None = None,
     downloads: Callable[[Found], object] | None = None,
     page_rows: int = PAGE_ROWS,
+    searched: bool = True,
     holds: str | None = None,
     identity: Sequence[str] = (),
     on_pick: Callable[[Row], None] | None = None,
@@ -140,7 +136,7 @@ def show_table(
     if isinstance(rows, pl.DataFrame) and rows.height:
         shown = {k: column for k, column in shown.items() if k not in rows or rows[k].count()}
     search_key, search = f"{key}_search", ""
-    is_searched = rows.height >= _SEARCHED_FROM or st.session_state.get(search_key)
+    is_searched = (searched and rows.height >= _SEARCHED_FROM) or st.session_state.get(search_key)
     box = st.container(gap="xsmall")
     toolbar = box.container(horizontal=True, vertical_alignment="center", gap="xsmall")
     with toolbar:
@@ -207,22 +203,24 @@ def show_pages(
     figures: Sequence[str],
     pages: Callable[[Order], Pages],
     identity: Sequence[str],
-    details: Callable[[Row], Details],
+    on_pick: Callable[[Row], None],
 ) -> None:
     """A table of more rows than fit in memory, which its caller searches and sorts.
 
     The URL's `parameter` has its order; by default, the first of the `figures`.
-    A click on a row opens its `details`.
     """
     key, view, shown = state.key_of(f"table_{_slug(label)}"), _view_of(label), _as_columns(columns)
     usual = figures[0]
     view.order = state.text(parameter) or usual
-    _take_edits(key, view, (state.question(), st.session_state.get(state.SEARCH)))
+    clicked = _take_edits(key, view, (state.question(), st.session_state.get(state.SEARCH)))
     order = _order(view.order, shown, figures)
     if order is None:
         view.order, order = usual, Order(usual, True)
     state.set_text(parameter, view.order * (view.order != usual))
-    _draw(label, key, view, shown, pages(order), order, "", identity, details=details)
+    picked = _draw(label, key, view, shown, pages(order), order, "", identity)
+    if clicked and picked:
+        on_pick(picked)
+        state.redraw()
 
 
 def matching(rows: pl.DataFrame, columns: Mapping[str, Column], search: str) -> pl.DataFrame:
@@ -304,7 +302,6 @@ def _draw(
     unknown: str,
     identity: Sequence[str],
     is_current: Callable[[Row], bool] | None = None,
-    details: Callable[[Row], Details] | None = None,
 ) -> Row | None:
     """Send one page. Returns the picked row, if it is on that page."""
     last = max(1, math.ceil(pages.found / pages.size))
@@ -324,7 +321,6 @@ def _draw(
                 "cells": [_cut(each[place]) for each in texts.values()],
                 "bars": [_bar(column, row.get(name)) for name, column in columns.items()],
                 "picked": is_current(row) if is_current else picked is row,
-                "details": details(row) if details and picked is row else None,
             }
         )
     direction = order and {order.key: "descending" if order.descending else "ascending"}

@@ -7,15 +7,15 @@ from itertools import product
 MOST_HOSTS = 200_000  # Slurm's own limit is lower
 
 _RANGE = r"[0-9]{1,18}(?:-[0-9]{1,18})?"
-_HOSTS = rf"(?:[^\s,\[\]]|\[{_RANGE}(?:,{_RANGE})*\])+"
+HOSTS = rf"(?:[^\s,\[\]]|\[{_RANGE}(?:,{_RANGE})*\])+"
 
 
 def expand(text: str) -> list[str]:
     """Each host once, in order. Raises ValueError unless it is a list of at most MOST_HOSTS."""
-    if not re.fullmatch(rf"{_HOSTS}(?:,{_HOSTS})*", text):
+    if not re.fullmatch(rf"{HOSTS}(?:,{HOSTS})*", text):
         raise ValueError("not a host list")
     hosts: list[str] = []
-    for pattern in re.findall(_HOSTS, text):
+    for pattern in re.findall(HOSTS, text):
         parts = re.split(r"\[(.*?)\]", pattern)
         brackets = [list(map(_numbers, ranges.split(","))) for ranges in parts[1::2]]
         counts = (sum(len(numbers) for numbers, _ in ranges) for ranges in brackets)

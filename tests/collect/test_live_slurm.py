@@ -1,14 +1,17 @@
 """`clusteruse collect` against Slurm's own daemons, running real jobs."""
 
+import json
 import time
 from datetime import datetime
 
 import pytest
 
-from clusteruse.questions.nodes import down_now, most_failing, wait_reasons
+from clusteruse.questions.nodes import down_now, wait_reasons
 from clusteruse.windows import period_window
 from tests.collect.outputs import by_queue, values, why_lines
-from tests.support.logs import load
+from tests.support.causes import most_failing
+from tests.support.logs import cli, load
+from tests.support.pages import opened, rows
 from tests.support.slurm import FILLED
 
 pytestmark = pytest.mark.slurm
@@ -102,7 +105,7 @@ def test_why_nodes_are_down_and_jobs_wait_by_queue(host, live):
     live.wait_for(lambda: "RESPONDING" not in live.run("scontrol", "show", "node", "n1"), "n1")
     collected()
     assert down() == [n2]
-    failures = most_failing(*view("secret")).select("node", "failures", "last_reason")
+    failures = most_failing(*view("secret")).select("node", "outages", "last_reason")
     assert failures.rows() == [("n1", 1, reason)]
 
 
@@ -116,6 +119,41 @@ def start(slurm, *options):
     job = slurm.submit("--mem=10", *options)
     slurm.wait_for(lambda: f"{job} RUNNING" in slurm.jobs("%i %T"), f"job {job} running")
     return job
+
+
+def test_a_jobs_efficiencies_are_sacct_s_and_its_page_shows_the_node_set_down(host, live):
+    def recorded(job, fields):
+        lines = live.run("sacct", "-nP", "--noconvert", f"--jobs={job}", f"--format={fields}")
+        return [line.split("|") for line in lines.splitlines()]
+
+    work = "--wrap=timeout 2 sha256sum /dev/zero; true"
+    busy = live.submit("--ntasks=2", "--mem=100", "--time=2", "--acctg-freq=1", work)
+    killed = start(live, "--no-requeue")
+    live.wait_for(lambda: recorded(busy, "State") == [["COMPLETED"]] * 2, "a finished job")
+    sampled(host)
+    live.run("scontrol", "update", "nodename=n1", "state=down", "reason=DIMM *B2* failed")
+    try:
+        live.wait_for(lambda: recorded(killed, "State")[:1] == [["NODE_FAIL"]], "a killed job")
+        sampled(host)
+    finally:
+        live.run("scontrol", "update", "nodename=n1", "state=resume")
+    assert host.collect("--jobs", "--from", datetime.now().date()).returncode == 0
+
+    job, step = recorded(busy, "TotalCPU,CPUTimeRAW,ElapsedRaw,MaxRSS")
+    minutes, seconds = map(float, job[0].split(":"))
+    peak = float(step[3].rstrip("K")) * (1024 if step[3].endswith("K") else 1)
+    assert seconds > 0 and peak > 0
+    [run] = json.loads(cli("job", busy, host.logs, "--json").out)["runs"]
+    assert run["hosts"] == ["n1"]
+    assert [run[f"{key}_efficiency_percent"] for key in ("cpu", "memory", "time_limit")] == (
+        pytest.approx(
+            [100 * (60 * minutes + seconds) / int(job[1]), peak / 2**20, 100 * int(job[2]) / 120]
+        )
+    )
+    page = opened(host.logs, page="job", job=killed)
+    [outage] = rows(page, "Nodes that went down")
+    assert (outage["node"], outage["reason"]) == ("n1", "DIMM *B2* failed")
+    assert 'while it was there. The reason given was "DIMM *B2* failed".' in page.code[0].value
 
 
 def test_an_exclusive_job_waits_for_whole_nodes(host, wide):

@@ -5,14 +5,13 @@ from datetime import datetime
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from streamlit.testing.v1 import AppTest
 
 from clusteruse.questions import nodes
 from clusteruse.settings import Maintenance
 from clusteruse.windows import find_window
-from tests.support.causes import down, line, listed, up, waiting
+from tests.support.causes import down, line, listed, most_failing, up, waiting
 from tests.support.logs import load, steady, write
-from tests.support.pages import components, rows
+from tests.support.pages import opened, rows, said
 
 # Every half hour from 06:00 to 11:30, so the data ends at noon.
 SAMPLES = steady("2025-06-06 06:00", 12, 30, "jobs_queued=4, cpu_used=1")
@@ -64,11 +63,11 @@ def test_down_now(tmp_path):
 
 
 def test_most_failing(tmp_path):
-    assert nodes.most_failing(*view(tmp_path, NODES)).rows() == [
+    assert most_failing(*view(tmp_path, NODES)).rows() == [
         ("a", 2, 1.25 + 1, "**disk**"),
         ("b", 1, 1, "upgrade"),
     ]
-    assert nodes.most_failing(*view(tmp_path, NODES, "07:30", "11:15")).rows() == [
+    assert most_failing(*view(tmp_path, NODES, "07:30", "11:15")).rows() == [
         ("b", 1, 1, "upgrade"),
         ("a", 1, 0.5 + 0.25, "**disk**"),
     ]
@@ -79,12 +78,12 @@ def test_maintenance_is_no_failure(tmp_path):
     reserved = down("11:30", "c", state="maintenance")
     planned = tuple(Maintenance(*window) for window in windows)
     found = view(tmp_path, [*NODES, reserved], maintenance=planned, timezone="Europe/Berlin")
-    assert nodes.most_failing(*found).rows() == [("a", 2, 0.75 + 1, "**disk**")]
+    assert most_failing(*found).rows() == [("a", 2, 0.75 + 1, "**disk**")]
 
 
 def test_a_node_that_is_listed_again_has_not_failed_again(tmp_path):
     lines = [listed("06:00"), down("10:00", "a"), line("node-gone", "10:30", node="a")]
-    found = nodes.most_failing(*view(tmp_path, [*lines, down("11:00", "a")]))
+    found = most_failing(*view(tmp_path, [*lines, down("11:00", "a")]))
     assert found.rows() == [("a", 1, 0.5 + 1, "fan")]
 
 
@@ -98,9 +97,9 @@ def test_outside_the_record_nothing_is_known(tmp_path):
     lines = [listed("08:00"), down("08:30", "a"), waiting("08:00", {"Priority": 1})]
     for window in (("06:00", "08:00"), ("09:30", "12:00")):
         found = view(tmp_path, lines, *window)
-        assert (nodes.most_failing(*found), nodes.wait_reasons(*found)) == (None, None)
+        assert (most_failing(*found), nodes.wait_reasons(*found)) == (None, None)
         assert nodes.nodes_down_during(*found).is_empty()
-    assert nodes.most_failing(*view(tmp_path, lines)).rows() == [("a", 1, 1, "fan")]
+    assert most_failing(*view(tmp_path, lines)).rows() == [("a", 1, 1, "fan")]
 
 
 def test_each_cluster_and_queue_has_its_own(tmp_path):
@@ -161,37 +160,29 @@ def test_a_node_list_expands_to_its_names(numbers):
     assert sorted(expanded) == sorted(numbers)
 
 
-def shown(found):
-    def tabs(found):
-        from clusteruse.web import nodes as why
-
-        why.show_nodes(*found)
-        why.show_waiting(*found)
-
-    app = AppTest.from_function(tabs, args=(found,), default_timeout=60).run()
-    assert not app.exception
-    return [text.value for text in app.markdown], [
-        rows(app, n) for n, _ in enumerate(components(app, "table"))
-    ]
+def shown(folder, lines, **url):
+    view(folder, lines)
+    return opened(folder, **url)
 
 
 @pytest.mark.slow
-def test_the_tabs(tmp_path):
-    rack = [down("11:30", f"n{number}", "power") for number in (1, 2, 3)]
-    texts, (now, failing, waits) = shown(view(tmp_path, NODES + rack + WAITS))
-    assert texts[0] == "**5 nodes down now**"
-    assert [[row["node"], row["since"], row["seconds"]] for row in now] == [
+def test_the_page_and_the_tab(tmp_path):
+    lines = NODES + [down("11:30", f"n{number}", "power") for number in (1, 2, 3)] + WAITS
+    page = shown(tmp_path, lines, page="nodes")
+    assert "5 nodes down now" in said(page)
+    assert [[row["node"], row["since"], row["seconds"]] for row in rows(page, "Nodes down")] == [
         ["n[1-3]", "2025-06-06 11:30", "0 s"],
         ["a", "2025-06-06 11:00", "30 min"],
         ["old", "before 2025-06-06 06:00", "over 5.5 h"],
     ]
-    assert [row["node"] for row in failing] == ["a", "b", "n[1-3]"]
+    assert [row["node"] for row in rows(page, "Nodes")] == ["a", "b", "n1", "n2", "n3", "old"]
+    waits = rows(opened(tmp_path, page="capacity", panel="queue"), "Reasons for waiting")
     assert [row["reason"] for row in waits] == ["Priority", "Resources"]
 
 
 @pytest.mark.slow
-def test_the_tabs_without_data_or_with_old_data(tmp_path):
-    texts, tables = shown(view(tmp_path, []))
-    assert (["`clusteruse collect`" in text for text in texts], tables) == ([True, True], [])
-    texts, _ = shown(view(tmp_path, NODES[:2]))
-    assert texts[0] == "**1 node down on 2025-06-06 06:00, when the record ends**"
+def test_without_data_or_with_old_data(tmp_path):
+    page = shown(tmp_path / "none", [], page="capacity", panel="queue")
+    assert "These logs do not say what jobs wait for" in said(page)
+    page = shown(tmp_path / "old", NODES[:2], page="nodes")
+    assert "1 node down on 2025-06-06 06:00, when the record ends" in said(page)

@@ -2,6 +2,10 @@
 
 import json
 
+import polars as pl
+
+from clusteruse.questions import nodes
+
 
 def line(why, clock, **more):
     """`clock` is HH:MM on 2025-06-06, two hours ahead of UTC. So is a `since`."""
@@ -24,3 +28,12 @@ def listed(clock, number=0, **more):
 
 def waiting(clock, jobs, **more):
     return line("jobs-waiting", clock, jobs=jobs, **more)
+
+
+def most_failing(dataset, series, window):
+    """The rows of `nodes.downtime` that have an outage, the worst first."""
+    timeline = dataset.timeline(series.name)
+    if (listed := nodes.outages(dataset, timeline, window)) is None:
+        return None
+    rows = nodes.downtime(dataset, timeline, window, listed).filter(pl.col("outages") > 0)
+    return rows.sort("outages", "hours_down", descending=True)

@@ -109,9 +109,9 @@ def test_each_tab_gives_its_answer(viewer, url):
     tab(page, "Job table")
     page.page.get_by_label("Search jobs").fill("TRAIN")
     expect(page.text("1 job found")).to_be_visible()
-    page.page.get_by_role("button", name="2", exact=True).press("Enter")
-    expect(page.page.locator("pre")).to_contain_text("2|ben|bio|gpu|FAILED|")
     expect(page.page).to_have_url(re.compile("tab=list&search=TRAIN"))
+    page.page.get_by_role("button", name="2", exact=True).press("Enter")
+    expect(page.page.locator("pre").last).to_contain_text("2|ben|bio|gpu|FAILED|")
 
 
 def test_both_kinds_are_compared_and_new_jobs_arrive(viewer, serve, tmp_path):

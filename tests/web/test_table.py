@@ -191,10 +191,10 @@ def test_a_pbs_id_with_its_server():
 def test_a_click_that_names_no_row_of_the_page_opens_nothing(week):
     page = opened(week, page="jobs", tab="list")
     jobs = table(page, "Jobs")
-    opened_row = table(edit(page, jobs, picked=jobs["rows"][0]["id"]), "Jobs")["rows"][0]
-    assert opened_row["details"][1].startswith("112|big|")
     edit(page, jobs, picked=["/etc/hostname", 1], order={"a": 1})
-    assert not any(row["details"] for row in table(page, "Jobs")["rows"])
+    assert page.query_params["page"] == "jobs"
+    edit(page, jobs, picked=jobs["rows"][0]["id"])
+    assert page.code[-1].value.startswith("112|big|")
 
 
 def test_the_list_of_sessions_agrees_with_the_tile_and_a_click_opens_one(tmp_path):

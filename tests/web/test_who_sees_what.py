@@ -119,11 +119,14 @@ def walk(client, stop=None):
                 visit(page=page, search=text, find=text)
     for key in (*(key for key, each in GROUPINGS.items() if each.personal), *OWN_DIMENSIONS):
         visit(page="explore", by=key, where=f"{key}!=zebed")
+    for job in ("11", "12", "13", "1"):
+        visit(page="job", job=job)
+    visit(page="nodes", node="n[1-2]")
     for key in ("account", "department"):
         visit(page="jobs", by=key, **{"as": "admin"})
     if stop:
         return
-    assert offered >= {"mine", "usage", "now", "capacity", "jobs", "explore", "gpus"}
+    assert offered >= {"mine", "usage", "now", "capacity", "nodes", "jobs", "explore", "gpus"}
     for key in (*GROUPINGS, *OWN_DIMENSIONS):
         client.get(f"api/query?by={key}")
         client.get(f"api/jobs?where={key}!=zebed")

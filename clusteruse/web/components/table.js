@@ -61,7 +61,7 @@ function draw(own) {
   own.table.ariaLabel = label;
   own.table.replaceChildren(
     element("thead", {}, element("tr", {}, ...columns.map((column) => heading(own, column)))),
-    element("tbody", {}, ...rows.flatMap((row) => line(own, row))),
+    element("tbody", {}, ...rows.map((row) => line(own, row))),
   );
   buttons()[focused]?.focus({ preventScroll: true });
 }
@@ -75,7 +75,7 @@ function heading(own, { key, label, help, look, sorted }) {
   return element("th", { scope: "col", className: look, title: help ?? "", ariaSort: sorted }, sort);
 }
 
-function line(own, { id, cells, bars, picked, details }) {
+function line(own, { id, cells, bars, picked }) {
   const row = element("tr", { ariaCurrent: picked ? "true" : null });
   own.data.columns.forEach(({ look, color }, place) => {
     let content = cells[place] ?? element("span", { className: "unknown" }, own.data.unknown);
@@ -88,10 +88,7 @@ function line(own, { id, cells, bars, picked, details }) {
   if (id) {
     row.className = "pickable";
     // Not after a drag, which selects text to copy.
-    row.onclick = () => String(getSelection()) || ask(own, { picked: details ? null : id });
+    row.onclick = () => String(getSelection()) || ask(own, { picked: id });
   }
-  if (!details) return [row];
-  const [caption, quoted] = details;
-  const box = element("div", {}, caption, quoted == null ? null : element("pre", {}, quoted));
-  return [row, element("tr", {}, element("td", { colSpan: cells.length, className: "details" }, box))];
+  return row;
 }
