@@ -96,5 +96,5 @@ def _suspects(work):
         found = [accused(seed, jobs=200_000, kills=kills) for seed in range(PLANTED_SEEDS)]
         hits = sum(node_name(BAD_NODE) in each for each in found)
         others = sum(map(len, found)) - hits
-        name = f"A node among 2,000 that kills {kills:.0%} of its last 20 or so jobs"
+        name = f"A node among 2,000 that kills {kills:.0%} of its jobs for four days"
         yield name, f"found in {hits} of {PLANTED_SEEDS}, with {others} others accused", "", None

@@ -127,7 +127,10 @@ def test_a_jobs_efficiencies_are_sacct_s_and_its_page_shows_the_node_set_down(ho
         return [line.split("|") for line in lines.splitlines()]
 
     work = "--wrap=timeout 2 sha256sum /dev/zero; true"
-    busy = live.submit("--ntasks=2", "--mem=100", "--time=2", "--acctg-freq=1", work)
+    busy = live.submit("--ntasks=2", "--mem=100", "--time=2", "--acctg-freq=1", "--hold", work)
+    # A job that ends before slurmdbd has heard of it is recorded without its request.
+    live.wait_for(lambda: recorded(busy, "TimelimitRaw") == [["2"]], "the job's request")
+    live.run("scontrol", "release", busy)
     killed = start(live, "--no-requeue")
     live.wait_for(lambda: recorded(busy, "State") == [["COMPLETED"]] * 2, "a finished job")
     sampled(host)

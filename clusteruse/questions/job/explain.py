@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from clusteruse import words
+from clusteruse.charging import Charging
 from clusteruse.dataset import Dataset
 from clusteruse.errors import InputError
 from clusteruse.fields import DIMENSIONS, LOST_STATES, METRICS, Unit
@@ -59,6 +60,7 @@ class Job:
     suspects: list[Run]
     gpus: pl.DataFrame | None
     source: str | None
+    charging: Charging
 
     @property
     def run(self) -> Run:
@@ -209,6 +211,7 @@ def explain(dataset: Dataset, typed: str, cluster: str | None = None, start: str
         context.suspects_of(dataset, name, run, nodes),
         context.gpus_of(dataset, runs.clock, run, nodes if run["start"] else []),
         dataset.source_line(listed["file"], listed["line"], listed["id"]),
+        dataset.settings.charging,
     )
 
 

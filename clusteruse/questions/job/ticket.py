@@ -180,7 +180,7 @@ def _use(job: Job) -> Iterator[str]:
         yield f"The GPUs {which} its nodes had a mean load of {gpu_load(job.gpus):.0f}%."
     if "charge" in job.recorded_figures:
         so_far = " so far" * (run["phase"] == RUNNING)
-        yield f"Its charge{so_far} is {job.figures.metrics['charge'].text(run['charge'])}."
+        yield f"Its charge{so_far} is {job.charging.text(run['charge'])}."
 
 
 def _next_time(job: Job) -> Iterator[str]:

@@ -113,6 +113,15 @@ def test_a_requeued_job_shows_each_run_and_the_node_that_went_down(logs):
     assert first.gpus["node", "gpu", "mean_load_percent", "readings"].rows() == [("n4", "0", 20, 2)]
 
 
+def test_its_charge_and_its_users_name(logs):
+    write(Path("people.csv"), "user,name", "ana,Ana Test")
+    settings = ("[organization]", 'people = "people.csv"', "[[rates]]", "core_hour = 1.5")
+    write(Path("clusteruse.toml"), *settings)
+    said = cli("job", 10, logs).out
+    assert "Its charge is 12.00 SU." in said and "Ana Test (ana)" in said
+    assert [run["charge"] for run in job(20, logs)["runs"]] == [4 * 1.5, 8 / 6 * 1.5]
+
+
 def test_an_array_is_told_by_its_first_task_that_went_wrong(logs):
     found = job("30", logs)
     assert [run["id"] for run in found["runs"]] == ["30_1", "30_2", "30_[3-9:2%1]"]
