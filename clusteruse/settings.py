@@ -28,6 +28,7 @@ Cores = Annotated[int, msgspec.Meta(gt=0, lt=2**31)]
 Percent = Annotated[float, msgspec.Meta(gt=0, le=100)]
 Minutes = Annotated[float, msgspec.Meta(gt=0, le=1e7)]
 Name = Annotated[str, msgspec.Meta(min_length=1)]
+LONGEST_TITLE, LONGEST_NOTE = 200, 5000
 _EARLIEST, _LATEST = datetime(1970, 1, 1), datetime(2200, 1, 1)
 
 
@@ -115,6 +116,12 @@ class MailServer(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return replace(self, password_file=password, ca_file=ca)
 
 
+class ReportCover(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    title: Annotated[str, msgspec.Meta(max_length=LONGEST_TITLE)] = ""
+    logo: str = ""
+    note: Annotated[str, msgspec.Meta(max_length=LONGEST_NOTE)] = ""
+
+
 class XdmodFiles(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     names: Name | None = None
     hierarchy: Name | None = None
@@ -183,6 +190,7 @@ class SettingsFile(msgspec.Struct, forbid_unknown_fields=True):
     co2_kg_per_kwh: Annotated[float, msgspec.Meta(ge=0, le=10)] | None = None
     mail: MailServer | None = None
     notices: Notices = Notices()
+    report: ReportCover = ReportCover()
 
 
 _TABLE_HINTS = {
@@ -196,21 +204,20 @@ _TABLE_HINTS = {
     "timeout_seconds.",
     "notices": NOTICES_HINT,
     "organization": "It may have people, accounts, levels and xdmod = {names, hierarchy, groups}.",
+    "report": "It may have title, logo and note, each in quotes.",
     "sign_in": f"It may have {', '.join(SignIn.__struct_fields__)}.",
 }
+_LISTS = ("capacity", "allocations", "rates", "clusters", "maintenance")
 _EXPECTED = {
     "logs": "a list of paths in quotes",
     "date_order": '"day-first" or "month-first"',
     "target_percent": "a number above 0, and at most 100",
     "anonymize": "true or false",
     "co2_kg_per_kwh": "a number from 0 to 10, in kilograms and not grams",
-    **{name: f"written as [[{name}]] tables" for name in _TABLE_HINTS},
+    **{name: f"written as [[{name}]] tables" for name in _LISTS},
     "rates": f"written as [[rates]] tables, at most {MOST_RATES} of them",
-    **{
-        name: f"written as a [{name}] table"
-        for name in ("events", "gpus", "sign_in", "fields", "organization", "charging")
-    },
-    **{name: f"written as a [{name}] table" for name in ("mail", "notices")},
+    **{name: f"written as a [{name}] table" for name in _TABLE_HINTS if name not in _LISTS},
+    "fields": "written as a [fields] table",
 }
 
 
@@ -321,6 +328,7 @@ class Settings(msgspec.Struct, frozen=True):
     co2_kg_per_kwh: float | None = None
     mail: MailServer | None = None
     notices: Notices = Notices()
+    report: ReportCover = ReportCover()
     flags: tuple[tuple[str, str | int], ...] = ()  # the arguments that load these settings again
     is_named: bool = False  # whether these settings are one of the [[clusters]]
     cluster_names: tuple[str, ...] = ()  # and if so, the names of them all
@@ -376,6 +384,8 @@ def load_settings(
     named_roster = roster or (stored.roster and beside_file(stored.roster))
     named_roster = named_roster or os.environ.get("ROSTER_PATH")
 
+    logo = stored.report.logo
+
     def settings_for(own: SettingsFile | NamedCluster, cluster: str | None) -> Settings:
         zone, own_cores = own.timezone or stored.timezone, getattr(own, "cores", None)
         if timezone is not None:
@@ -413,6 +423,7 @@ def load_settings(
             organization=stored.organization.found_by(beside_file),
             mail=stored.mail and stored.mail.found_by(beside_file),
             notices=stored.notices.found_by(beside_file),
+            report=replace(stored.report, logo=logo and str(beside_file(logo))),
             anonymize=stored.anonymize,
             anonymize_key_file=beside_file(key) if key else None,
             sign_in=replace(stored.sign_in, password_file=password and str(beside_file(password))),

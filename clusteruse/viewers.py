@@ -153,7 +153,9 @@ def public_settings(settings: Settings, accounts: Collection[str]) -> Settings:
     own = tuple(each for each in settings.allocations if each.account in accounts)
     public = {name: getattr(settings, name) for name in _PUBLIC_SETTINGS}
     charging = msgspec.structs.replace(settings.charging, allocations=None)  # a path
-    return Settings(**public, allocations=own, charging=charging)
+    # The note is written for the director, and may say anything of anybody.
+    report = msgspec.structs.replace(settings.report, note="")
+    return Settings(**public, allocations=own, charging=charging, report=report)
 
 
 def _hidden(name: str, dtype: Any, label: str) -> pl.Expr:

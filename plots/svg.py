@@ -12,6 +12,7 @@ from typing import NamedTuple
 HEIGHT = 160
 _ABOVE, _BELOW = 10, 24
 _BAR_GAP = 0.12
+_OVER_COLUMNS, _COLUMN_HEIGHT = 16, 64
 
 
 class Frame(NamedTuple):
@@ -24,6 +25,48 @@ class Frame(NamedTuple):
 class Layer(NamedTuple):
     color: str
     values: Sequence[float]
+
+
+class Column(NamedTuple):
+    value: float | None
+    text: str  # over it
+    label: str  # under it
+    group: str  # under that, where a group of columns begins
+    color: str
+    is_hollow: bool = False
+
+
+def column_chart(
+    description: str, columns: Sequence[Column], least_top: float = 0, mark: float | None = None
+) -> str:
+    """A small chart with each value written on it, and so without a scale."""
+    top = max([least_top, mark or 0, *(column.value or 0 for column in columns)]) or 1
+    width, base, parts = 100 / len(columns), _OVER_COLUMNS + _COLUMN_HEIGHT, []
+
+    def text(kind: str, index: int, y: float, said: str) -> str:
+        place = f'x="{(index + 0.5) * width:.2f}%" y="{y:.1f}" text-anchor="middle"'
+        return f'<text class="{kind}" {place}>{escape(said)}</text>' * bool(said)
+
+    values = []
+    for index, (value, said, label, group, color, is_hollow) in enumerate(columns):
+        parts += [text("under", index, base + 12, label), text("under", index, base + 24, group)]
+        if value is not None:
+            height = _COLUMN_HEIGHT * value / top
+            parts.append(
+                f'<rect x="{(index + 0.14) * width:.2f}%" width="{0.72 * width:.2f}%" '
+                f'y="{base - height:.1f}" height="{height:.1f}" stroke="{color}" '
+                f'fill="{"none" if is_hollow else color}"/>'
+            )
+            values.append(text("value", index, base - height - 4, said))
+    parts.append(f'<line x2="100%" y1="{base}" y2="{base}"/>')
+    if mark is not None:
+        y = f"{base - _COLUMN_HEIGHT * mark / top:.1f}"
+        parts.append(f'<line class="mark" x2="100%" y1="{y}" y2="{y}"/>')
+    told = ", ".join(f"{each.label} {each.text}" for each in columns if each.text)
+    return (
+        f'<svg class="chart columns" role="img" aria-label="{escape(f"{description}: {told}")}" '
+        f'height="{base + 27}">{"".join(parts + values)}</svg>'
+    )
 
 
 def area_chart(

@@ -101,15 +101,12 @@ period_flags = combined(
 cluster_flag = click.option("--cluster", metavar="NAME", help="Which, if the logs hold several.")
 time_flags = combined(period_flags, cluster_flag)
 queue_flag = click.option("--queue", metavar="NAME", help="One queue, if lines have a queue= key.")
-window_flags = combined(
-    time_flags,
-    queue_flag,
-    click.option(
-        "--source",
-        type=click.Choice(["snapshots", "accounting"]),
-        help="[default: snapshots where there are any, and accounting elsewhere]",
-    ),
+source_flag = click.option(
+    "--source",
+    type=click.Choice(["snapshots", "accounting"]),
+    help="[default: snapshots where there are any, and accounting elsewhere]",
 )
+window_flags = combined(time_flags, queue_flag, source_flag)
 
 
 def load(settings: Settings) -> "Dataset":
@@ -136,8 +133,8 @@ class WithDimensions(click.Command):
         return super().get_params(ctx)
 
 
-def query_from(dataset: "Dataset", flags: dict[str, Any]) -> "Query":
-    """The question that a command's window and filter flags ask."""
+def query_from(dataset: "Dataset", flags: dict[str, Any], *others: "Dataset") -> "Query":
+    """The question that a command's window and filter flags ask, maybe of several clusters."""
     from clusteruse.query import Query
     from clusteruse.questions.jobs import values_of
 
@@ -147,7 +144,8 @@ def query_from(dataset: "Dataset", flags: dict[str, Any]) -> "Query":
         if name in asked or not typed:
             continue
         key = name.removeprefix("only_")
-        known = set(values_of(dataset.runs(flags["cluster"]), key))
+        held = [each for each in (dataset, *others) if each.accounted] or [dataset]
+        known = {value for each in held for value in values_of(each.runs(flags["cluster"]), key)}
         for text in typed:
             spelled = (text.upper() if key == "state" else text).split(",")
             where.setdefault(key, []).extend([text] if text in known else map(str.strip, spelled))

@@ -85,7 +85,7 @@ class Selection:
             tables.append(table if len(zones) == 1 else table.with_columns(walls))
             start = max(0, start - _count(rows)) if start else 0
             length = None if length is None else length - table.height
-        return pl.concat(tables)
+        return pl.concat(tables, how="diagonal")  # only some clusters may have real names
 
     def count(self) -> int:
         return sum(_count(rows) for _, _, rows in self._listed())
@@ -143,9 +143,7 @@ def select(datasets: Sequence[Dataset], query: Query) -> Selection:
     for dataset, runs in held:
         own = query.window_in(replace(lead, clock=runs.clock)).within(span)
         chosen = jobs.filtered(runs, _by_recorded_name(query, names[dataset]))
-        columns = {"cluster": _cluster_column(names[dataset])}
-        if (factor := dataset.settings.co2_kg_per_kwh) is not None:
-            columns["co2_kg_per_kwh"] = pl.lit(factor, pl.Float64)
+        columns = {"cluster": _cluster_column(names[dataset]), **settings_columns(dataset)}
         intervals = _intervals(own, runs.clock, query) if own else []
         if recorded := own and own.within(spans[dataset]):
             is_on_record |= bool(_intervals(recorded, runs.clock, query.but(exclude={})))
@@ -164,6 +162,12 @@ def select(datasets: Sequence[Dataset], query: Query) -> Selection:
     elif all(part.window.start == newest for _, part in parts):
         notes.append("The filters leave no time of that window.")
     return Selection(parts, window, lead.clock, span, notes, is_on_record)
+
+
+def settings_columns(dataset: Dataset) -> dict[str, pl.Expr]:
+    """What metrics read from the settings, as columns of a Part."""
+    factor = dataset.settings.co2_kg_per_kwh
+    return {} if factor is None else {"co2_kg_per_kwh": pl.lit(factor, pl.Float64)}
 
 
 def _clusters(

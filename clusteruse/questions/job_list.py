@@ -1,11 +1,13 @@
 """The runs behind a figure, a row for each: to search, to page through and to hand out."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
 import polars as pl
 
+from clusteruse.fields import dimensions_of
+from clusteruse.organization import looked_up
 from clusteruse.query import in_natural_order
 from clusteruse.timeline.runs import IS_FINISHED, IS_RUNNING, IS_WAITING, Runs, hours
 from clusteruse.windows import Window, micros, period_window
@@ -72,7 +74,16 @@ def _has(runs: Runs, word: str) -> pl.Expr:
     # The list of labels is short, and quicker to search than their columns.
     labels = pl.concat(map(runs.jobs.labels, _LABELS))
     labels = labels.filter(labels.cast(pl.String).str.contains(pattern)).implode()
-    return pl.any_horizontal(pl.col(_TEXTS).str.contains(pattern), pl.col(_LABELS).is_in(labels))
+    tests = [pl.col(_TEXTS).str.contains(pattern), pl.col(_LABELS).is_in(labels)]
+    for key, names in _real_names(runs).items():
+        if found := [each for each, name in names.items() if word.casefold() in name.casefold()]:
+            tests.append(pl.col(key).is_in(found))
+    return pl.any_horizontal(tests)
+
+
+def _real_names(runs: Runs) -> dict[str, Mapping[str, str]]:
+    dimensions = dimensions_of(runs.organization)
+    return {key: names for key in ("user", "account") if (names := dimensions[key].real_names)}
 
 
 def in_order(rows: pl.LazyFrame) -> pl.LazyFrame:
@@ -131,6 +142,10 @@ def run_table(runs: Runs, rows: pl.LazyFrame) -> pl.DataFrame:
         energy_joules="energy_joules",
         **{name: pl.col(name).cast(pl.String) for name in ("reservation", "wckey")},
         held_cores="held_cores",
+        **{
+            f"{key}_name": looked_up(pl.col(key), names, pl.String)
+            for key, names in _real_names(runs).items()
+        },
     ).collect()
     return table.with_columns(file=runs.jobs.files.gather(table["file"]))
 

@@ -3,11 +3,13 @@
 No callback holds a Timeline. Streamlit keeps callbacks, and each would keep an old copy of it.
 """
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 
 import streamlit as st
+from msgspec.structs import replace
 from streamlit.delta_generator import DeltaGenerator
 
 from clusteruse import words
@@ -154,20 +156,33 @@ def zooming_out(series: Timed, window: Window) -> Callable[[], None]:
     return zoom_out
 
 
-def report_button(scope: state.Scope) -> None:
+def report_button(scope: state.Scope, *, of_all: bool = False) -> None:
     """Download the page's question as a report. It does no work until it is clicked."""
+    own, query, window = scope.dataset.origin, scope.query, scope.window
+    others = [each for each in scope.settings.each_store if of_all and each != own]
     # Not the data itself: Streamlit keeps this function for minutes after its viewer has left.
-    site, query = shared_site(scope.dataset.origin), scope.query
+    sites = [shared_site(each) for each in (own, *others)]
 
     def content() -> bytes:
-        from clusteruse.render.report import render_report
+        from clusteruse.questions.explore import ALL_CLUSTERS
+        from clusteruse.render.report import make_report
+        from clusteruse.render.report.cover import cover_of
+        from clusteruse.render.report.subject import subject_of
 
-        now = site.current(wait=30)
-        assert now is not None  # a site that has had data never goes back to none
-        return render_report(now, query).encode()
+        # A site that has had data never goes back to none.
+        datasets = [now for site in sites if (now := site.current(wait=30))]
+        asked = query.but(cluster=ALL_CLUSTERS, queue=None) if of_all else query
+        given = datasets[0].settings.report
+        try:
+            cover = cover_of(given)
+        except InputError as error:  # a logo that has gone should not cost a viewer the report
+            logging.getLogger(__name__).warning("A report has no logo: %s", error)
+            cover = cover_of(replace(given, logo=""))
+        return make_report(subject_of(datasets, asked), window, cover).html.encode()
 
-    name = f"{file_name('clusteruse-report', scope.timeline.clock, scope.window)}.html"
-    about = "This window, with any filters, as one file to forward or print."
+    name = f"{file_name('clusteruse-report', scope.timeline.clock, window)}.html"
+    what = "for all clusters with their total" if of_all else "with any filters"
+    about = f"This window, {what}, as one file to forward or print."
     download_file("Report", name, "text/html", content, icon="description", help=about)
 
 

@@ -112,6 +112,8 @@ def show_job_table(
 
     recorded = jobs.site_has(runs)
     columns = {k: column for k, (column, needs) in _COLUMNS.items() if needs in (None, *recorded)}
+    for key in {"user", "account"} & columns.keys():
+        columns[key] = columns[key]._replace(write=dataset.dimensions[key].text)
     identity = ("source", "id", "start")
     figures = ("latest", *_FIGURES) if latest_first else _FIGURES
     show_pages("Jobs", state.ORDER, columns, figures, pages, identity, partial(_open, runs.clock))

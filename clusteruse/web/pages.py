@@ -62,6 +62,7 @@ class Page(NamedTuple):
     from_samples: bool = False  # whether periods count back from the newest sample, if any
     filters: Callable[[Dataset], dict[str, list[str]]] = lambda _: {}
     has_report: bool = False
+    of_all_clusters: bool = False  # and so is its report
     by_month: bool = False  # whether it picks a month of its own, in place of the window
     by_day: bool = True  # whether it offers the period of one day
     of_one_job: bool = False  # the logs' quality says nothing about such a page
@@ -132,6 +133,8 @@ PAGES = {
         "Side by side",
         lambda held: held.sources and held.series > 1,
         show_window=show_comparison,
+        has_report=True,
+        of_all_clusters=True,
     ),
     "capacity": Page(
         Section.CAPACITY,
@@ -311,7 +314,7 @@ def show_page(
     if scope and not page.by_month:
         with controls.window_controls(scope.timeline, scope.window, by_day=page.by_day):
             if page.has_report:
-                controls.report_button(scope)
+                controls.report_button(scope, of_all=page.of_all_clusters)
     else:
         state.drawing(None)
     with st.container(key=f"graph_{key}_page"):

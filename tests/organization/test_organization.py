@@ -224,3 +224,11 @@ def test_open_xdmods_own_files(tmp_path):
     assert hours_by(logs, "college", where={"account": "mps"}) == pytest.approx({"mps": 610.7733})
     remarks = printed("check", log, "--config", config)
     assert "hierarchy.csv, line 85: 'pos' replaces that of line 59" in remarks
+
+
+def test_jobs_are_listed_and_found_by_real_names(tmp_path):
+    config = centre(tmp_path)
+    listed = clusteruse.open(config=config).jobs({"account": "quarks"})
+    assert listed["user_name", "account_name"].rows() == [("Åsa Test", "Quark soup")]
+    found = rows(opened(config=config, page="jobs", search="åsa soup"), "Jobs")
+    assert [(row["id"], row["user"]) for row in found] == [("1", "Åsa Test (ana)")]

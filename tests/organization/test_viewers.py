@@ -123,5 +123,5 @@ def test_the_others_are_never_ranked_as_if_they_were_one(whole):
         ("bo", False),
         ("others", True),
     ]
-    assert "The largest account, stray" in render_report(whole, Query())
-    assert "The largest account" not in render_report(seen, Query())
+    assert "The largest" in render_report(whole, Query(where={"user": ["ana", "bo", "cy"]}))
+    assert "The largest" not in render_report(seen, Query())

@@ -1,6 +1,5 @@
 """The report says what the commands say, and no more than the data allows."""
 
-import html
 import json
 import re
 from datetime import datetime, timedelta
@@ -9,12 +8,13 @@ from pathlib import Path
 import pytest
 
 from clusteruse import words
-from clusteruse.render.report.facts import periods_of
+from clusteruse.render.report.periods import periods_of
 from clusteruse.windows import Window, title_of
 from logparse.times import Clock
 from tests.support.accounting import sacct, three_jobs
 from tests.support.logs import cli, jobs, steady, summary, write
 from tests.support.needs import ROOT
+from tests.support.report import Report
 
 HEADER = "JobID|User|Account|State|Start|End|NCPUS"
 
@@ -45,29 +45,6 @@ def logs(tmp_path):
         *hourly("2025-09-11 10:00", 470 + 48, 80),
     )
     return tmp_path / "logs"
-
-
-class Report:
-    def __init__(self, *arguments):
-        result = cli("report", *arguments, "-o", "report.html")
-        assert result.code == 0, result.err
-        self.source, self.err = Path("report.html").read_text(), result.err
-        self.lead, self.title = self.text("summary"), self.plain(self.find("<title>(.*?)</title>"))
-
-    def find(self, pattern):
-        found = re.search(pattern, self.source, re.DOTALL)
-        return found and found[1]
-
-    def plain(self, markup):
-        return " ".join(html.unescape(re.sub("<[^>]*>", " ", markup)).split())
-
-    def text(self, section):
-        found = self.find(f'<section id="{section}">(.*?)</section>')
-        return found and self.plain(found)
-
-    def row(self, key, kind="figure"):
-        found = self.find(f'<tr data-{kind}="{re.escape(key)}">(.*?)</tr>')
-        return found and [self.plain(c) for c in re.findall("<td.*?>(.*?)</td>", found)]
 
 
 def test_the_last_whole_month_is_told_against_those_before(logs):
@@ -106,10 +83,9 @@ def test_figures_equal_the_commands(logs, asked, window):
     used, accounted = summary(*flags), jobs(*flags, "--by", "account")
     split = json.loads(cli("capacity", "--json", *flags).out)
     expected = {
-        **{key: used[key] for key in ("core_hours", "utilization_percent", "coverage_percent")},
-        **{key: used["time_mean"][key] for key in ("jobs_running", "jobs_queued")},
-        **{key: split[key] for key in ("availability_percent", "utilization_of_up_percent")},
-        **{f"jobs.{k}": accounted[k] for k in ("jobs", "users", "core_hours", "lost_core_hours")},
+        **{key: used[key] for key in ("core_hours", "utilization_percent")},
+        "availability_percent": split["availability_percent"],
+        **{f"jobs.{k}": accounted[k] for k in ("jobs", "users", "lost_core_hours")},
     }
 
     def number(text):
@@ -119,6 +95,8 @@ def test_figures_equal_the_commands(logs, asked, window):
         assert number(report.row(key)[0]) == round(value, 1), key
     for part in ("used", "offline", "idle_with_queue", "idle"):
         assert number(report.row(part, "part")[1]) == split["core_hours"][part]
+    assert report.row("jobs.core_hours") is None
+    assert f"job records hold {accounted['core_hours']:,.0f} core" in report.text("coverage")
     (outage,) = split["events"]
     assert f"10 hours {outage['core_hours_lost_in_window']:,.0f}" in report.text("events")
     for group in accounted["groups"]:
@@ -132,7 +110,6 @@ def test_totals_are_not_compared_across_unlike_coverage(tmp_path):
     report = Report(log)
     assert report.row("core_hours") == ["43,200", "33,480", "*"]
     assert "* Not compared" in report.text("figures")
-    assert "There are no records for September 2024." in report.text("figures")
     assert "the same as in August 2025 (whose logs cover 75.0% of the time)" in report.lead
     partial = Report(log, "--month", "2025-08").lead
     assert "The logs cover 75.0% of the time, and these figures are for that part alone" in partial
@@ -159,7 +136,7 @@ def test_what_is_not_logged_is_not_claimed(tmp_path):
     assert report.title.endswith("1 September 2025, 00:00 to 1 September 2025, 02:00")
     assert not re.search("outage|Availability|unused", report.lead)
     assert report.row("outages") is report.row("offline", "part") is None
-    assert "outages cannot be found" in report.text("events")
+    assert report.text("events") is None and "cores were offline" in report.text("parts")
     unsized = Report(write(tmp_path / "b", *steady("2025-09-01", 24, pairs="cpu_used=5")))
     assert "delivered 10 core-hours" in unsized.lead and "size is not on record" in unsized.lead
     assert unsized.row("utilization_percent") is unsized.text("parts") is None
@@ -173,7 +150,7 @@ def test_accounting_alone(tmp_path):
     report = Report(tmp_path)
     assert "In September 2025, the cluster delivered 7,200 core-hours" in report.lead
     assert "Use per day was 100.0% higher than in August 2025." in report.lead
-    assert "30 finished jobs, run by one user" in report.lead
+    assert "One user ran 30 jobs." in report.lead
     assert report.text("parts") is report.text("events") is report.row("outages") is None
     assert Report(tmp_path, "--cores", 20).row("utilization_percent")[:2] == ["50.0%", "25.0%"]
 
@@ -200,7 +177,7 @@ def test_one_kind_of_event_does_not_crowd_out_another(tmp_path):
     report = Report(write(tmp_path / "a", *lines, *hourly("2025-09-14", 24, 80)))
     assert "There were 12 major outages. The costliest, for planned maintenance," in report.lead
     assert "Gap in logging 13 Sep 2025, 00:00 24 hours" in report.text("events")
-    assert report.text("events").endswith("not listed: outage (5).")
+    assert report.text("events").endswith("not listed: outage (8).")
 
 
 def test_a_queue_has_only_its_own_jobs(tmp_path):
@@ -246,6 +223,16 @@ def test_rounding_never_claims_all_or_nothing():
     [
         ("--month 2025-13 -o r.html", "is no month"),
         ("--month 2025-09 --period all -o r.html", "cannot be combined"),
+        ("--quarter 2025-Q5 -o r.html", "is no quarter"),
+        ("--year 25 -o r.html", "is no year"),
+        ("--year 2025 --quarter 2025-Q1 -o r.html", "--quarter cannot be combined with --year"),
+        ("--year 2025 --from 2025-03-01 -o r.html", "cannot be combined"),
+        ("--logo LOGS/a.log -o r.html", "cannot be shown"),
+        ("--logo LOGS -o r.html", "is not a file"),
+        ("--logo absent.png -o r.html", "No such file"),
+        (f"--title {'x' * 201} -o r.html", "may have 200"),
+        ("--mail director -o r.html", "is no address"),
+        ("--mail director@example.org -o r.html", "no [mail] table"),
         ("-o r.pdf", "print that from a browser"),
         ("-o absent/r.html", "cannot write"),
         ("-o LOGS/a.log", "one of the files being read"),

@@ -40,7 +40,9 @@ def test_one_odd_run_in_over_a_thousand_raises_no_banner(tmp_path, words, others
         page.session_state["graph_quality"] = True
     assert "777777" in said(page.run()) and "777777" in cli("jobs", log).err
     report = render_report(load(log), Query())
-    assert "777777" not in report and ("no end on record" in report or words in report)
+    assert "777777" not in report
+    assert ("no end on record" in report) == (words == "likely runaway")
+    assert ("The logs have faults" in report) == (others == 999 and words != "likely runaway")
 
 
 def test_the_label_of_data_quality_counts_the_warnings_of_lines(tmp_path):

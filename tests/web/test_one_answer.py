@@ -48,11 +48,11 @@ def test_a_filtered_question_through_the_page_its_report_and_the_command(tmp_pat
     assert (command["core_hours"], command["running_core_hours"]) == (8, 30)
     for key, right in {
         "core_hours": "38",
-        "running_core_hours": "30",
         "lost_core_hours": "8",
         "jobs": "1",
     }.items():
         assert tiles(page)[JOB_METRICS[key].label] == in_report(report, f"jobs.{key}") == right
+    assert tiles(page)["Core-hours still running"] == "30"
     assert (command["lost_core_hours"], command["jobs"]) == (8, 1)
     assert [(row["user"], row["core_hours"]) for row in rows(page)] == [("ben", 30), ("ana", 8)]
     assert "jobs of account bio on the cluster used 38 core-hours" in report
@@ -95,7 +95,8 @@ def test_a_declared_figure_is_on_the_page_in_the_command_and_in_the_report(tmp_p
     (row,) = csv.DictReader(io.StringIO(cli("jobs", log, "--csv").out))
     assert float(row[key]) == jobs(log)[key] > 0
     definitions = html.unescape(cli("report", log, "-o", "-").out.partition("Definitions")[2])
-    assert f"<dt>{metric.label}</dt>" in definitions and metric.help in definitions
+    is_defined = f"<dt>{metric.label}</dt> <dd>{metric.help}" in definitions
+    assert is_defined == (key != "running_core_hours")
 
 
 @pytest.mark.slow
@@ -220,7 +221,7 @@ def test_a_report_says_which_figures_rest_on_snapshots_alone(new_collector):
     report = cli("report", new_collector, "--month", "2024-03", "--cores", 100, "-o", "-").out
     assert "It ran at 79.8%" in report
     assert "What follows is known only for the 0.3% of the time that has readings." in report
-    assert "cores up rest on the 0.3% of the time" in report
+    assert "outages rest on the 0.3% of the time" in report
 
 
 @pytest.mark.slow
@@ -239,3 +240,18 @@ def test_capacity_equals_its_command_though_accounting_is_newer(tmp_path, period
 def test_a_report_on_one_queue_of_the_accounting(tmp_path):
     report = cli("report", three_jobs(tmp_path / "a"), "--queue", "gpu", "-o", "-").out
     assert "the jobs of queue gpu on the cluster used 8 core-hours" in report
+
+
+def test_side_by_side_gives_the_centres_report(tmp_path, click_report):
+    for name, used in (("a", 10), ("b", 30)):
+        pairs = f"cpu_used={used}, cpu_total=100"
+        write(tmp_path / name / "log", *steady("2024-03-01", 12, pairs=pairs))
+    clusters = (f'[[clusters]]\nname = "{name}"\nlogs = "{name}"' for name in "ab")
+    config = write(tmp_path / "c.toml", *clusters, "[report]", 'logo = "gone.png"')
+    opened(config=config, page="compare", period="all")
+    report, flags = click_report(), ("--config", config, "--cluster", "all", "--logo", "")
+    assert (in_report(report, "core_hours"), in_report(report, "utilization_percent")) == (
+        "40",
+        "20.0%",
+    )
+    assert cli("report", *flags, "--period", "all", "-o", "-").out == report

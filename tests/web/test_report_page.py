@@ -16,6 +16,10 @@ from tests.support.logs import cli, steady, write
 pytestmark = pytest.mark.browser
 
 NAME = '<img src="x">{{7*7}}&amp;'
+LOGO = """<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 9 9" onload="console.log('ran')">
+<script>console.log("ran")</script><image href="logo.svg"/>
+<rect width="9" height="9" fill="#123456"/>
+</svg>"""
 HOST = """
 import streamlit as st
 from clusteruse import show_dash
@@ -35,7 +39,10 @@ def report(tmp_path):
     )
     rows = (f"1|{NAME}|{NAME}|@00:00|@12:00|75", f"2|{'w' * 200}|geo|@12:00|@23:00|25")
     sacct(tmp_path / "logs" / "jobs.txt", "JobID|User|Account|Start|End|NCPUS", *rows)
-    assert cli("report", tmp_path / "logs", "-o", tmp_path / "report.html").code == 0
+    logo = write(tmp_path / "logo.svg", LOGO)
+    config = write(tmp_path / "clusteruse.toml", "[report]", f"logo = {logo.name!r}")
+    flags = "--config", config, "-o", tmp_path / "report.html"
+    assert cli("report", tmp_path / "logs", *flags).code == 0
     return tmp_path / "report.html"
 
 
@@ -56,7 +63,8 @@ def test_it_draws_offline_and_prints(page, report):
     page.on("request", lambda request: asked.append(request.url))
     page.goto(report.as_uri())
     assert asked == [report.as_uri()]
-    assert page.locator("script, img").count() == 0
+    assert page.locator("script").count() == 0
+    assert painted(page.locator("img"), "#123456").mean() > 0.9
     expect(page.locator("#summary")).to_contain_text(f"The largest account, {NAME}, took 76.6%")
     expect(page.locator("[data-by=user] bdi").first).to_have_text(NAME)
 
@@ -66,7 +74,6 @@ def test_it_draws_offline_and_prints(page, report):
         rows = (part.any(axis=1).nonzero()[0] for part in np.array_split(pixels, 5, axis=1)[::4])
         return [np.ptp(found) / 160 if len(found) else 0 for found in rows]
 
-    assert heights("use", "#cee3f5") == pytest.approx([0.75, 0.25], abs=0.03)  # blue, thinned
     assert heights("parts", theme.BLUE) == pytest.approx([0.75, 0.25], abs=0.02)
     assert heights("parts", theme.RED) == pytest.approx([0, 0.5], abs=0.02)
     for paper, width in (("A4", 595), ("Letter", 612)):
@@ -74,6 +81,10 @@ def test_it_draws_offline_and_prints(page, report):
         assert len(boxes) in (2, 3) and set(map(int, boxes)) == {width}
     page.set_viewport_size({"width": 360, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+    flags = "--source", "accounting", "--cores", 100, "-o", report
+    assert cli("report", report.parent / "logs", *flags).code == 0
+    page.goto(report.as_uri())
+    assert heights("use", "#cee3f5") == pytest.approx([0.75, 0.25], abs=0.03)  # blue, thinned
 
 
 def test_the_button_gives_the_commands_file(viewer, serve, report):

@@ -1,6 +1,5 @@
 """A job in plain sentences, for its owner. They name no other user, and guess no cause."""
 
-import math
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -10,6 +9,7 @@ from clusteruse import words
 from clusteruse.questions.job.context import Run, Wait
 from clusteruse.questions.job.explain import Job, busy_cores, gpu_load
 from clusteruse.questions.nodes import node_list
+from clusteruse.questions.waste.rules import enough_cores, enough_memory, enough_time
 from clusteruse.words import count, exact_length, joined
 from logparse.jobs.records import FINISHED, RUNNING, WAITING
 
@@ -27,7 +27,6 @@ _ENDINGS = {
 }
 _MEASURED_FROM = 300  # seconds. Memory is sampled, and a shorter job may peak in between
 _TOO_MUCH = 0.5  # a request is cut only where less than this share of it is needed
-_ROOM, _ROOM_FOR_TIME = 1.25, 1.5
 _MOST_TOLD = 3
 
 
@@ -210,10 +209,10 @@ def _next_time(job: Job) -> Iterator[str]:
     if is_measured and most["cores"] and (run["cores"] or 0) > 1 and not run["gpus"]:
         judged.append("cores")
         if most["cores"] < _TOO_MUCH * run["cores"]:
-            cuts.append(count(min(math.ceil(_ROOM * most["cores"]), run["cores"] - 1), "core"))
+            cuts.append(count(min(enough_cores(most["cores"]), run["cores"] - 1), "core"))
     if is_measured and most["memory_used"] and run["memory_requested"]:
         judged.append("memory")
-        enough = math.ceil(_ROOM * most["memory_used"] / 2**30) * 2**30
+        enough = enough_memory(most["memory_used"])
         if (
             most["memory_used"] < _TOO_MUCH * run["memory_requested"]
             and enough < run["memory_requested"]
@@ -221,8 +220,7 @@ def _next_time(job: Job) -> Iterator[str]:
             cuts.append(f"{words.memory(enough)} of memory in all")
     if run["time_limit"]:
         judged.append("time")
-        step = 900 if most["run_seconds"] < 7200 else 3600
-        enough = math.ceil(_ROOM_FOR_TIME * most["run_seconds"] / step) * step
+        enough = enough_time(most["run_seconds"])
         if most["run_seconds"] < _TOO_MUCH * run["time_limit"] and enough < run["time_limit"]:
             cuts.append(f"a time limit of {exact_length(enough)}")
     if cuts:

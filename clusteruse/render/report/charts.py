@@ -1,6 +1,6 @@
-"""The report's two charts."""
+"""The report's charts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -11,18 +11,80 @@ from clusteruse import words
 from clusteruse.fields import OVER, PARTS
 from clusteruse.query import Answer
 from clusteruse.questions.capacity import NO_DATA, mean_cores
+from clusteruse.render.report.facts import Month
+from clusteruse.render.report.subject import Subject
 from clusteruse.timeline import Timeline
 from clusteruse.timeline.resample import longest_interval, resample
 from clusteruse.timeline.snapshots import SnapshotTimeline
 from clusteruse.windows import STEPS, Clock, Window, bar_edges, month_edges, step_edges
 from plots import svg, theme
 
-_MOST_STEPS, _MOST_TICKS = 400, 7
+_MOST_STEPS, _MOST_TICKS, _FEWEST_MONTHS, _MOST_TRENDS = 60, 7, 3, 4
+_EARLIER = "#a9c6e0"
+_TRENDS = {
+    "utilization_percent": "Utilization",
+    "wait_p95_s": "95th-percentile wait",
+    "core_hours": "Core-hours",
+    "gpu_hours": "GPU-hours",
+    "jobs_queued": "Jobs waiting, on average",
+    "started_jobs": "Jobs started",
+}
+# For each unit, the largest first: from which value on it is used, its size and its name.
+_SECONDS = ((4 * 86_400, 86_400, "days"), (7200, 3600, "hours"), (0, 60, "minutes"))
+_AMOUNTS = ((1e9, 1e9, "billions"), (1e6, 1e6, "millions"), (1e3, 1e3, "thousands"), (0, 1, ""))
 
 
 class Chart(NamedTuple):
     drawing: Markup
     caption: str
+
+
+class Trend(NamedTuple):
+    last: str  # the month
+    charts: dict[str, Chart]  # by metric
+    note: str
+
+
+def trend_charts(subject: Subject, months: Sequence[Month], window: Window) -> Trend | None:
+    """Columns by month for each figure that has a few. The report's own months stand out."""
+    walls = [subject.clock.wall(month.window.start) for month in months]
+    inside = [bool(month.window.within(window)) for month in months]
+    charts: dict[str, Chart] = {}
+    has_partial, target = False, None
+    for key, label in _TRENDS.items():
+        values = [month.values.get(key) for month in months]
+        known = [value for value in values if value is not None]
+        is_repeat = key == "jobs_queued" and ("wait_p95_s" in charts or subject.chosen)
+        if (
+            len(known) < _FEWEST_MONTHS
+            or not any(known)
+            or is_repeat
+            or len(charts) == _MOST_TRENDS
+        ):
+            continue
+        is_share, scales = (
+            key == "utilization_percent",
+            _SECONDS if key == "wait_p95_s" else _AMOUNTS,
+        )
+        size, unit = next(((size, name) for least, size, name in scales if max(known) >= least))
+        places, columns = int(max(known) / size < (10 if scales is _SECONDS else 20)), []
+        for month, wall, value, is_inside in zip(months, walls, values, inside, strict=True):
+            is_partial = value is not None and key in month.partial
+            has_partial |= is_partial
+            shown = None if value is None else value / size
+            text = "" if shown is None else f"{shown:.{places}f}"
+            text = "<1" if shown and text == "0" else text
+            year = str(wall.year) * (wall.month == 1 or wall == walls[0])
+            color = theme.BLUE if is_inside else _EARLIER
+            columns.append(svg.Column(shown, text, f"{wall:%b}", year, color, is_partial))
+        mark = subject.target if is_share else None
+        target = target or mark
+        caption = ", ".join(filter(None, [label, "%" if is_share else unit and f"in {unit}"]))
+        drawing = svg.column_chart(caption, columns, 100 * is_share, mark)
+        charts[key] = Chart(Markup(drawing), caption)
+    notes = [f"The dashed line is the target of {target:g}%."] if target else []
+    notes += ["A hollow column is a month with only part of its records."] * has_partial
+    return Trend(f"{walls[-1]:%B %Y}", charts, " ".join(notes)) if charts else None
 
 
 def use_chart(series: Timeline, use: Answer, target: float | None) -> Chart | None:

@@ -134,8 +134,7 @@ def test_the_page_the_months_and_the_report_say_the_same(tmp_path):
     assert march["availability_percent"] == pytest.approx(94)
     report = re.sub(r"\s+", " ", cli("report", tmp_path, "--period", "all", "-o", "-").out)
     assert "Availability was 94.0%. There was one major outage." in report
-    assert "3 nodes: n[1-3]" in report
-    assert "cannot be reported" not in report
+    assert "data-event" in report and "n[1-3]" not in report
 
 
 def test_hidden_jobs_and_arriving_history_are_told_on_the_page(tmp_path):
