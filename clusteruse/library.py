@@ -1,4 +1,4 @@
-"""clusteruse from Python. docs/asking.md shows how, and docs/reference.md has each argument."""
+"""clusteruse from Python. docs/extending.md shows how, and docs/reference.md has each argument."""
 
 import os
 import threading

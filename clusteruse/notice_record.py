@@ -1,5 +1,6 @@
-"""The record of the notices that were sent: a file of JSON lines, described in docs/waste.md.
+"""The record of the notices that were sent: a file of JSON lines, described in
 
+docs/reference/waste.md.
 A message gets a line before it can be delivered, and another with the outcome. Later releases
 must read these files, so a key may be added, but none may change its meaning.
 """

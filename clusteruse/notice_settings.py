@@ -1,4 +1,4 @@
-"""The [notices] table, with each rule's thresholds. docs/waste.md explains them."""
+"""The [notices] table, with each rule's thresholds. docs/reference/waste.md explains them."""
 
 from collections.abc import Callable
 from pathlib import Path

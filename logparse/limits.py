@@ -1,4 +1,7 @@
-"""Limits on input, and the errors that stop a file's reading. docs/logs.md states the limits."""
+"""Limits on input, and the errors that stop a file's reading.
+
+docs/reference/logs.md states the limits.
+"""
 
 MB = 1 << 20
 

@@ -1,5 +1,6 @@
-"""The one check for impossible values, shared by every kind of data. docs/logs.md states it.
+"""The one check for impossible values, shared by every kind of data.
 
+docs/reference/logs.md states it.
 What depends on today's date must be judged after the cache, which outlives the day.
 """
 

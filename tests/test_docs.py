@@ -24,7 +24,7 @@ from tests.support.needs import ROOT
 
 REFERENCE = (ROOT / "docs" / "reference.md").read_text()
 SAMPLES = ROOT / "log" / "sample"
-LOGS = (ROOT / "docs" / "logs.md").read_text()
+LOGS = (ROOT / "docs/reference/logs.md").read_text()
 
 
 @pytest.mark.slow
@@ -67,7 +67,7 @@ def test_the_settings_examples_load(tmp_path):
 
 
 def test_every_threshold_is_described():
-    page = (ROOT / "docs" / "capacity.md").read_text()
+    page = (ROOT / "docs/reference/capacity.md").read_text()
     assert [name for name in Thresholds.__struct_fields__ if f"`{name}`" not in page] == []
 
 
@@ -78,17 +78,25 @@ def test_keys_and_limits_are_stated():
 
 
 def test_the_sacct_command_has_the_collectors_fields():
-    page = (ROOT / "docs" / "accounting.md").read_text()
+    page = (ROOT / "docs/reference/accounting.md").read_text()
     assert f"-o {','.join(FIELDS)}\n" in page.replace(",\\\n", ",")
 
 
 def test_every_state_and_record_type_is_described():
-    page = (ROOT / "docs" / "accounting.md").read_text()
+    page = (ROOT / "docs/reference/accounting.md").read_text()
     names = [*STATES, *pbs._TYPES.categories, *pbs._OF_NO_JOB]
     assert [name for name in names if f"`{name}`" not in page] == []
 
 
 def test_links_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+    def anchors(page):
+        headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+        return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+    broken = []
+    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {file}#{anchor}")
+    assert broken == []

@@ -1,1 +1,1 @@
-"""Hiding names and logins. docs/anonymizing.md says what stays in sight."""
+"""Hiding names and logins. docs/reference/anonymizing.md says what stays in sight."""

@@ -1,6 +1,6 @@
 """The test for nodes on which jobs fail more than the same users' jobs do elsewhere.
 
-It is Page's CUSUM of log-likelihood ratios. docs/helpdesk.md states it for readers.
+It is Page's CUSUM of log-likelihood ratios. docs/reference/helpdesk.md states it for readers.
 """
 
 import math

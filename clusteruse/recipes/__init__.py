@@ -1,4 +1,4 @@
-"""Questions about the ranks of a training job. docs/recipes.md describes these names."""
+"""Questions about the ranks of a training job. docs/reference/recipes.md describes these names."""
 
 from clusteruse.recipes.recipe import Rank, Recipe, Run, installed_recipes
 from clusteruse.recipes.running import Result, run_recipe, run_recipes

@@ -37,7 +37,7 @@ STEP_TRACE_TIMES = (
     "preparing",
 )
 
-# Far above real use. docs/ranks.md states them.
+# Far above real use. docs/reference/ranks.md states them.
 MOST_RANKS = 1_000_000
 MOST_EVENTS = 30_000_000  # of one kind in one rank
 LONGEST_NS = 30 * 86_400 * 10**9  # tighter than for a job, since a profile covers minutes

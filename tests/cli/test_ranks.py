@@ -20,7 +20,7 @@ from tests.support.logs import cli, write
 from tests.support.needs import ROOT
 from tests.support.ranks import ascend, declare, result, tables, trace
 
-GUIDE = (ROOT / "docs" / "recipes.md").read_text()
+GUIDE = (ROOT / "docs/reference/recipes.md").read_text()
 HOSTILE = '=cmd|"x"\x1b[2J\x9b\'); DROP TABLE x; --'
 ODD = """
 import os
@@ -194,7 +194,7 @@ def test_the_guides_plugin_installs_and_runs(job, tmp_path, monkeypatch):
 
 def test_the_public_names_are_documented(job):
     assert [name for name in recipes.__all__ if not re.search(rf"\b{name}\b", GUIDE)] == []
-    page = (ROOT / "docs" / "ranks.md").read_text()
+    page = (ROOT / "docs/reference/ranks.md").read_text()
     found = tables("slow_rank", ROOT / "log/sample/ranks") | tables("cluster_time_summary", job)
     names = [*found, *(column for rows in found.values() for column in rows[0])]
     assert [name for name in names if f"`{name}`" not in page] == []

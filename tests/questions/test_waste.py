@@ -172,7 +172,7 @@ def test_a_message_about_one_cluster_leaves_the_others_jobs_to_be_told(tmp_path)
 
 
 def test_the_docs_give_each_default_and_examples_that_load(tmp_path):
-    page = (ROOT / "docs" / "waste.md").read_text()
+    page = (ROOT / "docs/reference/waste.md").read_text()
     for key in RULES:
         limits = msgspec.structs.asdict(getattr(Notices(), key))
         cells = (

@@ -1,4 +1,4 @@
-"""The site from docs/service.md in a real nginx on loopback."""
+"""The site from docs/site.md in a real nginx on loopback."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""The site from docs/service.md, with a real nginx, HTTPS and a sub-path, all on loopback."""
+"""The site from docs/site.md, with a real nginx, HTTPS and a sub-path, all on loopback."""
 
 import csv
 import os

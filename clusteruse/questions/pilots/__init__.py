@@ -1,1 +1,1 @@
-"""What went on inside pilot jobs. docs/pilots.md defines the figures."""
+"""What went on inside pilot jobs. docs/reference/pilots.md defines the figures."""

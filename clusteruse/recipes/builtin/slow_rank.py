@@ -1,6 +1,6 @@
 """The recipe that finds a rank that keeps its stage waiting. It arrives last, so it waits least.
 
-docs/ranks.md explains the two tests, by rank sum and by gap.
+docs/reference/ranks.md explains the two tests, by rank sum and by gap.
 """
 
 import math

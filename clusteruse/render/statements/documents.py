@@ -1,4 +1,4 @@
-"""A month's bill as JSON. docs/charges.md describes each key."""
+"""A month's bill as JSON. docs/reference/charges.md describes each key."""
 
 from typing import Any
 

@@ -128,7 +128,7 @@ def test_metrics_count_it_as_stale(tmp_path, age, expected):
     assert devices == dict(zip(("free", "in_use", "stale", "unknown"), expected, strict=True))
     (read,) = found["clusteruse_gpu_reading_age_seconds"]
     assert read.value == pytest.approx((age - 10) * 60, abs=30)
-    assert all(f"`{name}`" in (ROOT / "docs/service.md").read_text() for name in GPU_HELP)
+    assert all(f"`{name}`" in (ROOT / "docs/reference/service.md").read_text() for name in GPU_HELP)
 
 
 def test_holders_in_another_order_are_still_idle():

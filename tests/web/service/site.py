@@ -1,4 +1,4 @@
-"""A site's logs, the blocks of docs/service.md, and plain requests to a test's own server."""
+"""A site's logs, the blocks of its docs, and plain requests to a test's own server."""
 
 import base64
 import http.client
@@ -13,7 +13,7 @@ from tests.support.browser import CLUSTERUSE, serving
 from tests.support.needs import ROOT
 
 PASSWORD = "correct hörse&battery"
-DOCS = (ROOT / "docs" / "service.md").read_text()
+DOCS = "".join((ROOT / page).read_text() for page in ("docs/site.md", "docs/reference/service.md"))
 
 
 def blocks(language):

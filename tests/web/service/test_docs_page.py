@@ -1,4 +1,4 @@
-"""What docs/service.md has a site copy is accepted by the programs that will read it."""
+"""What the docs have a site copy is accepted by the programs that will read it."""
 
 import re
 import shutil
@@ -34,9 +34,9 @@ def test_the_units(index, tmp_path):
 
 
 def test_the_settings(tmp_path):
-    for example in blocks("toml"):
-        settings = load_settings(config=write(tmp_path / "site.toml", example))
-        assert settings.sign_in.staff or settings.sign_in.password_file == f"{tmp_path}/password"
+    loaded = [load_settings(config=write(tmp_path / "site.toml", each)) for each in blocks("toml")]
+    assert loaded[0].sign_in.password_file == str(tmp_path / "password")
+    assert any(each.rates for each in loaded) and any(each.sign_in.staff for each in loaded)
 
 
 def test_the_scrape_config(tmp_path):
