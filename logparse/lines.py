@@ -1,18 +1,20 @@
 """What the line-by-line formats share: recognizing a log, rejecting lines, and typing values."""
 
+import re
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import polars as pl
 
 from logparse import limits
-from logparse.batch import Batch, Passed, Text, counted_lines, terminated
+from logparse.batch import Batch, Content, Passed, Pieces, Text, counted_lines, terminated
 from logparse.files.text import with_replacements
 from logparse.limits import Damaged
 from logparse.problems import REJECTED, WARNING, and_more, first_true, in_line_order, problems
-from logparse.segment import repeated
+from logparse.segment import Member, repeated
 from logparse.unfinished import MARK
 
 _HEADER_LINES = 1000
@@ -123,6 +125,28 @@ def sound_lines(batch: Text, comments: str = "#") -> LineBatch:
         rows = rows.filter(~pl.col("line").is_in(blank.implode()))
     lines = LineBatch(rows, [], blank, ends, [])
     return lines._replace(rows=lines.reject(rows, _damage(b"\0" in batch.content)))
+
+
+@dataclass(frozen=True)
+class JsonLines(Generic[Decoded]):
+    """A format of the collector's own, with one JSON object to a line."""
+
+    kind: str
+    ours: re.Pattern[str]  # how its lines begin
+    decode: Callable[[str], Decoded | str]
+    rows: Callable[[pl.Series, list[Decoded]], pl.DataFrame]  # from line numbers and lines
+
+    def pieces(self, content: Content) -> Pieces | None:
+        if not mostly(opening_lines(content.start), self.ours.match):
+            return None
+        return ((self, piece) for piece in whole_json_lines(content.blocks, self.decode))
+
+    def describe(self, member: Member) -> None:
+        member.kind = self.kind
+
+    def parse(self, text: Text) -> Batch:
+        lines, numbers, decoded = decoded_lines(text, self.decode)
+        return lines.batch(self.rows(numbers, decoded))
 
 
 def decoded_lines(

@@ -1,12 +1,14 @@
 """A simulated cluster. Its logs are written out and read back like anyone's."""
 
 import atexit
+import json
 import shutil
 import tempfile
 import time
 from datetime import UTC, datetime
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from clusteruse.demo.charging import CHARGING, allocations, rates
@@ -75,7 +77,7 @@ def write_demo(folder: Path, now: int) -> Settings:
     write_pilots(logs, now)
     write_ranks(logs, now)
     planned = history.pools[0].maintenance.tolist()
-    return Settings(
+    settings = Settings(
         logs=(logs,),
         cluster="Demo cluster",
         timezone="UTC",
@@ -88,6 +90,28 @@ def write_demo(folder: Path, now: int) -> Settings:
         target_percent=80,
         roster=write_roster(folder),
     )
+    return replace(settings, flags=(("config", str(_write_settings(settings, folder))),))
+
+
+def _write_settings(settings: Settings, folder: Path) -> Path:
+    """Those that a command needs in order to give the Explore page's answers."""
+
+    def inline(value: object) -> str:
+        if isinstance(value, dict):
+            pairs = (
+                f"{key} = {inline(each)}"
+                for key, each in value.items()
+                if each not in (None, [], ())
+            )
+            return f"{{{', '.join(pairs)}}}"
+        if isinstance(value, list | tuple):
+            return f"[{', '.join(map(inline, value))}]"
+        return json.dumps(value)
+
+    names = ("cluster", "timezone", "organization", "charging", "rates")
+    lines = (f"{name} = {inline(msgspec.to_builtins(getattr(settings, name)))}\n" for name in names)
+    (file := folder / "clusteruse.toml").write_text("".join(lines))
+    return file
 
 
 def _wall(time: int) -> datetime:

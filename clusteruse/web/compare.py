@@ -37,7 +37,7 @@ def show_comparison(scope: state.Scope) -> None:
     show_answer(
         "Clusters and queues", answer, columns | {"newest": "Newest data"}, unknown="no data"
     )
-    st.caption("Each row stands by itself, and nothing is added up.")
+    st.caption("Each row stands by itself. The report adds the clusters up.")
     if len({each.clock.zone is None for each, _ in every.values()}) > 1:
         warn("Some of these have no timezone, so their times may be hours apart.")
     titles = {"Clusters": clusters, f"Queues of {series.name.cluster}": queues}

@@ -1,17 +1,14 @@
 """Reading files of causes, with a row for each line."""
 
 import re
-from dataclasses import dataclass
 from datetime import datetime
-from itertools import chain, repeat
+from itertools import chain
 
 import polars as pl
 
-from logparse.batch import Batch, Content, Pieces, Text
 from logparse.causes.lines import Down, Line, Listed, Waiting, decode
 from logparse.kinds import CAUSES
-from logparse.lines import decoded_lines, mostly, opening_lines, whole_json_lines
-from logparse.segment import Member
+from logparse.lines import JsonLines
 
 _TIME = pl.Datetime("us")
 SCHEMA = pl.Schema(
@@ -33,22 +30,6 @@ SCHEMA = pl.Schema(
     }
 )
 _OURS = re.compile(r'\{.*"why" *: *"(?:nodes?|jobs)-')
-
-
-def pieces(content: Content) -> Pieces | None:
-    if not mostly(opening_lines(content.start), _OURS.match):
-        return None
-    return zip(repeat(_Format()), whole_json_lines(content.blocks, decode))
-
-
-@dataclass(frozen=True)
-class _Format:
-    def describe(self, member: Member) -> None:
-        member.kind = CAUSES
-
-    def parse(self, text: Text) -> Batch:
-        lines, numbers, decoded = decoded_lines(text, decode)
-        return lines.batch(_rows(numbers, decoded))
 
 
 def _rows(numbers: pl.Series, lines: list[Line]) -> pl.DataFrame:
@@ -100,3 +81,6 @@ def _waiting(numbers: pl.Series, lines: list[Line]) -> pl.DataFrame:
         ]
     )
     return flat.group_by("line").agg(waiting=pl.struct("code", "jobs"))
+
+
+pieces = JsonLines(CAUSES, _OURS, decode, _rows).pieces

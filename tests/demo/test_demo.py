@@ -1,5 +1,7 @@
 """The demo's files, read here with none of the product's readers."""
 
+import json
+import shlex
 from datetime import UTC, datetime, timedelta
 
 import duckdb
@@ -7,8 +9,10 @@ import pytest
 
 from clusteruse.demo import write_demo
 from clusteruse.demo.simulation import simulate
+from clusteruse.questions import explore, spelling
 from clusteruse.questions.charges import bill_for
 from clusteruse.site import Site
+from tests.support.logs import cli
 
 pytestmark = pytest.mark.slow
 
@@ -223,3 +227,10 @@ def test_the_variety_of_gpus(ask, gpus):
     idle = """SELECT host FROM gpus WHERE time > ? GROUP BY host, gpu
         HAVING bool_and(users != '' AND util_pct = '0')"""
     assert 3 <= len(ask(idle, END - timedelta(hours=2))) <= 10
+
+
+def test_the_command_at_the_foot_of_explore_gives_the_same_answer(settings):
+    asked = spelling.question(["charge"], ["college"])
+    shown = explore.ask([Site(settings).refresh()], asked).frame
+    _, *arguments = shlex.split(spelling.as_command(asked, settings))
+    assert json.loads(cli(*arguments, "--json").out)["data"] == shown.to_dicts()

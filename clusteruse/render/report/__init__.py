@@ -2,10 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
-
-import jinja2
 
 from clusteruse import words
 from clusteruse.dataset import Dataset
@@ -18,6 +16,7 @@ from clusteruse.render.report.facts import Facts, breakdowns_of, facts_of, trend
 from clusteruse.render.report.periods import calendar_period, periods_of
 from clusteruse.render.report.subject import Subject, subject_of
 from clusteruse.render.report.wording import definition, noun_of
+from clusteruse.render.templates import template
 from clusteruse.timeline.snapshots import UNNAMED
 from clusteruse.windows import Window, title_of
 from plots import theme
@@ -58,7 +57,7 @@ def make_report(subject: Subject, window: Window, cover: Cover) -> Report:
     others = [each for each in others if each != UNNAMED]
     title = f"{', '.join([heading, *others])}: usage report, {period}"
     is_synthetic = any(each.is_synthetic for each in subject.datasets)
-    page = _template().render(
+    page = template("report.html", words.beside, words.percent).render(
         title=title,
         heading=heading,
         subheading=[period, *others],
@@ -113,17 +112,3 @@ def _over_time(subject: Subject, now: Facts) -> dict[str, Any]:
             "notes": tables.event_notes(others),
         }
     return sections
-
-
-@cache
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__name__),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    filters = (words.beside, words.percent)
-    environment.filters |= {each.__name__: each for each in filters}
-    return environment.get_template("report.html")

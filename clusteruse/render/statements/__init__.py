@@ -3,9 +3,7 @@
 import hashlib
 import io
 import re
-from functools import cache
 
-import jinja2
 import msgspec
 import polars as pl
 
@@ -13,6 +11,7 @@ from clusteruse import words
 from clusteruse.fields import METRICS
 from clusteruse.questions.charges import Bill, Statement
 from clusteruse.render.files import write_table
+from clusteruse.render.templates import template
 
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9_-]{1,60}")
 _RECORD = re.compile(rb'<script type="application/json" id="record">(.*?)</script>')
@@ -80,7 +79,15 @@ def runs_csv(runs: pl.DataFrame) -> bytes:
 def render_statement(statement: Statement, record: Record | None = None) -> bytes:
     """It has no date of issue, so that the same logs give the same bytes."""
     bill = statement.bill
-    page = _template().render(
+    page = template(
+        "statement.html",
+        words.name,
+        words.percent,
+        words.count,
+        words.joined,
+        words.printable,
+        exact,
+    ).render(
         statement=statement,
         bill=bill,
         total=statement.total,
@@ -105,19 +112,3 @@ def _factors(statement: Statement) -> list[str]:
 def exact(price: float) -> str:
     """A price with all its decimals, since a reader multiplies by it."""
     return f"{price:,.10f}".rstrip("0").rstrip(".")
-
-
-@cache
-def _template() -> jinja2.Template:
-    folders = ("statements/templates", "report/templates")  # it has the report's look
-    loaders = [jinja2.PackageLoader("clusteruse.render", each) for each in folders]
-    environment = jinja2.Environment(
-        loader=jinja2.ChoiceLoader(loaders),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    filters = (words.name, words.percent, words.count, words.joined, words.printable, exact)
-    environment.filters |= {each.__name__: each for each in filters}
-    return environment.get_template("statement.html")
