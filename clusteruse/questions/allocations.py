@@ -24,7 +24,7 @@ from clusteruse.windows import LATEST, Clock, Window, clipped, step_edges
 RATE_DAYS = 30  # the present rate is that of the last so many days
 _DAY = timedelta(days=1)
 _AMOUNTS = {"core_hours": hours("cores"), "gpu_hours": hours("gpus"), "charge": CHARGED}
-_KEPT_LEDGERS = 6
+_KEPT_LEDGERS = 12  # which all viewers share
 _WHO = ("account", "group")  # Open XDMoD's tree places a run by its group
 
 
@@ -149,7 +149,8 @@ def standings(
             by_spenders.setdefault(spenders, []).append(allocation)
     found = []
     for spenders, own in by_spenders.items():
-        chosen = [Spender(each, filtered(runs, query)) for each, runs in spenders]
+        # Masked runs have lost the groups that may place them under an account.
+        chosen = [Spender(each, filtered(runs, query).for_sums) for each, runs in spenders]
         found += _spent_by(chosen, own, during.end if during else LATEST)
     return found
 
@@ -186,7 +187,7 @@ def _spent_by(
         measure, granted = allocation.measure, allocation.granted
         unknown = partial(Standing, allocation, charging)
         account = allocation.account
-        if account not in known and known.isdisjoint(dataset.organization.with_children(account)):
+        if account not in known and known.isdisjoint(lead.organization.with_children(account)):
             return unknown(why_unknown="No job has this account")
         if not (so_far := own.within(Window(first, now))):
             return unknown(why_unknown="No records in its dates")
@@ -196,7 +197,7 @@ def _spent_by(
         rows = [
             days
             for spender, ledger in ledgers[measure].items()
-            for days in ledger.of(spender.dataset.organization.under([account]))
+            for days in ledger.of(spender.runs.organization.under([account]))
         ]
         days = _by_day(rows, walls.filter(pl.col("time").is_between(*so_far.ends)))
         used, daily, runs_out = days["before"][-1], None, None
@@ -251,7 +252,7 @@ def _records(spender: Spender, measure: str) -> bool:
 
 def _ledger(spender: Spender, measure: str, edges: pl.Series) -> Ledger:
     (dataset, runs), amount = spender, _AMOUNTS[measure]
-    who = _WHO if dataset.organization.groups else _WHO[:1]
+    who = _WHO if runs.organization.groups else _WHO[:1]
 
     def rows(part: Part) -> pl.LazyFrame:
         own = clipped(edges, part.window)  # a rate may change inside a day of another clock

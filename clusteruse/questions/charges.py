@@ -89,7 +89,7 @@ class Statement:
     @property
     def about(self) -> list[str]:
         """What the organization says of the account."""
-        tree, name = self.bill.organization, self.total["account_name"]
+        tree, name = self.bill.tree_of(self.account), self.total["account_name"]
         pi = self.account and tree.pi_of(self.account)
         pi = pi and self.bill.datasets[0].dimensions["user"].text(pi)
         return [each for each in (name, pi and f"PI: {pi}") if each]
@@ -99,7 +99,9 @@ class Statement:
         """Of its own allocations and of those above it, as at the month's end."""
         if self.account is None:
             return []
-        upwards = [self.account, *reversed(self.bill.organization.parents_of(self.account))]
+        trees = (each.organization for each in self.bill.datasets)
+        above = (name for tree in trees for name in reversed(tree.parents_of(self.account)))
+        upwards = dict.fromkeys([self.account, *above])
         return [b for name in upwards for b in self.bill.balances if b.allocation.account == name]
 
     @cached_property
@@ -132,9 +134,10 @@ class Bill:
     def charging(self) -> Charging:
         return self.datasets[0].settings.charging
 
-    @property
-    def organization(self) -> Organization:
-        return self.datasets[0].organization
+    def tree_of(self, account: str | None) -> Organization:
+        """Each cluster may have its own. The first that has the account describes it."""
+        trees = [each.organization for each in self.datasets]
+        return next((tree for tree in trees if account in tree.accounts), trees[0])
 
     @property
     def rates(self) -> tuple[Rate, ...]:
@@ -189,9 +192,22 @@ class Bill:
         """Add each account's name, and its place in the organization, as a query would give it."""
         ran = self._cells.select("account", "group").unique()
         ran = table.select("account").join(ran, "account", "left", nulls_equal=True)
+        trees = [each.organization for each in self.datasets]
+
+        def place(key: str) -> pl.Expr:
+            own = [own_dimensions(tree).get(key) for tree in trees]
+            values = [d.expr if d else tree.nowhere for d, tree in zip(own, trees, strict=True)]
+            known = (
+                pl.when(_ACCOUNT.is_in(list(tree.accounts))).then(value)
+                for tree, value in zip(trees, values, strict=True)
+                if tree.accounts
+            )
+            return pl.coalesce(*known, values[0]).cast(pl.String)
+
         places = {
-            key if key not in table else f"account_{key}": dimension.expr.cast(pl.String)
-            for key, dimension in own_dimensions(self.organization).items()
+            key if key not in table else f"account_{key}": place(key)
+            for tree in trees
+            for key, dimension in own_dimensions(tree).items()
             if "user" not in dimension.expr.meta.root_names()
         }
         values = ran.cast(pl.Categorical).select(pl.col("account").cast(pl.String), **places)
@@ -201,7 +217,9 @@ class Bill:
         return table.join(values, "account", "left", nulls_equal=True)
 
     def _names(self, kind: str, keys: pl.Series) -> pl.Series:
-        return pl.Series([self.organization.name_of(kind, key) for key in keys], dtype=pl.String)
+        trees = [each.organization for each in self.datasets]
+        names = (next(filter(None, (t.name_of(kind, key) for t in trees)), None) for key in keys)
+        return pl.Series(names, dtype=pl.String)
 
     @property
     def summary(self) -> pl.DataFrame:
@@ -365,7 +383,24 @@ class Bill:
                     notes = _gaps_in(own, self.month)
                     said += [note if is_alone else f"{name}: {note}" for note in notes]
             said += _unread(dataset)
+            said += self._unled(dataset, runs)
         return list(dict.fromkeys([*said, *pricing.slips(self.datasets)]))
+
+    def _unled(self, dataset: Dataset, runs: Runs) -> Iterator[str]:
+        """Where the clusters' trees differ, a PI may lead an account on only some of them."""
+        if dataset.viewer is None:
+            return
+        led = {key for each in self.datasets if each.viewer for key in each.viewer.leads}
+        if not (unled := sorted(led - dataset.viewer.leads)):
+            return
+        ran = runs.for_sums.where(_ACCOUNT.is_in(unled)).within(
+            month_window(self.month, runs.clock)
+        )
+        if found := sorted(ran.select(_ACCOUNT.unique()).collect().to_series()):
+            yield (
+                f"{dataset.settings.cluster}: The runs of {words.listed(found)} there are left "
+                "out, since they do not lie under your accounts on that cluster."
+            )
 
     @property
     def notes(self) -> list[str]:

@@ -27,6 +27,9 @@ def show_allocations(scope: state.Scope) -> None:
     """The Jobs page's tab. Its filters add a column, and leave each balance whole."""
     dataset, query = scope.dataset, scope.query
     if not allocations.spending(dataset, query.cluster):
+        if dataset.viewer:  # who is not told of other people's
+            st.markdown("None of your accounts has an allocation here.")
+            return
         st.markdown("No allocations are set. Add one for each account to `clusteruse.toml`:")
         st.code(_EXAMPLE, language="toml")
         return

@@ -1,19 +1,21 @@
 """What a Dataset holds for someone who is not staff."""
 
 import gc
+import json
 from dataclasses import replace
 
 import polars as pl
 import pytest
 
 from clusteruse.query import Query
-from clusteruse.questions import allocations, explore, jobs, spelling
+from clusteruse.questions import allocations, charges, explore, jobs, spelling
 from clusteruse.render.report import render_report
 from clusteruse.settings import load_settings
 from clusteruse.site import Site
 from logparse.jobs import manifest
 from tests.support.logs import steady, write
-from tests.support.organization import SETTINGS, centre
+from tests.support.organization import HEADER, SETTINGS, centre
+from tests.support.pages import opened, said
 
 GRANT = '[[allocations]]\naccount = "{}"\ncore_hours = 100\nfrom = 2024-03-01\nto = 2024-12-31\n'
 
@@ -125,3 +127,80 @@ def test_the_others_are_never_ranked_as_if_they_were_one(whole):
     ]
     assert "The largest" in render_report(whole, Query(where={"user": ["ana", "bo", "cy"]}))
     assert "The largest" not in render_report(seen, Query())
+
+
+def test_a_balance_has_what_other_peoples_groups_spent(tmp_path):
+    """Open XDMoD's tree places cy's run under the account that dee has used."""
+    xdmod = 'logs = "logs"\n[organization]\nxdmod = {hierarchy = "h.csv", groups = "g.csv"}\n'
+    write(tmp_path / "h.csv", "stray,Strays,")
+    write(tmp_path / "g.csv", "g-cy,stray")
+    whole = Site(load_settings(config=centre(tmp_path, xdmod + GRANT.format("stray")))).refresh()
+    for dataset in (whole.for_viewer("dee"), whole):
+        assert [each.used for each in allocations.standings(dataset)] == [16 + 8]
+
+
+@pytest.mark.parametrize(
+    ("where", "is_partial"),
+    [
+        ({"user": ["bo"]}, True),
+        ({"user": ["cy"]}, True),
+        ({"account": ["cells"]}, True),
+        ({"user": ["ana"]}, False),
+        ({"account": ["stars"], "queue": ["batch"]}, False),
+    ],
+)
+def test_a_report_says_when_masked_jobs_may_be_missing_from_it(whole, where, is_partial):
+    query = Query(where=where)
+    assert ("only a part" in render_report(whole.for_viewer("ana"), query)) == is_partial
+    assert "only a part" not in render_report(whole, query)
+
+
+def test_a_pi_is_told_that_members_may_have_run_more(whole):
+    assert "under other people" in render_report(whole.for_viewer("ana"), Query())
+    assert "under other people" not in render_report(whole.for_viewer("dee"), Query())
+
+
+@pytest.fixture
+def two_trees(tmp_path):
+    """bo leads physics, which has quarks under it on a, and stars on b. Both ran on b."""
+    times = "2024-03-01T00:00:00|2024-03-01T01:00:00|2024-03-01T02:00:00"
+    for cluster, child, ran in (("a", "quarks", ["quarks"]), ("b", "stars", ["quarks", "stars"])):
+        runs = (f"{n}|j|ana|g|{each}|batch|{times}|COMPLETED|1" for n, each in enumerate(ran, 1))
+        write(tmp_path / cluster / "jobs.sacct", HEADER.strip(), *runs)
+        line = {"slurm": "account", "cluster": cluster, "account": child, "parent": "physics"}
+        write(tmp_path / cluster / "slurm-accounts.jsonl", json.dumps(line))
+    write(tmp_path / "accounts.csv", "account,pi", "physics,bo")
+    config = write(
+        tmp_path / "c.toml",
+        *('timezone = "UTC"', "[organization]", 'accounts = "accounts.csv"'),
+        *("[[rates]]", "core_hour = 1", GRANT.format("physics")),
+        *(f'[[clusters]]\nname = "{name}"\nlogs = "{name}"' for name in "ab"),
+    )
+    return [Site(each).refresh() for each in load_settings(config=config).each_store]
+
+
+def test_a_centres_bill_places_an_account_by_the_tree_that_has_it(two_trees):
+    bill = charges.bill_for(two_trees, "2024-03", "all")
+    assert bill.accounts["account", "level1", "pi", "billed"].rows() == [
+        ("quarks", "physics", "bo", 2),
+        ("stars", "physics", "bo", 1),
+    ]
+    stars = bill.statement("stars")
+    assert stars.about == ["PI: bo"]
+    assert [(each.allocation.account, each.used) for each in stars.balances] == [("physics", 2)]
+    assert not any("left out" in note for note in bill.notes)
+
+
+def test_a_pis_statement_says_which_cluster_it_leaves_out(two_trees):
+    bill = charges.bill_for([each.for_viewer("bo") for each in two_trees], "2024-03", "all")
+    quarks = bill.statement("quarks")
+    assert quarks.total["billed"] == 1
+    (note,) = (each for each in quarks.caveats if "left out" in each)
+    assert note.startswith("b: The runs of quarks there")
+
+
+def test_a_user_is_not_told_that_no_allocations_are_set(tmp_path):
+    proxy = 'user_header = "X-User"\ntrusted_proxies = ["127.0.0.1"]\nstaff = ["root"]\n'
+    config = centre(tmp_path, SETTINGS + GRANT.format("cells") + "[sign_in]\n" + proxy)
+    text = said(opened(config=config, page="jobs", tab="allocations"))
+    assert "None of your accounts has an allocation" in text

@@ -106,7 +106,8 @@ class Job:
             else ""
         )
         gpus = f"{run['gpus']:,} {run['gpu_type'] or ''}".strip() if run["gpus"] else None
-        load = gpu_load(self.gpus)
+        load, is_own = gpu_load(self.gpus), self.gpus is not None and self.gpus["is_named"][0]
+        where = "on average" if is_own else "over all GPUs of its nodes"
         rows = [
             Resource(
                 "Cores",
@@ -126,7 +127,7 @@ class Job:
                 text(words.exact_length, run["run_seconds"]),
                 efficiency["time"],
             ),
-            Resource("GPUs", gpus, text(lambda mean: f"{mean:.0f}% load on average", load), None),
+            Resource("GPUs", gpus, text(lambda mean: f"{mean:.0f}% load {where}", load), None),
             Resource("Nodes", text("{:,}".format, run["nodes"]), None, None),
         ]
         return [row for row in rows if row.given or row.used]

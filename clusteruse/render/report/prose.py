@@ -53,6 +53,11 @@ def _used(subject: Subject, now: Facts, earlier: list[Facts]) -> Iterator[str]:
         return
     yield f"In {when}, {who} used {words.roughly(hours)} core-hours of computing."
     yield from ["That includes the accounts under it."] * subject.has_accounts_below
+    if subject.may_hide_jobs:
+        yield (
+            "That may be only a part: jobs go by name only if they are the reader's own, or of an "
+            "account that the reader leads."
+        )
     yield from _records_missing(now)
     yield from _assumed(now)
     yield from _compared(now, earlier)

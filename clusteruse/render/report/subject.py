@@ -119,6 +119,17 @@ class Subject:
         return words.joined(said) if said else None
 
     @property
+    def may_hide_jobs(self) -> bool:
+        """Whether the filters ask for names that are masked in some of their jobs."""
+        if (viewer := self.clusters[0].dataset.viewer) is None:
+            return False
+        whole = {"user": {viewer.user}, "account": viewer.accounts}
+        return any(
+            self.dimensions[key].personal and not set(values) <= whole.get(key, set())
+            for key, values in self.query.where.items()
+        )
+
+    @property
     def has_accounts_below(self) -> bool:
         asked = self.query.where.get("account", ())
         return any(set(asked) & set(each.organization.parents) for each in self.datasets)

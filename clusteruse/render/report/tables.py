@@ -208,6 +208,9 @@ def ranking(subject: Subject, groups: Groups, before: Facts, most: int = 10) -> 
     notes = [_TOO_FEW] * ("wait_p95_s" in rows and any(UNKNOWN in line.cells for line in lines))
     if by.withheld and by.withheld in rows[by.key]:
         notes.append(f"“{by.withheld}” stands for everyone else together.")
+        is_pi = any(each.viewer and each.viewer.leads for each in subject.datasets)
+        if by.key == "user" and is_pi and "account" not in subject.query.where:
+            notes.append("It also has what those named here ran under other people's accounts.")
     return Table(by.key, headings + [each.label for each in others], lines, notes)
 
 

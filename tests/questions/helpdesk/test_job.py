@@ -113,6 +113,17 @@ def test_a_requeued_job_shows_each_run_and_the_node_that_went_down(logs):
     assert first.gpus["node", "gpu", "mean_load_percent", "readings"].rows() == [("n4", "0", 20, 2)]
 
 
+def test_a_load_that_may_be_other_peoples_says_so(logs):
+    def load_said(dataset):
+        found = explain(dataset, "20", start="2024-03-01T10:00")
+        return next(row.used for row in found.resources if row.label == "GPUs")
+
+    whole = load(logs)
+    assert load_said(whole) == "20% load on average"
+    user = explain(whole, "20").run["user"]
+    assert load_said(whole.for_viewer(user)).endswith("% load over all GPUs of its nodes")
+
+
 def test_its_charge_and_its_users_name(logs):
     write(Path("people.csv"), "user,name", "ana,Ana Test")
     settings = ("[organization]", 'people = "people.csv"', "[[rates]]", "core_hour = 1.5")
