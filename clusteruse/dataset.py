@@ -120,7 +120,8 @@ class Dataset:
         if login is not None:
             user = self._user(login)
             leads = frozenset(whole.led_by(user))
-            viewer = viewers.Viewer(user, self.accounts_of(login) | elsewhere, leads)
+            own = self.accounts_of(login) | elsewhere
+            viewer = viewers.Viewer(user, own, leads, not own.issuperset(whole.with_children(*own)))
             users = {user, *self._members.filter(whole.under(leads))["user"].drop_nulls()}
         tables, memos, partition_memo = {}, {}, PartitionMemo()
         for kind, table in self.tables.items():

@@ -58,6 +58,7 @@ class Viewer:
     user: str | None = None  # None for what anybody may see
     accounts: frozenset[str] = frozenset()  # those that they have run jobs under, or lead
     leads: frozenset[str] = frozenset()  # those that they are the PI of, and all below
+    has_unseen_below: bool = False  # whether other people's accounts count for one of theirs
 
 
 def public_table(kind: str, table: ParseReport) -> ParseReport | None:

@@ -27,6 +27,7 @@ from logparse.parse_report import are_few
 
 _METRICS = METRICS | JOB_METRICS | WAIT_METRICS | RECORD_METRICS
 _NAMED_RUNAWAYS = 5
+FOLDED = "An account includes the unnamed accounts under it."
 
 
 def ask(dataset: Dataset, query: Query) -> Answer:
@@ -47,7 +48,8 @@ def of_others(dataset: Dataset, query: Query) -> list[str]:
     named = (dataset.dimensions.get(key) for key in (*query.by, *query.where, *query.exclude))
     if not (dataset.viewer and any(each and each.personal for each in named)):
         return []
-    return [words.Aside("Only your own jobs and accounts are named. The rest count as “others”.")]
+    said = "Only your own jobs and accounts are named. The rest count as “others”."
+    return [words.Aside(said + f" {FOLDED}" * dataset.viewer.has_unseen_below)]
 
 
 def dimension(runs: Runs, key: str) -> Dimension:

@@ -72,6 +72,11 @@ def test_a_balance_has_what_unseen_accounts_below_it_spent(tmp_path):
     assert [(each.allocation.account, each.used) for each in allocations.standings(seen)] == [
         ("physics", 7)
     ]
+    by_account = Query(metrics=("core_hours",), by=("account",))
+    for login, is_told in (("ana", True), ("bo", False)):
+        seen = dataset.for_viewer(login)
+        assert (jobs.FOLDED in " ".join(explore.ask([seen], by_account).notes)) == is_told
+        assert (jobs.FOLDED in render_report(seen, Query())) == is_told
 
 
 def test_what_is_added_later_is_withheld(whole, monkeypatch):

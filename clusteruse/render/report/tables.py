@@ -9,6 +9,7 @@ from clusteruse import words
 from clusteruse.fields import Metric, Unit, job_metrics
 from clusteruse.query import IS_REST, SHARE, Answer, Change
 from clusteruse.questions.events import KINDS, cost, described
+from clusteruse.questions.jobs import FOLDED
 from clusteruse.render.report.facts import (
     COMPLETE_PERCENT,
     COSTS,
@@ -211,6 +212,8 @@ def ranking(subject: Subject, groups: Groups, before: Facts, most: int = 10) -> 
         is_pi = any(each.viewer and each.viewer.leads for each in subject.datasets)
         if by.key == "user" and is_pi and "account" not in subject.query.where:
             notes.append("It also has what those named here ran under other people's accounts.")
+    is_folded = any(each.viewer and each.viewer.has_unseen_below for each in subject.datasets)
+    notes += [FOLDED] * (is_folded and by.key == "account")
     return Table(by.key, headings + [each.label for each in others], lines, notes)
 
 
