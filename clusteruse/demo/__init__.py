@@ -5,7 +5,7 @@ import json
 import shutil
 import tempfile
 import time
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
 
 import msgspec
@@ -106,10 +106,13 @@ def _write_settings(settings: Settings, folder: Path) -> Path:
             return f"{{{', '.join(pairs)}}}"
         if isinstance(value, list | tuple):
             return f"[{', '.join(map(inline, value))}]"
-        return json.dumps(value)
+        return str(value) if isinstance(value, date) else json.dumps(value)
 
     names = ("cluster", "timezone", "organization", "charging", "rates")
-    lines = (f"{name} = {inline(msgspec.to_builtins(getattr(settings, name)))}\n" for name in names)
+    plain = {
+        name: msgspec.to_builtins(getattr(settings, name), builtin_types=[date]) for name in names
+    }
+    lines = (f"{name} = {inline(value)}\n" for name, value in plain.items())
     (file := folder / "clusteruse.toml").write_text("".join(lines))
     return file
 

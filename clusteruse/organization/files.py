@@ -16,6 +16,7 @@ MOST_LEVELS = 20
 _PEOPLE = {"login": "user", "username": "user", "user_name": "user", "full_name": "name"}
 _PEOPLE |= {"e_mail": "email", "mail": "email", "email_address": "email"}
 _ACCOUNTS = {"project": "account", "parent_account": "parent", "principal_investigator": "pi"}
+_ACCOUNTS |= {"account_name": "name", "project_name": "name"}
 
 
 class Listed(NamedTuple):
