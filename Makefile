@@ -2,17 +2,21 @@ PYTHON ?= python3
 WORKERS ?= 2
 BIN := .venv/bin
 
-.PHONY: run test quick lint docs bench
+.PHONY: run test quick lint bytecode docs bench
 
 # make run ARGS="/var/log/clusteruse --timezone Europe/Berlin"
 run: .venv/installed
 	$(BIN)/clusteruse serve --open $(ARGS)
 
-test: .venv/installed-dev lint
+test: .venv/installed-dev lint bytecode
 	$(BIN)/pytest -n $(WORKERS) $(ARGS)
 
-quick: .venv/installed-dev lint
+quick: .venv/installed-dev lint bytecode
 	$(BIN)/pytest -q -n $(WORKERS) -m "not browser and not slurm and not slow" $(ARGS)
+
+# Or with PYTHONDONTWRITEBYTECODE set, each command that a test runs would compile its modules again.
+bytecode: .venv/installed-dev
+	$(BIN)/python -m compileall -q clusteruse logparse plots
 
 docs: .venv/installed
 	$(BIN)/python docs/fields.py

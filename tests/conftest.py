@@ -2,6 +2,8 @@ import pytest
 from hypothesis import settings
 
 from tests.support.archive import make_archive
+from tests.support.browser import chromium, find_chromium
+from tests.support.needs import need
 from tests.support.pilots import SESSION, sessions, write
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -25,6 +27,14 @@ def own_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("CLUSTERUSE_CACHE", str(folder))
     monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
     return folder
+
+
+@pytest.fixture(scope="session")
+def browser():
+    """One for each worker, since Playwright cannot be started twice on a thread."""
+    need(find_chromium(), "Chromium on PATH, or named in CHROMIUM")
+    with chromium() as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

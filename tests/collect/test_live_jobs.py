@@ -10,8 +10,7 @@ from playwright.sync_api import expect
 
 from clusteruse.collect.sacct import Sacct, parse_records
 from tests.collect.conftest import Host
-from tests.support.browser import CLUSTERUSE, Dashboard, chromium, find_chromium, serving
-from tests.support.needs import need
+from tests.support.browser import CLUSTERUSE, Dashboard, serving
 
 pytestmark = pytest.mark.slurm
 
@@ -119,11 +118,13 @@ def test_asking_by_id_finds_the_same_records(hosts, shared_slurm, monkeypatch):
 
 
 @pytest.mark.browser
-def test_they_show_on_the_page(hosts, shared_slurm):
-    need(find_chromium(), "Chromium on PATH, or named in CHROMIUM")
+def test_they_show_on_the_page(hosts, shared_slurm, browser):
     hours = sum(map(int, accounted(shared_slurm, "CPUTimeRAW"))) / 3600
-    with serving([*CLUSTERUSE, "serve", hosts[1].logs]) as url, chromium() as browser:
-        page = Dashboard(browser.new_page(viewport={"width": 1400, "height": 1200}))
+    with (
+        serving([*CLUSTERUSE, "serve", hosts[1].logs]) as url,
+        browser.new_page(viewport={"width": 1400, "height": 1200}) as tab,
+    ):
+        page = Dashboard(tab)
         page.page.goto(f"{url}/?page=jobs")
         tile = page.figure("Core-hours").first
         expect(tile).to_be_visible()

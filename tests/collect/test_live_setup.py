@@ -10,9 +10,8 @@ from datetime import UTC, datetime
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import CLUSTERUSE, Dashboard, chromium, find_chromium, serving
+from tests.support.browser import CLUSTERUSE, Dashboard, serving
 from tests.support.capacity import capacity
-from tests.support.needs import need
 from tests.support.slurm import local_slurm
 
 pytestmark = [pytest.mark.slurm, pytest.mark.browser]
@@ -45,8 +44,7 @@ def live_through_history(slurm):
     return moment
 
 
-def test_one_command_reaches_a_page_that_agrees_with_sreport(tmp_path, monkeypatch):
-    need(find_chromium(), "Chromium")
+def test_one_command_reaches_a_page_that_agrees_with_sreport(tmp_path, monkeypatch, browser):
     monkeypatch.setenv("TZ", "UTC")
     folder = tmp_path / "usage"
     with local_slurm(tmp_path / "slurm", accounting=True) as slurm:
@@ -68,8 +66,8 @@ def test_one_command_reaches_a_page_that_agrees_with_sreport(tmp_path, monkeypat
         assert used > 5 and down > 8 * hours + 8 and planned - future > 8
 
         command = [*CLUSTERUSE, "serve", folder, "--collect"]
-        with serving(command, env=slurm.env) as url, chromium() as browser:
-            page = Dashboard(browser.new_page())
+        with serving(command, env=slurm.env) as url, browser.new_page() as tab:
+            page = Dashboard(tab)
             page.page.goto(f"{url}/?page=capacity&from={start}&to={end}")
             expect(page.page.get_by_role("heading", name="local capacity")).to_be_visible()
             expect(page.text("History is still arriving").first).to_be_visible()

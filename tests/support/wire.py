@@ -25,6 +25,7 @@ class Client:
         pair = base64.b64encode(f"{login}:{login}".encode()).decode()
         self._headers = {"Authorization": f"Basic {pair}", **headers}
         self._buttons, self._closed, self._session = {}, [], None
+        self._taken = set()
 
     def get(self, path, body=None):
         """The status and text of a path under the site, or from its root."""
@@ -41,8 +42,11 @@ class Client:
             self.received += str(answer.headers).encode() + content
             return answer.status, content.decode(errors="replace")
 
-    def visit(self, query, *, download=True):
-        """Open a page, then each of its expanders, and take each download. Returns its messages."""
+    def visit(self, query, topic=None, again=()):
+        """Open a page and each of its expanders, and return its messages.
+
+        With a `topic`, take the downloads that it has not had yet, and those to take `again`.
+        """
         start, url = len(self.received), f"wss{self.site.removeprefix('https')}/_stcore/stream"
         with ExitStack() as stack:
             options = {"ssl": _ANY_CERTIFICATE, "max_size": None, "proxy": None}
@@ -51,8 +55,10 @@ class Client:
             if self._closed:
                 self._run(socket, query, self._closed)
             page = self.received[start:].decode(errors="replace")
-            for label, file in self._buttons.items() if download else ():
-                self._download(socket, label, file)
+            for key, button in self._buttons.items() if topic else ():
+                if (topic, button.label) not in self._taken or button.label in again:
+                    self._taken.add((topic, button.label))
+                    self._download(socket, key, button)
         return page
 
     def _run(self, socket, query, expanders):

@@ -3,15 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.support.browser import CLUSTERUSE, Dashboard, chromium, find_chromium, serving
-from tests.support.needs import need
-
-
-@pytest.fixture(scope="session")
-def browser():
-    need(find_chromium(), "Chromium on PATH, or named in CHROMIUM")
-    with chromium() as running:
-        yield running
+from tests.support.browser import CLUSTERUSE, Dashboard, serving
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """The Explore page: its figures without a browser, and its charts and clicks in one."""
 
 import json
+import re
 import shlex
 import urllib.request
 from urllib.parse import parse_qs, urlsplit
@@ -133,10 +134,14 @@ def test_clicks_lead_from_an_account_to_a_line_of_the_log_and_the_link_reloads(v
     click_first_row(dashboard)
     expect(dashboard.figure("Core-hours")).to_have_text("32")
     expect(dashboard.cell("fold")).to_be_attached()
+    page.wait_for_url(re.compile("user%3Dana"))
+    assert asked_in(dashboard)["where"] == ["account=bio", "user=ana"]
     click_first_row(dashboard)
     expect(dashboard.text("billing=16,cpu=8")).to_be_visible()
-    assert asked_in(dashboard)["where"] == ["account=bio", "user=ana"]
+    page.wait_for_url(re.compile("page=job&"))
 
+    page.go_back()
+    expect(dashboard.cell("fold")).to_be_attached()
     page.go_back()
     expect(dashboard.figure("Core-hours")).to_have_text("36")
     page.reload()
@@ -175,6 +180,7 @@ def test_a_stack_zooms_and_a_click_narrows_to_a_bars_layer(viewer, url):
     # The GPU job is from 2 to 6 core-hours up in the middle bar, on an axis that ends at 8.4.
     dashboard.page.mouse.click(*dashboard.point(0, 0.5, 0.5))
     expect(dashboard.figure("Core-hours")).to_have_text("4")
+    dashboard.page.wait_for_url(re.compile("where="))
     asked = asked_in(dashboard)
     assert (asked["where"], asked["from"], asked["to"]) == (
         ["queue=gpu"],

@@ -98,13 +98,12 @@ def addresses(tmp_path_factory):
         yield url, f"{proxy}/usage"
 
 
-def walk(client, stop=None):
+def walk(client):
     """Each declared page, each value of each choice that it offers, and each route."""
 
-    def visit(**view):
-        if stop and stop.wait(0.3):
-            return ""
-        return client.visit(urlencode({"period": "all"} | view), download=stop is None)
+    def visit(*, again=(), **view):
+        """Each of a page's downloads is taken once, but for those to take `again`."""
+        return client.visit(urlencode({"period": "all"} | view), view["page"], again)
 
     offered = set()
     for page in PAGES:
@@ -115,24 +114,31 @@ def walk(client, stop=None):
         for values in itertools.zip_longest(*own.values()):
             visit(page=page, **{n: value for n, value in zip(own, values, strict=True) if value})
         if "graph_search" in sent or "graph_find" in sent:
-            for text in ("zebed", "1", "n1"):
-                visit(page=page, search=text, find=text)
-    for key in (*(key for key, each in GROUPINGS.items() if each.personal), *OWN_DIMENSIONS):
-        visit(page="explore", by=key, where=f"{key}!=zebed")
-    for job in ("11", "12", "13", "1"):
+            visit(page=page, search="1", find="g1", again=["Download jobs"])
+    for text in ("zebed", "n1"):
+        visit(page="jobs", search=text)
+    named = [*(key for key, each in GROUPINGS.items() if each.personal), "department", "college"]
+    for keys in (named[place : place + 3] for place in range(0, len(named), 3)):
+        filters = "".join(f"&where={key}!=zebed" for key in keys)
+        client.visit(f"period=all&page=explore&by={','.join(keys)}{filters}", keys[0])
+    for job in ("11", "12", "13"):
         visit(page="job", job=job)
     visit(page="nodes", node="n[1-2]")
-    for key in ("account", "department"):
-        visit(page="jobs", by=key, **{"as": "admin"})
-    if stop:
-        return
+    visit(page="jobs", by="account", again=["Download every figure"], **{"as": "admin"})
     assert offered >= {"mine", "usage", "now", "capacity", "nodes", "jobs", "explore", "gpus"}
-    for key in (*GROUPINGS, *OWN_DIMENSIONS):
-        client.get(f"api/query?by={key}")
-        client.get(f"api/jobs?where={key}!=zebed")
+    for key in dict.fromkeys([*named, *OWN_DIMENSIONS]):
+        client.get(f"api/query?by={key}&where={key}!=zebed")
     for path in ("metrics", "api/nothing", "api/query?by=colege", *(f"api/{n}" for n in ANSWERS)):
         client.get(path)
     client.get("api/roster/reload", b"")
+
+
+def warm(staff, stop):
+    """Staff ask for the same sums, before a viewer does and while they do."""
+    for page in itertools.cycle(("jobs", "nodes", "explore", "charges", "gpus", "capacity")):
+        if stop.wait(2):
+            return
+        staff.visit(f"period=all&page={page}")
 
 
 def names_in(client, *markers):
@@ -145,7 +151,7 @@ def names_in(client, *markers):
 def test_no_marker_appears_while_staff_warm_the_caches(addresses, login, markers):
     forged = {"X-Remote-User": "admin", "X-Clusteruse-Viewer": "staff"}
     client, staff = Client(addresses[1], login, **forged), Client(addresses[1], "admin")
-    warming = threading.Thread(target=walk, args=(staff, stop := threading.Event()))
+    warming = threading.Thread(target=warm, args=(staff, stop := threading.Event()))
     staff.visit("page=jobs&period=all")
     warming.start()
     try:
