@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import re
 import threading
 from urllib.parse import urlencode
 
@@ -142,9 +141,10 @@ def warm(staff, stop):
 
 
 def names_in(client, *markers):
-    pattern = f"(?is).{{0,60}}(?:{'|'.join(markers)}).{{0,30}}"
-    received = client.received.decode(errors="replace")
-    return re.findall(pattern, received)[:5] if any(m in received.lower() for m in markers) else []
+    """The first place of each, with the text around it."""
+    received = client.received.lower()
+    places = (received.find(marker.encode()) for marker in markers)
+    return [received[max(place - 60, 0) : place + 30] for place in places if place >= 0]
 
 
 @pytest.mark.parametrize(("login", "markers"), [("uma", [SECRET, MEMBER]), ("pia", [SECRET])])
