@@ -380,6 +380,7 @@ PARAMETERS = (
 )
 _LONGEST_TEXT = 1000
 _URL, _SEEN = "graph_url", "graph_seen"
+_ARRIVING = "arriving"  # as _SEEN, until the page of a new URL has been drawn
 _SEPARATOR = "\0"  # of a parameter that is given several times
 _CHOICES = (
     *(PERIOD, NODES, KEYS, SEARCH, FIND, VIEW),
@@ -396,7 +397,7 @@ def read_url() -> None:
     went_back = state.get(_URL) != url and _is_unedited() and _may_be_back()
     if _URL in state and not went_back:
         return
-    state[_URL], period = url, url.get("period", "")
+    state[_URL], state[_SEEN], period = url, _ARRIVING, url.get("period", "")
     url, asked = dict(url), {}
     if (url.get("page"), url.get("panel")) == ("capacity", "nodes"):  # once a tab
         url["page"], url["panel"] = NODES_PAGE, ""
@@ -468,6 +469,8 @@ def _may_be_back() -> bool:
 def _is_unedited() -> bool:
     """Streamlit forgets a widget that is no longer drawn, which is no edit."""
     seen = st.session_state.get(_SEEN)
+    if seen == _ARRIVING:  # a second Back has cut short the page of the first
+        return True
     return seen is not None and _choices().items() <= seen.items()
 
 

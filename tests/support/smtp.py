@@ -98,10 +98,12 @@ def smtp_server(folder, *, starttls=True, name="127.0.0.1"):
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    listener = loop.run_until_complete(loop.create_server(session, "127.0.0.1", 0))
-    server.port = listener.sockets[0].getsockname()[1]
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
+    # On its own thread, since Playwright may have a loop running on this one.
+    listening = loop.create_server(session, "127.0.0.1", 0)
+    listener = asyncio.run_coroutine_threadsafe(listening, loop).result(10)
+    server.port = listener.sockets[0].getsockname()[1]
     try:
         yield server
     finally:

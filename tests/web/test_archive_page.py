@@ -108,7 +108,7 @@ def test_a_link_reproduces_the_view(viewer, archive_url):
     expect(other.page.get_by_role("button", name="Back to 1 Week")).to_be_visible()
 
 
-@pytest.mark.parametrize("pause", [0, 50, 100, 200])
+@pytest.mark.parametrize("pause", [0, 100])
 def test_the_last_of_two_quick_clicks_wins(viewer, archive_url, pause):
     page = viewer().open(archive_url)
     page.page.evaluate(

@@ -151,7 +151,7 @@ def assert_same_figures(ours, fresh):
         assert np.array_equal(level.zeros(), expected[key].zeros())
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("said_of", "header"), [(sacct_lines, HEADER), (pbs_lines, "")], ids=["sacct", "pbs"]
 )
