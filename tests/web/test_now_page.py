@@ -1,6 +1,5 @@
 """The Now page: what it says, and in a browser how it fits and outlives its server."""
 
-import json
 import os
 import re
 import signal
@@ -14,7 +13,7 @@ from clusteruse.web.now.screen import screen_html
 from tests.support import causes
 from tests.support.browser import CLUSTERUSE, serving
 from tests.support.logs import load, steady, write
-from tests.support.pages import opened
+from tests.support.pages import components, opened
 from tests.web.service.site import PASSWORD, free_port, recent
 
 CORES = "cpu_used=75, cpu_total=100"
@@ -158,8 +157,8 @@ def test_old_figures_are_called_stale(tmp_path, last, age, alert):
 def test_the_link_chooses_the_series_and_a_kiosk_says_when_it_is_missing(tmp_path):
     def shown(**url):
         page = opened(tmp_path, page="now", **url)
-        (sent,) = (each.proto.json for each in page.get("bidi_component"))
-        return page, text_of(json.loads(sent)["html"])
+        (sent,) = components(page, "now")
+        return page, text_of(sent["html"])
 
     write(tmp_path / "a.log", *recent(f"cluster=a, {CORES}"))
     write(tmp_path / "b.log", *recent("cluster=b, queue=gpu, cpu_used=1, cpu_total=4"))

@@ -97,6 +97,7 @@ def test_a_straggler_among_many_ranks_is_painted_and_named(serve, viewer, tmp_pa
     view.page.goto(serve(tmp_path))
     expect(view.text("Rank 200 holds up its stage")).to_be_visible(timeout=60_000)
     drawn(view, "split", "rank", list(range(256)))
+    expect(view.page.locator(".bk-Figure")).to_have_count(2)
     bars, heat = view.page.locator(".bk-Figure").all()
     assert all(view.shows(bars, color) for color in (theme.BLUE, theme.ORANGE, theme.RED))
     heat.scroll_into_view_if_needed()

@@ -25,7 +25,7 @@ def test_a_gap_is_a_gap_and_zero_is_zero(serve, viewer, tmp_path):
     assert painted[:15].any() and painted[-40:].any() and not painted[40:-50].any()
     expect(page.figure("Utilization")).to_have_text("40.0%")
     expect(page.figure("Coverage")).to_have_text("5.4%")
-    expect(page.figure("jobs running")).to_have_text("no data")
+    expect(page.figure("jobs running")).to_have_count(0)
     expect(page.text("4 of 74 expected samples")).to_be_visible()
     expect(page.hover(0, 0.5)).to_contain_text("no data")
 
