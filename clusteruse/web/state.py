@@ -188,7 +188,10 @@ def go_to(page: str, **texts: str) -> None:
 
 def pin(parameter: str, default: str) -> None:
     """Make a default the choice, so that it is in the link and outlasts a newer one."""
+    is_drawn = _controls().drawn_for == question()
     view().texts[parameter] = text(parameter) or default
+    if is_drawn:  # or the page would seem to be behind, and be drawn again under the viewer's hand
+        _controls().drawn_for = question()
 
 
 def key_of(name: str) -> str:
