@@ -14,6 +14,7 @@ from clusteruse.words import amount as amount
 
 _CHANGE_COLORS: dict[str | None, Any] = {None: "off", "more": "normal", "less": "inverse"}
 _FEWEST_TILES = 3  # to a row, so that a lone one is no banner
+_MOST_TILES = 7  # more take two even rows
 
 
 class Tile(NamedTuple):
@@ -26,7 +27,8 @@ class Tile(NamedTuple):
 
 
 def tiles(shown: Sequence[Tile], key: str = "graph_headline") -> None:
-    grid = st.grid(max(len(shown), _FEWEST_TILES), min_column_width=150, gap="xsmall", key=key)
+    across = len(shown) if len(shown) <= _MOST_TILES else (len(shown) + 1) // 2
+    grid = st.grid(max(across, _FEWEST_TILES), min_column_width=150, gap="xsmall", key=key)
     for tile in shown:
         grid.metric(
             tile.label,

@@ -8,12 +8,13 @@ import streamlit as st
 from clusteruse import words
 from clusteruse.dataset import Dataset
 from clusteruse.errors import InputError
+from clusteruse.fields import Metric
 from clusteruse.questions.job.explain import EFFICIENCIES, Job, explain
 from clusteruse.questions.job.ticket import sentences
 from clusteruse.questions.nodes import node_list
 from clusteruse.timeline.snapshots import SeriesName
 from clusteruse.web import state, widgets
-from clusteruse.web.formatting import Tile, plain, tiles, zone_of
+from clusteruse.web.formatting import Tile, amount, plain, tiles, zone_of
 from clusteruse.web.table import (
     Column,
     Columns,
@@ -32,6 +33,7 @@ from clusteruse.windows import Clock, Window
 
 _SHOWN_CHARACTERS = 5000
 _LONGEST_LINK = 900  # characters of a host list
+_WIDEST = 9  # characters of a tile
 
 
 def title() -> str:
@@ -56,9 +58,7 @@ def show_job(dataset: Dataset, name: SeriesName) -> None:
         _show_parts(job)
         titled(plain(f"Job {run['id']}") if job.is_array else f"Run {job.place + 1}")()
     if shown := job.recorded_figures:
-        tiles(
-            [Tile(metrics[k].label, metrics[k].text(run[k]), help=metrics[k].help) for k in shown]
-        )
+        tiles([_tile(metrics[key], run[key]) for key in shown])
     grid = st.grid(2, min_column_width=420, key="graph_job")
     with grid.container():
         _show_resources(job)
@@ -216,3 +216,9 @@ def _show_source(dataset: Dataset, job: Job) -> None:
     if text is not None:
         shown = text[:_SHOWN_CHARACTERS] + "…" * (len(text) > _SHOWN_CHARACTERS)
         st.code(shown, language=None, wrap_lines=True)
+
+
+def _tile(metric: Metric, value: float) -> Tile:
+    """A large charge has no room for its cents, which the sentences above give."""
+    text = metric.text(value)
+    return Tile(metric.label, amount(value) if len(text) > _WIDEST else text, help=metric.help)
