@@ -141,6 +141,11 @@ def dimensions_of(organization: Organization) -> dict[str, Dimension]:
     return organization.memo(dimensions_of, lambda: _with_own(organization))
 
 
+def dimension_of(organization: Organization, key: str) -> Dimension:
+    """Of several clusters, one may lack a level that another has. Its runs are unassigned."""
+    return dimensions_of(organization).get(key) or Dimension(key, key, organization.nowhere)
+
+
 def own_dimensions(organization: Organization) -> dict[str, Dimension]:
     return {key: each for key, each in dimensions_of(organization).items() if key not in DIMENSIONS}
 

@@ -16,7 +16,7 @@ from clusteruse import words
 from clusteruse.charging import PRICES, Charging, Rate
 from clusteruse.dataset import Dataset
 from clusteruse.errors import InputError
-from clusteruse.fields import GROUPINGS, own_dimensions
+from clusteruse.fields import GROUPINGS, dimension_of, own_dimensions
 from clusteruse.fields.jobs import CHARGED, PRICED_SECONDS
 from clusteruse.memo import Memo
 from clusteruse.organization import Organization
@@ -195,8 +195,7 @@ class Bill:
         trees = [each.organization for each in self.datasets]
 
         def place(key: str) -> pl.Expr:
-            own = [own_dimensions(tree).get(key) for tree in trees]
-            values = [d.expr if d else tree.nowhere for d, tree in zip(own, trees, strict=True)]
+            values = [dimension_of(tree, key).expr for tree in trees]
             known = (
                 pl.when(_ACCOUNT.is_in(list(tree.accounts))).then(value)
                 for tree, value in zip(trees, values, strict=True)

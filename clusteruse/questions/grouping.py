@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from clusteruse.fields import DIMENSIONS, WAIT_METRICS, Dimension, Metric, dimensions_of
+from clusteruse.fields import DIMENSIONS, WAIT_METRICS, Dimension, Metric, dimension_of
 from clusteruse.query import expressions
 from clusteruse.questions.rollups import of_wait_lists, rolled_up
 from clusteruse.timeline.runs import IS_FINISHED, TASKS, Runs, hours
@@ -36,8 +36,7 @@ class Part:
         """Each cluster may have a tree of accounts of its own."""
         if not dimension.personal or dimension.key in DIMENSIONS:
             return dimension.expr
-        own = dimensions_of(self.runs.organization).get(dimension.key)
-        return own.expr if own else self.runs.organization.nowhere
+        return dimension_of(self.runs.organization, dimension.key).expr
 
 
 class Basis(NamedTuple):

@@ -16,7 +16,7 @@ from clusteruse.fields import (
     WAIT_METRICS,
     Dimension,
     Field,
-    dimensions_of,
+    dimension_of,
 )
 from clusteruse.query import Answer, Query
 from clusteruse.questions.grouping import Grouping, Part
@@ -53,9 +53,7 @@ def of_others(dataset: Dataset, query: Query) -> list[str]:
 
 
 def dimension(runs: Runs, key: str) -> Dimension:
-    """Of several clusters, one may lack a level that another has. Its runs are unassigned."""
-    organization = runs.organization
-    return dimensions_of(organization).get(key) or Dimension(key, key, organization.nowhere)
+    return dimension_of(runs.organization, key)
 
 
 def ask_runs(runs: Runs, query: Query) -> Answer:
