@@ -1,4 +1,4 @@
-"""The stored format: one JSON object to a line. docs/reference/collecting.md describes it.
+"""The stored format: one JSON object to a line. docs/reference/slurm-history.md has it.
 
 Files written today must stay readable, so a key may be added but never given another meaning.
 The collector imports this too, so it loads no Polars.

@@ -42,9 +42,10 @@ def test_one_unknown_makes_the_sum_unknown():
 
 
 def test_the_manual_gives_every_state_and_stored_field():
-    manual = (ROOT / "docs/reference/collecting.md").read_text()
+    manual = (ROOT / "docs/reference/samples.md").read_text()
     names = {*slurm._JOB_STATES, *slurm._MARKS, *slurm._POWER_SAVING, *pbs._JOB_STATES}
     for scheduler in (slurm, pbs):
         names |= scheduler._IN_SERVICE | scheduler._RESERVED | scheduler._OUT_OF_SERVICE
     assert [name for name in names if f"`{name.lower()}`" not in manual.lower()] == []
-    assert " ".join(FIELDS) in " ".join(manual.split())
+    history = (ROOT / "docs/reference/slurm-history.md").read_text()
+    assert " ".join(FIELDS) in " ".join(history.split())
