@@ -26,7 +26,10 @@ _GROUPS = {"queue": "in the queue {}", "size": "for jobs of {}", "gpu_type": "fo
 
 
 def _whole(percent: float) -> str:
-    return "under 1%" if 0 < percent < 0.5 else f"{percent:,.0f}%"
+    """Only nothing is 0%, and only everything 100%."""
+    if 0 < percent <= 0.5 or 99.5 <= percent < 100:
+        return "under 1%" if percent < 1 else "over 99%"
+    return f"{percent:,.0f}%"
 
 
 def scarcity(demands: Mapping[str, Demand]) -> list[str]:

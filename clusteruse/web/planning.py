@@ -152,6 +152,8 @@ def _what_if(subject: Subject) -> None:
     if isinstance(answer, str):
         result.markdown(answer)
         return
+    with faults:
+        _offer_newer(subject, model)
     with result:
         _comparison(subject, answer, scenario)
     with below:
@@ -169,9 +171,27 @@ def _replayed(subject: Subject, model: str, scenarios: Sequence[Scenario]) -> wh
             scenarios,
             lambda done: bar.progress(done, f"Replaying jobs: {done:.0%}"),
             _NICENESS,
+            _studies(subject),
         )
     finally:
         bar.empty()
+
+
+def _studies(subject: Subject) -> dict[str, whatif.Study]:
+    """This viewer's replays. A log that grows every few seconds must not start them again."""
+    question = subject.dataset.origin, subject.name, subject.window.period or subject.window
+    if st.session_state.get(state.REPLAYS, [None])[0] != question:
+        st.session_state[state.REPLAYS] = question, {}
+    studies: dict[str, whatif.Study] = st.session_state[state.REPLAYS][1]
+    return studies
+
+
+def _offer_newer(subject: Subject, model: str) -> None:
+    studies = _studies(subject)
+    if model in studies and studies[model].version != subject.dataset.version:
+        with st.container(horizontal=True, vertical_alignment="center", gap="small"):
+            st.caption("The logs have changed since this replay.", width="content")
+            st.button("Replay again", on_click=studies.clear, icon=":material/refresh:")
 
 
 def _comparison(subject: Subject, answer: whatif.WhatIf, scenario: Scenario) -> None:

@@ -35,6 +35,7 @@ CUSTOM, DEFAULT_PERIOD = "custom", "1d"
 
 KEYS, SEARCH, FIND = "graph_keys", "graph_search", "graph_find"
 VIEW, RANGE, _CONTROLS = "graph_view", "graph_range", "graph_controls"
+REPLAYS = "graph_replays"  # those of the Planning page
 ORDER = "order"  # of the job table
 AS = "as"  # the login whose view a member of staff has taken
 # Choices among a few values, each with its label. The first is the default.
@@ -177,7 +178,8 @@ def set_text(parameter: str, value: str | None) -> None:
 
 
 def go_to(page: str, **texts: str) -> None:
-    """Open a page. The job or the node that was open stays behind."""
+    """Open a page. The job or the node that was open stays behind, and so do replays."""
+    st.session_state.pop(REPLAYS, None)
     if view().page == JOB_PAGE:
         set_text("job", None)
     set_text("node", None)

@@ -3,8 +3,10 @@
 import pytest
 from playwright.sync_api import expect
 
+from clusteruse.settings import load_settings
+from clusteruse.web.sites import _shared
 from tests.support import pages
-from tests.support.planning import pairs, write_jobs
+from tests.support.planning import Job, pairs, write_jobs
 
 
 @pytest.fixture
@@ -18,6 +20,20 @@ def test_a_slip_is_named_and_the_replay_of_today_stays(site):
     assert "Add cores: '*a*' is no amount" in pages.said(page)
     assert [row["case"] for row in pages.rows(page, "Replays")] == ["Recorded", "Replay of today"]
     assert page.text_input[0].value == "*a*"
+
+
+def test_new_jobs_are_replayed_only_when_that_is_asked_for(site):
+    def recorded():
+        return pages.rows(page, "Replays")[0]["wait_mean_s"].split()
+
+    page = pages.opened(site[0], config=site[1], page="planning", plan="whatif", model="easy")
+    assert recorded() == ["4.0", "h"] and "logs have changed" not in pages.said(page)
+    write_jobs(site[0], [*pairs(50), *(Job(24 * day, 24 * day, 1, 1) for day in range(50, 150))])
+    _shared(load_settings([site[0]], config=site[1])).refresh()
+    page.text_input[0].set_value("4").run()
+    assert recorded() == ["4.0", "h"] and "logs have changed" in pages.said(page)
+    next(each for each in page.button if each.label == "Replay again").click().run()
+    assert recorded() == ["2.0", "h"] and "logs have changed" not in pages.said(page)
 
 
 def test_the_outlook_says_when_there_is_too_little_history(site):

@@ -120,33 +120,45 @@ def why_not(subject: Subject) -> str | None:
     return None
 
 
+@dataclass(frozen=True, eq=False)
+class Study:
+    """The replays of one window under one model. It holds nothing of the Dataset."""
+
+    model: Model
+    trial: Model | None  # the months to fit to
+    version: int  # of the Dataset that it was made from
+    memo: Memo = field(default_factory=lambda: Memo(64))
+
+
 def ask(
     subject: Subject,
     model: str = FITTED,
     scenarios: Sequence[Scenario] = (),
     progress: workers.Progress | None = None,
     niceness: int = 0,
+    studies: dict[str, Study] | None = None,
 ) -> WhatIf | str:
-    """The answer, or a sentence that says why there is none. Raises InputError for a scenario."""
-    work = partial(_ask, subject, model, scenarios)
+    """The answer, or a sentence that says why there is none. Raises InputError for a scenario.
+
+    The model's entry in `studies` is used in place of the logs, and is made if there is none.
+    """
+    work = partial(_ask, subject, model, scenarios, {} if studies is None else studies)
     return why_not(subject) or workers.watched(work, progress, niceness)
 
 
-@dataclass(frozen=True, eq=False)
-class _Study:
-    """The replays of one window under one model."""
-
-    model: Model
-    trial: Model | None  # the months to fit to
-    memo: Memo = field(default_factory=lambda: Memo(64))
-
-
 def _ask(
-    subject: Subject, name: str, scenarios: Sequence[Scenario], task: workers.Task
+    subject: Subject,
+    name: str,
+    scenarios: Sequence[Scenario],
+    studies: dict[str, Study],
+    task: workers.Task,
 ) -> WhatIf | str:
-    study = subject.kept("replays", 2, name, lambda: _study(subject, name, task))
+    study = studies.get(name) or subject.kept(
+        "replays", 2, name, lambda: _study(subject, name, task)
+    )
     if study is None:
         return "No job with a wait on record started in this window, so there is none to replay."
+    studies[name] = study
     model, trial, wanted = study.model, study.trial, list(dict.fromkeys([Scenario(), *scenarios]))
     for scenario in scenarios:
         _check(model, scenario)
@@ -171,7 +183,7 @@ def _ask(
     return WhatIf(name, recorded, outcomes[Scenario()], chosen, fit, _notes(subject, model))
 
 
-def _study(subject: Subject, name: str, task: workers.Task) -> _Study | None:
+def _study(subject: Subject, name: str, task: workers.Task) -> Study | None:
     task.check()
     runs = subject.cluster_runs
     if runs is None or (jobs := workload.jobs_in(runs, subject.window)).is_empty():
@@ -182,7 +194,8 @@ def _study(subject: Subject, name: str, task: workers.Task) -> _Study | None:
     if not model.jobs["wait"].count():
         return None
     task.check()
-    return _Study(model, trial_for(subject, pools) if name == FITTED else None)
+    trial = trial_for(subject, pools) if name == FITTED else None
+    return Study(model, trial, subject.dataset.version)
 
 
 def trial_for(subject: Subject, pools: Sequence[Queues]) -> Model | None:
