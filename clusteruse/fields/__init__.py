@@ -6,6 +6,7 @@ Flags, URL parameters, tiles, tables, the report and docs/reference.md all come 
 from clusteruse.fields.dimensions import DIMENSIONS as DIMENSIONS
 from clusteruse.fields.dimensions import FILTERS as FILTERS
 from clusteruse.fields.dimensions import GROUPINGS as GROUPINGS
+from clusteruse.fields.dimensions import INTERNAL as INTERNAL
 from clusteruse.fields.dimensions import dimension_of as dimension_of
 from clusteruse.fields.dimensions import dimensions_of as dimensions_of
 from clusteruse.fields.dimensions import own_dimensions as own_dimensions

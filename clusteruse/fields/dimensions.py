@@ -109,7 +109,8 @@ GROUPINGS: dict[str, Dimension] = by_key(
     ),
     _buckets("year", "As `2024`", partial(month_edges, months=12), _WALL.strftime("%Y")),
 )
-DIMENSIONS: dict[str, Dimension] = GROUPINGS | by_key(
+# And those that only the program's own questions have.
+INTERNAL: dict[str, Dimension] = by_key(
     Dimension(
         "bar",
         "Time",
@@ -120,6 +121,7 @@ DIMENSIONS: dict[str, Dimension] = GROUPINGS | by_key(
     # Tells a cluster's runs apart.
     Dimension("run", "Run", pl.concat_str("id", "start", separator=" ", ignore_nulls=True)),
 )
+DIMENSIONS = GROUPINGS | INTERNAL
 FILTERS = {each.parameter: each for each in DIMENSIONS.values() if each.parameter}
 # Columns that answers and pages add to the groups.
 _TAKEN: tuple[str, ...] = (

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from clusteruse import words
 from clusteruse.errors import InputError
-from clusteruse.fields import GROUPINGS, METRICS, Dimension
+from clusteruse.fields import GROUPINGS, INTERNAL, METRICS, Dimension
 from clusteruse.query import Query
 from clusteruse.settings import Settings
 from clusteruse.windows import PERIODS
@@ -57,7 +57,7 @@ def question(
 
 def check_dimensions(query: Query, known: Collection[str]) -> None:
     for key in (*query.by, *query.where, *query.exclude):
-        _known(key, [each for each in known if each != "bar"], "dimension")
+        _known(key, [each for each in known if each not in INTERNAL], "dimension")
 
 
 def _keys(typed: Iterable[str]) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import streamlit as st
 
 from clusteruse.dataset import Dataset
-from clusteruse.fields import GROUPINGS, METRICS, Dimension, own_dimensions
+from clusteruse.fields import GROUPINGS, INTERNAL, METRICS, Dimension, own_dimensions
 from clusteruse.query import Query
 from clusteruse.questions import explore, jobs, spelling
 from clusteruse.questions.grouping import cut
@@ -53,7 +53,8 @@ def has_several_clusters(scope: state.Scope) -> bool:
 
 
 def show_controls(scope: state.Scope, datasets: Sequence[Dataset]) -> None:
-    offered, known = _offered(scope, datasets), explore.dimensions_in(datasets)
+    offered = _offered(scope, datasets)
+    known = {k: each for k, each in explore.dimensions_in(datasets).items() if k not in INTERNAL}
     usual = list(READY.items())
     for key in list(scope.dataset.organization.levels)[:1]:
         if key in known and key not in GROUPINGS:
@@ -76,7 +77,7 @@ def show_controls(scope: state.Scope, datasets: Sequence[Dataset]) -> None:
 
     # What a link asks for keeps its label.
     offered |= {*asked[METRIC], *asked.get(BY, ()), *(name.rstrip("!=") for name in asked)}
-    dimensions = {key: each.label for key, each in known.items() if key in offered - {"bar"}}
+    dimensions = {key: each.label for key, each in known.items() if key in offered}
     with st.grid(3, min_column_width=260, gap="xsmall", key="graph_question"):
         metrics = {key: each.label for key, each in METRICS.items() if key in offered}
         _choose(METRIC, "Figures", metrics, placeholder="Core-hours and jobs")
@@ -144,7 +145,7 @@ def _choose(name: str, label: str, labels: Mapping[str, str], **more: object) ->
 
 def _values(dimension: Dimension, scope: state.Scope, datasets: Sequence[Dataset]) -> list[str]:
     """What a filter offers. Any other value can be typed, as job names must be."""
-    if (key := dimension.key) in ("name", "bar"):
+    if (key := dimension.key) == "name":
         return []
     if dimension.edges:
         span = Window(scope.timeline.first, scope.timeline.end)

@@ -48,6 +48,8 @@ def test_filters(log, filters, hours):
     [
         (["--metric", "corehours"], "unknown metric 'corehours'. Did you mean 'core_hours'?"),
         (["--metric", "cpu_hours"], "Did you mean 'core_hours'?"),
+        (["--by", "run"], "unknown dimension 'run'."),
+        (["--where", "bar=1"], "unknown dimension 'bar'."),
         (["--by", "user,acount"], "unknown dimension 'acount'. Did you mean 'account'?"),
         (["--by", "partition"], "Did you mean 'queue'?"),
         (["--by", "users"], "That is a metric. Did you mean 'user'?"),
