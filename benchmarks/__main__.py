@@ -4,46 +4,39 @@ import argparse
 import compileall
 import os
 from concurrent.futures import ProcessPoolExecutor
+from importlib import import_module
 from pathlib import Path
 
-from benchmarks import (
-    charges,
-    gpus,
-    history,
-    jobs,
-    nodes,
-    pilots,
-    planning,
-    ranks,
-    snapshots,
-    table,
-)
+from benchmarks import table
 
 ROOT = Path(__file__).resolve().parents[1]
+# Each is a module here. It has these parts, and its table names these libraries.
 TABLES = {
-    "snapshots": (snapshots, ["Polars", "Streamlit", "DuckDB"]),
-    "jobs": (jobs, ["Polars", "DuckDB", "pbsparse"]),
-    "history": (history, ["Polars", "Streamlit", "DuckDB"]),
-    "charges": (charges, ["Polars", "DuckDB"]),
-    "planning": (planning, ["Polars", "Streamlit"]),
-    "nodes": (nodes, ["Polars"]),
-    "gpus": (gpus, ["Polars"]),
-    "pilots": (pilots, ["Polars", "radical.analytics"]),
-    "ranks": (ranks, ["Polars", "msprof-analyze"]),
+    "snapshots": (["commands", "scale", "views", "viewers"], ["Polars", "Streamlit", "DuckDB"]),
+    "jobs": (["pbs", "sacct", "clusters"], ["Polars", "DuckDB", "pbsparse"]),
+    "history": (["ten-million", "following"], ["Polars", "Streamlit", "DuckDB"]),
+    "charges": (["charges"], ["Polars", "DuckDB"]),
+    "planning": (["planning"], ["Polars", "Streamlit"]),
+    "nodes": (["nodes", "suspects"], ["Polars"]),
+    "gpus": (["gpus"], ["Polars"]),
+    "pilots": (["pilots"], ["Polars", "radical.analytics"]),
+    "ranks": (["ranks"], ["Polars", "msprof-analyze"]),
 }
-PARTS = tuple(part for module, _ in TABLES.values() for part in module.PARTS)
+PARTS = tuple(part for parts, _ in TABLES.values() for part in parts)
 _WITH_REAL_FILES = ("planning", "pilots", "ranks")
 
 
 def measure(kind, parts, options):
+    # Not at the top, or what one table imports would count in the memory of another's commands.
+    module = import_module(f"benchmarks.{kind}")
     if kind == "snapshots":
-        rows = snapshots.rows(options.work, parts, options.rounds, options.minutes)
-    elif kind in ("jobs", "history", "charges", "nodes"):
-        rows = TABLES[kind][0].rows(options.work, parts, options.rounds)
+        rows = module.rows(options.work, parts, options.rounds, options.minutes)
+    elif kind in _WITH_REAL_FILES:
+        rows = module.rows(options.work, options.rounds, options.data)
     elif kind == "gpus":
-        rows = gpus.rows(options.work, options.rounds)
+        rows = module.rows(options.work, options.rounds)
     else:
-        rows = TABLES[kind][0].rows(options.work, options.rounds, options.data)
+        rows = module.rows(options.work, parts, options.rounds)
     return table.printed(rows)
 
 
@@ -65,12 +58,12 @@ def main():
     for package in ("clusteruse", "logparse", "plots"):
         compileall.compile_dir(ROOT / package, quiet=1)
 
-    for kind, (module, libraries) in TABLES.items():
-        if parts := [part for part in module.PARTS if part in options.only]:
+    for kind, (every, libraries) in TABLES.items():
+        if parts := [part for part in every if part in options.only]:
             # A child's peak memory starts from its parent's size, so each table gets a new one.
             with ProcessPoolExecutor(1) as fresh:
                 lines = fresh.submit(measure, kind, parts, options).result()
-            if len(parts) == len(module.PARTS) and (options.data or kind not in _WITH_REAL_FILES):
+            if parts == every and (options.data or kind not in _WITH_REAL_FILES):
                 table.rewrite(kind, lines, libraries, options.rounds)
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from benchmarks import inputs
 from benchmarks.commands import CLUSTERUSE, check, run, spent, typical, warm
 
-PARTS = ("charges",)
 # Two rates of one price, so that runs are split and the right answer stays plain.
 _SETTINGS = "[[rates]]\nto = 2020-01-15\ncore_hour = 2\n[[rates]]\ncore_hour = 2\n" + "".join(
     f'[[allocations]]\naccount = "project{n}"\ncharge = 1e7\nfrom = 2020-01-01\nto = 2020-12-31\n'

@@ -7,8 +7,6 @@ from benchmarks import inputs
 from benchmarks.commands import CLUSTERUSE, run, summary, typical, warm
 from benchmarks.table import under
 
-PARTS = ("gpus",)
-
 
 def rows(work, rounds):
     archive = inputs.archive(work)

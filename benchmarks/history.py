@@ -15,7 +15,6 @@ from benchmarks import inputs
 from benchmarks.commands import CLUSTERUSE, check, run, spent, typical, warm
 from benchmarks.table import faster, under
 
-PARTS = ("ten-million", "following")
 APPENDS = 50
 _PEER = Path(__file__).with_name("peer_sacct.py")
 _WEEK = ("--from", "2021-03-15", "--to", "2021-03-22")  # no job of February runs so late

@@ -8,7 +8,6 @@ from benchmarks import history, inputs
 from benchmarks.commands import CLUSTERUSE, check, run, spent, typical, warm
 
 HERE = Path(__file__).parent
-PARTS = ("pbs", "sacct", "clusters")
 
 
 def rows(work, parts, rounds):

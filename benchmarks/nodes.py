@@ -9,7 +9,6 @@ from benchmarks.commands import CLUSTERUSE, check, run, spent, typical, warm
 from benchmarks.make_nodes import BAD_NODE, DAYS, START, node_name, write_nodes
 from benchmarks.table import under
 
-PARTS = ("nodes", "suspects")
 JOBS = int(os.environ.get("CLUSTERUSE_BENCH_JOBS", "10000000"))
 SEEDS, PLANTED_SEEDS = 100, 20
 

@@ -11,7 +11,6 @@ from pathlib import Path
 from benchmarks import inputs
 from benchmarks.commands import run
 
-PARTS = ("pilots",)
 SIZES = (10_000, 100_000)
 REAL = "gpus-2023.tar.gz"
 PEER = Path(__file__).with_name("peer_radical.py")

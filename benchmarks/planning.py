@@ -24,7 +24,6 @@ from clusteruse.site import Site
 from clusteruse.windows import Window, month_edges
 from tests.support.browser import serving
 
-PARTS = ("planning",)
 # The jobs keep 88 % of these cores busy, so that queues form. A replay's cost is in its queues.
 _MACHINE = "[[capacity]]\ncores = 1300\ngpus = 100\n"
 _PLANS = {

@@ -11,7 +11,6 @@ from pathlib import Path
 from benchmarks import inputs
 from benchmarks.commands import CLUSTERUSE, run, typical
 
-PARTS = ("ranks",)
 PEER = Path(sys.executable).with_name("msprof-analyze")
 SAMPLE = "ranks/ascend-2rank/rank0_ascend_pt"
 TABLES = ("ComputeOpAllRankStats", "ComputeOpPerRankStatsByOpType", "ComputeOpPerRankStatsByOpName")

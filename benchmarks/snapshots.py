@@ -5,7 +5,6 @@ import json
 from benchmarks import commands, inputs
 from benchmarks.table import faster, under
 
-PARTS = ("commands", "scale", "views", "viewers")
 VIEWERS = 20
 
 
