@@ -91,9 +91,12 @@ class Dataset:
 
     def accounts_of(self, login: str) -> frozenset[str]:
         """Those that someone has run jobs under, or leads."""
-        user = self._user(login)
-        used = self._members.filter(user=user)["account"].drop_nulls()
-        return frozenset([*used, *self.organization.led_by(user)])
+
+        def accounts() -> frozenset[str]:
+            used = self._members.filter(user=(user := self._user(login)))["account"].drop_nulls()
+            return frozenset([*used, *self.organization.led_by(user)])
+
+        return self.memo("accounts", lambda: Memo(_MOST_VIEWERS))(login, accounts)
 
     def _user(self, login: str) -> str:
         return self.pseudonyms.of("user", login) if self.pseudonyms else login
@@ -123,6 +126,7 @@ class Dataset:
             own = self.accounts_of(login) | elsewhere
             viewer = viewers.Viewer(user, own, leads, not own.issuperset(whole.with_children(*own)))
             users = {user, *self._members.filter(whole.under(leads))["user"].drop_nulls()}
+            users.update(filter(None, map(whole.pi_of, leads)))
         tables, memos, partition_memo = {}, {}, PartitionMemo()
         for kind, table in self.tables.items():
             if kind == JOBS:
@@ -291,8 +295,11 @@ class Dataset:
             return None
         from clusteruse.timeline.downtime import Downtime
 
-        own = self.events.rows.filter(runs.of_these_clusters).drop_nulls("start")
-        return self.memos[EVENTS](runs.clusters, lambda: Downtime(own)) if own.height else None
+        def downtime(events: pl.DataFrame) -> Downtime | None:
+            own = events.filter(runs.of_these_clusters).drop_nulls("start")
+            return Downtime(own) if own.height else None
+
+        return self.memos[EVENTS](runs.clusters, partial(downtime, self.events.rows))
 
     def _pulled(self, runs: Runs) -> pl.DataFrame:
         """The spans for which the collector has pulled all of these runs."""

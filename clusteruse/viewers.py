@@ -10,6 +10,7 @@ import polars as pl
 from clusteruse.organization import Account, Organization, Person, Place, looked_up
 from clusteruse.settings import Settings
 from clusteruse.timeline.runs import IS_OWN
+from clusteruse.words import WITHHELD
 from logparse.kinds import CAUSES, EVENTS, GPUS, SAMPLES
 from logparse.parse_report import ParseReport
 from logparse.snapshots import columns
@@ -17,7 +18,7 @@ from logparse.snapshots import columns
 if TYPE_CHECKING:
     from logparse.jobs.reconcile import Jobs
 
-OTHERS, SOMEONE, WITHHELD = "others", "someone", "(withheld)"
+OTHERS, SOMEONE = "others", "someone"
 _PUBLIC_SETTINGS = {
     *("cluster", "timezone", "capacity", "maintenance", "events", "target_percent", "gpus"),
     *("anonymize", "co2_kg_per_kwh", "is_named", "rates"),
@@ -127,7 +128,7 @@ def masked_jobs(jobs: "Jobs", viewer: Viewer, organization: Organization) -> "Jo
 def own_organization(whole: Organization, viewer: Viewer, users: Collection[str]) -> Organization:
     """Their own accounts, and the names of the `users` whose runs they may see.
 
-    A PI also has the levels that they lead, since they see all of those.
+    A PI also has the levels that they lead and who leads each, since they see all of those.
     """
     accounts, places = {}, {}
     for key in viewer.accounts & whole.accounts.keys():
@@ -135,8 +136,10 @@ def own_organization(whole: Organization, viewer: Viewer, users: Collection[str]
         known = whole.accounts[key]
         accounts[key] = Account(known.name, above[-1] if above else None, is_listed=known.is_listed)
         if key in viewer.leads:
-            path = whole.place_of(key).path
-            places[key] = Place(tuple(each if each in viewer.leads else OTHERS for each in path))
+            path, pi, _ = whole.place_of(key)
+            places[key] = Place(
+                tuple(each if each in viewer.leads else OTHERS for each in path), pi
+            )
     groups = {group: unit for group, unit in whole.groups.items() if unit in viewer.leads}
     return Organization(
         {key: Person(whole.people[key].name) for key in users if key in whole.people},

@@ -7,7 +7,7 @@ from itertools import islice
 
 from clusteruse.errors import InputError
 
-NOT_RECORDED = "not recorded"
+NOT_RECORDED, WITHHELD = "not recorded", "(withheld)"
 SPACE = "\u00a0"  # keeps a number with its unit
 _NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _LONGEST_NAME, _MOST_LISTED = 60, 10

@@ -8,16 +8,11 @@ from typing import TYPE_CHECKING, cast
 import msgspec
 import polars as pl
 
-from clusteruse.anonymize.pseudonyms import (
-    WITHHELD,
-    Pseudonyms,
-    find_key,
-    unquoted,
-    without_example,
-)
+from clusteruse.anonymize.pseudonyms import Pseudonyms, find_key, unquoted, without_example
 from clusteruse.fields import DIMENSIONS
 from clusteruse.organization import Organization, Person
 from clusteruse.settings import Allocation, Settings
+from clusteruse.words import WITHHELD
 from logparse.files.find import Listing, Skipped
 from logparse.kinds import CAUSES, GPUS, JOBS
 from logparse.parse_report import ParseReport

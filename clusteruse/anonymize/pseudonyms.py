@@ -11,11 +11,11 @@ import platformdirs
 import polars as pl
 
 from clusteruse.errors import InputError
+from clusteruse.words import WITHHELD
 from clusteruse.writing import atomic_write
 
 VARIABLE = "CLUSTERUSE_ANONYMIZE_KEY"
 DIGEST_BYTES = 6
-WITHHELD = "(withheld)"
 
 _DATE = r"(?:19|20)\d\d(?:[-_ .]?(?:0[1-9]|1[0-2])(?:[-_ .]?[0-3]\d)?)?|[0-3]?\d"
 _WORDS = (

@@ -511,9 +511,3 @@ def bill_for(
     if others or len(datasets) > 1:  # a memo of one Dataset must not keep the others alive
         return build()
     return datasets[0].memo("bills", lambda: Memo(_KEPT_BILLS))((name, cluster), build)
-
-
-def statement_for(
-    dataset: Dataset, account: str | None, month: str, cluster: str | None = None
-) -> Statement:
-    return bill_for([dataset], month, cluster).statement(account)

@@ -154,9 +154,9 @@ class Dashboard:
         return box["x"] + across * box["width"], box["y"] + down * box["height"]
 
     def drag(self, index, start, end):
+        """Between two shares of a figure's width."""
         # Until the page is whole, what arrives above a chart can still move it.
         self.page.locator('[data-test-script-state="notRunning"]').wait_for(state="attached")
-        """Between two shares of a figure's width."""
         source, target = self.point(index, start), self.point(index, end)
         self.page.mouse.move(*source)
         self.page.mouse.down()

@@ -6,7 +6,7 @@ import pytest
 
 from clusteruse.errors import InputError
 from clusteruse.questions.allocations import standings
-from clusteruse.questions.charges import statement_for
+from clusteruse.questions.charges import bill_for
 from clusteruse.questions.quality import warnings
 from clusteruse.settings import Allocation, load_settings
 from clusteruse.site import Site
@@ -46,7 +46,7 @@ def test_each_kind_at_each_level(tmp_path):
     assert found[0].ahead[1][0].date() == date(2024, 2, 8)
 
     # A statement has its own and its parents', as they stood when its month ended.
-    january = statement_for(dataset, "bio", "2024-01").balances
+    january = bill_for([dataset], "2024-01").statement("bio").balances
     assert [(each.allocation.account, each.left) for each in january] == [
         ("bio", 100 - 8),
         ("science", 70 - 8),

@@ -4,7 +4,7 @@ import pytest
 from pytest import approx
 
 import clusteruse
-from clusteruse.questions.charges import bill_for, statement_for
+from clusteruse.questions.charges import bill_for
 from clusteruse.settings import load_settings
 from clusteruse.site import Site
 from tests.support.charges import RATES, ROWS, centre, charges, grant
@@ -154,8 +154,9 @@ def test_a_pi_has_the_statements_of_their_accounts_alone(tmp_path):
     dataset = Site(load_settings(config=config)).refresh()
     own = bill_for([dataset.for_viewer("pia")], "2024-02")
     assert (own.total["billed"], own.accounts.height, own.unpriced().height) == (60, 1, 0)
-    theirs, whole = own.statement("bio"), statement_for(dataset, "bio", "2024-02")
+    theirs, whole = own.statement("bio"), bill_for([dataset], "2024-02").statement("bio")
     assert theirs.runs().equals(whole.runs()) and theirs.lines.equals(whole.lines)
+    assert theirs.about == whole.about == ["PI: pia"]
     assert bill_for([dataset.for_viewer("ana")], "2024-02").accounts.is_empty()
     with pytest.raises(clusteruse.InputError):
         own.statement("geo")
@@ -167,5 +168,5 @@ def test_half_a_cent_goes_up_everywhere(tmp_path):
         tmp_path, row, settings="[[rates]]\ncore_hour = 0.125\n" + grant("bio", "charge = 1")
     )
     assert cli("query", "--config", config, "--metric", "charge").out.split()[-1] == "0.13"
-    statement = statement_for(Site(load_settings(config=config)).refresh(), "bio", "2024-02")
+    statement = bill_for([Site(load_settings(config=config)).refresh()], "2024-02").statement("bio")
     assert (statement.total["billed"], statement.balances[0].left) == (0.13, 0.87)
