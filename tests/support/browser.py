@@ -34,7 +34,8 @@ expect.set_options(timeout=20_000)
 
 
 def find_chromium():
-    names = ("chromium", "chromium-browser", "google-chrome")
+    # The first is Chromium without its windows, which starts and draws for a quarter less.
+    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
     return os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, names)), None)
 
 

@@ -225,10 +225,10 @@ def with_host_lists(table: pl.DataFrame) -> pl.DataFrame:
 
 def _figures(dataset: Dataset, name: SeriesName, own: pl.Expr, span: Window) -> Answer:
     """As `query` would give them, so that a job's charge is the one on its statement."""
-    query = Query(name.cluster, window=span, metrics=FIGURES, by=("run",))
+    query = Query(name.cluster, window=span, metrics=FIGURES)
     selection = explore.select([dataset], query)
     parts = [(each, replace(part, runs=part.runs.own.where(own))) for each, part in selection.parts]
-    return explore.answer_for(replace(selection, parts=parts), query)
+    return explore.answer_for(replace(selection, parts=parts), query.but(by=("run",)))
 
 
 def _explained(rows: pl.DataFrame, runs: Runs, start: str) -> int:
