@@ -4,7 +4,7 @@ import io
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Literal
+from typing import Literal, TypeVar
 
 import polars as pl
 import streamlit as st
@@ -21,6 +21,7 @@ _SHOWN_NOTES = 4
 _MOST_BUTTONS = 5
 _DOWNLOADS = "graph_downloads"
 _TYPING_PAUSE = "400ms"
+Default = TypeVar("Default")
 Width = int | Literal["stretch"]
 _TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
 
@@ -28,10 +29,19 @@ _TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
 @contextmanager
 def expander(label: str, key: str, *, opened: bool = False) -> Iterator[bool]:
     """Stays open when its label changes, as it does with every new sample."""
-    was_open = bool(st.session_state.get(key, opened))
+    was_open = _first_default(key, key, label, bool(st.session_state.get(key, opened)))
     box = st.expander(label, expanded=was_open, key=key, on_change="rerun")
     with box:
         yield bool(box.open)
+
+
+def _first_default(name: str, key: str, labels: object, value: Default) -> Default:
+    """The one that a widget was first drawn with. Another makes a new one, without the focus."""
+    kept = st.session_state.get(f"{name}_default", ())
+    if key not in st.session_state or kept[:2] != (key, labels):
+        kept = st.session_state[f"{name}_default"] = key, labels, value
+    default: Default = kept[2]
+    return default
 
 
 def warn(*texts: str) -> None:
@@ -187,7 +197,8 @@ def tabs(parameter: str, among: Sequence[str] = ()) -> Iterator[str]:
     """Enters the open tab, so that the others cost nothing."""
     labels, value = _offered(parameter, among)
     key = state.widget_key(parameter, labels[value])
-    boxes = st.tabs(list(labels.values()), default=labels[value], key=key, on_change="rerun")
+    default = _first_default(state.key_of(parameter), key, labels, labels[value])
+    boxes = st.tabs(list(labels.values()), default=default, key=key, on_change="rerun")
     with boxes[list(labels).index(value)]:
         yield value
 

@@ -62,3 +62,18 @@ def test_demand_is_drawn_and_a_typed_scenario_is_replayed(site, viewer, serve):
     page.keyboard.press("Enter")
     expect(page.get_by_text("mean wait falls by 100%")).to_be_visible(timeout=30_000)
     page.wait_for_url("**/?period=1y&page=planning&plan=whatif&add_cores=100%25")
+
+
+@pytest.mark.browser
+def test_tabs_and_expanders_keep_the_keyboards_focus(site, viewer, serve):
+    page = viewer().page
+    page.goto(f"{serve(site[0], '--config', site[1])}/?page=planning")
+    expect(page.get_by_text("Cores are scarce")).to_be_visible(timeout=60_000)
+    page.get_by_role("tab", name="Demand").focus()
+    for key, said in (("Right", "too little history"), ("Left", "Cores are scarce")) * 2:
+        page.keyboard.press(f"Arrow{key}")
+        expect(page.get_by_text(said)).to_be_visible()
+    quality = page.locator("summary", has_text="Data quality")
+    quality.press("Enter")
+    expect(page.locator("details[open]").get_by_text("lines").first).to_be_visible()
+    expect(quality).to_be_focused()
