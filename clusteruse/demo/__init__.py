@@ -94,7 +94,7 @@ def write_demo(folder: Path, now: int) -> Settings:
 
 
 def _write_settings(settings: Settings, folder: Path) -> Path:
-    """Those that a command needs in order to give the Explore page's answers."""
+    """Those that a command needs in order to give the pages' answers."""
 
     def inline(value: object) -> str:
         if isinstance(value, dict):
@@ -108,9 +108,11 @@ def _write_settings(settings: Settings, folder: Path) -> Path:
             return f"[{', '.join(map(inline, value))}]"
         return str(value) if isinstance(value, date) else json.dumps(value)
 
-    names = ("cluster", "timezone", "organization", "charging", "rates")
+    names: tuple[str, ...] = ("cluster", "timezone", "organization", "charging", "rates")
+    names += ("allocations", "maintenance", "target_percent")
     plain = {
-        name: msgspec.to_builtins(getattr(settings, name), builtin_types=[date]) for name in names
+        name: msgspec.to_builtins(getattr(settings, name), builtin_types=[date, datetime])
+        for name in names
     }
     lines = (f"{name} = {inline(value)}\n" for name, value in plain.items())
     (file := folder / "clusteruse.toml").write_text("".join(lines))

@@ -3,6 +3,7 @@
 import json
 import shlex
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -11,6 +12,7 @@ from clusteruse.demo import write_demo
 from clusteruse.demo.simulation import simulate
 from clusteruse.questions import explore, spelling
 from clusteruse.questions.charges import bill_for
+from clusteruse.settings import load_settings
 from clusteruse.site import Site
 from tests.support.logs import cli
 
@@ -234,3 +236,9 @@ def test_the_command_at_the_foot_of_explore_gives_the_same_answer(settings):
     shown = explore.ask([Site(settings).refresh()], asked).frame
     _, *arguments = shlex.split(spelling.as_command(asked, settings))
     assert json.loads(cli(*arguments, "--json").out)["data"] == shown.to_dicts()
+
+
+def test_a_command_has_the_settings_that_the_pages_figures_rest_on(settings):
+    loaded = load_settings(settings.logs, config=Path(dict(settings.flags)["config"]))
+    for name in ("maintenance", "target_percent", "allocations"):
+        assert getattr(loaded, name) == getattr(settings, name)
