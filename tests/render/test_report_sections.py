@@ -16,6 +16,7 @@ from tests.support import charges, organization
 from tests.support.accounting import sacct
 from tests.support.logs import cli, steady, write
 from tests.support.needs import real_data
+from tests.support.planning import Job, pairs, write_jobs
 from tests.support.report import Report
 from tests.support.smtp import smtp_server
 
@@ -177,8 +178,58 @@ def test_a_centre_adds_its_clusters_up(tmp_path):
     assert "That share leaves out fin, whose size is not on record." in report.lead
     assert "There are no job records for orca or minke" in report.lead
     assert report.row("core_hours") == ["79,250", "59,520", "*"]  # minke may only be newly logged
+    assert report.row("utilization_percent") == ["27.5%", "80.0%", "*"]  # orca's did not fall
+    assert "no comparison with August 2025" in report.lead
+    assert "few or no records of minke and fin." in report.lead
     ana = Report("--config", config, "--cluster", "all", "--user", "ana", "--month", "2025-09")
     assert "used 50 core-hours" in ana.lead and "leaves out orca and minke" in ana.text("coverage")
+
+
+def test_a_centres_waits_are_not_compared_across_a_new_cluster(tmp_path):
+    old = write_jobs(tmp_path / "old" / "jobs", pairs(61))
+    new = write_jobs(tmp_path / "new" / "jobs", [Job(24 * d, 24 * d, 1, 1) for d in range(31, 61)])
+    named = (f'[[clusters]]\nname = "{f.parent.name}"\nlogs = "{f}"\ncores = 4' for f in (old, new))
+    config = write(tmp_path / "c.toml", *named)
+    report = Report("--config", config, "--cluster", "all", "--month", "2024-02")
+    assert report.row("jobs.wait_median_s") == ["<1 min", "4 hours", "*"]
+    assert "January" not in report.lead.partition("95th")[2] and report.text("changes") is None
+
+
+def test_a_larger_machine_is_the_first_change(tmp_path):
+    january = steady("2024-01-01", 24 * 31, 60, "cpu_used=50, cpu_total=100")
+    february = steady("2024-02-01", 24 * 30, 60, "cpu_used=50, cpu_total=110")
+    report = Report(write(tmp_path / "log", *january, *february))
+    assert report.text("changes") == (
+        "What changed most since January 2024 "
+        "The number of cores installed rose by 10%, from 100 to 110 on average."
+    )
+    assert "only job records" not in report.text("parts")
+
+
+def test_two_totals_of_core_hours_are_explained(tmp_path):
+    hourly = steady("2024-01-01", 24 * 32, 60, "cpu_used=4, cpu_total=8")
+    write(tmp_path / "log", *(line for line in hourly if not line.startswith("2024-01-10")))
+    write_jobs(tmp_path / "jobs", [Job(24 * day, 24 * day, 24, 4) for day in range(32)])
+    report = Report(tmp_path, "--month", "2024-01")
+    assert report.row("core_hours") == ["2,976"]  # 31 days of 4 cores
+    assert "leaves out the time for which there are only job records" in report.text("parts")
+
+
+@pytest.mark.browser
+def test_long_figures_do_not_overprint(tmp_path, browser):
+    big = "cpu_used=900000000, cpu_total=1000000000"
+    lines = (
+        line for start in ("2023-03-01", "2024-02-01") for line in steady(start, 24 * 62, 60, big)
+    )
+    report = Report(write(tmp_path / "log", *lines), "--month", "2024-03")
+    assert report.row("core_hours")[::3] == ["669,600,000,000"] * 2
+    with browser.new_page(viewport={"width": 660, "height": 900}) as page:  # A4, less its margins
+        page.emulate_media(media="print")
+        page.set_content(report.source)
+        cells = page.locator("#figures tbody td")
+        assert set(
+            cells.evaluate_all("(all) => all.map((c) => c.scrollWidth - c.clientWidth)")
+        ) == {0}
 
 
 def test_the_cover_is_text_and_a_picture(tmp_path):

@@ -101,7 +101,7 @@ def _over_time(subject: Subject, now: Facts) -> dict[str, Any]:
         sections["parts"] = {
             "chart": parts_chart(snapshots, now.period.window),
             "answer": now.capacity,
-            "notes": tables.part_notes(now.capacity),
+            "notes": tables.part_notes(now.capacity, now.use),
         }
     if not sections["parts"] or now.partial_parts:  # or the parts' chart has all that this one has
         sections["use"] = use_chart(timeline, now.use, subject.target)

@@ -13,6 +13,7 @@ from clusteruse.render.report.wording import group_name, noun_of, quoted, waits,
 _MOST_FIGURES = 2
 # Less than this is not worth a director's time.
 _LEAST_RATIO, _LEAST_POINTS, _LEAST_SECONDS, _LEAST_COUNT = 1.2, 2, 600, 10
+_LEAST_GROWTH = 0.05
 _WATCHED = {
     ("jobs", "gpu_hours"): "GPU-hours per day",
     ("jobs", "jobs"): "Jobs finished per day",
@@ -29,10 +30,22 @@ def what_changed(subject: Subject, facts: Sequence[Facts], breakdowns: Breakdown
     now, then = facts[:2]
     figures = sorted(_figures(now, then), reverse=True)[:_MOST_FIGURES]
     return [
+        *_size(now, then),
         *_waits(subject, now, then, breakdowns.waits),
         *(_shares(subject, breakdowns.main) if breakdowns.main else ()),
         *(sentence for _, sentence in figures),
     ]
+
+
+def _size(now: Facts, then: Facts) -> Iterator[str]:
+    """A larger machine explains much else, so far less of a change is worth telling."""
+    for key, noun in (("cpu_total", "cores"), ("gpu_total", "GPUs")):
+        old, new = (each.value("use", key) for each in (then, now))
+        if old and new and abs(new / old - 1) >= _LEAST_GROWTH:
+            yield (
+                f"The number of {noun} installed {'rose' if new > old else 'fell'} by "
+                f"{abs(new / old - 1):,.0%}, from {old:,.0f} to {new:,.0f} on average."
+            )
 
 
 def _figures(now: Facts, then: Facts) -> Iterator[tuple[float, str]]:

@@ -93,7 +93,7 @@ class Facts:
             return Change(round(100 * (now / before - 1), 1), "%") if before >= 60 else None
         recorded = [each.rests_on.get(key, 100) for each in (ours, theirs)]
         is_sum = metric.adds_up or metric.unit == Unit.COUNT
-        if is_sum and not self._has_the_clusters_of(then, source):
+        if self.unlike_clusters(then, source, for_sums=is_sum):
             return Change(None)
         if metric.key in COSTS and abs(recorded[0] - recorded[1]) > _LIKE_POINTS:
             return Change(None)
@@ -101,15 +101,25 @@ class Facts:
 
     def shows_the_same_work_as(self, then: "Facts") -> bool:
         """Whether both have enough job records for their waits and shares to be compared."""
-        return all(f.jobs and f.jobs.coverage >= LEAST_COMPARED_PERCENT for f in (self, then))
+        enough = all(f.jobs and f.jobs.coverage >= LEAST_COMPARED_PERCENT for f in (self, then))
+        return enough and not self.unlike_clusters(then, "jobs")
 
-    def _has_the_clusters_of(self, then: "Facts", source: str) -> bool:
-        """A cluster whose logs begin may be new, or only newly logged."""
-        for pair in zip(self.clusters, then.clusters, strict=True):
+    def unlike_clusters(self, then: "Facts", source: str, *, for_sums: bool = False) -> list[int]:
+        """The places of those that one period has too little of to compare the centre's figures.
+
+        A cluster whose logs begin may be new, or only newly logged.
+        """
+
+        def is_unlike(*pair: Facts) -> bool:
             logged = [answer for f in pair if (answer := f.answer(source)) and answer.coverage]
-            if logged and not (len(logged) == 2 and logged[0].is_as_complete_as(logged[1])):
-                return False
-        return True
+            if len(logged) < 2:
+                return bool(logged)
+            least, most = sorted(logged, key=lambda answer: answer.coverage)
+            is_half = 100 * least.coverage >= LEAST_COMPARED_PERCENT * most.coverage
+            return not (least.is_as_complete_as(most) if for_sums else is_half)
+
+        pairs = zip(self.clusters, then.clusters, strict=True)
+        return [place for place, pair in enumerate(pairs) if is_unlike(*pair)]
 
 
 def facts_of(subject: Subject, period: Period) -> Facts:

@@ -39,7 +39,7 @@ def executive_summary(subject: Subject, facts: Sequence[Facts], groups: Breakdow
         return _paragraphs([*_used(subject, now, earlier), *waited], people)
     delivered = [*_delivered(subject.place, now, subject.target), *_gaps(now), *_assumed(now)]
     return _paragraphs(
-        [*delivered, *_unsized(subject, now), *_compared(now, earlier), *waited],
+        [*delivered, *_unsized(subject, now), *_compared(subject, now, earlier), *waited],
         [*_sampled_part(now), *_unused(now), *_availability(now), *_clusters(subject, now)],
         people,
     )
@@ -60,7 +60,7 @@ def _used(subject: Subject, now: Facts, earlier: list[Facts]) -> Iterator[str]:
         )
     yield from _records_missing(now)
     yield from _assumed(now)
-    yield from _compared(now, earlier)
+    yield from _compared(subject, now, earlier)
 
 
 def _paragraphs(*sentences: Iterable[str]) -> list[str]:
@@ -141,7 +141,7 @@ def _silence(answer: Answer) -> Iterator[str]:
         )
 
 
-def _compared(now: Facts, earlier: list[Facts]) -> Iterator[str]:
+def _compared(subject: Subject, now: Facts, earlier: list[Facts]) -> Iterator[str]:
     if now.use.total["core_hours"] is None:
         return
     known = [each for each in earlier if each.use.total["core_hours"] is not None]
@@ -149,6 +149,12 @@ def _compared(now: Facts, earlier: list[Facts]) -> Iterator[str]:
     changes = [said for each in known if (said := _change(now, each, by_share))]
     if changes:
         yield f"{'Utilization' if by_share else 'Use per day'} was {words.joined(changes)}."
+    elif known and (unlike := now.unlike_clusters(known[0], "use")):
+        names = words.joined([subject.clusters[place].name for place in unlike])
+        yield (
+            f"There is no comparison with {known[0].period.phrase}, since one of the two periods "
+            f"has few or no records of {names}."
+        )
     elif any(each.use.total["core_hours"] for each in known):
         yield "The records are too incomplete for a comparison with earlier periods."
     elif not known:

@@ -22,6 +22,7 @@ from clusteruse.render.report.facts import (
 )
 from clusteruse.render.report.subject import Subject
 from clusteruse.render.report.wording import UNKNOWN, group_name, noun_of, written
+from clusteruse.timeline import MIXED
 from clusteruse.windows import Clock
 
 Events = Sequence[dict[str, Any]]
@@ -259,10 +260,15 @@ def clusters(subject: Subject, now: Facts) -> Table:
     return Table("cluster", ["Cluster", *(m.label for *_, m in figures)], [*lines, total], notes)
 
 
-def part_notes(parts: Answer) -> list[str]:
+def part_notes(parts: Answer, use: Answer) -> list[str]:
     notes = ["† Estimated from counts of nodes or jobs."] * bool(parts.total["estimated"])
     if "offline" in parts.total["not_recorded"]:
         notes.append("The logs do not say which cores were offline, so those count as idle.")
+    if use.total["source"] == MIXED and parts.coverage < use.total["known_percent"] - 1e-6:
+        notes.append(
+            "This table leaves out the time for which there are only job records, so its "
+            "core-hours are fewer than those of the key figures."
+        )
     return notes
 
 
