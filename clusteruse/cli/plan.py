@@ -84,7 +84,7 @@ def _print_demand(subject: "Subject") -> None:
         _say(planning.NO_DEMAND)
         return
     is_told = any(each.total["short_percent"] is not None for each in demands.values())
-    _say(*planning.scarcity(demands), SHORT * is_told, planning.longest_waits(subject))
+    _say(*planning.scarcity(subject, demands), SHORT * is_told, planning.longest_waits(subject))
     rows = (
         [words.capital(NOUNS[key]), *(m.text(each.total[k]) for k, m in DEMAND_METRICS.items())]
         for key, each in demands.items()
@@ -104,7 +104,7 @@ def _print_outlook(subject: "Subject") -> None:
     if outlooks := outlook.ask(subject):
         click.secho("Outlook", bold=True)
     for resource, found in outlooks.items():
-        _say(planning.outlook_in_words(resource, found), planning.backtest_in_words(found))
+        _say(planning.outlook_in_words(subject, resource, found), planning.backtest_in_words(found))
 
 
 def _print_what_if(answer: "WhatIf | str", scenario: "Scenario") -> None:

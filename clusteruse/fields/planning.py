@@ -9,8 +9,8 @@ from clusteruse.timeline.snapshots import SECONDS
 WAIT_KEYS = ("wait_mean_s", "wait_median_s", "wait_p95_s")
 _NEARLY_FULL = 0.8
 SHORT = (
-    f"Short means that at least {_NEARLY_FULL:.0%} were in use, and that with those waited for "
-    "they came to more than were installed."
+    f"Short means that at least {_NEARLY_FULL:.0%} were in use, and the queued jobs were asking "
+    "for more than the rest."
 )
 _USED, _WAITING, _CAPACITY = pl.col("in_use"), pl.col("waiting"), pl.col("capacity")
 _IS_OVER = _USED + _WAITING > _CAPACITY * (1 + 1e-9)

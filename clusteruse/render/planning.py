@@ -18,8 +18,8 @@ from clusteruse.questions.planning.subject import NOUNS, Subject
 from clusteruse.questions.planning.whatif import EASY, Agreement, Outcome, WhatIf
 
 FIXED_DEMAND = (
-    "A replay holds demand fixed: the same jobs come at the same times. On a larger machine people "
-    "submit more, so real waits would fall by less."
+    "A replay holds demand fixed: the same jobs come at the same times. People submit more to a "
+    "larger machine and less to a smaller one, so real waits would change by less."
 )
 NO_DEMAND = "Nothing is on record in this window."
 _GROUPS = {"queue": "in the queue {}", "size": "for jobs of {}", "gpu_type": "for {} GPUs"}
@@ -32,7 +32,12 @@ def _whole(percent: float) -> str:
     return f"{percent:,.0f}%"
 
 
-def scarcity(demands: Mapping[str, Demand]) -> list[str]:
+def _unsized(subject: Subject) -> str:
+    whose = "the number that this queue may use" if subject.name.queue else "their number"
+    return f"{whose} is not on record"
+
+
+def scarcity(subject: Subject, demands: Mapping[str, Demand]) -> list[str]:
     """A sentence or two for each resource, the scarcest first."""
     said = []
     for resource, each in sorted(
@@ -46,6 +51,11 @@ def scarcity(demands: Mapping[str, Demand]) -> list[str]:
                 f"Of the {noun}, {_whole(total['utilization_percent'])} were in use. The logs do "
                 "not say how many were waited for."
             )
+        elif each.may_be_scarce:
+            said.append(
+                f"Whether {noun} are scarce is unknown: no job is recorded as ending on "
+                f"{_whole(each.silent_percent)} of the days, so records may be missing."
+            )
         elif each.is_blocked:
             said.append(
                 f"Jobs asked for more {noun} than there are for {_whole(total['over_percent'])} of "
@@ -58,7 +68,7 @@ def scarcity(demands: Mapping[str, Demand]) -> list[str]:
             said.append(f"{words.capital(noun)} are {verdict}: they ran short {how_often}.")
     if unsized := [NOUNS[key] for key, each in demands.items() if each.total["capacity"] is None]:
         nouns = words.joined(unsized, "or")
-        said.append(f"Whether {nouns} are scarce is unknown, as their number is not on record.")
+        said.append(f"Whether {nouns} are scarce is unknown, as {_unsized(subject)}.")
     return said
 
 
@@ -76,15 +86,19 @@ def _month(month: datetime) -> str:
     return f"{month:%B %Y}"
 
 
-def outlook_in_words(resource: str, found: Outlook) -> str:
+def outlook_in_words(subject: Subject, resource: str, found: Outlook) -> str:
     noun, verdict = NOUNS[resource], found.verdict
     if verdict == Verdict.FULL:
         used = found.utilization_percent or 0
-        short = f", and they were short for {_whole(found.short_percent or 0)} of the time"
+        full = f"already full: {_whole(used)} were in use lately"
+        if used < outlook.FULL_PERCENT:
+            full = (
+                f"already as good as full: they were short for {_whole(found.short_percent or 0)} "
+                f"of the time lately, though only {_whole(used)} were in use on average"
+            )
         return (
-            f"The {noun} are already full: {_whole(used)} were in use lately"
-            f"{short * (used < outlook.FULL_PERCENT)}. Use has no room to show how demand grows, "
-            "so there is no trend and no date."
+            f"The {noun} are {full}. Use then shows what fitted and not what was wanted, so there "
+            "is no trend and no date."
         )
     if found.forecast is None or found.growth_per_year is None:
         return (
@@ -96,7 +110,7 @@ def outlook_in_words(resource: str, found: Outlook) -> str:
         return f"The use of {noun} shows no clear growth over {months}, so there is no date."
     grows = f"Use grows by {words.number(found.growth_per_year)} {noun} a year"
     if verdict == Verdict.NO_CAPACITY:
-        return f"{grows}. Their number is not on record, so there is no date."
+        return f"{grows}. {words.capital(_unsized(subject))}, so there is no date."
     if verdict == Verdict.UNRELIABLE:
         return f"{grows}, but such a line foresaw this site’s past too poorly to give a date."
     horizon = _month(found.forecast["month"][-1])
@@ -193,10 +207,13 @@ def fit_in_words(answer: WhatIf) -> str:
         f"On the {months}, that cut its error from {_whole(fit.plain_error_percent)} to "
         f"{_whole(fit.kept[-1].error_percent)} of the hours waited."
     )
-    if shares := sorted({_whole(100 * each) for each in fit.rules.usable.values()}):
+    if shares := [_whole(100 * each) for each in sorted(fit.rules.usable.values())]:
+        least, most = shares[0], shares[-1]
+        held = f"{most} of the cores"
+        held = held if least == most else f"{least} to {held}, depending on the set of queues"
         said += (
-            f" Jobs seldom held more than {words.joined(shares, 'or')} of the cores, so it takes "
-            "the rest to be unusable, and as large a share of any that are added."
+            f" Jobs seldom held more than {held}, so the model takes the rest to be unusable, and "
+            "as large a share of any that are added."
         )
     return said
 

@@ -62,7 +62,7 @@ def _demand(subject: Subject) -> None:
     if not (demands := demand.ask(subject)):
         st.markdown(planning.NO_DEMAND)
         return
-    first, *others = planning.scarcity(demands)
+    first, *others = planning.scarcity(subject, demands)
     rest = " ".join([*others, planning.longest_waits(subject)])
     st.markdown(f"**{plain(first)}** {plain(rest)}")
     tiles([tile for resource, each in demands.items() for tile in _tiles(resource, each)])
@@ -74,7 +74,8 @@ def _demand(subject: Subject) -> None:
         )
         title = f"Demand for {NOUNS[resource]}"
         charts.show_figure(demand_document(title, rows), f"graph_demand_{resource}")
-    st.caption(f"Means in each {each.bucket}. {SHORT} {zone_of(subject.timeline.clock)}.")
+    short = f"{SHORT} " * any(d.total["short_percent"] is not None for d in demands.values())
+    st.caption(f"Means in each {each.bucket}. {short}{zone_of(subject.timeline.clock)}.")
     if groupings := demand.groupings(subject):
         by = widgets.pick("waits", "Waits by", among=groupings)
         waits = demand.waits(subject, by)
@@ -107,7 +108,7 @@ def _outlook(subject: Subject) -> None:
         st.markdown(planning.NO_DEMAND)
         return
     for resource, found in outlooks.items():
-        first, _, rest = planning.outlook_in_words(resource, found).partition(". ")
+        first, _, rest = planning.outlook_in_words(subject, resource, found).partition(". ")
         tested = planning.backtest_in_words(found)
         st.markdown(f"**{plain(first.removesuffix('.'))}.** {plain(f'{rest} {tested}')}")
         if (months := found.table).height > 1:
@@ -205,11 +206,12 @@ def _comparison(subject: Subject, answer: whatif.WhatIf, scenario: Scenario) -> 
         st.markdown(f"**{plain(conclusion)}** " * bool(conclusion) + plain(agreement))
     table = planning.comparison(answer)
     columns = {"case": Column("Case")}
-    columns |= {each: number(words.capital(NOUNS[each])) for each in answer.replay.sizes}
     columns |= {
         key: Column(METRICS[key].label, of_row=partial(planning.wait_cell, key=key))
         for key in WAIT_KEYS
     }
+    # Last, so that a narrow screen has the waits.
+    columns |= {each: number(words.capital(NOUNS[each])) for each in answer.replay.sizes}
     show_table(
         "Replays",
         table,

@@ -1,6 +1,7 @@
 """Cores and GPUs in use and waited for, against capacity, and which of them are scarce."""
 
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from typing import Any
 
 import polars as pl
@@ -32,10 +33,17 @@ class Demand:
     total: dict[str, Any]  # by the keys of DEMAND_METRICS
     buckets: pl.DataFrame  # `start` and `end` on the wall clock, and the mean of each of _MEANS
     bucket: str  # what one is called
+    silent_percent: float  # of the days, whose records may be missing
 
     @property
     def is_scarce(self) -> bool:
         return bool((self.total["short_percent"] or 0) >= SCARCE_FROM)
+
+    @property
+    def may_be_scarce(self) -> bool:
+        """Whether it is not on the records, but could be on those that seem to be missing."""
+        most = (self.total["short_percent"] or 0) + self.silent_percent
+        return not self.is_scarce and most >= SCARCE_FROM
 
     @property
     def is_blocked(self) -> bool:
@@ -58,7 +66,8 @@ def _demand(subject: Subject) -> dict[str, Demand]:
     edges = clipped(pl.concat([steps.alias(bars.name), bars]).sort(), window)
     runs = subject.runs
     queued = _queued(runs, window, subject.resources) if runs and runs.knows_waits else {}
-    demands = {}
+    demands, (silent, _) = {}, _silent_days(subject)
+    silent_percent = min(100.0, 100 * timedelta(days=silent) / window.length)
     for resource in subject.resources:
         rows = means_between(replace(subject, window=window), resource, edges)
         if runs and resource in queued:
@@ -74,7 +83,7 @@ def _demand(subject: Subject) -> dict[str, Demand]:
         buckets = _by_place(rows, {name: name for name in _MEANS})
         walls, places = clock.walls(bars), buckets["place"]
         buckets = buckets.select(*_MEANS, start=walls.gather(places), end=walls.gather(places + 1))
-        demands[resource] = Demand(total, buckets, bucket)
+        demands[resource] = Demand(total, buckets, bucket, silent_percent)
     return demands
 
 
@@ -118,18 +127,26 @@ def _queued(runs: Runs, window: Window, resources: list[str]) -> dict[str, Level
     return levels_of(columns.pop("since"), columns.pop("until"), columns)
 
 
+def _silent_days(subject: Subject) -> tuple[int, int]:
+    """Those on which no job ended, unless they are few, and all that rest on accounting."""
+    if (runs := subject.cluster_runs) is None:
+        return 0, 0
+    spans = subject.timeline.filled(subject.window).rows()
+    days = [runs.silent_days(Window(*span)) for span in spans]
+    silent, whole = sum(each for each, _ in days), sum(each for _, each in days)
+    return silent * (silent > _MOST_SILENT * whole), whole
+
+
 def notes(subject: Subject) -> list[str]:
     """What keeps the figures from being sound."""
-    runs, timeline = subject.cluster_runs, subject.timeline
-    if runs is None:
+    if (runs := subject.cluster_runs) is None:
         return []
-    days = [runs.silent_days(Window(*span)) for span in timeline.filled(subject.window).rows()]
-    silent, whole = sum(each for each, _ in days), sum(each for _, each in days)
+    silent, whole = _silent_days(subject)
     missing = (
         f"No job is recorded as ending on {silent:,} of {words.count(whole, 'day')}, so records "
         "may be missing and demand too low."
     )
-    return [missing] * (silent > _MOST_SILENT * whole) + jobs.runaway_notes(runs)
+    return [missing] * bool(silent) + jobs.runaway_notes(runs)
 
 
 def groupings(subject: Subject) -> tuple[str, ...]:

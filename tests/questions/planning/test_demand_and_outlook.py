@@ -37,6 +37,15 @@ def test_waiting_beside_free_cores_is_no_scarcity(tmp_path):
     assert "many stood free" in " ".join(cli("plan", log, "--cores", 7).out.split())
 
 
+def test_missing_days_give_no_verdict_unless_the_rest_is_enough(tmp_path):
+    def said(*days):
+        jobs = (job for job in pairs(10) if job.submit / 24 in days)
+        return " ".join(cli("plan", write_jobs(tmp_path / "a", jobs), "--cores", 4).out.split())
+
+    assert "Whether cores are scarce is unknown: no job is recorded as ending" in said(0, 9)
+    assert "Cores are scarce" in said(0, 1, 2, 3, 6, 7, 8, 9)  # 64 of 232 hours
+
+
 def test_snapshots_alone_give_demand_and_no_replay(tmp_path):
     lines = steady("2024-01-01 00:00", 24 * 8, 60, "cpu_used=90, cpu_total=100, cpu_queued=30")
     found = plan(write(tmp_path / "a", *lines))
