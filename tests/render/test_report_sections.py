@@ -186,13 +186,15 @@ def test_a_centre_adds_its_clusters_up(tmp_path):
 
 
 def test_a_centres_waits_are_not_compared_across_a_new_cluster(tmp_path):
-    old = write_jobs(tmp_path / "old" / "jobs", pairs(61))
-    new = write_jobs(tmp_path / "new" / "jobs", [Job(24 * d, 24 * d, 1, 1) for d in range(31, 61)])
+    old = write_jobs(tmp_path / "old" / "jobs", pairs(92))
+    new = write_jobs(tmp_path / "new" / "jobs", [Job(24 * d, 24 * d, 1, 1) for d in range(31, 92)])
     named = (f'[[clusters]]\nname = "{f.parent.name}"\nlogs = "{f}"\ncores = 4' for f in (old, new))
     config = write(tmp_path / "c.toml", *named)
     report = Report("--config", config, "--cluster", "all", "--month", "2024-02")
     assert report.row("jobs.wait_median_s") == ["<1 min", "4 hours", "*"]
     assert "January" not in report.lead.partition("95th")[2] and report.text("changes") is None
+    trend = Report("--config", config, "--cluster", "all", "--month", "2024-03").text("trend")
+    assert trend.endswith("The records of new begin in February 2024.") and "of old" not in trend
 
 
 def test_a_larger_machine_is_the_first_change(tmp_path):

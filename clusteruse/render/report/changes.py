@@ -39,13 +39,12 @@ def what_changed(subject: Subject, facts: Sequence[Facts], breakdowns: Breakdown
 
 def _size(now: Facts, then: Facts) -> Iterator[str]:
     """A larger machine explains much else, so far less of a change is worth telling."""
-    for key, noun in (("cpu_total", "cores"), ("gpu_total", "GPUs")):
-        old, new = (each.value("use", key) for each in (then, now))
-        if old and new and abs(new / old - 1) >= _LEAST_GROWTH:
-            yield (
-                f"The number of {noun} installed {'rose' if new > old else 'fell'} by "
-                f"{abs(new / old - 1):,.0%}, from {old:,.0f} to {new:,.0f} on average."
-            )
+    old, new = (each.value("use", "cpu_total") for each in (then, now))
+    if old and new and abs(new / old - 1) >= _LEAST_GROWTH:
+        yield (
+            f"The number of cores installed {'rose' if new > old else 'fell'} by "
+            f"{abs(new / old - 1):,.0%}, from {old:,.0f} to {new:,.0f} on average."
+        )
 
 
 def _figures(now: Facts, then: Facts) -> Iterator[tuple[float, str]]:

@@ -84,7 +84,16 @@ def trend_charts(subject: Subject, months: Sequence[Month], window: Window) -> T
         charts[key] = Chart(Markup(drawing), caption)
     notes = [f"The dashed line is the target of {target:g}%."] if target else []
     notes += ["A hollow column is a month with only part of its records."] * has_partial
+    notes += _joining(subject, months)
     return Trend(f"{walls[-1]:%B %Y}", charts, " ".join(notes)) if charts else None
+
+
+def _joining(subject: Subject, months: Sequence[Month]) -> Iterator[str]:
+    """A cluster that joins a centre makes a step in its trend."""
+    for cluster in subject.clusters:
+        for start, end in (month.window.ends for month in months[1:]):
+            if subject.first < start <= cluster.timeline.first < end:
+                yield f"The records of {cluster.name} begin in {subject.clock.wall(start):%B %Y}."
 
 
 def use_chart(series: Timeline, use: Answer, target: float | None) -> Chart | None:
