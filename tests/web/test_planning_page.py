@@ -29,7 +29,9 @@ def test_new_jobs_are_replayed_only_when_that_is_asked_for(site):
     page = pages.opened(site[0], config=site[1], page="planning", plan="whatif", model="easy")
     assert recorded() == ["4.0", "h"] and "logs have changed" not in pages.said(page)
     write_jobs(site[0], [*pairs(50), *(Job(24 * day, 24 * day, 1, 1) for day in range(50, 150))])
-    _shared(load_settings([site[0]], config=site[1])).refresh()
+    store = _shared(load_settings([site[0]], config=site[1]))
+    grown = store.refresh()
+    store.current = lambda wait=0: grown  # a file that was only just written is read once more
     page.text_input[0].set_value("4").run()
     assert recorded() == ["4.0", "h"] and "logs have changed" in pages.said(page)
     next(each for each in page.button if each.label == "Replay again").click().run()
