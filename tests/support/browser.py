@@ -34,7 +34,7 @@ expect.set_options(timeout=20_000)
 
 
 def find_chromium():
-    # The first is Chromium without its windows, which starts and draws for a quarter less.
+    # The first is Chromium without its windows, which is lighter.
     names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
     return os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, names)), None)
 

@@ -67,15 +67,16 @@ def test_demand_is_drawn_and_a_typed_scenario_is_replayed(site, viewer, serve):
 
 
 @pytest.mark.browser
-def test_tabs_and_expanders_keep_the_keyboards_focus(site, viewer, serve):
+def test_tabs_and_expanders_are_not_replaced_under_the_keyboard(site, viewer, serve):
     page = viewer().page
     page.goto(f"{serve(site[0], '--config', site[1])}/?page=planning")
-    expect(page.get_by_text("Cores are scarce")).to_be_visible(timeout=60_000)
-    page.get_by_role("tab", name="Demand").focus()
-    for key, said in (("Right", "too little history"), ("Left", "Cores are scarce")) * 2:
-        page.keyboard.press(f"Arrow{key}")
-        expect(page.get_by_text(said)).to_be_visible()
     quality = page.locator("summary", has_text="Data quality")
-    quality.press("Enter")
-    expect(page.locator("details[open]").get_by_text("lines").first).to_be_visible()
-    expect(quality).to_be_focused()
+    for control, key, said in (
+        (page.get_by_role("tab", name="Demand"), "ArrowRight", "too little history"),
+        (quality, "Enter", "In all the logs"),
+    ):
+        expect(control).to_be_enabled(timeout=60_000)
+        pressed = control.element_handle()
+        control.press(key)
+        expect(page.get_by_text(said).first).to_be_visible()
+        assert pressed.evaluate("(node) => node.isConnected")

@@ -141,5 +141,6 @@ def test_installs_elsewhere_and_serves(serve, viewer, tmp_path, source):
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     check = "import clusteruse as c; assert callable(c.show_dash) and 'venv/lib' in c.__file__"
     run(home / "bin/python", "-c", check)
-    page = viewer().open(serve(command=[home / "bin/clusteruse", "demo"], env=environment))
+    log = write(tmp_path / "logs" / "a.log", *steady("2024-03-01 00:00", 24 * 12))
+    page = viewer().open(serve(log, command=[home / "bin/clusteruse", "serve"], env=environment))
     assert page.columns_with(0, theme.BLUE).mean() > 0.7
