@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from hypothesis import settings
 
@@ -18,6 +20,11 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group("slurm"))
         elif "full_archive" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("archive"))
+
+
+def pytest_collection_finish():
+    """A site collects garbage after it reads, and need not walk all of the tests each time."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

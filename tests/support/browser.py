@@ -185,15 +185,20 @@ class Dashboard:
         picture = Image.open(io.BytesIO(element.screenshot())).convert("RGB")
         return tuple(bytes.fromhex(color[1:])) in {rgb for _, rgb in picture.getcolors(1 << 24)}
 
+    def choose(self, control, label):
+        """While Streamlit replaces a control, it keeps a hidden copy of the old one."""
+        choices = self.page.locator(f".st-key-graph_{control}").get_by_text(label, exact=True)
+        choices.filter(visible=True).click()
+
     def period(self, label):
-        self.page.locator(".st-key-graph_period").get_by_text(label, exact=True).click()
+        self.choose("period", label)
 
     def end(self, name):
         """The field From or To."""
         return self.page.get_by_role("textbox", name=name, exact=True)
 
     def section(self, label):
-        self.page.locator(".st-key-graph_section").get_by_text(label, exact=True).click()
+        self.choose("section", label)
 
     def figure(self, label):
         named = self.page.get_by_test_id("stMetricLabel").filter(

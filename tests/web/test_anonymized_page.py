@@ -29,7 +29,7 @@ def test_no_frame_or_download_has_a_name(viewer, serve, tmp_path):
     download("Download jobs")
     page.get_by_role("table", name="Jobs").locator("td").first.click()
     expect(dashboard.text("Its text is withheld")).to_be_visible()
-    page.locator(".st-key-graph_page").get_by_text("Jobs", exact=True).click()
+    dashboard.choose("page", "Jobs")
     page.get_by_role("tab", name="Allocations").click()
     expect(dashboard.cell("Runs out on")).to_be_attached()
     page.get_by_role("tab", name="Efficiency").click()
@@ -38,7 +38,7 @@ def test_no_frame_or_download_has_a_name(viewer, serve, tmp_path):
     download("Download lines")
     expect(dashboard.cell("which was kept")).to_be_attached()
     dashboard.section("Capacity")
-    page.locator(".st-key-graph_page").get_by_text("Nodes").click()
+    dashboard.choose("page", "Nodes")
     expect(dashboard.text("1 node down")).to_be_visible()
     expect(page.locator("td").get_by_text("(withheld)", exact=True).first).to_be_attached()
 

@@ -44,7 +44,7 @@ def test_from_a_dip_in_usage_to_a_node_to_a_job(viewer, serve, logs):
     page.drag(0, 8 / 23, 16 / 23)
     expect(page.page).to_have_url(re.compile("from=2024-03-01T0[78]"))
     page.section("Capacity")
-    page.page.locator(".st-key-graph_page").get_by_text("Nodes").click()
+    page.choose("page", "Nodes")
     expect(page.text("Each row is 2 nodes")).to_be_visible()
     page.wait_for_rows("== 150")
     red = (abs(page.pixels(0) - list(bytes.fromhex(theme.RED[1:]))).sum(axis=2) < 60).nonzero()

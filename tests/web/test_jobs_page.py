@@ -36,10 +36,6 @@ def layers(page):
     }
 
 
-def choose(page, parameter, label):
-    page.page.locator(f".st-key-graph_{parameter}").get_by_text(label, exact=True).click()
-
-
 def tab(page, label):
     page.page.get_by_role("tab", name=label).click()
 
@@ -71,7 +67,7 @@ def test_stacks_follow_choices_filters_zoom_and_links(viewer, url):
     )
     expect(page.cell("ana")).to_be_attached()
 
-    choose(page, "by", "Account")
+    page.choose("by", "Account")
     expect(page.page.locator(".bk-Legend").get_by_text("geo")).to_be_visible()
     page.page.get_by_role("combobox", name="Users").click()
     page.page.get_by_role("option", name="ana").click()
@@ -122,7 +118,7 @@ def test_both_kinds_are_compared_and_new_jobs_arrive(viewer, serve, tmp_path):
     page.drag(0, 0.3, 0.45)
     expect(page.text("Jobs that ran in this window (2)")).to_be_visible()
     expect(page.cell("train")).to_be_attached()
-    choose(page, "source", "Accounting")
+    page.choose("source", "Accounting")
     expect(page.figure("Utilization")).to_have_text("30.0%")
     sacct(tmp_path / "more.txt", "JobID|Start|End|NCPUS", "9|@09:00|@10:00|8")
     expect(page.figure("Utilization")).to_have_text("50.0%")

@@ -133,8 +133,8 @@ def test_installs_elsewhere_and_serves(serve, viewer, tmp_path, source):
         need((ROOT / ".git").exists() and shutil.which("git"), "git and a git checkout")
         package = f"git+{ROOT.as_uri()}"
     home = tmp_path / "venv"
-    run(sys.executable, "-m", "venv", home)
-    run(home / "bin/pip", "install", "--no-deps", package)
+    run(sys.executable, "-m", "venv", "--without-pip", home)
+    run(sys.executable, "-m", "pip", "--python", home, "install", "--no-deps", package)
     # This environment lends the dependencies. Its own .pth files, which name the checkout, are
     # not followed from there.
     (packages,) = home.glob("lib/python*/site-packages")
