@@ -2,13 +2,15 @@ PYTHON ?= python3
 WORKERS ?= 2
 BIN := .venv/bin
 
-.PHONY: run test quick lint bytecode docs bench
+.PHONY: run test pytest quick lint bytecode docs bench
 
 # make run ARGS="/var/log/clusteruse --timezone Europe/Berlin"
 run: .venv/installed
 	$(BIN)/clusteruse serve --open $(ARGS)
 
-test: .venv/installed-dev lint bytecode
+test: lint pytest
+
+pytest: bytecode
 	$(BIN)/pytest -n $(WORKERS) $(ARGS)
 
 quick: .venv/installed-dev lint bytecode
