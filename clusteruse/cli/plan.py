@@ -1,5 +1,6 @@
 import shutil
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -51,7 +52,8 @@ def command(
     scenario = Scenario(*amounts, accurate_limits)
     dataset = options.load(settings)
     subject = subject_of(dataset, options.query_from(dataset, flags))
-    with options.progress_bar("Replaying jobs") as progress:
+    with ThreadPoolExecutor(1) as beside, options.progress_bar("Replaying jobs") as progress:
+        beside.submit(_prepare, subject)
         answer = whatif.ask(subject, model, [scenario], progress)
     if isinstance(answer, str) and scenario.changes_something:
         raise InputError(answer)
@@ -64,6 +66,16 @@ def command(
         _print_outlook(subject)
         _print_what_if(answer, scenario)
     options.warn_of_losses(dataset, *demand.notes(subject))
+
+
+def _prepare(subject: "Subject") -> None:
+    """A replay uses one core. These answers are kept, and one that fails does so again in print."""
+    from clusteruse.questions.planning import demand, outlook
+
+    demand.ask(subject)
+    outlook.ask(subject)
+    for by in demand.groupings(subject):
+        demand.waits(subject, by)
 
 
 def _say(*sentences: str) -> None:

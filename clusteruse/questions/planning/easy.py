@@ -15,7 +15,7 @@ from bisect import bisect_left, insort
 from collections import OrderedDict, deque
 from collections.abc import Callable, Sequence
 from heapq import heapify, heappop, heappush
-from itertools import accumulate, compress, count
+from itertools import accumulate, count
 from typing import NamedTuple
 
 NEVER = 1 << 60
@@ -52,10 +52,12 @@ class Pause(NamedTuple):
 class _Shape:
     """The waiting jobs of one size, in the queue's order. They differ only in their limits."""
 
-    __slots__ = ("jobs", "least", "limits")
+    __slots__ = ("jobs", "least", "limits", "ranks", "size")
 
-    def __init__(self) -> None:
+    def __init__(self, size: tuple[int, int]) -> None:
+        self.size = size
         self.jobs: list[int] = []
+        self.ranks: list[int] = []
         self.limits: list[int] = []
         self.least = NEVER  # no limit here is shorter
 
@@ -78,12 +80,15 @@ def replay(
         for sizes in (problem.step_cores, problem.step_gpus)
     )
     starts, pauses = [NOT_STARTED] * total, list[Pause]()
-    ends: list[int] = []  # a heap of time * total + job, which is quicker than pairs
+    # A heap of `end << bits | job`, which is quicker than pairs.
+    ends: list[int] = []
+    bits = total.bit_length()
+    mask = (1 << bits) - 1
     held: list[deque[int]] = [deque() for _ in jobs_left]
     admitted: list[int] = []  # from `held`, to join the queue at this time
-    queue: OrderedDict[int, int] = OrderedDict()  # each job's rank
+    queue: OrderedDict[int, _Shape] = OrderedDict()
     shapes: dict[tuple[int, int], _Shape] = {}
-    sizes: list[tuple[int, int]] = []  # the keys of `shapes`, in order
+    sizes: list[tuple[int, int, _Shape]] = []  # the same, in order
     ranks = count(1)
     # What the running jobs' limits promise to free at each time, and those times in order.
     promised: dict[int, list[int]] = {}
@@ -110,7 +115,7 @@ def replay(
             sums[0] += c
             sums[1] += g
             sums[2] += 1
-        heappush(ends, (now + run[job]) * total + job)
+        heappush(ends, (now + run[job]) << bits | job)
         if starts[job] == NOT_STARTED:
             starts[job] = now
         else:
@@ -149,22 +154,25 @@ def replay(
 
     def enqueue(job: int, first: bool = False) -> None:
         if (shape := shapes.get(size := (cores[job], gpus[job]))) is None:
-            shape = shapes[size] = _Shape()
-            insort(sizes, size)
-        place = 0 if first else len(shape.jobs)
-        shape.jobs.insert(place, job)
-        shape.limits.insert(place, limit[job])
-        if limit[job] < shape.least:
-            shape.least = limit[job]
-        queue[job] = -next(ranks) if first else next(ranks)
+            shape = shapes[size] = _Shape(size)
+            insort(sizes, (*size, shape))
+        queue[job] = shape
         if first:
             queue.move_to_end(job, last=False)
+            shape.jobs.insert(0, job)
+            shape.limits.insert(0, limit[job])
+            shape.ranks.insert(0, -next(ranks))
+        else:
+            shape.jobs.append(job)
+            shape.limits.append(limit[job])
+            shape.ranks.append(next(ranks))
+        if limit[job] < shape.least:
+            shape.least = limit[job]
 
-    def dequeue(size: tuple[int, int], place: int) -> int:
-        shape = shapes[size]
-        del shape.limits[place], queue[job := shape.jobs.pop(place)]
+    def dequeue(shape: _Shape, place: int) -> int:
+        del shape.limits[place], shape.ranks[place], queue[job := shape.jobs.pop(place)]
         if not shape.jobs:
-            del shapes[size], sizes[bisect_left(sizes, size)]
+            del shapes[shape.size], sizes[bisect_left(sizes, shape.size)]
         return job
 
     def start_in_order() -> None:
@@ -174,9 +182,9 @@ def replay(
             job = next(iter(queue))
             c, g = cores[job], gpus[job]
             if c <= free_cores and g <= free_gpus and now + limit[job] <= deadline:
-                start(dequeue((c, g), 0))
+                start(dequeue(queue[job], 0))
             elif c > ever_cores[step] or g > ever_gpus[step]:
-                dequeue((c, g), 0)
+                dequeue(queue[job], 0)
                 if owner[job] >= 0:
                     leave(job)
             else:
@@ -202,28 +210,30 @@ def replay(
 
     def backfill() -> None:
         """Start the earliest job that may pass the first, until none may."""
-        to_deadline, to_reservation = deadline - now, min(reserved, deadline) - now
+        to_deadline = deadline - now
+        to_reservation = reserved - now if reserved < deadline else to_deadline
         while True:
             spare_cores, spare_gpus, best = by_cores - head_cores, by_gpus - head_gpus, NEVER
-            for size in sizes:
-                c, g = size
+            for c, g, shape in sizes:
                 if c > free_cores:
                     break
                 if g > free_gpus:
                     continue
                 longest = to_deadline if c <= spare_cores and g <= spare_gpus else to_reservation
-                if (shape := shapes[size]).least > longest:
+                if shape.least > longest or shape.ranks[0] > best:
                     continue
                 place = 0
-                if shape.limits[0] > longest:
-                    place = next(compress(count(), map(longest.__ge__, shape.limits)), -1)
-                if place < 0:
+                for each in shape.limits:
+                    if each <= longest:
+                        if shape.ranks[place] < best:
+                            best, chosen, chosen_place = shape.ranks[place], shape, place
+                        break
+                    place += 1  # noqa: SIM113 (quicker than enumerate)
+                else:
                     shape.least = min(shape.limits)
-                elif (rank := queue[shape.jobs[place]]) < best:
-                    best, chosen = rank, (size, place)
             if best == NEVER:
                 return
-            start(dequeue(*chosen))
+            start(dequeue(chosen, chosen_place))
 
     def arrive(job: int) -> None:
         """Nothing that waits can start, so only the newcomer needs a look."""
@@ -253,10 +263,10 @@ def replay(
         deadline = problem.deadline[step]
         if free_cores >= 0 and free_gpus >= 0:
             return
-        running = sorted(ends, key=lambda key: (starts[key % total], key % total), reverse=True)
+        running = sorted(ends, key=lambda key: (starts[key & mask], key & mask), reverse=True)
         ends.clear()
         for key in running:
-            end, job = divmod(key, total)
+            end, job = key >> bits, key & mask
             if (free_cores < 0 and cores[job]) or (free_gpus < 0 and gpus[job]):
                 stop(job, end)
                 run[job], limit[job] = end - now, limit[job] - run[job] + end - now
@@ -268,15 +278,15 @@ def replay(
 
     releases, steps, released = [*release, NEVER], [*problem.step, NEVER], 0
     while released < total or ends or queue:
-        now, freed = ends[0] // total if ends else NEVER, False
+        now, freed = ends[0] >> bits if ends else NEVER, False
         if releases[released] < now:
             now = releases[released]
         if steps[step + 1] < now:
             now = steps[step + 1]
         if now == NEVER:
             break
-        while ends and ends[0] // total == now:
-            stop(job := heappop(ends) % total, now)
+        while ends and ends[0] >> bits == now:
+            stop(job := heappop(ends) & mask, now)
             if owner[job] >= 0:
                 leave(job)
             freed, ended = True, ended + 1
